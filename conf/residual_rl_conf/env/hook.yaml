@@ -1,0 +1,12 @@
+# @package _global_
+# Pick up a hook and use it to draw in a block that the arm cannot reach.
+defaults:
+  - override /randomization: hook
+
+env:
+  name: hook
+  task: fetch:Hook
+  base: fetch:HookBase
+  reward: shaped  # or sparse, dense
+  bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
+  default_steps: {on_policy: 1500000, off_policy: 400000}

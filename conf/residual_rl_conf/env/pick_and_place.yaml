@@ -1,0 +1,12 @@
+# @package _global_
+# Carry a block to a goal on the table or in the air, as in FetchPickAndPlace-v4.
+defaults:
+  - override /randomization: pick_and_place
+
+env:
+  name: pick_and_place
+  task: fetch:PickAndPlace
+  base: fetch:PickAndPlaceBase
+  reward: shaped  # or sparse, dense
+  bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
+  default_steps: {on_policy: 1000000, off_policy: 300000}

@@ -1,0 +1,2 @@
+# The nominal model, with exact sensors and no delay.
+{}

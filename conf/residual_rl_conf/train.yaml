@@ -1,0 +1,28 @@
+defaults:
+  - quiet_hydra
+  - algo: ppo
+  - randomization: null
+  - _self_
+
+out: null                  # the run folder; by default a new dated one under runs/
+resume: null               # a run folder to continue
+seed: 0
+steps: null                # control steps over all simulations; by default env.default_steps
+base: scripted             # or none, to learn from scratch
+base_params: null          # a file from residual_rl.tune
+engine: mujoco             # or reference, the task's full model
+device: cpu
+threads: 0                 # for physics; 0 uses every core
+
+history: 3                 # past steps that the actor sees
+symmetry: true             # train on mirror images too
+privileged_critic: true    # the critic sees the true state and the drawn parameters
+normalization: running     # or fixed (from rollouts of the base), or none
+normalization_floor: 0.01  # least standard deviation
+penalties:                 # reward lost per step
+  size: 0.02               # times the residual's mean square
+  jerk: 0.02               # times the mean square of the command's second difference
+evaluation:
+  times: 15                # evaluations and checkpoints over the run
+  episodes: 256            # in each; these choose the best checkpoint
+  final_episodes: 1000     # held out, for result.json

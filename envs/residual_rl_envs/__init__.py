@@ -1,0 +1,1 @@
+"""The tasks that ship with residual-rl, one package for each robot."""

@@ -1,0 +1,56 @@
+"""What the pick-and-place and hook controllers share: come from above, descend and close."""
+
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, length
+from residual_rl.core.base_policy import BasePolicy, Tunable
+
+# Fingers that come closer together than this, in metres, hold nothing.
+_EMPTY_GAP = 0.012
+
+
+class Grasp(IntEnum):
+    """The first members of a subclass's phases. Its own begin at HOLD."""
+
+    APPROACH = 0
+    DESCEND = 1
+    CLOSE = 2
+    HOLD = 3
+
+
+class GraspingBase(BasePolicy):
+    """Gains are commands per metre of error, and `hover` and the tolerances are metres."""
+
+    memory: ClassVar = {"closing_steps": ()}
+    tunables: ClassVar = {
+        "approach_gain": Tunable(25.0, 3.0, 40.0),
+        "hover": Tunable(0.06, 0.03, 0.12),
+        "hover_tolerance": Tunable(0.02, 0.004, 0.06),
+        "grasp_tolerance": Tunable(0.015, 0.004, 0.05),
+        "close_steps": Tunable(2.5, 0.5, 8.0),
+    }
+
+    def grasp(self, observation: Array, to_handle: Array) -> list[Array]:
+        """Advance the grasp's phases, and return the hand's move in each of them."""
+        params, closing = self.params, self.state["closing_steps"]
+        gap = observation[:, self.spec.observation["finger_position"]].sum(axis=1)
+        lost = (gap < _EMPTY_GAP) | (length(to_handle) > 0.12)
+        self.phase[(self.phase >= Grasp.HOLD) & lost] = Grasp.APPROACH
+        above = length(to_handle[:, :2]) < params["hover_tolerance"]
+        self.switch(Grasp.APPROACH, Grasp.DESCEND, above)
+        self.switch(Grasp.DESCEND, Grasp.CLOSE, length(to_handle) < params["grasp_tolerance"])
+        closing[...] = np.where(self.phase == Grasp.CLOSE, closing + 1, 0)
+        self.switch(Grasp.CLOSE, Grasp.HOLD, closing > params["close_steps"])
+
+        gain = params["approach_gain"][:, None]
+        to_hover = to_handle + params["hover"][:, None] * [0.0, 0.0, 1.0]
+        return [gain * to_hover, gain * to_handle, np.zeros_like(to_handle)]
+
+    def command(self, moves: list[Array]) -> Array:
+        """Return the action of the current phase, given the hand's move in every phase."""
+        gripper = np.where(self.phase >= Grasp.CLOSE, -1.0, 1.0)
+        hand = np.choose(self.phase[:, None], moves)
+        return self.spec.action.pack(self.count, hand=hand, gripper=gripper)

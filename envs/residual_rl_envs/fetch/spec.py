@@ -1,0 +1,69 @@
+"""Observations, actions and the mirror of the Fetch tasks.
+
+The vector is Gymnasium-Robotics' dictionary, flattened in Gymnasium's own key order.
+"""
+
+import functools
+
+import numpy as np
+
+from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field, Layout
+from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
+from residual_rl.core.symmetry import Mirror
+from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y, Setup
+
+CONTROL_PERIOD_S = 0.04
+# A command of 1 puts the hand's target this far away. The hand covers two thirds of it in a step.
+COMMAND_REACH_M = 0.05
+ACTION = Layout([Field("hand", XYZ, "5 cm"), Field("gripper", (), "m")])
+FINGERS = ("right", "left")
+
+_POINTS = (ACHIEVED_GOAL, DESIRED_GOAL, "grip_position", "object_position")
+MIRROR = Mirror(
+    negate=("*.y", "*.roll", "*.yaw"),
+    swap=(("left", "right"),),
+    about={f"{point}.y": MIRROR_PLANE_Y for point in _POINTS},
+)
+
+
+@functools.cache
+def fetch_spec(setup: Setup, episode_steps: int) -> TaskSpec:
+    # Velocities are per control step, and a body's velocity is relative to the grip.
+    def pose(body: str) -> list[Field]:
+        return [Field(f"{body}_position", XYZ, "m"), Field(f"{body}_from_grip", XYZ, "m")]
+
+    def motion(body: str) -> list[Field]:
+        return [
+            Field(f"{body}_rotation", ROLL_PITCH_YAW, "rad"),
+            Field(f"{body}_velocity", XYZ, "m/step"),
+            Field(f"{body}_spin", ROLL_PITCH_YAW, "rad/step"),
+        ]
+
+    observation = Layout(
+        [
+            Field(ACHIEVED_GOAL, XYZ, "m"),
+            Field(DESIRED_GOAL, XYZ, "m"),
+            Field("grip_position", XYZ, "m"),
+            *(pose("object") if setup.object else []),
+            Field("finger_position", FINGERS, "m"),
+            *(motion("object") if setup.object else []),
+            Field("grip_velocity", XYZ, "m/step"),
+            Field("finger_velocity", FINGERS, "m/step"),
+            *(pose("hook") + motion("hook") if setup.hook else []),
+        ]
+    )
+    return TaskSpec(
+        observation=observation,
+        action=ACTION,
+        action_low=-np.ones(ACTION.size),
+        action_high=np.ones(ACTION.size),
+        control_period_s=CONTROL_PERIOD_S,
+        episode_steps=episode_steps,
+        # The hook bends one way and lies on one side, so its mirror image is another task.
+        symmetry=() if setup.hook else (MIRROR,),
+        keys={
+            ACHIEVED_GOAL: slice(0, 3),
+            DESIRED_GOAL: slice(3, 6),
+            "observation": slice(6, observation.size),
+        },
+    )

@@ -1,0 +1,185 @@
+"""The Fetch tasks. They differ in what is on the table and in where episodes start and aim."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, length
+from residual_rl.core.rotations import euler_from_quaternion
+from residual_rl.core.seeds import Draws
+from residual_rl.core.settings import within
+from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
+from residual_rl.core.task import Engine, Task
+from residual_rl_envs.fetch import setups
+from residual_rl_envs.fetch.spec import COMMAND_REACH_M, CONTROL_PERIOD_S, fetch_spec
+
+SUCCESS_RADIUS_M = 0.05
+_FINGER_JOINTS = ("right_finger", "left_finger")
+_POINT_DOWN = np.array([1.0, 0.0, 1.0, 0.0])
+# Enough tries that rejection sampling fails less than once in 1e9 episodes.
+_TRIES = 96
+
+
+@dataclass(frozen=True)
+class FetchTask(Task):
+    """reward: `sparse` is -1 until the goal is met and `dense` is minus the distance to it, as in
+    Gymnasium-Robotics. `shaped` is sparse plus five times dense.
+    physics_step_s: the lean model's step, if not the task's own.
+    """
+
+    reward: Literal["sparse", "dense", "shaped"] = "shaped"
+    episode_steps: int = within(1, 100_000, default=50)
+    physics_step_s: float | None = None
+
+    setup: ClassVar[setups.Setup]
+    engines = ("mujoco", "reference")
+    computed = (ACHIEVED_GOAL, "object_from_grip", "hook_from_grip")
+    memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"goal": (3,)}
+
+    @property
+    def spec(self) -> TaskSpec:
+        return fetch_spec(self.setup, self.episode_steps)
+
+    def scene(self, engine: str) -> Any:
+        from residual_rl_envs.fetch.scene import fetch_scene
+
+        return fetch_scene(self.setup, engine, self.physics_step_s, SUCCESS_RADIUS_M)
+
+    def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        """Return the object's (x, y) and the goal, whose z is its height above a lying object."""
+        raise NotImplementedError
+
+    def reset(
+        self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        start, goal = self.start_and_goal(draws)
+        half_height = engine.geom_size("object")[ids, 1]
+        # A resting object sinks 0.1 mm into the table's soft contact.
+        resting = setups.TABLE_TOP + half_height - 0.0001
+        upright = np.tile([1.0, 0.0, 0.0, 0.0], (len(ids), 1))
+        engine.set_joint_position(["object"], ids, np.column_stack([start, resting, upright]))
+        goal[:, 2] += resting
+        return {"goal": goal}
+
+    def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        grip = engine.motion("grip")
+        w, x, y, z = grip.quaternion.T
+        pointing = np.stack([1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)], 1)
+        link = self._as_reported(grip.position, grip.velocity) - setups.GRIP_BELOW_LINK * pointing
+        target = link + COMMAND_REACH_M * command[:, :3]
+        engine.set_target("hand_target", target, grip.quaternion + _POINT_DOWN)
+        if self.setup.gripper_moves:
+            opening = engine.joint_position(_FINGER_JOINTS) + command[:, 3:]
+            engine.set_controls(_FINGER_JOINTS, opening)
+        elif engine.has_joint(_FINGER_JOINTS[0]):
+            engine.set_joint_position(_FINGER_JOINTS, np.arange(engine.count), np.zeros(2))
+
+    def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        grip = engine.motion("grip")
+        values = {
+            DESIRED_GOAL: memory["goal"],
+            "grip_position": self._as_reported(grip.position, grip.velocity),
+            "grip_velocity": grip.velocity * CONTROL_PERIOD_S,
+        }
+        if self.setup.gripper_moves:
+            values["finger_position"] = engine.joint_position(_FINGER_JOINTS)
+            values["finger_velocity"] = engine.joint_velocity(_FINGER_JOINTS) * CONTROL_PERIOD_S
+        for name in self._bodies:
+            body = engine.motion(name)
+            values[f"{name}_position"] = self._as_reported(body.position, body.velocity)
+            values[f"{name}_rotation"] = euler_from_quaternion(body.quaternion)
+            values[f"{name}_velocity"] = (body.velocity - grip.velocity) * CONTROL_PERIOD_S
+            values[f"{name}_spin"] = body.angular_velocity * CONTROL_PERIOD_S
+        return self.spec.observation.pack(engine.count, **values)
+
+    def complete(self, observation: Array) -> None:
+        layout = self.spec.observation
+        grip = observation[:, layout["grip_position"]]
+        for name in self._bodies:
+            position = observation[:, layout[f"{name}_position"]]
+            observation[:, layout[f"{name}_from_grip"]] = position - grip
+        achieved = "object_position" if self.setup.object else "grip_position"
+        observation[:, layout[ACHIEVED_GOAL]] = observation[:, layout[achieved]]
+
+    def reward_of(self, truth: Array) -> Array:
+        distance = self._distance(truth)
+        sparse = -(distance > SUCCESS_RADIUS_M).astype(float)
+        return {"sparse": sparse, "dense": -distance, "shaped": sparse - 5 * distance}[self.reward]
+
+    def succeeded(self, truth: Array) -> Array:
+        return self._distance(truth) < SUCCESS_RADIUS_M
+
+    def _distance(self, truth: Array) -> Array:
+        layout = self.spec.observation
+        return length(truth[..., layout[ACHIEVED_GOAL]] - truth[..., layout[DESIRED_GOAL]])
+
+    @property
+    def _bodies(self) -> list[str]:
+        return ["object"] * (self.setup.object is not None) + ["hook"] * self.setup.hook
+
+    def _as_reported(self, position: Array, velocity: Array) -> Array:
+        # With a moving gripper, the v4 tasks use positions that are one 2 ms physics step old.
+        return position - 0.002 * velocity if self.setup.gripper_moves else position
+
+    def _around_hand(self, draws: Draws, start: float, goal: float) -> tuple[Array, Array]:
+        """Draw within squares around the hand, with the object at least 10 cm from it."""
+        hand = np.array(self.setup.grip_start[:2])
+        offsets = draws.uniform("start", 2 * _TRIES, -start, start).reshape(-1, _TRIES, 2)
+        target = hand + draws.uniform("goal", 2, -goal, goal)
+        return hand + _first(offsets, length(offsets) >= 0.1), np.pad(target, ((0, 0), (0, 1)))
+
+
+def _first(candidates: Array, acceptable: Array) -> Array:
+    return candidates[np.arange(len(candidates)), acceptable.argmax(axis=1)]
+
+
+class Reach(FetchTask):
+    setup = setups.REACH
+
+    def reset(
+        self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        return {"goal": np.array(self.setup.grip_start) + draws.uniform("goal", 3, -0.15, 0.15)}
+
+
+class Push(FetchTask):
+    setup = setups.PUSH
+
+    def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        return self._around_hand(draws, start=0.15, goal=0.15)
+
+
+class Slide(FetchTask):
+    setup = setups.SLIDE
+
+    def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        start, goal = self._around_hand(draws, start=0.1, goal=0.3)
+        goal[:, 0] += 0.4
+        return start, goal
+
+
+class PickAndPlace(FetchTask):
+    setup = setups.PICK_AND_PLACE
+
+    def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        start, goal = self._around_hand(draws, start=0.15, goal=0.15)
+        coin, height = draws.uniform("in_the_air", 2).T
+        goal[:, 2] = np.where(coin < 0.5, 0.45 * height, 0.0)
+        return start, goal
+
+
+@dataclass(frozen=True)
+class Hook(FetchTask):
+    """The block starts beyond the arm's reach, where Silver et al. (2018) put it."""
+
+    episode_steps: int = within(1, 100_000, default=100)
+    setup = setups.HOOK
+
+    def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        goal = np.array([1.65, 0.75]) + draws.uniform("goal", 2, -0.05, 0.05)
+        shares = draws.uniform("start", 2 * _TRIES).reshape(-1, _TRIES, 2)
+        starts = np.array([1.75, 0.70]) + np.array([0.15, 0.10]) * shares
+        start = _first(starts, length(starts - goal[:, None]) >= 0.1)
+        return start, np.pad(goal, ((0, 0), (0, 1)))

@@ -1,0 +1,1 @@
+"""Scoring, statistics, tuning, video and report."""

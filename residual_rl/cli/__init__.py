@@ -1,0 +1,1 @@
+"""What the commands share: Hydra start-up and error reporting."""

@@ -1,0 +1,60 @@
+"""Starts a command under Hydra, and turns what a user can fix into one message."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from residual_rl.cli.arguments import for_hydra
+from residual_rl.core.errors import UserError
+from residual_rl.runs import catalog
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def launch(name: str, command: Callable[[dict[str, Any]], None], description: str | None) -> None:
+    """Run `command` on conf/NAME.yaml with the caller's overrides, as plain resolved data."""
+
+    def job(config: DictConfig) -> None:
+        command(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
+
+    if {"-h", "--help"} & set(sys.argv):
+        print(_help(name, description or ""))
+        return
+    # Hydra would otherwise catch every error and print its traceback.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        sys.argv[1:] = for_hydra(name, sys.argv[1:])
+        hydra.main("pkg://residual_rl_conf", name, version_base="1.3")(job)()
+    except UserError as error:
+        _fail(str(error))
+    except (HydraException, OmegaConfBaseException) as error:
+        cause = str(error).strip().splitlines()[0]
+        _fail(f"cannot read the arguments: {cause}. Write each as name=value; see --help")
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        _fail(f"{error.strerror or error}{where}; check the path, its permissions and free space")
+    except MemoryError:
+        _fail("out of memory; lower algo.envs, algo.replay_size or episodes")
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(BAD_INPUT)
+
+
+def _help(name: str, description: str) -> str:
+    text = catalog.command_text(name)
+    groups = ["env", "randomization", *(["algo"] if name == "train" else [])]
+    lines = [f"  {group}: {', '.join(catalog.choices(group))}" for group in groups]
+    settings = text.split("- _self_\n", 1)[1].strip("\n")
+    return "\n".join([description.strip(), "", "Choices:", *lines, "", "Settings:", settings])

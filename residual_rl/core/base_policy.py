@@ -1,0 +1,87 @@
+"""The scripted controller that a residual corrects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.spec import TaskSpec
+
+
+@dataclass(frozen=True)
+class Tunable:
+    """A base parameter: its shipped value, and the range that `tune` searches."""
+
+    default: float
+    low: float
+    high: float
+
+
+class SinglePhase(IntEnum):
+    RUN = 0
+
+
+class BasePolicy:
+    """A batched, stateful controller that sees only observations.
+
+    A subclass declares `tunables`, `phases` and `memory` (name and shape of what it remembers,
+    zero at an episode's start), and implements `act`. Each of `params` has one value per batch
+    entry, so that `tune` can try many settings at once.
+    """
+
+    tunables: ClassVar[Mapping[str, Tunable]] = {}
+    phases: ClassVar[type[IntEnum]] = SinglePhase
+    memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+
+    def __init__(
+        self, spec: TaskSpec, count: int, params: Mapping[str, float | Array] | None = None
+    ) -> None:
+        self.spec = spec
+        self.count = count
+        self.params = {
+            name: np.full(count, value, dtype=float)
+            for name, value in self.complete_params(params or {}).items()
+        }
+        self.state: dict[str, Array] = {"phase": np.zeros(count, dtype=np.int64)}
+        self.state |= {name: np.zeros((count, *shape)) for name, shape in self.memory.items()}
+
+    @classmethod
+    def complete_params(cls, params: Mapping[str, float | Array]) -> dict[str, float | Array]:
+        """Return the shipped parameters, overridden by `params`."""
+        for name, value in params.items():
+            if name not in cls.tunables:
+                raise unknown_name("base parameter", name, cls.tunables)
+            if cls.tunables[name].low >= 0 and np.any(np.asarray(value) < 0):
+                raise UserError(f"the base parameter '{name}' must not be negative, not {value}")
+        return {name: params.get(name, tunable.default) for name, tunable in cls.tunables.items()}
+
+    @property
+    def phase(self) -> Array:
+        """Each entry's current member of `phases`, numbered from zero."""
+        return self.state["phase"]
+
+    def reset(self, mask: Array) -> None:
+        for value in self.state.values():
+            value[mask] = 0
+
+    def switch(self, source: IntEnum, target: IntEnum, condition: Array) -> None:
+        """Move the entries that are in phase `source` and meet `condition` to phase `target`."""
+        self.phase[(self.phase == source) & condition] = target
+
+    def __call__(self, observation: Array) -> Array:
+        """Advance by one control step, and return an action within the task's limits."""
+        return self.spec.limit(self.act(observation))
+
+    def act(self, observation: Array) -> Array:
+        raise NotImplementedError
+
+
+class NoBase(BasePolicy):
+    """The middle of the action range, for learning from scratch."""
+
+    def act(self, observation: Array) -> Array:
+        return np.tile(self.spec.action_low + self.spec.action_half_range, (self.count, 1))

@@ -1,0 +1,156 @@
+"""The one control path: command = limits(base + scale * residual)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.base_policy import BasePolicy
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.features import Features
+from residual_rl.core.spec import TaskSpec
+from residual_rl.core.symmetry import AffineMap, Transform
+
+# Raw features to residuals. The normalizer is inside it.
+Actor: TypeAlias = Callable[[Array], Array]
+
+
+class Design:
+    """Everything that defines a controller except the actor's weights.
+
+    `bounds` gives the largest correction for each action group, in the action's own units. The
+    residual has one entry in [-1, 1] for each action entry whose bound is above zero.
+    """
+
+    def __init__(
+        self,
+        spec: TaskSpec,
+        base: type[BasePolicy],
+        base_params: Mapping[str, float | Array],
+        bounds: Mapping[str, float],
+        history: int = 0,
+        hidden: Sequence[str] = (),
+    ) -> None:
+        self.spec = spec
+        self.base = base
+        self.base_params = base.complete_params(base_params)
+        self.features = Features(spec, base.phases, history, hidden)
+        scale = np.zeros(spec.action.size)
+        for group, bound in bounds.items():
+            if group not in spec.action:
+                raise unknown_name("action group", group, spec.action.names)
+            scale[spec.action[group]] = bound
+        self.corrected = np.flatnonzero(scale)
+        self.scale = scale[self.corrected]
+        self.residual_size = len(self.corrected)
+        # Jerk needs the last two commands, even when the actor sees none.
+        self.command_memory = max(history, 2)
+
+    def command(self, base_action: Array, residual: Array) -> Array:
+        total = base_action.copy()
+        total[..., self.corrected] += self.scale * np.clip(residual, -1.0, 1.0)
+        return self.spec.limit(total)
+
+    def residual_for(self, base_action: Array, command: Array) -> Array:
+        """Return the residual that turns `base_action` into `command`, even if out of bounds."""
+        return (command - base_action)[..., self.corrected] / self.scale
+
+    def jerk(self, command: Array, previous: Array) -> Array:
+        """Return the mean square of the command's second difference, in half action ranges."""
+        change = command - 2.0 * previous[..., 0, :] + previous[..., 1, :]
+        return np.mean(np.square(change / self.spec.action_half_range), axis=-1)
+
+    def residual_image_under(self, transform: Transform) -> AffineMap:
+        """Return what a symmetry of the task does to the residual."""
+        action = self.spec.action
+        matrix = transform.on(action).restricted(self.corrected, action, "env.bounds").matrix
+        scaled = matrix * self.scale / self.scale[:, None]
+        if not np.allclose(scaled, matrix):
+            raise UserError(
+                "env.bounds differs between action groups that the mirror swaps. "
+                "Make them equal, or set symmetry=false"
+            )
+        return AffineMap(matrix, np.zeros(self.residual_size))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One control step. `residual` is as the actor gave it, before its bound was enforced."""
+
+    features: Array
+    base_action: Array
+    phase: Array
+    residual: Array
+    command: Array
+    jerk: Array
+
+
+class Controller:
+    """Turns observations into commands, for a batch of simulations or for one robot."""
+
+    def __init__(self, design: Design, count: int, actor: Actor | None = None) -> None:
+        self.design = design
+        self.actor = actor
+        self.base = design.base(design.spec, count, design.base_params)
+        spec = design.spec
+        self._observations = np.zeros((count, design.features.history + 1, spec.observation.size))
+        self._commands = np.zeros((count, design.command_memory, spec.action.size))
+        self._fresh = np.ones(count, dtype=bool)
+        self.reset(self._fresh.copy())
+
+    def reset(self, mask: Array) -> None:
+        self.base.reset(mask)
+        self._commands[mask] = self.design.spec.idle_action
+        self._fresh[mask] = True
+
+    def __call__(self, observation: Array) -> Decision:
+        """Advance the base and the history by exactly one observation."""
+        features, base_action = self._advance(observation)
+        if self.actor is None:
+            residual = np.zeros((len(observation), self.design.residual_size))
+        else:
+            residual = self.actor(features)
+        command = self.design.command(base_action, residual)
+        jerk = self.design.jerk(command, self._commands)
+        self._commands[:, 1:] = self._commands[:, :-1]
+        self._commands[:, 0] = command
+        return Decision(features, base_action, self.base.phase.copy(), residual, command, jerk)
+
+    def preview(self, observation: Array) -> tuple[Array, Array, Array]:
+        """Return the features, base action and phase of an observation, without advancing.
+
+        Learners need these for an episode's final observation, to bootstrap from it.
+        """
+        before = self.state()
+        features, base_action = self._advance(observation)
+        phase = self.base.phase.copy()
+        self.load_state(before)
+        return features, base_action, phase
+
+    def _advance(self, observation: Array) -> tuple[Array, Array]:
+        self._observations[:, 1:] = self._observations[:, :-1]
+        self._observations[:, 0] = observation
+        self._observations[self._fresh] = observation[self._fresh, None]
+        self._fresh[:] = False
+        base_action = self.base(observation)
+        features = self.design.features(
+            self._observations, self._commands, base_action, self.base.phase
+        )
+        return features, base_action
+
+    def state(self) -> State:
+        return {
+            "base": {name: value.copy() for name, value in self.base.state.items()},
+            "observations": self._observations.copy(),
+            "commands": self._commands.copy(),
+            "fresh": self._fresh.copy(),
+        }
+
+    def load_state(self, state: State) -> None:
+        for name, value in self.base.state.items():
+            value[...] = state["base"][name]
+        self._observations[...] = state["observations"]
+        self._commands[...] = state["commands"]
+        self._fresh[...] = state["fresh"]

@@ -1,0 +1,31 @@
+"""Episodes as raw values. Features, rewards and normalization are derived when reading."""
+
+from dataclasses import dataclass, fields
+
+from residual_rl.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """A batch of episodes, padded to one length. Most arrays are (episode, step, ...).
+
+    An episode of `length` steps has `length + 1` rows: the last holds the final observation and
+    what the base would have done there. `command` is what was sent after that row's observation,
+    and `jerk` is that command's. `reward` is the task's, for the step that the command began.
+    """
+
+    observation: Array
+    truth: Array
+    base_action: Array
+    phase: Array
+    residual: Array
+    command: Array
+    jerk: Array
+    reward: Array
+    parameters: Array
+    length: Array
+    terminated: Array
+
+    def select(self, indices: Array) -> "Episodes":
+        """Return copies of some episodes."""
+        return Episodes(*(getattr(self, field.name)[indices] for field in fields(self)))

@@ -1,0 +1,84 @@
+"""What the actor sees: the observation, a short history, and what the base is doing."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.layout import Field, Layout
+from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
+from residual_rl.core.symmetry import AffineMap, Transform, side_by_side
+
+
+class Features:
+    """Builds the actor's input vector. In order, it holds:
+
+    1. the visible entries of the observation;
+    2. for a goal-conditioned task, desired minus achieved goal;
+    3. for each of the last `history` steps, how the visible entries then differed from now
+       (consecutive observations are nearly equal, so differences normalize far better);
+    4. the last `history` commands;
+    5. the base's action, and its phase as a one-hot vector.
+    """
+
+    def __init__(
+        self, spec: TaskSpec, phases: type[IntEnum], history: int, hidden: Sequence[str]
+    ) -> None:
+        self.spec = spec
+        self.history = history
+        layout = spec.observation
+        self._phases = Layout(Field(phase.name.lower()) for phase in phases)
+        self._visible = np.setdiff1d(
+            np.arange(layout.size), layout.indices(hidden, "observation entry to hide")
+        )
+        self._desired = layout.indices([DESIRED_GOAL] if spec.has_goal else [])
+        self._achieved = layout.indices([ACHIEVED_GOAL] if spec.has_goal else [])
+        shown = np.isin(self._desired, self._visible) & np.isin(self._achieved, self._visible)
+        self._changing = np.setdiff1d(self._visible, np.r_[self._desired, self._achieved])
+        self._desired, self._achieved = self._desired[shown], self._achieved[shown]
+        self.size = (
+            len(self._visible)
+            + len(self._desired)
+            + history * len(self._changing)
+            + (history + 1) * spec.action.size
+            + self._phases.size
+        )
+
+    def __call__(
+        self, observations: Array, commands: Array, base_action: Array, phase: Array
+    ) -> Array:
+        """Return (batch, size) features.
+
+        `observations` is (batch, history + 1, entries) and `commands` is (batch, at least
+        history, entries). Both have the newest first.
+        """
+        now, count = observations[:, 0], len(observations)
+        changing = observations[:, :, self._changing]
+        parts = [
+            now[:, self._visible],
+            now[:, self._desired] - now[:, self._achieved],
+            (changing[:, 1:] - changing[:, :1]).reshape(count, -1),
+            commands[:, : self.history].reshape(count, -1),
+            base_action,
+            phase[:, None] == np.arange(self._phases.size),
+        ]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def image_under(self, transform: Transform) -> AffineMap:
+        """Return what a symmetry of the task does to the features."""
+        layout = self.spec.observation
+        observation, action = transform.on(layout), transform.on(self.spec.action)
+        visible, desired, changing = (
+            observation.restricted(kept, layout, "env.hidden")
+            for kept in (self._visible, self._desired, self._changing)
+        )
+        return side_by_side(
+            [
+                visible,
+                desired.linear(),
+                *[changing.linear()] * self.history,
+                *[action] * (self.history + 1),
+                transform.on(self._phases),
+            ]
+        )

@@ -1,0 +1,63 @@
+"""A controller behind the interface that Gymnasium users expect."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.controller import Actor, Controller, Design
+from residual_rl.core.errors import UserError
+
+
+class Policy:
+    """Base plus residual, within limits. It keeps its own history and base state.
+
+    Call it once for each observation: a dictionary or its flattened form, alone or as a batch.
+    """
+
+    def __init__(self, design: Design, actor: Actor | None) -> None:
+        self._design = design
+        self._actor = actor
+        self._controller: Controller | None = None
+
+    def reset(self, mask: ArrayLike | None = None) -> None:
+        """Start a new episode. With a batch, `mask` says which of its entries start anew."""
+        if mask is None:
+            self._controller = None
+        elif self._controller is not None:
+            chosen, count = np.atleast_1d(mask), self._controller.base.count
+            if chosen.dtype != bool or chosen.shape != (count,):
+                raise UserError(f"mask must hold {count} booleans, one for each batch entry")
+            self._controller.reset(chosen)
+
+    def __call__(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+        vectors = self._flatten(observation)
+        batch = np.atleast_2d(vectors)
+        if self._controller is None:
+            self._controller = Controller(self._design, len(batch), self._actor)
+        elif self._controller.base.count != len(batch):
+            raise UserError(
+                f"the batch size changed from {self._controller.base.count} to {len(batch)}; "
+                "call reset() first"
+            )
+        command = self._controller(batch).command.astype(np.float32)
+        return command if vectors.ndim == 2 else command[0]
+
+    def _flatten(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+        spec = self._design.spec
+        if isinstance(observation, Mapping):
+            if not spec.keys or not set(spec.keys) <= set(observation):
+                expected = f"the keys {', '.join(spec.keys)}" if spec.keys else "a flat vector"
+                raise UserError(f"this policy expects {expected}, not {list(observation)}")
+            observation = np.concatenate([observation[key] for key in spec.keys], axis=-1)
+        vectors = np.asarray(observation, dtype=float)
+        if vectors.ndim not in (1, 2) or vectors.shape[-1] != spec.observation.size:
+            raise UserError(
+                f"this policy expects {spec.observation.size} observation entries "
+                f"({', '.join(spec.observation.names)}), but got the shape {vectors.shape}"
+            )
+        if not np.isfinite(vectors).all():
+            entry = spec.observation.entries[np.nonzero(~np.isfinite(vectors))[-1][0]]
+            raise UserError(f"the observation entry '{entry}' is not finite; check that sensor")
+        return vectors

@@ -1,0 +1,85 @@
+"""Domain randomization as it is declared: which parameter, on what, from which distribution."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
+from residual_rl.core.seeds import Draws
+
+_NEEDS = {
+    "uniform": ("low", "high"),
+    "log_uniform": ("low", "high"),
+    "integer": ("low", "high"),
+    "normal": ("mean", "std"),
+    "constant": ("value",),
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    """One randomized quantity, drawn once for each episode."""
+
+    parameter: str
+    distribution: Literal["uniform", "log_uniform", "integer", "normal", "constant"]
+    target: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    value: float | None = None
+
+    def check(self, where: str) -> None:
+        needs = _NEEDS[self.distribution]
+        given = [n for n in ("low", "high", "mean", "std", "value") if getattr(self, n) is not None]
+        if set(given) != set(needs):
+            raise UserError(
+                f"{where}: a {self.distribution} distribution takes {' and '.join(needs)}, "
+                f"but got {', '.join(given) or 'nothing'}"
+            )
+        low, high = self.support
+        if low > high:
+            cause = "std is negative" if self.distribution == "normal" else "low is above high"
+            raise UserError(f"{where}: {cause}")
+        if self.distribution == "log_uniform" and low <= 0:
+            raise UserError(f"{where}: a log_uniform distribution needs low above 0, not {low}")
+        if self.distribution == "integer" and not self.is_whole:
+            raise UserError(f"{where}: an integer distribution needs whole low and high")
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The least and greatest possible draw. A normal is cut at three standard deviations."""
+        if self.value is not None:
+            return self.value, self.value
+        if self.mean is not None and self.std is not None:
+            return self.mean - 3 * self.std, self.mean + 3 * self.std
+        assert self.low is not None and self.high is not None
+        return self.low, self.high
+
+    @property
+    def is_whole(self) -> bool:
+        discrete = self.distribution in ("integer", "constant")
+        return discrete and all(float(end).is_integer() for end in self.support)
+
+    def draw(self, draws: Draws, name: str, size: int) -> Array:
+        """Return (batch, size) independent draws."""
+        low, high = self.support
+        if self.distribution == "normal":
+            spread = np.clip(draws.normal(name, size), -3.0, 3.0)
+            return (low + high) / 2 + (high - low) / 6 * spread
+        share = draws.uniform(name, size)
+        if self.distribution == "log_uniform":
+            return low * (high / low) ** share
+        if self.distribution == "integer":
+            return low + np.floor(share * (high - low + 1))
+        return low + share * (high - low)
+
+    def fixed_at(self, value: float) -> "Term":
+        return Term(self.parameter, "constant", self.target, value=value)
+
+
+# Terms by the names that the user gave them.
+Randomization: TypeAlias = Mapping[str, Term]

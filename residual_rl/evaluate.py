@@ -1,0 +1,85 @@
+"""Score a trained run, or a task's base policy, on held-out episodes.
+
+Examples:
+  python -m residual_rl.evaluate run=runs/push engine=reference
+  python -m residual_rl.evaluate +env=push policy=base randomization=none out=score.json
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from residual_rl.analysis.scoring import score
+from residual_rl.cli.arguments import next_command
+from residual_rl.cli.launch import launch
+from residual_rl.cli.subject import take_problem
+from residual_rl.core.errors import UserError
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.settings import parse, within
+from residual_rl.runs.base_params import apply_base_params
+from residual_rl.runs.files import write_json
+from residual_rl.runs.outputs import dated, output_file
+from residual_rl.runs.progress import progress_bar
+
+_SCORE_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    run: str | None
+    policy: Literal["residual", "base"] | None
+    checkpoint: str | int
+    base_params: str | None
+    episodes: int = within(1, 1_000_000)
+    seed: int = within(0)
+    engine: str | None
+    threads: int = within(0, 4096)
+    out: str | None
+    overwrite: bool
+
+
+def _evaluate(config: dict[str, Any]) -> None:
+    run = None
+    if config["run"] is not None:
+        from residual_rl.runs.folder import Run  # imports torch, which the base does not need
+
+        run = Run.open(config["run"])
+    problem = take_problem(config, run, ", or a trained run with run=DIR")
+    settings = parse(_Settings, config)
+    policy = settings.policy or ("base" if run is None else "residual")
+    name = problem.settings.name
+    out = output_file(settings.out or dated("runs", f"{name}_score", ".json"), settings.overwrite)
+
+    if policy == "base":
+        design, actor = apply_base_params(problem, settings.base_params).base_design(), None
+    elif run is None:
+        raise UserError("policy=residual needs a trained run; give run=DIR, or policy=base")
+    elif settings.base_params is not None:
+        raise UserError(
+            "a residual keeps the base that it was trained on. "
+            "Add policy=base, or train again with base_params="
+        )
+    else:
+        design, actor, _ = run.policy(settings.checkpoint)
+    engine = settings.engine or ("mujoco" if run is None else run.config.settings.engine)
+    env = problem.simulate(min(settings.episodes, 256), engine, settings.threads)
+    seeds = episode_seeds("test", settings.seed, np.arange(settings.episodes))
+    with progress_bar("scoring", settings.episodes, "episode") as bar:
+        summary = score(env, design, actor, seeds, bar.update).summary()
+
+    about = {"env": name, "policy": policy, "engine": engine, "seed": settings.seed}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_json(out, {"format_version": _SCORE_VERSION, **about, **summary})
+    print(
+        f"{name}, {policy}, {engine}: success {summary['success_rate']:.1%}, "
+        f"mean return {summary['mean_return']:.2f} over {summary['episodes']} episodes"
+    )
+    following = (
+        next_command("train", env=name) if run is None else next_command("compare", run=run.path)
+    )
+    print(f"Wrote {out}\nNext: {following}")
+
+
+if __name__ == "__main__":
+    launch("evaluate", _evaluate, __doc__)

@@ -1,0 +1,1 @@
+"""Networks, buffers, the two training loops and the learners."""

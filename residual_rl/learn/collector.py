@@ -1,0 +1,110 @@
+"""Steps the training simulations through the controller. Both loops collect this way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.controller import Actor, Controller, Decision, Design
+from residual_rl.core.environment import Environment, Outcome
+from residual_rl.core.seeds import Purpose, episode_seeds
+from residual_rl.core.settings import within
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """Weights, in reward per step, of the residual's mean square and of the command's jerk."""
+
+    size: float = within(0.0)
+    jerk: float = within(0.0)
+
+    def cost(self, residual: Array, jerk: Array) -> Array:
+        size = np.mean(np.minimum(np.square(residual), 1.0), axis=-1)
+        return self.size * size + self.jerk * jerk
+
+
+@dataclass(frozen=True)
+class Transition:
+    """One step of every simulation. The `next_` fields are from before any reset."""
+
+    observation: Array
+    truth: Array
+    parameters: Array
+    decision: Decision
+    outcome: Outcome
+    next_observation: Array
+    next_truth: Array
+    # Features, base action and phase of `next_observation`; only if some episode ended.
+    final: tuple[Array, Array, Array] | None
+
+
+class Collector:
+    def __init__(
+        self, env: Environment, design: Design, actor: Actor | None, purpose: Purpose, seed: int
+    ) -> None:
+        self.env = env
+        self.controller = Controller(design, env.count, actor)
+        self.steps = 0
+        self._purpose, self._seed = purpose, seed
+        self._returns = np.zeros(env.count)
+        self._totals = dict.fromkeys(("started", "ended", "success", "return", "diverged"), 0.0)
+        self._restart(np.ones(env.count, dtype=bool))
+
+    @property
+    def diverged(self) -> int:
+        return int(self._totals["diverged"])
+
+    def step(self) -> Transition:
+        env = self.env
+        observation, truth, parameters = env.observation, env.truth, env.parameters.copy()
+        decision = self.controller(observation)
+        outcome = env.step(decision.command)
+        ended = outcome.ended
+        final = self.controller.preview(env.observation) if ended.any() else None
+        transition = Transition(
+            observation, truth, parameters, decision, outcome, env.observation, env.truth, final
+        )
+        self.steps += env.count
+        self._returns += outcome.reward
+        if ended.any():
+            self._totals["ended"] += float(ended.sum())
+            self._totals["success"] += float(outcome.success[ended].sum())
+            self._totals["return"] += float(self._returns[ended].sum())
+            self._totals["diverged"] += float(outcome.diverged.sum())
+            self._restart(ended)
+        return transition
+
+    def recent(self) -> dict[str, float]:
+        """Return how the episodes that ended since the last call went, exploration included."""
+        totals, ended = self._totals, self._totals["ended"]
+        if not ended:
+            return {}
+        means = {
+            "train_success": totals["success"] / ended,
+            "train_return": totals["return"] / ended,
+        }
+        totals.update({"ended": 0.0, "success": 0.0, "return": 0.0})
+        return means
+
+    def _restart(self, mask: Array) -> None:
+        indices = int(self._totals["started"]) + np.arange(mask.sum())
+        self._totals["started"] += len(indices)
+        self.env.reset(mask, episode_seeds(self._purpose, self._seed, indices))
+        self.controller.reset(mask)
+        self._returns[mask] = 0.0
+
+    def state(self) -> State:
+        return {
+            "env": self.env.state(),
+            "controller": self.controller.state(),
+            "steps": self.steps,
+            "returns": self._returns.copy(),
+            "totals": dict(self._totals),
+        }
+
+    def load_state(self, state: State) -> None:
+        self.env.load_state(state["env"])
+        self.controller.load_state(state["controller"])
+        self.steps = state["steps"]
+        self._returns[...] = state["returns"]
+        self._totals = dict(state["totals"])

@@ -1,0 +1,99 @@
+"""A ring of raw episode rows. Histories and n-step returns are assembled when sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.controller import Design
+from residual_rl.core.episode import Episodes
+from residual_rl.learn.collector import Penalties
+from residual_rl.learn.inputs import Inputs
+from residual_rl.learn.returns import n_step_return
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The target of Q(state, residual) is reward + weight * V(next_state)."""
+
+    states: Array
+    residuals: Array
+    rewards: Array
+    weights: Array
+    next_states: Array
+
+
+class Replay:
+    def __init__(self, capacity: int, design: Design, inputs: Inputs, penalties: Penalties) -> None:
+        self._capacity = capacity
+        self._design = design
+        self._inputs = inputs
+        self._penalties = penalties
+        self._rows: dict[str, Array] = {}
+        self._written = 0
+
+    def __len__(self) -> int:
+        return min(self._written, self._capacity)
+
+    def add(self, episodes: Episodes) -> None:
+        ages = np.arange(episodes.observation.shape[1])
+        episode, age = np.nonzero(ages <= episodes.length[:, None])
+        per_step = ("observation", "truth", "base_action", "phase", "residual", "command", "jerk")
+        rows = {name: getattr(episodes, name)[episode, age] for name in (*per_step, "reward")}
+        rows |= {
+            "parameters": episodes.parameters[episode],
+            "terminated": episodes.terminated[episode],
+            "age": age,
+            "remaining": episodes.length[episode] - age,
+        }
+        slots = (self._written + np.arange(len(age))) % self._capacity
+        for name, values in rows.items():
+            self._column(name, values)[slots] = values
+        self._written += len(age)
+
+    def sample(
+        self, count: int, n_step: int, discount: float, random: np.random.Generator
+    ) -> Sample:
+        rows = self._rows
+        # Rows are numbered as written. The oldest may have lost their history to newer ones.
+        oldest = max(0, self._written - self._capacity + self._design.features.history)
+        chosen = random.integers(oldest, self._written, count)
+        while len(final := np.flatnonzero(rows["remaining"][chosen % self._capacity] == 0)):
+            chosen[final] = random.integers(oldest, self._written, len(final))
+        chosen %= self._capacity
+        remaining = rows["remaining"][chosen]
+        steps = np.minimum(remaining, n_step)
+        ahead = (chosen[:, None] + np.arange(n_step)) % self._capacity
+        costs = self._penalties.cost(rows["residual"][ahead], rows["jerk"][ahead])
+        terminated = rows["terminated"][chosen] & (steps == remaining)
+        rewards, weights = n_step_return(rows["reward"][ahead] - costs, steps, terminated, discount)
+        following = self._states((chosen + steps) % self._capacity)
+        return Sample(self._states(chosen), rows["residual"][chosen], rewards, weights, following)
+
+    def _states(self, slots: Array) -> Array:
+        """Rebuild exactly what the controller and the critic saw at these rows."""
+        rows, design = self._rows, self._design
+        back = np.arange(design.features.history + 1)
+        age = rows["age"][slots, None]
+        past = (slots[:, None] - np.minimum(back, age)) % self._capacity
+        commands = rows["command"][past[:, 1:]]
+        commands[back[1:] > age] = design.spec.idle_action
+        features = design.features(
+            rows["observation"][past], commands, rows["base_action"][slots], rows["phase"][slots]
+        )
+        return self._inputs.state(features, rows["truth"][slots], rows["parameters"][slots])
+
+    def _column(self, name: str, like: Array) -> Array:
+        if name not in self._rows:
+            dtype = np.float32 if like.dtype.kind == "f" else like.dtype
+            self._rows[name] = np.zeros((self._capacity, *like.shape[1:]), dtype=dtype)
+        return self._rows[name]
+
+    def state(self) -> State:
+        rows = {name: column[: len(self)] for name, column in self._rows.items()}
+        return {"rows": rows, "written": self._written}
+
+    def load_state(self, state: State) -> None:
+        self._written = state["written"]
+        for name, values in state["rows"].items():
+            self._column(name, values)[: len(values)] = values

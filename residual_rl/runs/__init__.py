@@ -1,0 +1,1 @@
+"""Run folders: their config and files, and the training that fills them."""

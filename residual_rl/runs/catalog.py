@@ -1,0 +1,46 @@
+"""The shipped configs, read without Hydra so that the library works inside any program."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import residual_rl_conf
+from residual_rl.core.errors import unknown_name
+from residual_rl.runs.files import read_yaml
+
+_ROOT = Path(residual_rl_conf.__file__).parent
+
+
+def choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (_ROOT / group).glob("[!_]*.yaml"))
+
+
+def read(group: str, name: str) -> dict[str, Any]:
+    if name not in choices(group):
+        raise unknown_name(group, name, choices(group))
+    return read_yaml(_ROOT / group / f"{name}.yaml")
+
+
+def task_config(name: str) -> dict[str, Any]:
+    """Return what `+env=name` adds to a command's config, with its `randomization`."""
+    own = read("env", name)
+    config: dict[str, Any] = {}
+    for entry in own.pop("defaults", []):
+        if isinstance(entry, dict):
+            config["randomization"] = read("randomization", entry["override /randomization"])
+        elif entry != "_self_":
+            config = task_config(entry)
+    return merged(config, own)
+
+
+def merged(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(config)
+    for key, value in changes.items():
+        both_nest = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_nest else value
+    return result
+
+
+def command_text(name: str) -> str:
+    """Return a command's config file as written, with the comments that explain it."""
+    return (_ROOT / f"{name}.yaml").read_text(encoding="utf-8")

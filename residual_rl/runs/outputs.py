@@ -1,0 +1,51 @@
+"""Where commands write. Nothing that exists is replaced unless the user says so."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from residual_rl.core.errors import UserError
+
+_LOCK = ".lock"
+
+
+def dated(parent: str | Path, name: str, suffix: str = "") -> Path:
+    """Return a path that does not exist yet, such as runs/2026-01-31_09-00-00_push."""
+    stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}"
+    paths = (Path(parent, f"{stem}{f'_{n}' if n > 1 else ''}{suffix}") for n in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def is_used(folder: Path) -> bool:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file; give a folder as out=")
+    return folder.exists() and any(path.name != _LOCK for path in folder.iterdir())
+
+
+def output_file(out: str | Path, overwrite: bool) -> Path:
+    """Check, before any long work, that the file may be written."""
+    path = Path(out).expanduser()
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; give a file name as out=")
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} exists; choose another out=, or add overwrite=true")
+    return path
+
+
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Create the folder and keep other commands out of it. A killed process lets go by itself."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"another command is writing to {folder}; wait, or use another") from None
+    try:
+        yield
+    finally:
+        lock.release()

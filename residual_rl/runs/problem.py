@@ -1,0 +1,115 @@
+"""From the `env` and `randomization` of a config to a task, its base and its simulations."""
+
+import dataclasses
+import importlib
+import importlib.util
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from residual_rl.core.base_policy import BasePolicy
+from residual_rl.core.controller import Design
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.randomization import Randomization, Term
+from residual_rl.core.settings import parse, within
+from residual_rl.core.task import Task
+
+if TYPE_CHECKING:
+    from residual_rl.sim.batch_env import BatchEnv
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSettings:
+    """The keys that every `env` has. Any other key is an option of its task."""
+
+    name: str
+    task: str
+    base: str
+    base_params: dict[str, float] = field(default_factory=dict)
+    bounds: dict[str, float] = within(0.0)
+    hidden: tuple[str, ...] = ()
+    default_steps: dict[str, int] = within(1)
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A task under a randomization, with the scripted controller that it starts from."""
+
+    settings: EnvSettings
+    task: Task
+    base: type[BasePolicy]
+    randomization: Randomization
+
+    @classmethod
+    def from_config(cls, env: object, randomization: object) -> "Problem":
+        if not isinstance(env, Mapping) or "task" not in env:
+            raise UserError("the config names no task; choose one with +env=NAME")
+        common = [f.name for f in dataclasses.fields(EnvSettings)]
+        settings = parse(EnvSettings, {k: v for k, v in env.items() if k in common}, "env")
+        task_type = _shipped_class(settings.task, Task)
+        valid = [*common, *(f.name for f in dataclasses.fields(task_type))]  # type: ignore[arg-type]
+        for key in env:
+            if key not in valid:
+                raise unknown_name("setting", f"env.{key}", (f"env.{name}" for name in valid))
+        task = parse(task_type, {k: v for k, v in env.items() if k not in common}, "env")
+        base = _shipped_class(settings.base, BasePolicy)
+        problem = cls(settings, task, base, _parse_terms(randomization))
+        return problem.with_base_params(settings.base_params)
+
+    def to_config(self) -> dict[str, Any]:
+        """Return `env` and `randomization` with every default written out."""
+        terms = {
+            name: {k: v for k, v in dataclasses.asdict(term).items() if v not in (None, ())}
+            for name, term in self.randomization.items()
+        }
+        options = dataclasses.asdict(self.task)  # type: ignore[call-overload]
+        return {"env": {**dataclasses.asdict(self.settings), **options}, "randomization": terms}
+
+    def with_base_params(self, params: Mapping[str, float]) -> "Problem":
+        complete = self.base.complete_params({**self.settings.base_params, **params})
+        values = {name: float(value) for name, value in complete.items()}
+        settings = dataclasses.replace(self.settings, base_params=values)
+        return dataclasses.replace(self, settings=settings)
+
+    def base_design(self) -> Design:
+        """Return the controller that is the scripted base alone."""
+        return Design(self.task.spec, self.base, self.settings.base_params, bounds={})
+
+    def simulate(self, count: int, engine: str, threads: int) -> "BatchEnv":
+        from residual_rl.sim.batch_env import BatchEnv
+
+        return BatchEnv(self.task, self.randomization, count, engine, threads)
+
+
+def _parse_terms(config: object) -> Randomization:
+    if not isinstance(config, Mapping | None):
+        raise UserError(f"randomization must map names to terms, not {config!r}")
+    given = {str(name): term for name, term in (config or {}).items()}
+    whole = [name for name, t in given.items() if isinstance(t, Mapping) and "parameter" in t]
+    terms = {}
+    for name, term in given.items():
+        if name not in whole and isinstance(term, Mapping):
+            raise unknown_name("randomization term", name, whole)
+        if term is not None:
+            terms[name] = parse(Term, term, f"randomization.{name}")
+            terms[name].check(f"randomization.{name}")
+    return terms
+
+
+def _shipped_class(reference: str, kind: type[T]) -> type[T]:
+    """Find `robot:Class` in residual_rl_envs. A config can name no other code."""
+    found = None
+    if match := re.fullmatch(r"([a-z]\w*):([A-Z]\w*)", reference, re.ASCII):
+        package = f"residual_rl_envs.{match[1]}"
+        if importlib.util.find_spec(package):
+            found = getattr(importlib.import_module(package), match[2], None)
+    if not (isinstance(found, type) and issubclass(found, kind)):
+        raise UserError(
+            f"'{reference}' is not a {kind.__name__} that this release has. "
+            "Name one from residual_rl_envs, as in fetch:Push"
+        )
+    return found

@@ -1,0 +1,56 @@
+"""Gives each shipped task a Gymnasium id: pick_and_place is ResidualRL/PickAndPlace-v0."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from residual_rl.runs import catalog
+from residual_rl.runs.problem import Problem
+
+
+def gymnasium_id(name: str) -> str:
+    return f"ResidualRL/{name.title().replace('_', '')}-v0"
+
+
+def register_environments() -> None:
+    for name in catalog.choices("env"):
+        gymnasium.register(
+            gymnasium_id(name),
+            entry_point=f"{__name__}:make_single",
+            vector_entry_point=f"{__name__}:make_vector",
+            kwargs={"name": name},
+        )
+
+
+def make_single(render_mode: str | None = None, **options: Any) -> gymnasium.Env:
+    from residual_rl.sim.gymnasium_env import SingleEnv
+
+    return SingleEnv(*_simulate(1, **options), render_mode)
+
+
+def make_vector(
+    num_envs: int = 1, render_mode: str | None = None, **options: Any
+) -> gymnasium.vector.VectorEnv:
+    from residual_rl.sim.gymnasium_env import VectorEnv
+
+    return VectorEnv(*_simulate(num_envs, **options), render_mode)
+
+
+def _simulate(
+    count: int,
+    name: str,
+    randomization: str | Mapping[str, Any] | None = "default",
+    engine: str = "mujoco",
+    threads: int = 0,
+    flatten: bool = False,
+    **options: Any,
+) -> tuple[Any, bool]:
+    config = catalog.task_config(name)
+    if isinstance(randomization, str):
+        default = randomization == "default"
+        randomization = (
+            config["randomization"] if default else catalog.read("randomization", randomization)
+        )
+    problem = Problem.from_config({**config["env"], **options}, randomization)
+    return problem.simulate(count, engine, threads), flatten

@@ -1,0 +1,1 @@
+"""Batched simulation: engines, randomization, environments and their Gymnasium face."""

@@ -1,0 +1,154 @@
+"""The Gymnasium face of a batched environment, single and vector."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL
+from residual_rl.sim.batch_env import LARGEST_OBSERVATION, BatchEnv
+
+
+class _Face:
+    """What the single and the vector environment share."""
+
+    def __init__(self, env: BatchEnv, flatten: bool, render_mode: str | None) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise unknown_name("render_mode", render_mode, ["rgb_array"])
+        self.env = env
+        self._keys = {} if flatten else env.spec.keys
+        self._renderer: Any = None
+        self.metadata = {
+            "render_modes": ["rgb_array"],
+            "render_fps": round(1 / env.spec.control_period_s),
+        }
+        spec, bound = env.spec, LARGEST_OBSERVATION
+        sizes = {key: part.stop - part.start for key, part in self._keys.items()}
+        self.observation_space: spaces.Space = (
+            spaces.Dict({k: spaces.Box(-bound, bound, (n,), np.float64) for k, n in sizes.items()})
+            if sizes
+            else spaces.Box(-bound, bound, (spec.observation.size,), np.float64)
+        )
+        low, high = spec.action_low.astype(np.float32), spec.action_high.astype(np.float32)
+        self.action_space = spaces.Box(low, high)
+
+    def observation(self, rows: int | slice) -> Any:
+        vectors = self.env.observation[rows]
+        return {
+            key: vectors[..., part].copy() for key, part in self._keys.items()
+        } or vectors.copy()
+
+    def commands(self, actions: Any, shape: tuple[int, ...]) -> Array:
+        commands = np.asarray(actions, dtype=float)
+        if commands.shape != shape or not np.isfinite(commands).all():
+            raise UserError(f"an action must be finite numbers of shape {shape}, not {actions!r}")
+        return commands.reshape(self.env.count, -1)
+
+    def render(self, index: int) -> Array:
+        if self._renderer is None:
+            from residual_rl.sim.rendering import Renderer
+
+            self._renderer = Renderer(self.env, width=480, height=480)
+        return self._renderer.frame(index)
+
+    def close(self) -> None:
+        if self._renderer is not None:
+            self._renderer.close()
+            self._renderer = None
+
+
+class SingleEnv(gymnasium.Env):
+    def __init__(self, env: BatchEnv, flatten: bool, render_mode: str | None) -> None:
+        self._face = face = _Face(env, flatten, render_mode)
+        self.metadata, self.render_mode = face.metadata, render_mode
+        self.observation_space, self.action_space = face.observation_space, face.action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._face.env.reset(np.ones(1, dtype=bool), _next_seeds(self.np_random, 1))
+        return self._face.observation(0), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        face = self._face
+        if not face.env.running[0]:
+            raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
+        outcome = face.env.step(face.commands(action, face.action_space.shape))
+        info = {"is_success": bool(outcome.success[0]), "diverged": bool(outcome.diverged[0])}
+        ended = bool(outcome.terminated[0]), bool(outcome.truncated[0])
+        return face.observation(0), float(outcome.reward[0]), *ended, info
+
+    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any = None) -> Any:
+        """The reward for other goals, as hindsight replay in other libraries asks for it."""
+        env = self._face.env
+        if not env.spec.has_goal:
+            raise UserError("this task has no goal")
+        goals = {
+            ACHIEVED_GOAL: np.atleast_2d(achieved_goal),
+            DESIRED_GOAL: np.atleast_2d(desired_goal),
+        }
+        rewards = env.reward(env.spec.observation.pack(len(goals[ACHIEVED_GOAL]), **goals))
+        return rewards if np.ndim(achieved_goal) > 1 else float(rewards[0])
+
+    def render(self) -> Any:
+        return self._face.render(0) if self.render_mode else None
+
+    def close(self) -> None:
+        self._face.close()
+
+
+class VectorEnv(gymnasium.vector.VectorEnv):
+    """An episode that ends is reset by the next `step`, as is Gymnasium's default."""
+
+    def __init__(self, env: BatchEnv, flatten: bool, render_mode: str | None) -> None:
+        self._face = face = _Face(env, flatten, render_mode)
+        self.num_envs, self.render_mode = env.count, render_mode
+        self.metadata = {
+            **face.metadata,
+            "autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP,
+        }
+        self.single_observation_space = face.observation_space
+        self.single_action_space = face.action_space
+        self.observation_space = batch_space(face.observation_space, env.count)
+        self.action_space = batch_space(face.action_space, env.count)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._restart((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
+        return self._face.observation(slice(None)), {}
+
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        face = self._face
+        stepped = face.env.running.copy()
+        outcome = face.env.step(face.commands(actions, (self.num_envs, *face.action_space.shape)))
+        self._restart(~stepped)
+        info = {"is_success": outcome.success, "diverged": outcome.diverged}
+        info |= {f"_{key}": stepped.copy() for key in info}
+        return (
+            face.observation(slice(None)),
+            outcome.reward,
+            outcome.terminated,
+            outcome.truncated,
+            info,
+        )
+
+    def _restart(self, mask: Array) -> None:
+        self._face.env.reset(mask, _next_seeds(self.np_random, int(mask.sum())))
+
+    def render(self) -> Any:
+        return tuple(map(self._face.render, range(self.num_envs))) if self.render_mode else None
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._face.close()
+
+
+def _next_seeds(random: np.random.Generator, count: int) -> Array:
+    return episode_seeds("gymnasium", 0, random.integers(2**62, size=count))

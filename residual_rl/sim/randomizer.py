@@ -1,0 +1,183 @@
+"""Draws each episode's parameters and applies them to model, commands and sensors."""
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.layout import XYZ, Field, Layout
+from residual_rl.core.randomization import Randomization, Term
+from residual_rl.core.seeds import Draws
+from residual_rl.core.task import Task
+from residual_rl.sim import mujoco_parameters
+from residual_rl.sim.mujoco_engine import MujocoEngine
+
+MAX_DELAY_STEPS = 100
+PUSHES_PER_SECOND = 1.0
+
+UNITS = {
+    "friction": "",
+    "mass": "x",
+    "center_of_mass": "m",
+    "size": "x",
+    "gain": "x",
+    "damping": "x",
+    "stiffness": "x",
+    "joint_friction": "x",
+    "action_delay": "steps",
+    "sensor_delay": "steps",
+    "sensor_noise": "",
+    "sensor_bias": "",
+    "push": "N",
+}
+_ABOVE_ZERO = ("mass", "size", "gain")
+_SIGNED = ("center_of_mass", "sensor_bias")
+_SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
+
+
+class Randomizer:
+    """Holds the drawn `values` of a batch of episodes, named by `layout`."""
+
+    def __init__(self, terms: Randomization, task: Task, engine: MujocoEngine) -> None:
+        self._terms = terms
+        self._task = task
+        self._spec = spec = task.spec
+        self._engine = engine
+        self._setters: dict[str, mujoco_parameters.Setter] = {}
+        self._targets: dict[str, Array] = {}
+        fields = []
+        for name, term in terms.items():
+            term.check(f"randomization.{name}")
+            try:
+                fields.append(self._prepare(name, term))
+            except UserError as error:
+                raise UserError(f"randomization.{name}: {error}") from None
+        self.layout = Layout(fields)
+        self.values = np.zeros((engine.count, self.layout.size))
+        self._commands = self._queue("action_delay", spec.action.size)
+        self._truths = self._queue("sensor_delay", spec.observation.size)
+        self._everyone = np.arange(engine.count)
+
+    def draw(self, ids: Array, draws: Draws) -> dict[str, Array]:
+        """Draw new episodes and change their models. Return the task's own variables."""
+        variables = {f.name: np.zeros((len(ids), len(f.entries))) for f in self._task.variables}
+        for field, (name, term) in zip(self.layout.fields, self._terms.items(), strict=True):
+            values = term.draw(draws, f"randomization/{name}", len(field.entries))
+            self.values[ids, self.layout[name]] = values
+            if name in self._setters:
+                self._setters[name](ids, values)
+            elif term.parameter in variables:
+                variables[term.parameter] += values
+        self._commands[ids] = self._spec.idle_action
+        return variables
+
+    def delay(self, command: Array) -> Array:
+        """Queue a command, and return the one that reaches the robot now."""
+        self._commands[:, 1:] = self._commands[:, :-1]
+        self._commands[:, 0] = command
+        steps = np.zeros(len(command), dtype=np.intp)
+        for _, values in self._drawn("action_delay"):
+            steps += values[:, 0].astype(np.intp)
+        return self._commands[self._everyone, steps]
+
+    def push(self, seeds: Array, steps: Array) -> None:
+        """Shove bodies at random moments: horizontally, any way round, for one control step."""
+        pushes = self._drawn("push")
+        if not pushes:
+            return
+        draws, forces = Draws(seeds, steps), self._engine.external_forces()
+        forces[...] = 0.0
+        for name, newtons in pushes:
+            moment, turn = draws.uniform(f"push/{name}", 2).T
+            now = moment < PUSHES_PER_SECOND * self._spec.control_period_s
+            heading = np.stack([np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)], axis=1)
+            forces[:, self._targets[name], :2] += (newtons * now[:, None] * heading)[:, None]
+
+    def sense(self, ids: Array, truth: Array, draws: Draws, first: bool) -> Array:
+        """Return what the sensors of the simulations `ids` report: late, biased and noisy."""
+        if first:
+            self._truths[ids] = truth[:, None]
+        else:
+            self._truths[ids, 1:] = self._truths[ids, :-1]
+            self._truths[ids, 0] = truth
+        observation = truth.copy()
+        if delays := self._drawn("sensor_delay"):
+            lag = np.zeros(truth.shape, dtype=np.intp)
+            for name, steps in delays:
+                lag[:, self._targets[name]] += steps[ids].astype(np.intp)
+            observation = self._truths[ids[:, None], lag, np.arange(truth.shape[1])]
+        for name, bias in self._drawn("sensor_bias"):
+            observation[:, self._targets[name]] += bias[ids]
+        for name, std in self._drawn("sensor_noise"):
+            entries = self._targets[name]
+            observation[:, entries] += std[ids] * draws.normal(f"noise/{name}", len(entries))
+        self._task.complete(observation)
+        return observation
+
+    def state(self) -> State:
+        return {"values": self.values, "commands": self._commands, "truths": self._truths}
+
+    def load_state(self, state: State) -> None:
+        for name, value in self.state().items():
+            value[...] = state[name]
+
+    def _drawn(self, parameter: str) -> list[tuple[str, Array]]:
+        return [
+            (name, self.values[:, self.layout[name]])
+            for name, term in self._terms.items()
+            if term.parameter == parameter
+        ]
+
+    def _queue(self, parameter: str, width: int) -> Array:
+        longest = sum(t.support[1] for t in self._terms.values() if t.parameter == parameter)
+        return np.zeros((self._engine.count, int(longest) + 1, width))
+
+    def _prepare(self, name: str, term: Term) -> Field:
+        """Check a term against this task and model, and return the layout of its values."""
+        variables = {field.name: field for field in self._task.variables}
+        parameter = term.parameter
+        if parameter not in UNITS and parameter not in variables:
+            raise unknown_name("parameter", parameter, [*UNITS, *variables])
+        takes_target = parameter in UNITS and parameter != "action_delay"
+        if takes_target != bool(term.target):
+            raise UserError(f"{parameter} {'needs a' if takes_target else 'takes no'} target")
+        if parameter in variables:
+            return Field(name, variables[parameter].components, variables[parameter].unit)
+        _check_values(term)
+        components: tuple[str, ...] = XYZ if parameter == "center_of_mass" else ()
+        unit = UNITS[parameter]
+        if parameter in mujoco_parameters.SETTERS:
+            self._setters[name] = mujoco_parameters.SETTERS[parameter](self._engine, term.target)
+        elif parameter == "push":
+            self._targets[name] = mujoco_parameters.moving_bodies(self._engine.model, term.target)
+        elif parameter in _SENSOR_PARAMETERS:
+            layout = self._spec.observation
+            self._targets[name] = self._measured_entries(term)
+            entries = [layout.entries[index] for index in self._targets[name]]
+            components = tuple(entries) if parameter == "sensor_bias" else ()
+            unit = unit or next(f.unit for f in layout.fields if entries[0] in f.entries)
+        return Field(name, components, unit)
+
+    def _measured_entries(self, term: Term) -> Array:
+        layout, computed = self._spec.observation, self._task.computed
+        measured = [name for name in layout.names if name not in computed]
+        for target in term.target:
+            if target.partition(".")[0] in computed:
+                raise UserError(
+                    f"'{target}' is computed from other fields and shares their errors. "
+                    f"Name a measured one: {', '.join(measured)}"
+                )
+        names = measured if mujoco_parameters.ALL in term.target else term.target
+        return layout.indices(names, "observation entry")
+
+
+def _check_values(term: Term) -> None:
+    low, high = term.support
+    if term.parameter in _ABOVE_ZERO and low <= 0:
+        raise UserError(f"{term.parameter} must stay above 0, but could be {low:g}")
+    if term.parameter not in _SIGNED and low < 0:
+        raise UserError(f"{term.parameter} must not be negative, but could be {low:g}")
+    if term.parameter.endswith("_delay") and (not term.is_whole or high > MAX_DELAY_STEPS):
+        raise UserError(
+            f"a delay is a whole number of control steps, at most {MAX_DELAY_STEPS}; "
+            "use an integer or constant distribution"
+        )

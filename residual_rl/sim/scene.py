@@ -1,0 +1,49 @@
+"""What a task hands to the MuJoCo engine."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import mujoco
+
+_MOTION_SENSORS = {
+    "position": mujoco.mjtSensor.mjSENS_FRAMEPOS,
+    "quaternion": mujoco.mjtSensor.mjSENS_FRAMEQUAT,
+    "velocity": mujoco.mjtSensor.mjSENS_FRAMELINVEL,
+    "angular_velocity": mujoco.mjtSensor.mjSENS_FRAMEANGVEL,
+}
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A view for videos. Angles are in degrees."""
+
+    look_at: tuple[float, float, float]
+    distance: float
+    azimuth: float
+    elevation: float
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A compiled model whose first keyframe is the start state.
+
+    cameras: named views; the first is the default.
+    goal_radius: the size of the marker that videos draw at a goal-conditioned task's goal.
+    dress: for a stripped-down model, poses a fuller one in the same way for the camera.
+    """
+
+    model: mujoco.MjModel
+    cameras: Mapping[str, Camera]
+    goal_radius: float = 0.0
+    dress: (
+        Callable[[mujoco.MjModel, mujoco.MjData], tuple[mujoco.MjModel, mujoco.MjData]] | None
+    ) = None
+
+
+def track_sites(spec: mujoco.MjSpec, sites: Iterable[str]) -> None:
+    """Add the sensors from which the engine reads these sites' motion."""
+    for site in sites:
+        for quantity, kind in _MOTION_SENSORS.items():
+            spec.add_sensor(
+                name=f"{site}/{quantity}", type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=site
+            )

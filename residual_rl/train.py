@@ -1,0 +1,128 @@
+"""Learn a bounded correction to a task's scripted controller.
+
+Examples:
+  python -m residual_rl.train +env=push
+  python -m residual_rl.train +env=push algo=td3 seed=1 out=runs/push
+  python -m residual_rl.train resume=runs/push
+  python -m residual_rl.train -m +env=push seed=0,1,2 algo=ppo,td3
+"""
+
+import dataclasses
+import functools
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+
+from residual_rl.cli.arguments import next_command
+from residual_rl.cli.launch import launch
+from residual_rl.cli.subject import typed_keys
+from residual_rl.core.errors import UserError
+from residual_rl.runs import catalog
+from residual_rl.runs.base_params import apply_base_params
+from residual_rl.runs.outputs import dated, holding, is_used
+
+if TYPE_CHECKING:
+    from residual_rl.runs.folder import Run
+
+_MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
+
+
+def _train(config: dict[str, Any]) -> None:
+    out, resume = config.pop("out"), config.pop("resume")
+    if resume is None and "env" not in typed_keys():
+        raise UserError(f"choose a task with +env=NAME. Tasks: {', '.join(catalog.choices('env'))}")
+    from residual_rl.runs.training import Training  # slow, so only once the arguments look right
+
+    run = _new_run(config, out) if resume is None else _resumed_run(config, resume, out)
+    training = Training(run)
+    with holding(run.path):
+        if resume is None:
+            _refuse_if_used(run.path)
+        else:
+            training.restore()
+        print(f"Run folder: {run.path}", flush=True)
+        if run.config.problem.settings.note:
+            print(run.config.problem.settings.note, flush=True)
+        try:
+            result = training.finish()
+        except KeyboardInterrupt:
+            print(f"To continue: {next_command('train', resume=run.path)}", file=sys.stderr)
+            raise
+    print(
+        f"Success on {result['base']['episodes']} held-out episodes: "
+        f"base {result['base']['success_rate']:.1%}, "
+        f"{'from scratch' if run.config.settings.base == 'none' else 'with residual'} "
+        f"{result['residual']['success_rate']:.1%} "
+        f"({result['steps']:,} steps, {result['seconds']:.0f} s)"
+    )
+    if result["diverged"]:
+        print(f"{result['diverged']} training episodes ended early: their simulation diverged.")
+    subject = {"runs": run.path.parent} if _is_study() else {"run": run.path}
+    print(f"Next: {next_command('compare', **subject)}")
+
+
+def _is_study() -> bool:
+    return HydraConfig.get().mode == RunMode.MULTIRUN
+
+
+def _new_run(config: dict[str, Any], out: str | None) -> "Run":
+    from residual_rl.runs.config import RunConfig
+    from residual_rl.runs.folder import Run
+
+    params_file = config.pop("base_params")
+    parsed = RunConfig.from_config(config)
+    parsed = dataclasses.replace(parsed, problem=apply_base_params(parsed.problem, params_file))
+    name = parsed.problem.settings.name
+    path = dated("runs", name) if out is None else Path(out).expanduser()
+    if _is_study():
+        path /= f"{HydraConfig.get().job.num}_{name}_{parsed.algo.name}_seed{parsed.settings.seed}"
+    _refuse_if_used(path)
+    return Run(path, parsed)
+
+
+def _refuse_if_used(path: Path) -> None:
+    if is_used(path):
+        raise UserError(f"{path} is not empty; choose another out=, or continue it with resume=")
+
+
+def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
+    from residual_rl.runs.config import RunConfig
+    from residual_rl.runs.folder import Run
+
+    run = Run.open(resume)
+    if out is not None and Path(out).expanduser().resolve() != run.path.resolve():
+        raise UserError("a run resumes in its own folder; leave out out=, or copy the folder first")
+    stored = run.config.to_config()
+    for key in typed_keys():
+        if key in _MAY_CHANGE_ON_RESUME:
+            stored[key] = config[key]
+        elif key not in ("resume", "out") and not _repeats(key, config, run):
+            raise UserError(
+                f"a resumed run keeps its settings, so leave out {key}=. "
+                f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change"
+            )
+    return Run(run.path, RunConfig.from_config(stored))
+
+
+def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
+    """Whether the caller's setting is what the run already has, as in a repeated command."""
+    problem = run.config.problem
+    if key == "base_params":
+        return apply_base_params(problem, config[key]) == problem
+    if key == "randomization":
+        return problem.from_config(problem.to_config()["env"], config[key]) == problem
+    path = [key, "name"] if key in ("env", "algo") else key.split(".")
+    given, stored = (
+        functools.reduce(
+            lambda node, k: node.get(k) if isinstance(node, dict) else None, path, tree
+        )
+        for tree in (config, run.config.to_config())
+    )
+    return given == (list(stored) if isinstance(stored, tuple) else stored)
+
+
+if __name__ == "__main__":
+    launch("train", _train, __doc__)

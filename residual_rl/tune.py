@@ -1,0 +1,62 @@
+"""Retune a task's scripted controller under the task's randomization, with CMA-ES.
+
+Examples:
+  python -m residual_rl.tune +env=push out=tuned.yaml
+  python -m residual_rl.train +env=push base_params=tuned.yaml
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from residual_rl.analysis.scoring import score
+from residual_rl.analysis.tuning import Search
+from residual_rl.cli.arguments import next_command
+from residual_rl.cli.launch import launch
+from residual_rl.cli.subject import take_problem
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.settings import parse, within
+from residual_rl.runs.base_params import apply_base_params, write_base_params
+from residual_rl.runs.outputs import dated, output_file
+from residual_rl.runs.retuning import retune
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    base_params: str | None
+    search: Search
+    episodes: int = within(1, 1_000_000)
+    seed: int = within(0)
+    engine: str
+    threads: int = within(0, 4096)
+    out: str | None
+    overwrite: bool
+
+
+def _tune(config: dict[str, Any]) -> None:
+    problem = take_problem(config, run=None)
+    settings = parse(_Settings, config)
+    problem = apply_base_params(problem, settings.base_params)
+    name = problem.settings.name
+    out = output_file(settings.out or dated("runs", f"{name}_tuned", ".yaml"), settings.overwrite)
+    env = problem.simulate(min(settings.episodes, 256), settings.engine, settings.threads)
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+    tuned = retune(problem, settings.search, settings.seed, settings.engine, settings.threads)
+    seeds = episode_seeds("test", 0, np.arange(settings.episodes))
+    before, after = (
+        score(env, p.base_design(), None, seeds).success.mean() for p in (problem, tuned)
+    )
+    outcome = (
+        f"Success on {settings.episodes} held-out {name} episodes: "
+        f"{before:.1%} before tuning, {after:.1%} after"
+    )
+    write_base_params(out, tuned, outcome)
+    for key, value in tuned.settings.base_params.items():
+        print(f"  {key}: {problem.settings.base_params[key]:g} -> {value:g}")
+    print(f"{outcome}\nWrote {out}\nNext: {next_command('train', env=name, base_params=out)}")
+
+
+if __name__ == "__main__":
+    launch("tune", _tune, __doc__)
