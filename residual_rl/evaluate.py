@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import BATCH, score
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import take_problem
+from residual_rl.cli.subject import chosen_problem, without_problem
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.core.settings import parse, within
@@ -45,8 +45,8 @@ def _evaluate(config: dict[str, Any]) -> None:
         from residual_rl.runs.folder import Run  # imports torch, which the base does not need
 
         run = Run.open(config["run"])
-    problem = take_problem(config, run, ", or a trained run with run=DIR")
-    settings = parse(_Settings, config)
+    problem = chosen_problem(config, run, ", or a trained run with run=DIR")
+    settings = parse(_Settings, without_problem(config))
     policy = settings.policy or ("base" if run is None else "residual")
     name = problem.settings.name
     out = output_file(settings.out or dated("runs", f"{name}_score", ".json"), settings.overwrite)
@@ -63,7 +63,7 @@ def _evaluate(config: dict[str, Any]) -> None:
     else:
         design, actor, _ = run.policy(settings.checkpoint)
     engine = settings.engine or ("mujoco" if run is None else run.config.settings.engine)
-    env = problem.simulate(min(settings.episodes, 256), engine, settings.threads)
+    env = problem.simulate(min(settings.episodes, BATCH), engine, settings.threads)
     seeds = episode_seeds("test", settings.seed, np.arange(settings.episodes))
     with progress_bar("scoring", settings.episodes, "episode") as bar:
         summary = score(env, design, actor, seeds, bar.update).summary()

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import BATCH, score
 from residual_rl.analysis.tuning import Search
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import take_problem
+from residual_rl.cli.subject import chosen_problem, without_problem
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.core.settings import parse, within
 from residual_rl.runs.base_params import apply_base_params, write_base_params
@@ -35,12 +35,12 @@ class _Settings:
 
 
 def _tune(config: dict[str, Any]) -> None:
-    problem = take_problem(config, run=None)
-    settings = parse(_Settings, config)
+    problem = chosen_problem(config, run=None)
+    settings = parse(_Settings, without_problem(config))
     problem = apply_base_params(problem, settings.base_params)
     name = problem.settings.name
     out = output_file(settings.out or dated("runs", f"{name}_tuned", ".yaml"), settings.overwrite)
-    env = problem.simulate(min(settings.episodes, 256), settings.engine, settings.threads)
+    env = problem.simulate(min(settings.episodes, BATCH), settings.engine, settings.threads)
     out.parent.mkdir(parents=True, exist_ok=True)
 
     tuned = retune(problem, settings.search, settings.seed, settings.engine, settings.threads)

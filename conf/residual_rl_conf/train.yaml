@@ -23,6 +23,6 @@ penalties:                 # reward lost per step
   size: 0.02               # times the residual's mean square
   jerk: 0.02               # times the mean square of the command's second difference
 evaluation:
-  times: 15                # evaluations and checkpoints over the run
+  times: 10                # evaluations and checkpoints over the run
   episodes: 256            # in each; these choose the best checkpoint
   final_episodes: 1000     # held out, for result.json

@@ -12,6 +12,8 @@ from residual_rl.core.environment import Environment, Outcome
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
+# Episodes that are scored together.
+BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,21 @@ class Scores:
         }
 
 
+@dataclass(frozen=True)
+class Contender:
+    """A controller under the name that reports give it."""
+
+    label: str
+    design: Design
+    actor: Actor | None = None
+
+
 def play(
-    env: Environment, controller: Controller, seeds: Array
+    env: Environment, controller: Controller, seeds: Array, first_row: int = 0
 ) -> Iterator[tuple[Array, Decision, Outcome]]:
     """Play one episode for each seed. Yield, for each step, who took it and what happened."""
-    running = np.arange(env.count) < len(seeds)
+    running = np.zeros(env.count, dtype=bool)
+    running[first_row : first_row + len(seeds)] = True
     env.reset(running, seeds)
     controller.reset(np.ones(env.count, dtype=bool))
     while running.any():

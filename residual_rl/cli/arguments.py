@@ -9,7 +9,7 @@ from residual_rl.runs import catalog
 from residual_rl.runs.outputs import dated
 
 _GROUPS = ("env", "algo", "randomization")
-_PATHS = ("out", "run", "runs", "resume", "base_params", "tuned_params")
+_PATHS = ("out", "run", "runs", "resume", "base_params")
 _OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 
 

@@ -20,13 +20,17 @@ def typed_keys() -> list[str]:
     return [word.lstrip("+~").partition("=")[0] for word in HydraConfig.get().overrides.task]
 
 
-def take_problem(config: dict[str, Any], run: "Run | None", alternative: str = "") -> Problem:
-    """Remove `env` and `randomization` from the config, and return the problem they describe."""
+def without_problem(config: dict[str, Any]) -> dict[str, Any]:
+    """Return the command's own settings: all but what the task's config brought."""
+    typed = {name.partition(".")[0] for name in typed_keys()}
+    brought = {"env", "randomization", *(key for key in _TRAINING_KEYS if key not in typed)}
+    return {key: value for key, value in config.items() if key not in brought}
+
+
+def chosen_problem(config: dict[str, Any], run: "Run | None", alternative: str = "") -> Problem:
+    """Return the problem that the run, `env` and `randomization` describe together."""
     typed = typed_keys()
-    for key in _TRAINING_KEYS:
-        if not any(name.partition(".")[0] == key for name in typed):
-            config.pop(key, None)
-    env, randomization = config.pop("env", {}), config.pop("randomization", {})
+    env, randomization = config.get("env", {}), config.get("randomization", {})
     if run is None:
         if "env" not in typed:
             tasks = ", ".join(catalog.choices("env"))

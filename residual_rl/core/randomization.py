@@ -10,6 +10,8 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import Draws
 
+MAX_DELAY_STEPS = 100
+
 _NEEDS = {
     "uniform": ("low", "high"),
     "log_uniform": ("low", "high"),

@@ -8,7 +8,7 @@ import torch
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
-from residual_rl.analysis.scoring import Scores, score
+from residual_rl.analysis.scoring import BATCH, Scores, score
 from residual_rl.core.arrays import State
 from residual_rl.core.controller import Actor, Design
 from residual_rl.core.errors import UserError
@@ -28,7 +28,6 @@ from residual_rl.runs.progress import progress_bar
 RESULT_VERSION = 1
 _LOOPS: dict[str, Any] = {"on_policy": OnPolicyLoop, "off_policy": OffPolicyLoop}
 _NORMALIZER_STEPS = 10_000
-_SCORING_BATCH = 256
 
 
 class Training:
@@ -44,7 +43,7 @@ class Training:
         self._design = config.design()
         env = config.problem.simulate(config.algo.envs, settings.engine, settings.threads)
         self._scoring_env = config.problem.simulate(
-            min(_SCORING_BATCH, settings.evaluation.episodes), settings.engine, settings.threads
+            min(BATCH, settings.evaluation.episodes), settings.engine, settings.threads
         )
         inputs = Inputs(
             self._design, env.parameter_layout, settings.privileged_critic, settings.symmetry

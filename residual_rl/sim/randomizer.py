@@ -5,13 +5,12 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field, Layout
-from residual_rl.core.randomization import Randomization, Term
+from residual_rl.core.randomization import MAX_DELAY_STEPS, Randomization, Term
 from residual_rl.core.seeds import Draws
 from residual_rl.core.task import Task
 from residual_rl.sim import mujoco_parameters
 from residual_rl.sim.mujoco_engine import MujocoEngine
 
-MAX_DELAY_STEPS = 100
 PUSHES_PER_SECOND = 1.0
 
 UNITS = {

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from residual_rl.core.arrays import Array, length
-from residual_rl.core.base_policy import BasePolicy, Tunable
+from residual_rl.core.base_policy import BasePolicy
 
 # Fingers that come closer together than this, in metres, hold nothing.
 _EMPTY_GAP = 0.012
@@ -22,16 +22,11 @@ class Grasp(IntEnum):
 
 
 class GraspingBase(BasePolicy):
-    """Gains are commands per metre of error, and `hover` and the tolerances are metres."""
+    """A subclass declares `approach_gain` (commands per metre of error), `hover`,
+    `hover_tolerance` and `grasp_tolerance` (metres), and `close_steps` among its tunables.
+    """
 
     memory: ClassVar = {"closing_steps": ()}
-    tunables: ClassVar = {
-        "approach_gain": Tunable(25.0, 3.0, 40.0),
-        "hover": Tunable(0.06, 0.03, 0.12),
-        "hover_tolerance": Tunable(0.02, 0.004, 0.06),
-        "grasp_tolerance": Tunable(0.015, 0.004, 0.05),
-        "close_steps": Tunable(2.5, 0.5, 8.0),
-    }
 
     def grasp(self, observation: Array, to_handle: Array) -> list[Array]:
         """Advance the grasp's phases, and return the hand's move in each of them."""

@@ -9,7 +9,14 @@ from residual_rl_envs.fetch.grasping_base import Grasp, GraspingBase
 
 class PickAndPlaceBase(GraspingBase):
     phases = Grasp
-    tunables: ClassVar = {**GraspingBase.tunables, "carry_gain": Tunable(25.0, 2.0, 50.0)}
+    tunables: ClassVar = {
+        "approach_gain": Tunable(28.8, 3.0, 40.0),
+        "hover": Tunable(0.0576, 0.03, 0.12),
+        "hover_tolerance": Tunable(0.0565, 0.004, 0.06),
+        "grasp_tolerance": Tunable(0.0407, 0.004, 0.05),
+        "close_steps": Tunable(2.37, 0.5, 8.0),
+        "carry_gain": Tunable(27.2, 2.0, 50.0),
+    }
 
     def act(self, observation: Array) -> Array:
         layout = self.spec.observation

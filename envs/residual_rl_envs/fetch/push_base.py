@@ -21,15 +21,15 @@ class PushBase(BasePolicy):
 
     phases = Phase
     tunables: ClassVar = {
-        "travel_gain": Tunable(20.0, 3.0, 40.0),
-        "push_gain": Tunable(10.0, 1.0, 30.0),
-        "steer_gain": Tunable(15.0, 0.0, 40.0),
-        "push_speed": Tunable(0.8, 0.1, 1.0),
-        "standoff": Tunable(0.07, 0.04, 0.12),
-        "hover": Tunable(0.07, 0.04, 0.12),
-        "line_tolerance": Tunable(0.02, 0.005, 0.06),
-        "slip_tolerance": Tunable(0.035, 0.015, 0.08),
-        "rest_radius": Tunable(0.02, 0.005, 0.045),
+        "travel_gain": Tunable(29.6, 3.0, 40.0),
+        "push_gain": Tunable(10.3, 1.0, 30.0),
+        "steer_gain": Tunable(5.85, 0.0, 40.0),
+        "push_speed": Tunable(0.876, 0.1, 1.0),
+        "standoff": Tunable(0.0609, 0.04, 0.12),
+        "hover": Tunable(0.0592, 0.04, 0.12),
+        "line_tolerance": Tunable(0.0438, 0.005, 0.06),
+        "slip_tolerance": Tunable(0.0264, 0.015, 0.08),
+        "rest_radius": Tunable(0.026, 0.005, 0.045),
     }
 
     def act(self, observation: Array) -> Array:

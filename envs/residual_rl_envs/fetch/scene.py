@@ -13,7 +13,7 @@ from residual_rl_envs.fetch.setups import TABLE_TOP, Setup
 
 def fetch_scene(setup: Setup, engine: str, step_s: float | None, goal_radius: float) -> Scene:
     x, y = setup.table_center
-    size = 0.75 + 1.5 * setup.table_half_size[0]
+    size = 0.55 + 1.5 * setup.table_half_size[0]
     height = TABLE_TOP + 0.06 + 0.4 * setup.start_height
     cameras = {
         "angled": Camera((x, y, height), size, 140, -28),

@@ -16,7 +16,7 @@ def add_scenery(spec: mujoco.MjSpec, setup: Setup) -> None:
         type=_BOX,
         size=[*setup.table_half_size, TABLE_TOP / 2],
         friction=friction,
-        rgba=[0.85, 0.83, 0.78, 1],
+        rgba=[0.66, 0.62, 0.55, 1],
     )
     track_sites(spec, ["grip"])
     if setup.object is not None:

@@ -21,15 +21,15 @@ class SlideBase(PushBase):
     """
 
     tunables: ClassVar = {
-        "travel_gain": Tunable(25.0, 3.0, 40.0),
-        "launch_gain": Tunable(1.7, 0.8, 3.0),
-        "deceleration": Tunable(0.98, 0.6, 2.0),
-        "steer_gain": Tunable(20.0, 0.0, 60.0),
-        "standoff": Tunable(0.06, 0.04, 0.12),
-        "hover": Tunable(0.06, 0.04, 0.12),
-        "line_tolerance": Tunable(0.015, 0.003, 0.06),
-        "slip_tolerance": Tunable(0.035, 0.015, 0.08),
-        "rest_radius": Tunable(0.02, 0.0, 0.1),
+        "travel_gain": Tunable(22.6, 3.0, 40.0),
+        "launch_gain": Tunable(1.21, 0.8, 3.0),
+        "deceleration": Tunable(1.15, 0.6, 2.0),
+        "steer_gain": Tunable(25.9, 0.0, 60.0),
+        "standoff": Tunable(0.0933, 0.04, 0.12),
+        "hover": Tunable(0.069, 0.04, 0.12),
+        "line_tolerance": Tunable(0.0475, 0.003, 0.06),
+        "slip_tolerance": Tunable(0.0626, 0.015, 0.08),
+        "rest_radius": Tunable(0.037, 0.0, 0.1),
     }
 
     def _has_arrived(self, observation: Array, to_goal: Array) -> Array:

@@ -1,0 +1,15 @@
+# @package _global_
+# Open a latched door with a Panda arm, and hold it open by at least 0.5 rad.
+defaults:
+  - override /randomization: door
+
+env:
+  name: door
+  task: door:Door
+  base: door:DoorBase
+  handle: lever    # or round, pull
+  hinge: either    # or left, right
+  opening: either  # or push, pull
+  reward: shaped   # or sparse
+  bounds: {hand: 0.5, wrist: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
+  default_steps: {on_policy: 1500000, off_policy: 400000}

@@ -1,0 +1,11 @@
+handle_offset: {parameter: handle_offset, distribution: uniform, low: -0.04, high: 0.04}
+handle_size: {parameter: size, target: handle, distribution: uniform, low: 0.85, high: 1.15}
+door_mass: {parameter: mass, target: door, distribution: log_uniform, low: 0.5, high: 2.0}
+hinge_spring: {parameter: stiffness, target: hinge, distribution: log_uniform, low: 0.4, high: 2.5}
+hinge_damping: {parameter: damping, target: hinge, distribution: log_uniform, low: 0.4, high: 2.5}
+hinge_friction: {parameter: joint_friction, target: hinge, distribution: log_uniform, low: 0.4, high: 2.5}
+latch_spring: {parameter: stiffness, target: latch, distribution: log_uniform, low: 0.5, high: 2.0}
+latch_damping: {parameter: damping, target: latch, distribution: log_uniform, low: 0.5, high: 2.0}
+latch_friction: {parameter: joint_friction, target: latch, distribution: log_uniform, low: 0.5, high: 2.0}
+handle_error: {parameter: sensor_bias, target: handle_position, distribution: normal, mean: 0.0, std: 0.005}
+action_delay: {parameter: action_delay, distribution: integer, low: 0, high: 2}

@@ -1,0 +1,113 @@
+"""Open a latched door by its handle, and hold it open against its closer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, get_args
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, length
+from residual_rl.core.layout import XYZ, Field
+from residual_rl.core.rotations import euler_from_quaternion, quaternion_from_euler
+from residual_rl.core.seeds import Draws
+from residual_rl.core.settings import within
+from residual_rl.core.spec import TaskSpec
+from residual_rl.core.task import Engine, Task
+from residual_rl_envs.door import spec
+from residual_rl_envs.door.spec import ACTION, ARM_JOINTS, FINGER_JOINTS, OBSERVATION, Handle
+
+_START_SPREAD_RAD = 0.04
+_SIGNS = {"left": 1.0, "right": -1.0, "push": 1.0, "pull": -1.0}
+
+
+@dataclass(frozen=True)
+class Door(Task):
+    """`either` draws the hinge's side or the direction anew for each episode.
+
+    reward: `sparse` is -1 until the door is open. `shaped` also counts the hand's distance from the
+    handle, and how far the handle and the door have yet to turn.
+    """
+
+    handle: Handle = "lever"
+    hinge: Literal["either", "left", "right"] = "either"
+    opening: Literal["either", "push", "pull"] = "either"
+    reward: Literal["sparse", "shaped"] = "shaped"
+    episode_steps: int = within(1, 100_000, default=80)
+
+    variables = (Field("handle_offset", XYZ, "m"),)
+    computed = ("handle_from_grip",)
+    memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"hinge_side": (), "opens_away": ()}
+
+    @property
+    def spec(self) -> TaskSpec:
+        return spec.door_spec(self.handle, self.episode_steps)
+
+    def scene(self, engine: str) -> Any:
+        from residual_rl_envs.door.model import door_scene
+
+        return door_scene(self.handle)
+
+    def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
+        from residual_rl_envs.door.model import hang_door
+
+        hang_door(engine, ids, *self._side_and_direction(draws), variables["handle_offset"])
+
+    def reset(
+        self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        side, away = self._side_and_direction(draws)
+        spread = draws.uniform("arm", len(ARM_JOINTS), -_START_SPREAD_RAD, _START_SPREAD_RAD)
+        spread[:, 0::2] *= side[:, None]  # the other side's episode is this one's mirror image
+        engine.set_joint_position(ARM_JOINTS, ids, engine.joint_position(ARM_JOINTS)[ids] + spread)
+        return {"hinge_side": side, "opens_away": away}
+
+    def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        grip = engine.motion("grip")
+        rotation = euler_from_quaternion(grip.quaternion)
+        rotation[:, 0::2] += spec.COMMAND_TURN_RAD * command[:, ACTION["wrist"]]
+        rotation[:, 1] = 0.0
+        position = grip.position + spec.COMMAND_REACH_M * command[:, ACTION["hand"]]
+        engine.set_target("hand_target", position, quaternion_from_euler(rotation))
+        # From fully open at 1 to past closed at -1, so that a thin handle is gripped hard too.
+        engine.set_controls(FINGER_JOINTS, 0.018 + 0.022 * command[:, ACTION["gripper"]])
+
+    def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        grip = engine.motion("grip")
+        observation = OBSERVATION.pack(
+            engine.count,
+            joint_position=engine.joint_position(ARM_JOINTS),
+            grip_position=grip.position,
+            grip_rotation=euler_from_quaternion(grip.quaternion),
+            grip_velocity=grip.velocity,
+            finger_gap=engine.joint_position(FINGER_JOINTS).sum(axis=1),
+            handle_position=engine.motion("handle").position,
+            handle_angle=0.0 if self.handle == "pull" else engine.joint_position(["latch"]),
+            door_angle=engine.joint_position(["hinge"]),
+            door_speed=engine.joint_velocity(["hinge"]),
+            **memory,
+        )
+        observation[:, OBSERVATION["handle_type"]] = np.array(get_args(Handle)) == self.handle
+        return observation
+
+    def complete(self, observation: Array) -> None:
+        handle, grip = (observation[:, OBSERVATION[f"{n}_position"]] for n in ("handle", "grip"))
+        observation[:, OBSERVATION["handle_from_grip"]] = handle - grip
+
+    def reward_of(self, truth: Array) -> Array:
+        sparse = self.succeeded(truth) - 1.0
+        if self.reward == "sparse":
+            return sparse
+        opened = np.clip(truth[:, OBSERVATION["door_angle"]][:, 0] / spec.OPEN_ANGLE_RAD, 0, 1)
+        turned = truth[:, OBSERVATION["handle_angle"]][:, 0] / spec.RELEASE_ANGLE_RAD
+        unlatched = np.clip(turned + 10.0 * opened, 0.0, 1.0)
+        distance = length(truth[:, OBSERVATION["handle_from_grip"]])
+        return 0.5 * sparse + (opened - 1.0) + 0.5 * (unlatched - 1.0) - 4.0 * distance
+
+    def succeeded(self, truth: Array) -> Array:
+        return truth[:, OBSERVATION["door_angle"]][:, 0] > spec.OPEN_ANGLE_RAD
+
+    def _side_and_direction(self, draws: Draws) -> tuple[Array, Array]:
+        side, away = np.sign(draws.uniform("door", 2, -1.0, 1.0)).T
+        side[:] = _SIGNS.get(self.hinge, side)
+        away[:] = _SIGNS.get(self.opening, away)
+        return side, away

@@ -1,0 +1,119 @@
+"""The reports' plots, as SVG images that a page can embed."""
+
+import base64
+import functools
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
+
+P = ParamSpec("P")
+
+# Colours of Okabe and Ito, and a line style each, so that no reader depends on colour.
+_STYLES: dict[str, dict[str, Any]] = {
+    "base": {"color": "#666666", "linestyle": ":", "marker": "s"},
+    "tuned_base": {"color": "#e69f00", "linestyle": "--", "marker": "^"},
+    "residual": {"color": "#0072b2", "linestyle": "-", "marker": "o"},
+}
+_LOOK: Any = {
+    "text.parse_math": False,  # a user's "$" stays text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+    "svg.hashsalt": "residual-rl",
+}
+
+
+def _as_image(draw: Callable[P, Figure]) -> Callable[P, str]:
+    @functools.wraps(draw)
+    def image(*args: P.args, **kwargs: P.kwargs) -> str:
+        svg = io.BytesIO()
+        with matplotlib.rc_context(_LOOK), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            draw(*args, **kwargs).savefig(
+                svg, format="svg", metadata={"Date": None}, bbox_inches="tight"
+            )
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+    return image
+
+
+def _success_axes(width: float, height: float, across: str) -> tuple[Figure, Axes]:
+    figure = Figure((width, height))
+    axes = figure.add_subplot(xlabel=across, ylabel="success", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+    axes.grid(axis="y", color="#e8e8e8")
+    return figure, axes
+
+
+@_as_image
+def learning_curve(learning: Mapping[str, Any], label: str) -> Figure:
+    figure, axes = _success_axes(8, 3, "training steps")
+    base = learning["base_success_rate"]
+    axes.plot(learning["steps"], learning["success_rate"], label=label, **_STYLES["residual"])
+    axes.axhline(base, label="base", **{**_STYLES["base"], "marker": ""})
+    if learning["worst_dip"]:
+        lowest = base - learning["worst_dip"]
+        axes.vlines(learning["worst_dip_steps"], lowest, base, "#c62828", lw=3, label="worst dip")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend(loc="lower right")
+    return figure
+
+
+@_as_image
+def sweep(name: str, figures: Mapping[str, Any], labels: Mapping[str, str]) -> Figure:
+    unit = {"x": "times nominal"}.get(figures["unit"], figures["unit"])
+    figure, axes = _success_axes(4.2, 2.6, textwrap.fill(f"{name} ({unit})" if unit else name, 48))
+    if figures["trained_range"] is not None:
+        axes.axvspan(*figures["trained_range"], color="#dcebf7", lw=5)
+    for key, rates in figures["success_rate"].items():
+        axes.plot(figures["values"], rates, label=labels[key], **_STYLES[key])
+    if figures["logarithmic"]:
+        axes.set_xscale("log")
+        axes.set_xticks(figures["values"][::2], [f"{v:.2g}" for v in figures["values"][::2]])
+        axes.xaxis.set_minor_locator(NullLocator())
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3, fontsize=8)
+    return figure
+
+
+@_as_image
+def study(task: Mapping[str, Any]) -> Figure:
+    """Final success with its interval and each seed on the left, learning curves on the right."""
+    variants: Sequence[Mapping[str, Any]] = task["variants"]
+    figure = Figure((10, max(3.0, 1.2 + 0.45 * len(variants))))
+    final, curves = figure.subplots(1, 2)
+    for row, variant in enumerate(variants):
+        colour = f"C{row % 10}"
+        rates = [run["residual"]["success_rate"] for run in variant["runs"]]
+        final.plot(
+            variant["interval"] or [],
+            [row] * len(variant["interval"] or []),
+            colour,
+            lw=7,
+            alpha=0.4,
+        )
+        final.plot(rates, np.full(len(rates), row + 0.2), ".", color=colour)
+        final.plot(variant["success_rate"], row, "|", color=colour, markersize=14, mew=2)
+        for run in variant["runs"]:
+            curves.plot(
+                run["learning"]["steps"], run["learning"]["success_rate"], colour, lw=1, alpha=0.7
+            )
+    for key, label in (("base", "base"), ("tuned_base", "retuned base")):
+        final.axvline(task[key]["success_rate"], label=label, **{**_STYLES[key], "marker": ""})
+    final.set_yticks(range(len(variants)), [textwrap.fill(v["label"], 34) for v in variants])
+    final.set(xlabel="held-out success", xlim=(-0.02, 1.02), ylim=(len(variants) - 0.4, -0.6))
+    final.xaxis.set_major_formatter(PercentFormatter(1.0))
+    final.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=2)
+    curves.set(xlabel="training steps", ylim=(-0.03, 1.03))
+    curves.set_title("success in training's own evaluations", fontsize=10)
+    curves.xaxis.set_major_formatter(EngFormatter(sep=""))
+    curves.yaxis.set_major_formatter(PercentFormatter(1.0))
+    return figure

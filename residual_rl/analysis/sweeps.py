@@ -1,0 +1,56 @@
+"""Success against one randomized parameter, carried on past the range that training saw."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from residual_rl.analysis.scoring import Contender, score
+from residual_rl.core.arrays import Array
+from residual_rl.core.environment import Environment
+from residual_rl.core.randomization import MAX_DELAY_STEPS, Randomization, Term
+
+
+def sweep_values(term: Term) -> list[float]:
+    """Return up to eight values: the term's range, and beyond each end that can be passed."""
+    low, high = term.support
+    width = high - low
+    if term.parameter.endswith("_delay") or term.distribution == "integer":
+        reach = max(width, 2)
+        first, last = (
+            max(low - reach, min(low, 0 if term.parameter.endswith("_delay") else 1)),
+            high + reach,
+        )
+        last = min(last, MAX_DELAY_STEPS) if term.parameter.endswith("_delay") else last
+        values = np.r_[np.linspace(first, last, 6).round(), low, high]
+    elif not width:
+        values = low * np.array([0.5, 1.0, 2.0, 4.0])
+    elif term.distribution == "log_uniform":
+        values = np.r_[low / 2, np.geomspace(low, high, 4), 1.5 * high, 2 * high]
+    else:
+        below = max(low - width / 2, low / 2) if low >= 0 else low - width / 2
+        values = np.r_[below, np.linspace(low, high, 4), high + width / 2, high + width]
+    return sorted({float(f"{value:.6g}") for value in values})
+
+
+def sweep(
+    name: str,
+    randomization: Randomization,
+    simulate: Callable[[Randomization], Environment],
+    contenders: Mapping[str, Contender],
+    seeds: Array,
+) -> dict[str, Any]:
+    """Hold one term at each value in turn. The others are drawn as ever."""
+    term, values = randomization[name], sweep_values(randomization[name])
+    rates: dict[str, list[float]] = {key: [] for key in contenders}
+    for value in values:
+        env = simulate({**randomization, name: term.fixed_at(value)})
+        for key, one in contenders.items():
+            rates[key].append(float(score(env, one.design, one.actor, seeds).success.mean()))
+    return {
+        "unit": next(field.unit for field in env.parameter_layout.fields if field.name == name),
+        "logarithmic": term.distribution == "log_uniform",
+        "episodes": len(seeds),
+        "values": values,
+        "success_rate": rates,
+    }

@@ -1,0 +1,167 @@
+"""The side-by-side video: which episodes it shows, how a frame is laid out, and its encoding."""
+
+import functools
+import subprocess
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from residual_rl.analysis.scoring import Contender, Scores, play
+from residual_rl.core.arrays import Array
+from residual_rl.core.controller import Controller
+from residual_rl.core.environment import Environment
+from residual_rl.core.errors import UserError
+from residual_rl.core.layout import Layout
+
+_HEADER, _FOOTER, _LINE, _GAP = 28, 26, 18, 4
+_PAPER, _INK, _FAINT, _BAR = "#ffffff", "#1c2430", "#d5dae1", "#0072b2"
+_OUTCOMES = {True: ("success", "#1a7f37"), False: ("failure", "#c62828")}
+_HOLD_S = 0.8
+
+
+@dataclass(frozen=True)
+class Take:
+    """One controller's episode: an image and the residual's size for each step."""
+
+    label: str
+    images: list[Array]
+    sizes: list[float] | None
+    success: bool
+
+
+def choose_episodes(scores: Mapping[str, Scores], typical: int, lost: int) -> list[tuple[int, str]]:
+    """Return (index, title) pairs. The typical episodes are simply the first, however they went."""
+    count = len(scores["base"].success)
+    chosen = [(index, "Typical episode") for index in range(min(typical, count))]
+    if "residual" in scores:
+        failed = ~scores["residual"].success
+        beaten = failed & np.any([one.success for one in scores.values()], axis=0)
+        kinds = ((beaten, "The residual lost"), (failed & ~beaten, "Every policy failed"))
+        worst = [
+            (int(i), title) for mask, title in kinds for i in np.flatnonzero(mask) if i >= typical
+        ]
+        chosen += worst[:lost]
+    return chosen
+
+
+def film(
+    env: Environment, contender: Contender, seeds: Array, index: int, draw: Callable[[int], Array]
+) -> Take:
+    """Replay a scored episode in the batch row that scored it, so that it ends the same way."""
+    row = index % env.count
+    controller = Controller(contender.design, env.count, contender.actor)
+    images, sizes = [], []
+    for _, decision, outcome in play(env, controller, seeds[index : index + 1], row):
+        images.append(draw(row))
+        sizes.append(min(float(np.abs(decision.residual[row]).max(initial=0.0)), 1.0))
+        success = bool(outcome.success[row])
+    return Take(contender.label, images, sizes if contender.actor else None, success)
+
+
+def describe(layout: Layout, values: Array) -> str:
+    """Return an episode's drawn parameters as one line."""
+    parts = [
+        " ".join(
+            [field.name, *(f"{v:.2g}" for v in values[layout[field.name]]), field.unit]
+        ).strip()
+        for field in layout.fields
+    ]
+    return ", ".join(parts) or "nominal model"
+
+
+def side_by_side(takes: Sequence[Take], caption: str, period_s: float) -> Iterator[Image.Image]:
+    """Yield frames in step. A take that ends early stays on its last image."""
+    height, width, _ = takes[0].images[0].shape
+    total = len(takes) * (width + _GAP) - _GAP
+    lines = textwrap.wrap(caption, total // 7, max_lines=caption_lines(total), placeholder=" ...")
+    size = (
+        total + total % 2,
+        (_HEADER + height + _FOOTER + caption_lines(total) * _LINE + 5) // 2 * 2,
+    )
+    backdrop = Image.new("RGB", size, _PAPER)
+    for number, line in enumerate(lines):
+        place = 6, _HEADER + height + _FOOTER + number * _LINE
+        ImageDraw.Draw(backdrop).text(place, line, _INK, _font(13))
+    for step in range(max(len(take.images) for take in takes) + round(_HOLD_S / period_s)):
+        frame = backdrop.copy()
+        for column, take in enumerate(takes):
+            _draw_panel(frame, column * (width + _GAP), take, min(step, len(take.images) - 1))
+        yield frame
+
+
+def caption_lines(width: int) -> int:
+    return max(2, -(-3000 // width))
+
+
+def _draw_panel(frame: Image.Image, left: int, take: Take, step: int) -> None:
+    height, width, _ = take.images[step].shape
+    frame.paste(Image.fromarray(take.images[step]), (left, _HEADER))
+    pen, middle = ImageDraw.Draw(frame), _HEADER + height + _FOOTER // 2
+    pen.text((left + 6, _HEADER // 2), take.label, _INK, _font(17), "lm")
+    status, colour = f"step {step + 1}", _INK
+    if step == len(take.images) - 1:
+        status, colour = _OUTCOMES[take.success]
+        pen.rectangle((left, _HEADER, left + width - 1, _HEADER + height - 1), None, colour, 4)
+    pen.text((left + width - 6, _HEADER // 2), status, colour, _font(15), "rm")
+    if take.sizes is not None:
+        start, end = left + 64, left + width - 50
+        pen.text((left + 6, middle), "residual", _INK, _font(13), "lm")
+        pen.text((left + width - 6, middle), "bound", _INK, _font(13), "rm")
+        pen.rectangle((start, middle - 5, end, middle + 5), _FAINT)
+        pen.rectangle(
+            (start, middle - 5, start + (end - start) * take.sizes[step], middle + 5), _BAR
+        )
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def write_mp4(path: Path, frames: Iterable[Image.Image], period_s: float) -> None:
+    """Write H.264 in the form that every browser plays."""
+    frames = iter(frames)
+    first = next(frames)
+    source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{first.width}x{first.height}"]
+    source += ["-r", f"{1 / period_s:.6f}", "-i", "-"]
+    coding = [
+        "-c:v",
+        "libx264",
+        "-preset",
+        "veryfast",
+        "-pix_fmt",
+        "yuv420p",
+        "-movflags",
+        "+faststart",
+    ]
+    with subprocess.Popen(
+        _ffmpeg(*source, *coding, f"file:{path}"), stdin=subprocess.PIPE
+    ) as encoder:
+        assert encoder.stdin is not None
+        encoder.stdin.write(first.tobytes())
+        for frame in frames:
+            encoder.stdin.write(frame.tobytes())
+    _check(encoder.returncode, path)
+
+
+def write_gif(path: Path, mp4: Path) -> None:
+    palette = "split[a][b];[a]palettegen=max_colors=64[p];[b][p]paletteuse=dither=none"
+    filters = f"fps=12.5,hqdn3d=0:0:12:12,{palette}"
+    _check(
+        subprocess.run(_ffmpeg("-i", f"file:{mp4}", "-vf", filters, f"file:{path}")).returncode,
+        path,
+    )
+
+
+def _ffmpeg(*arguments: str) -> list[str]:
+    return [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-nostdin", "-loglevel", "error", *arguments]
+
+
+def _check(status: int, path: Path) -> None:
+    if status:
+        raise UserError(f"the video encoder could not write in {path.parent}; check the free space")

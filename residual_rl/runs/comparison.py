@@ -1,0 +1,146 @@
+"""Compares one run, or a task's base alone, and writes the video, the report and the verdict."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
+
+from residual_rl.analysis import verdict, video
+from residual_rl.analysis.report import comparison_page
+from residual_rl.analysis.scoring import BATCH, Contender, Scores, score
+from residual_rl.analysis.sweeps import sweep
+from residual_rl.core.randomization import Randomization
+from residual_rl.runs.base_params import write_base_params
+from residual_rl.runs.files import replacing, write_json, write_text
+from residual_rl.runs.judging import CompareSettings
+from residual_rl.runs.problem import Problem
+from residual_rl.runs.progress import progress_bar
+from residual_rl.sim.batch_env import BatchEnv
+from residual_rl.sim.rendering import NoRenderer, Renderer, choose_camera
+
+if TYPE_CHECKING:
+    from residual_rl.runs.folder import Run
+
+
+class Comparison:
+    """Building one checks the settings and writes nothing."""
+
+    def __init__(self, settings: CompareSettings, problem: Problem, run: "Run | None") -> None:
+        self._settings, self._problem, self._run = settings, problem, run
+        self._training_engine = "mujoco" if run is None else run.config.settings.engine
+        self._engine = settings.engine or self._training_engine
+        self._env = self._simulate(problem.randomization, settings.episodes)
+        self._seeds = settings.test_seeds(settings.episodes)
+        choose_camera(self._env, settings.camera)
+        self._contenders = {"base": Contender("base", problem.base_design())}
+        self._about: dict[str, Any] = {
+            "format_version": verdict.FORMAT_VERSION,
+            "env": problem.settings.name,
+            "note": problem.settings.note,
+            "engine": self._engine,
+            "seed": settings.seed,
+            "run": None,
+            "checkpoint_steps": None,
+            "learning": None,
+            "base_params": problem.settings.base_params,
+        }
+        learned = None
+        if run is not None:
+            design, actor, steps = run.policy(settings.checkpoint)
+            label = "policy from scratch" if run.config.settings.base == "none" else "residual"
+            learned = Contender(label, design, actor)
+            learning = verdict.learning_figures(run.curve())
+            self._about |= {"run": str(run.path), "checkpoint_steps": steps, "learning": learning}
+        self._tuned = None
+        if run is not None or settings.base_params is not None:
+            self._tuned = settings.retuned(problem, self._training_engine)
+            self._contenders["tuned_base"] = Contender("retuned base", self._tuned.base_design())
+        if learned is not None:
+            self._contenders["residual"] = learned
+
+    def write(self, out: Path) -> dict[str, Any]:
+        """Write the files, and return the figures of verdict.json."""
+        with progress_bar("scoring", len(self._contenders) * len(self._seeds), "episode") as bar:
+            scores = {
+                key: score(self._env, one.design, one.actor, self._seeds, bar.update)
+                for key, one in self._contenders.items()
+            }
+        labels = {key: one.label for key, one in self._contenders.items()}
+        figures = verdict.judge(scores)
+        figures = {
+            **self._about,
+            "tuned_params": self._tuned and self._tuned.settings.base_params,
+            "sentence": verdict.sentence(figures, labels.get("residual", "")),
+            **figures,
+            "sweeps": self._sweeps(),
+        }
+        write_json(out / "verdict.json", figures)
+        if self._tuned is not None:
+            write_base_params(
+                out / "tuned_base.yaml", self._tuned, "The retuned base of report.html"
+            )
+        no_video = self._write_video(out, scores)
+        movie = None if no_video else out / "comparison.mp4"
+        write_text(out / "report.html", comparison_page(figures, labels, movie, no_video))
+        return figures
+
+    def _simulate(self, randomization: Randomization, episodes: int) -> BatchEnv:
+        problem = dataclasses.replace(self._problem, randomization=randomization)
+        return problem.simulate(min(episodes, BATCH), self._engine, self._settings.threads)
+
+    def _sweeps(self) -> dict[str, Any]:
+        terms = self._problem.randomization
+        seeds = self._seeds[: self._settings.sweep_episodes]
+        if not terms or not len(seeds):
+            return {}
+        trained = terms if self._run is None else self._run.config.problem.randomization
+        sweeps = {}
+        with progress_bar("sweeping", len(terms), "parameter") as bar:
+            for name in terms:
+                sweeps[name] = sweep(
+                    name,
+                    terms,
+                    lambda held: self._simulate(held, len(seeds)),
+                    self._contenders,
+                    seeds,
+                )
+                sweeps[name]["trained_range"] = trained[name].support if name in trained else None
+                bar.update()
+        return sweeps
+
+    def _write_video(self, out: Path, scores: Mapping[str, Scores]) -> str:
+        """Return why there is no video, or nothing if there is one."""
+        settings = self._settings.video
+        if not settings.episodes:
+            return "No video was asked for."
+        try:
+            renderer = Renderer(self._env, settings.width, settings.height, self._settings.camera)
+        except NoRenderer as error:
+            print(f"No video: {error}", file=sys.stderr)
+            return f"No video: {error}"
+        with contextlib.closing(renderer), replacing(out / "comparison.mp4") as partial:
+            video.write_mp4(
+                partial, self._frames(renderer, scores), self._env.spec.control_period_s
+            )
+        if settings.gif:
+            with replacing(out / "comparison.gif") as partial:
+                video.write_gif(partial, out / "comparison.mp4")
+        return ""
+
+    def _frames(self, renderer: Renderer, scores: Mapping[str, Scores]) -> Iterator[Image.Image]:
+        env, settings = self._env, self._settings.video
+        episodes = video.choose_episodes(scores, settings.episodes, settings.lost)
+        with progress_bar("filming", len(episodes), "episode") as bar:
+            for index, title in episodes:
+                takes = [
+                    video.film(env, contender, self._seeds, index, renderer.frame)
+                    for contender in self._contenders.values()
+                ]
+                drawn = video.describe(env.parameter_layout, scores["base"].parameters[index])
+                caption = f"{title} (number {index + 1}): {drawn}"
+                yield from video.side_by_side(takes, caption, env.spec.control_period_s)
+                bar.update()

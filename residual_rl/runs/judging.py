@@ -1,0 +1,55 @@
+"""What a comparison of one run and a study of many share: settings, rivals and episodes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from residual_rl.analysis.tuning import Search
+from residual_rl.core.arrays import Array
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.settings import within
+from residual_rl.runs.base_params import apply_base_params
+from residual_rl.runs.problem import Problem
+from residual_rl.runs.retuning import retune
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoSettings:
+    episodes: int = within(0, 100)
+    lost: int = within(0, 100)
+    width: int = within(200, 1920)
+    height: int = within(64, 1080)
+    gif: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings:
+    """conf/compare.yaml has the values and meanings."""
+
+    run: str | None
+    runs: str | None
+    checkpoint: str | int
+    base_params: str | None
+    search: Search
+    episodes: int = within(1, 1_000_000)
+    sweep_episodes: int = within(0, 100_000)
+    seed: int = within(0)
+    engine: str | None
+    threads: int = within(0, 4096)
+    require: Literal["better"] | None
+    camera: str | None
+    video: VideoSettings
+    out: str | None
+    overwrite: bool
+
+    def test_seeds(self, count: int) -> Array:
+        return episode_seeds("test", self.seed, np.arange(count))
+
+    def retuned(self, problem: Problem, training_engine: str) -> Problem:
+        """The rival is tuned where the residual was trained, so that both face the same transfer."""
+        if self.base_params is not None:
+            return apply_base_params(problem, self.base_params)
+        if not problem.base.tunables:
+            return problem
+        return retune(problem, self.search, self.seed, training_engine, self.threads)
