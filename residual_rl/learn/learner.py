@@ -12,6 +12,9 @@ from residual_rl.core.settings import within
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.networks import ActorNetwork, Critics
 
+# More rows than this would cost time and hardly move the normalizers.
+_OBSERVED_AT_ONCE = 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerSettings:
@@ -75,7 +78,8 @@ class Learner:
 
     def observe(self, states: Array) -> None:
         """Update the normalizers. They see every mirror image too, which keeps them symmetric."""
-        images = self.inputs.all_state_images(self.tensor(states)).flatten(0, 1)
+        sample = states[:: 1 + len(states) // _OBSERVED_AT_ONCE]
+        images = self.inputs.all_state_images(self.tensor(sample)).flatten(0, 1)
         self.actor.normalizer.observe(self.inputs.features(images))
         self.critics.normalizer.observe(images)
 

@@ -47,7 +47,7 @@ class CompareSettings:
         return episode_seeds("test", self.seed, np.arange(count))
 
     def retuned(self, problem: Problem, training_engine: str) -> Problem:
-        """The rival is tuned where the residual was trained, so that both face the same transfer."""
+        """The rival is tuned where the residual was trained, so both face the same transfer."""
         if self.base_params is not None:
             return apply_base_params(problem, self.base_params)
         if not problem.base.tunables:

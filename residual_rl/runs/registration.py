@@ -41,7 +41,7 @@ def _simulate(
     count: int,
     name: str,
     randomization: str | Mapping[str, Any] | None = "default",
-    engine: str = "mujoco",
+    engine: str | None = None,
     threads: int = 0,
     flatten: bool = False,
     **options: Any,
@@ -53,4 +53,4 @@ def _simulate(
             config["randomization"] if default else catalog.read("randomization", randomization)
         )
     problem = Problem.from_config({**config["env"], **options}, randomization)
-    return problem.simulate(count, engine, threads), flatten
+    return problem.simulate(count, engine or config.get("engine", "mujoco"), threads), flatten

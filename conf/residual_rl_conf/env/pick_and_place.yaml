@@ -8,5 +8,5 @@ env:
   task: fetch:PickAndPlace
   base: fetch:PickAndPlaceBase
   reward: shaped  # or sparse, dense
-  bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
+  bounds: {hand: 1.0, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   default_steps: {on_policy: 1000000, off_policy: 300000}

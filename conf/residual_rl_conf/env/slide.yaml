@@ -8,6 +8,6 @@ env:
   task: fetch:Slide
   base: fetch:SlideBase
   reward: shaped  # or sparse, dense
-  bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
+  bounds: {hand: 1.0, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   hidden: [finger_position, finger_velocity]  # from the actor; the fingers stay closed
   default_steps: {on_policy: 4000000, off_policy: 800000}

@@ -1,4 +1,4 @@
-"""The scripted door controller: approach, grasp, turn the handle, and swing along the door's arc."""
+"""The scripted door controller: approach, grasp, turn the handle, and swing along the arc."""
 
 from enum import IntEnum
 from typing import ClassVar

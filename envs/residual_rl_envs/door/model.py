@@ -57,14 +57,17 @@ _SPINDLE = f"""
 """
 _HANDLES = {
     "lever": f"""{_SPINDLE}
-        <geom name="handle" type="capsule" pos="-0.06 0.06 0" zaxis="0 1 0" size="0.011 0.06" {_METAL}/>
+        <geom name="handle" type="capsule" pos="-0.06 0.06 0" zaxis="0 1 0"
+              size="0.011 0.06" {_METAL}/>
         <site name="handle" pos="-0.06 0.07 0" size="0.001"/>""",
     "round": f"""{_SPINDLE}
         <geom name="handle" type="sphere" pos="-0.06 0 0" size="0.025" {_METAL}/>
         <site name="handle" pos="-0.06 0 0" size="0.001"/>""",
     "pull": f"""
-        <geom name="upper_stem" type="capsule" fromto="0 0 0.06 -0.06 0 0.06" size="0.007" {_METAL}/>
-        <geom name="lower_stem" type="capsule" fromto="0 0 -0.06 -0.06 0 -0.06" size="0.007" {_METAL}/>
+        <geom name="upper_stem" type="capsule" fromto="0 0 0.06 -0.06 0 0.06"
+              size="0.007" {_METAL}/>
+        <geom name="lower_stem" type="capsule" fromto="0 0 -0.06 -0.06 0 -0.06"
+              size="0.007" {_METAL}/>
         <geom name="handle" type="capsule" pos="-0.06 0 0" size="0.011 0.08" {_METAL}/>
         <site name="handle" pos="-0.06 0 0" size="0.001"/>""",
 }

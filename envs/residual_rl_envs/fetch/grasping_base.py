@@ -10,6 +10,7 @@ from residual_rl.core.base_policy import BasePolicy
 
 # Fingers that come closer together than this, in metres, hold nothing.
 _EMPTY_GAP = 0.012
+_KNOCKED_AWAY = 0.04
 
 
 class Grasp(IntEnum):
@@ -34,8 +35,9 @@ class GraspingBase(BasePolicy):
         gap = observation[:, self.spec.observation["finger_position"]].sum(axis=1)
         lost = (gap < _EMPTY_GAP) | (length(to_handle) > 0.12)
         self.phase[(self.phase >= Grasp.HOLD) & lost] = Grasp.APPROACH
-        above = length(to_handle[:, :2]) < params["hover_tolerance"]
-        self.switch(Grasp.APPROACH, Grasp.DESCEND, above)
+        aside = length(to_handle[:, :2]) - params["hover_tolerance"]
+        self.switch(Grasp.DESCEND, Grasp.APPROACH, aside > _KNOCKED_AWAY)
+        self.switch(Grasp.APPROACH, Grasp.DESCEND, aside < 0.0)
         self.switch(Grasp.DESCEND, Grasp.CLOSE, length(to_handle) < params["grasp_tolerance"])
         closing[...] = np.where(self.phase == Grasp.CLOSE, closing + 1, 0)
         self.switch(Grasp.CLOSE, Grasp.HOLD, closing > params["close_steps"])

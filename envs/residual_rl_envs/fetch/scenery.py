@@ -45,9 +45,9 @@ def add_scenery(spec: mujoco.MjSpec, setup: Setup) -> None:
         shaft = [(HOOK_LENGTH + butt) / 2, half, half], [(HOOK_LENGTH - butt) / 2, 0, 0]
         bar = [half, HOOK_BAR / 2, half], [HOOK_LENGTH - half, half + HOOK_BAR / 2, 0]
         for name, mass, (size, pos) in (("hook_shaft", 0.4, shaft), ("hook_bar", 0.1, bar)):
-            body.add_geom(
-                name=name, type=_BOX, size=size, pos=pos, mass=mass, rgba=[0.8, 0.5, 0.2, 1]
-            )
+            geom = body.add_geom(name=name, type=_BOX, size=size, pos=pos, mass=mass)
+            geom.rgba = [0.8, 0.5, 0.2, 1]
+            geom.solimp[:2] = 0.995  # or the strong fingers would sink into so light a body
 
 
 def _add_free_body(spec: mujoco.MjSpec, name: str, position: list[float]) -> mujoco.MjsBody:

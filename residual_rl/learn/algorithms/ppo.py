@@ -59,7 +59,7 @@ class PPO(OnPolicyLearner):
         settings, inputs = self.settings, self.inputs
         size, group = len(rollout.returns), inputs.group_size
         # Row element * size + i is sample i under that element of the symmetry group. An image
-        # shares its original's old probability, advantage and return (Mittal et al., 2024).
+        # shares its original's old probability, advantage and return.
         states = inputs.all_state_images(self.tensor(rollout.states)).flatten(0, 1)
         sampled = self.tensor(rollout.residuals)
         residuals = torch.cat([inputs.residual_image(sampled, g) for g in range(group)])

@@ -1,0 +1,14 @@
+# @package _global_
+# The miscalibrated PickAndPlace of "Residual Policy Learning" (Silver et al., 2018).
+defaults:
+  - pick_and_place
+  - override /randomization: none
+
+# The fault is that the whole arm shakes the block loose, which the lean model cannot show.
+engine: reference
+
+env:
+  name: pick_and_place_miscalibrated
+  note: "This base is faulty on purpose: its carrying gain is five times too high."
+  base_params: {carry_gain: 136.0}
+  default_steps: {on_policy: 200000, off_policy: 100000}

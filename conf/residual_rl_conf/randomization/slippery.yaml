@@ -1,0 +1,1 @@
+friction: {parameter: friction, target: all, distribution: constant, value: 0.18}

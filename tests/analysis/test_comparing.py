@@ -1,0 +1,73 @@
+import dataclasses
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from residual_rl.analysis import verdict, video
+from residual_rl.analysis.scoring import Contender, score
+from residual_rl.analysis.sweeps import sweep, sweep_values
+from residual_rl.analysis.tuning import Search, tune
+from tests.support import TASKS, constant, problem, seeds
+
+
+def test_tuning_lowers_a_gain_that_delay_makes_unstable():
+    one, search = problem("reach", {"delay": constant("action_delay", 2)}), Search(8, 8, 4)
+    tuned = one.with_base_params(
+        tune(one.simulate(search.batch, "mujoco", 1), one.base_design(), search, 0)
+    )
+    env = one.simulate(32, "mujoco", 1)
+    before, after = (
+        score(env, p.base_design(), None, seeds(32)).success.mean() for p in (one, tuned)
+    )
+    assert tuned.settings.base_params["gain"] < 20 and before < 0.5 and after == 1
+
+
+@pytest.mark.parametrize(("name", "options"), TASKS)
+def test_sweeps_pass_the_range_with_values_that_the_simulator_accepts(name, options):
+    one = problem(name, **options)
+    for key, term in one.randomization.items():
+        values = sweep_values(term)
+        assert values[0] <= term.support[0] and values[-1] > term.support[1]
+        for value in (values[0], values[-1]):
+            dataclasses.replace(one, randomization={key: term.fixed_at(value)}).simulate(
+                1, "mujoco", 1
+            )
+
+
+def test_a_sweep_shows_where_the_base_breaks():
+    one = problem("reach")
+
+    def simulate(terms):
+        return dataclasses.replace(one, randomization=terms).simulate(32, "mujoco", 1)
+
+    contenders = {"base": Contender("base", one.base_design())}
+    figures = sweep("action_delay", one.randomization, simulate, contenders, seeds(32))
+    assert figures["values"] == [0, 1, 2, 3, 4]
+    assert figures["success_rate"]["base"][0] == 1 and figures["success_rate"]["base"][-1] < 0.3
+
+
+def test_the_video_shows_the_first_episodes_and_then_the_residuals_losses():
+    outcomes = {"base": [0, 1, 0, 0, 1], "tuned_base": [0, 1, 0, 1, 1], "residual": [1, 1, 0, 0, 1]}
+    scores = {key: SimpleNamespace(success=np.array(row, bool)) for key, row in outcomes.items()}
+    expected = [(0, "Typical episode"), (3, "The residual lost"), (2, "Every policy failed")]
+    assert video.choose_episodes(scores, typical=1, lost=3) == expected
+
+
+def test_a_filmed_episode_ends_as_it_was_scored():
+    one = problem()
+    env, base = one.simulate(4, "mujoco", 1), Contender("base", one.base_design())
+    scored = score(env, base.design, None, seeds(10)).success.tolist()
+    assert len(set(scored)) == 2
+    assert [
+        video.film(env, base, seeds(10), i, lambda row: None).success for i in range(10)
+    ] == scored
+
+
+def test_the_worst_dip_is_measured_from_the_base():
+    rows = [
+        {"steps": s, "success_rate": r, "base_success_rate": 0.5}
+        for s, r in enumerate([0.5, 0.3, 0.9])
+    ]
+    figures = verdict.learning_figures(rows)
+    assert (figures["worst_dip"], figures["worst_dip_steps"]) == (pytest.approx(0.2), 1)

@@ -1,0 +1,48 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests.support import QUICK, command
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+def _missing(what):
+    if os.environ.get("RESIDUAL_RL_TEST_EVERYTHING"):
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    from residual_rl.sim.rendering import NoRenderer, _context_type
+
+    try:
+        _context_type()
+    except NoRenderer:
+        _missing("an OpenGL library")
+
+
+@pytest.fixture
+def page():
+    """A browser page that is offline."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome") or _missing("Chromium")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = playwright.chromium.launch(executable_path=program, args=quiet)
+        yield browser.new_context(offline=True).new_page()
+        browser.close()
+
+
+@pytest.fixture(scope="session")
+def push_run(tmp_path_factory):
+    """A briefly trained run, under a name that is hostile to pages and shells. Do not change it."""
+    out = tmp_path_factory.mktemp("trained") / "<img src=x onerror=alert(1)> é $x$, 'a'"
+    done = command("train", "+env=push", "steps=3200", *QUICK, f"out={out}", cwd=out.parent)
+    assert done.returncode == 0, done.stderr
+    return out

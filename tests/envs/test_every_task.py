@@ -1,0 +1,109 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from residual_rl.analysis.scoring import score
+from residual_rl.core.controller import Controller, Design
+from residual_rl.core.symmetry import Mirror
+from residual_rl_envs.door import Door
+from residual_rl_envs.fetch import Reach
+from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y
+from tests.support import TASKS, problem, seeds, started
+
+MIRRORED = [(name, options) for name, options in TASKS if problem(name).task.spec.symmetry]
+
+
+def twins(name, options):
+    """Return two environments whose episodes start as each other's mirror image."""
+    one = problem(name, {}, **options)
+    if isinstance(one.task, Door):
+        tasks = [dataclasses.replace(one.task, hinge=side) for side in ("left", "right")]
+        return one, *(started(dataclasses.replace(one, task=task), 8) for task in tasks)
+    env, twin = started(one, 8), started(one, 8)
+    twin._memory["goal"][:, 1] = 2 * MIRROR_PLANE_Y - twin._memory["goal"][:, 1]
+    if not isinstance(one.task, Reach):
+        pose = twin.engine.joint_position(["object"])
+        pose[:, 1] = 2 * MIRROR_PLANE_Y - pose[:, 1]
+        twin.engine.set_joint_position(["object"], np.arange(8), pose)
+    for each in (env, twin):
+        each.step(np.zeros((8, 4)))
+    return one, env, twin
+
+
+def entries_that_break_the_mirror(name, options, mirror=None):
+    one, env, twin = twins(name, options)
+    spec, random = env.spec, np.random.default_rng(0)
+    flip, flip_action = (
+        (mirror or spec.symmetry[0]).on(s) for s in (spec.observation, spec.action)
+    )
+    controller, errors, states = Controller(one.base_design(), 8), [], []
+    for _ in range(30):
+        command = controller(env.observation).command
+        command = spec.limit(command + 0.1 * random.standard_normal(command.shape))
+        env.step(command)
+        twin.step(flip_action(command))
+        errors.append(np.abs(flip(env.truth) - twin.truth))
+        states.append(env.truth)
+    # Contact amplifies rounding, so an error is judged against how much its entry moves.
+    typical = np.median(np.mean(errors, axis=0), axis=0)
+    allowed = 0.1 * np.median(np.std(states, axis=0), axis=0) + 1e-5
+    return [
+        entry for entry, bad in zip(spec.observation.entries, typical > allowed, strict=True) if bad
+    ]
+
+
+@pytest.mark.parametrize(("name", "options"), MIRRORED)
+def test_stepping_commutes_with_flipping(name, options):
+    assert entries_that_break_the_mirror(name, options) == []
+
+
+def test_a_wrong_sign_in_a_mirror_is_noticed():
+    (right,) = problem().task.spec.symmetry
+    wrong = Mirror((*right.negate, "object_velocity.x"), right.swap, right.about)
+    assert entries_that_break_the_mirror("push", {}, wrong) == ["object_velocity.x"]
+
+
+@pytest.mark.parametrize(("name", "options"), MIRRORED)
+def test_flipping_twice_is_the_identity(name, options):
+    env = problem(name, **options).simulate(1, "mujoco", 1)
+    for layout in (env.spec.observation, env.spec.action, env.parameter_layout):
+        flip = env.spec.symmetry[0].on(layout)
+        vectors = np.random.default_rng(0).standard_normal((5, layout.size))
+        np.testing.assert_allclose(flip(flip(vectors)), vectors, atol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "options"), MIRRORED)
+def test_the_base_and_the_features_are_symmetric(name, options):
+    one = problem(name, **options)
+    env, settings = started(one, 8), one.settings
+    design = Design(env.spec, one.base, settings.base_params, settings.bounds, 3, settings.hidden)
+    (mirror,) = env.spec.symmetry
+    controller, twin = Controller(design, 8), Controller(design, 8)
+    flip, flip_features = mirror.on(env.spec.observation), design.features.image_under(mirror)
+    for _ in range(env.spec.episode_steps):
+        decision, image = controller(env.observation), twin(flip(env.observation))
+        np.testing.assert_allclose(flip_features(decision.features), image.features, atol=1e-5)
+        env.step(decision.command)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [(name, {}) for name in ("reach", "push", "pick_and_place", "hook")]
+    + [("door", {"handle": handle}) for handle in ("lever", "round", "pull")],
+)
+def test_the_base_solves_the_nominal_task(name, options):
+    one = problem(name, {}, **options)
+    assert (
+        score(one.simulate(64, "mujoco", 1), one.base_design(), None, seeds(64)).success.mean()
+        >= 0.95
+    )
+
+
+@pytest.mark.parametrize(("name", "options"), TASKS)
+def test_shipped_parameters_lie_in_the_tuning_range_unless_faulty_on_purpose(name, options):
+    one = problem(name, **options)
+    inside = all(
+        t.low <= one.settings.base_params[k] <= t.high for k, t in one.base.tunables.items()
+    )
+    assert inside or "faulty on purpose" in one.settings.note

@@ -1,0 +1,91 @@
+"""The Fetch tasks against Gymnasium-Robotics' own."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from tools import fetch_v4
+
+from residual_rl import Policy
+from residual_rl_envs.fetch import PickAndPlaceBase
+from tests.support import problem, read, started
+
+V4 = {
+    "reach": "FetchReach-v4",
+    "push": "FetchPush-v4",
+    "slide": "FetchSlide-v4",
+    "pick_and_place": "FetchPickAndPlace-v4",
+}
+
+
+def flat(observation):
+    return np.concatenate(
+        [observation[key] for key in ("achieved_goal", "desired_goal", "observation")]
+    )
+
+
+@pytest.mark.parametrize(("engine", "tolerance"), [("reference", 5e-4), ("mujoco", 4e-3)])
+@pytest.mark.parametrize("name", V4)
+def test_the_hand_starts_and_moves_as_in_v4(name, engine, tolerance):
+    theirs, ours = fetch_v4.make(V4[name]), started(problem(name, {}), 1, engine)
+    observation, _ = theirs.reset(seed=0)
+    assert flat(observation).shape == ours.truth[0].shape
+    assert theirs.spec.max_episode_steps == ours.spec.episode_steps
+    np.testing.assert_allclose(
+        read(ours, "grip_position")[0], observation["observation"][:3], atol=5e-4
+    )
+    for step, action in enumerate(np.random.default_rng(0).uniform(-1, 1, (10, 4))):
+        action[2] = 1.0 if step < 3 else action[2]  # up and clear of the object
+        observation, *_ = theirs.step(action)
+        ours.step(action[None])
+    grip = observation["observation"][:3]
+    np.testing.assert_allclose(read(ours, "grip_position")[0], grip, atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["push", "slide", "pick_and_place"])
+def test_the_full_model_reports_contact_as_v4_does(name):
+    one = problem(name, {})
+    theirs, ours = fetch_v4.make(V4[name]), started(one, 1, "reference")
+    observation, _ = theirs.reset(seed=1)
+    pose = theirs.unwrapped.data.joint("object0:joint").qpos
+    ours.engine.set_joint_position(["object"], np.array([0]), pose)
+    ours._memory["goal"][0] = observation["desired_goal"]
+    policy, start = Policy(one.base_design(), None), observation["achieved_goal"]
+    while np.linalg.norm(observation["achieved_goal"] - start) < 0.03:
+        action = policy(observation)
+        observation, _, _, truncated, _ = theirs.step(action)
+        ours.step(action[None].astype(float))
+        assert not truncated
+    turning = ours.spec.observation.indices(["object_rotation", "object_spin"])
+    error = np.abs(flat(observation) - ours.truth[0])
+    assert np.delete(error, turning).max() < 3e-3 and error[turning].max() < 0.06
+
+
+@pytest.mark.parametrize("name", V4)
+def test_starts_and_goals_are_distributed_as_in_v4(name):
+    env = fetch_v4.make(V4[name])
+    theirs = np.array([flat(env.reset(seed=seed)[0])[:6] for seed in range(250)])
+    ours = started(problem(name, {}), 500).truth[:, :6]
+    for column, other in zip(theirs.T, ours.T, strict=True):
+        if column.std() < 1e-3:
+            np.testing.assert_allclose(other, column.mean(), atol=1e-3)
+        else:
+            assert stats.ks_2samp(column.round(3), other.round(3)).pvalue > 1e-3
+
+
+def test_the_hooks_block_starts_out_of_reach():
+    env = started(problem("hook", {}), 16, "reference")
+    start = read(env, "object_position")
+    for _ in range(40):
+        env.step(np.pad(20 * read(env, "object_from_grip"), ((0, 0), (0, 1))))
+    np.testing.assert_allclose(read(env, "object_position"), start, atol=2e-3)
+
+
+def test_the_published_conditions_are_as_described():
+    slippery = started(problem("slippery_push"))
+    assert (slippery.engine.parameter("geom_friction")[0, :, 0] == 0.18).all()
+    assert (slippery.engine.parameter("pair_friction")[0, :, :2] == 0.18).all()
+    gain = problem("pick_and_place_miscalibrated").settings.base_params["carry_gain"]
+    assert gain == pytest.approx(5 * PickAndPlaceBase.tunables["carry_gain"].default)
+    noisy = started(problem("noisy_hook"), 300)
+    error = read(noisy, "hook_position", "observation") - read(noisy, "hook_position")
+    assert error.std() == pytest.approx(0.025, rel=0.1)

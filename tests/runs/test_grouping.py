@@ -1,0 +1,28 @@
+from residual_rl.runs.grouping import group, task_settings
+from tests.support import problem
+
+
+def test_variants_are_named_by_what_sets_them_apart():
+    usual = {"algo": {"name": "ppo"}, "history": 3, "symmetry": True, "randomization": {"a": 1}}
+    changes = [{}, {}, {"history": 0}, {"symmetry": False}, {"randomization": {}}]
+    settings = [{**usual, **change} for change in [*changes, {"algo": {"name": "td3", "rate": 1}}]]
+    assert group(settings, "algo.name") == {
+        "ppo": [0, 1],
+        "ppo history=0": [2],
+        "ppo symmetry=false": [3],
+        "ppo randomization=none": [4],
+        "td3": [5],
+    }
+
+
+def test_another_handle_or_randomization_is_another_task_but_another_reward_is_not():
+    problems = [
+        problem("door"),
+        problem("door", handle="round"),
+        problem(),
+        problem(reward="sparse"),
+        problem("push", {}),
+    ]
+    groups = group([task_settings(one, "mujoco") for one in problems], "env.name")
+    assert list(groups.values()) == [[0], [1], [2, 3], [4]]
+    assert {"door env.handle=round", "push randomization=none"} < set(groups)

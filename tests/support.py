@@ -1,0 +1,81 @@
+"""Shortcuts that many tests share."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.runs import catalog
+from residual_rl.runs.problem import Problem
+
+QUICK = [
+    "algo.envs=16",
+    "algo.critic_warmup_steps=0",
+    "algo.hidden=[16]",
+    "evaluation.times=2",
+    "evaluation.episodes=8",
+    "evaluation.final_episodes=16",
+]
+TINY_SEARCH = ["search.generations=2", "search.population=4", "search.episodes=2"]
+
+TASKS = [
+    *((name, {}) for name in catalog.choices("env")),
+    *(("door", {"handle": handle}) for handle in ("round", "pull")),
+]
+
+
+def command(name, *arguments, cwd, env=None):
+    words = [sys.executable, "-m", f"residual_rl.{name}", *map(str, arguments)]
+    return subprocess.run(words, cwd=cwd, env=env, capture_output=True, text=True)
+
+
+def problem(name="push", randomization="default", **options):
+    config = catalog.task_config(name)
+    terms = config["randomization"] if randomization == "default" else randomization
+    return Problem.from_config({**config["env"], **options}, terms)
+
+
+def constant(parameter, value, target=()):
+    return {"parameter": parameter, "target": target, "distribution": "constant", "value": value}
+
+
+def seeds(count):
+    return episode_seeds("tune", 12345, np.arange(count))
+
+
+def started(one, count=1, engine="mujoco", threads=1):
+    env = one.simulate(count, engine, threads)
+    env.reset(np.ones(count, dtype=bool), seeds(count))
+    return env
+
+
+def read(env, name, source="truth"):
+    return getattr(env, source)[:, env.spec.observation.indices([name])]
+
+
+def run_config(algo="ppo", env="push", algo_settings=None, **changes):
+    """A small training config, as `train` would compose it."""
+    from residual_rl.runs.config import RunConfig
+
+    config = catalog.read(".", "train")
+    for key in ("defaults", "out", "resume", "base_params"):
+        del config[key]
+    learner = catalog.read("algo", algo)
+    if learner.pop("defaults", None):
+        learner = {**catalog.read("algo", "td3"), **learner}
+    small = {
+        "algo": {"envs": 8, "hidden": [16], "critic_warmup_steps": 0, "batch_size": 32},
+        "evaluation": {"times": 2, "episodes": 4, "final_episodes": 4},
+        "steps": 1600,
+        "threads": 1,
+    }
+    for layer in (
+        {"algo": learner},
+        catalog.task_config(env),
+        small,
+        {"algo": algo_settings or {}},
+        changes,
+    ):
+        config = catalog.merged(config, layer)
+    return RunConfig.from_config(config)
