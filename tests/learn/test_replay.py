@@ -20,7 +20,7 @@ def test_a_relabelled_episode_as_worked_by_hand():
     assert recorded.phase[0].tolist() == [0, 0, 0, 0]
 
     new = with_goals(recorded, np.array([[0.4]]), DESIGN, Line(1).reward)
-    # For a goal of 0.4 the base asks for 0.2. Then it has arrived, and stays done as it is led away.
+    # For a goal of 0.4 the base asks for 0.2. Then it has arrived, and stays done when led away.
     np.testing.assert_allclose(new.base_action[0, :, 0], [0.2, 0, 0, 0], atol=1e-12)
     assert new.phase[0].tolist() == [0, 1, 1, 1]
     np.testing.assert_allclose(new.residual[0, :3, 0], [0.4, 0.8, -0.2])

@@ -1,0 +1,156 @@
+"""Measure the figures of docs/results.md, with the commands that a user would type.
+
+Example: python tools/benchmark.py push door_lever --out runs/benchmark
+
+Finished steps are kept, so a stopped benchmark goes on where it was.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+SEEDS = (0, 1, 2)
+ON_FULL_MODEL = "engine=reference episodes=200"
+COLUMNS = (
+    "Task",
+    "Nominal base",
+    "Base",
+    "Retuned",
+    "Residual",
+    "Beats retuned",
+    "Full model",
+    "Minutes",
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    """task: for every command. variants: for `train`. scoring: for `compare`. search: for `tune`.
+
+    full_model: whether to score on `engine=reference` too.
+    """
+
+    task: str
+    variants: tuple[str, ...] = ("",)
+    scoring: str = "episodes=500"
+    search: str = ""
+    full_model: bool = True
+
+
+_ABLATIONS = (
+    "",
+    "base=none",
+    "symmetry=false",
+    "normalization=none",
+    "randomization=none",
+    "history=0",
+)
+_HINDSIGHT = "algo=ddpg env.reward=sparse algo.hindsight_goals=2"
+_SMALL_SEARCH = "search.generations=20 search.episodes=16"
+ROWS = {
+    "push": Row("+env=push", scoring="episodes=1000"),
+    "push_off_policy": Row("+env=push", ("algo=ddpg", "algo=td3"), "episodes=1000"),
+    "push_ablation": Row(
+        "+env=push",
+        tuple(f"steps=500000 evaluation.times=5 {change}" for change in _ABLATIONS),
+        "episodes=1000 randomization=push",
+        full_model=False,
+    ),
+    "reach": Row("+env=reach", search=_SMALL_SEARCH),
+    "slide": Row("+env=slide", search=_SMALL_SEARCH),
+    "pick_and_place": Row("+env=pick_and_place", search=_SMALL_SEARCH),
+    "hook": Row("+env=hook", search=_SMALL_SEARCH),
+    **{
+        f"door_{handle}": Row(
+            f"+env=door env.handle={handle}", search=_SMALL_SEARCH, full_model=False
+        )
+        for handle in ("lever", "round", "pull")
+    },
+    "slippery_push": Row("+env=slippery_push", (_HINDSIGHT,), search=_SMALL_SEARCH),
+    "pick_and_place_miscalibrated": Row(
+        "+env=pick_and_place_miscalibrated",
+        search="search.generations=6 search.population=8 search.episodes=6",
+        full_model=False,
+    ),
+    "noisy_hook": Row("+env=noisy_hook", search=_SMALL_SEARCH),
+}
+
+
+class Benchmark:
+    def __init__(self, out: Path, threads: int) -> None:
+        self._out, self._threads = out, threads
+
+    def measure(self, name: str, row: Row) -> None:
+        """Run a row's commands, and print one line of the results table for each variant."""
+        folder, slug = self._out / name, "_".join(word.split("=")[1] for word in row.task.split())
+        for number, variant in enumerate(row.variants):
+            for seed in SEEDS:
+                run = folder / "runs" / f"{number}_seed{seed}"
+                if (run / "config.yaml").exists() and not (run / "result.json").exists():
+                    self._call("train", [f"resume={run}"])
+                self._run("train", f"{row.task} {variant} seed={seed}", run)
+        tuned = self._out / f"{slug}_tuned.yaml"
+        self._run("tune", f"{row.task} {row.search} episodes=50", tuned)
+        self._run("compare", row.scoring, folder / "study", runs=folder / "runs", base_params=tuned)
+        (task,) = _read(folder / "study" / "verdict.json")["tasks"]
+        nominal = self._success(
+            f"{row.task} randomization=none episodes=500", folder / "nominal.json"
+        )
+        bases = [nominal, task["base"]["success_rate"], task["tuned_base"]["success_rate"]]
+        for variant in task["variants"]:
+            runs = [Path(run["run"]) for run in variant["runs"]]
+            cells = [
+                f"{name}, {variant['label']}",
+                *(_percents([rate]) for rate in bases),
+                _percents([run["residual"]["success_rate"] for run in variant["runs"]]),
+                f"{variant['seeds_better']['tuned_base']} of {len(runs)}",
+                self._on_full_model(row, folder, runs) if row.full_model else "",
+                f"{max(_read(run / 'result.json')['seconds'] for run in runs) / 60:.1f}",
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+    def _on_full_model(self, row: Row, folder: Path, runs: list[Path]) -> str:
+        base = self._success(f"{row.task} {ON_FULL_MODEL}", folder / "full.json")
+        rates = [
+            self._success(ON_FULL_MODEL, folder / f"full_{run.name}.json", run=run) for run in runs
+        ]
+        return f"{_percents(rates)} (base {_percents([base])})"
+
+    def _success(self, arguments: str, out: Path, **paths: Path) -> float:
+        self._run("evaluate", arguments, out, **paths)
+        return _read(out)["success_rate"]
+
+    def _run(self, command: str, arguments: str, out: Path, **paths: Path) -> None:
+        if not out.exists():
+            named = [f"{key}={path}" for key, path in {**paths, "out": out}.items()]
+            self._call(command, [*arguments.split(), *named])
+
+    def _call(self, command: str, arguments: list[str]) -> None:
+        words = ["-m", f"residual_rl.{command}", *arguments, f"threads={self._threads}"]
+        started = time.monotonic()
+        subprocess.run([sys.executable, *words], check=True, stdout=sys.stderr)
+        print(f"{time.monotonic() - started:.0f} s: python {' '.join(words)}", file=sys.stderr)
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def _percents(rates: list[float]) -> str:
+    return ", ".join(f"{100 * rate:.1f}" for rate in rates)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="+", choices=[*ROWS, "all"])
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--threads", type=int, default=0, help="0 uses every core")
+    options = parser.parse_args()
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    for chosen in ROWS if "all" in options.rows else options.rows:
+        Benchmark(options.out, options.threads).measure(chosen, ROWS[chosen])
