@@ -74,6 +74,7 @@ ROWS = {
     "slippery_push": Row("+env=slippery_push", (_HINDSIGHT,), search=_SMALL_SEARCH),
     "pick_and_place_miscalibrated": Row(
         "+env=pick_and_place_miscalibrated",
+        (f"{_HINDSIGHT} algo.updates_per_step=0.15",),
         search="search.generations=6 search.population=8 search.episodes=6",
         full_model=False,
     ),

@@ -4,6 +4,10 @@ defaults:
   - _self_
 
 name: ddpg
+envs: 32
+updates_per_step: 0.05
+n_step: 3
+actor_l2: 0.01
 critics: 1
 actor_delay: 1
 target_noise: 0.0

@@ -1,9 +1,9 @@
 name: td3
-envs: 32                         # simulations stepped together
+envs: 64                         # simulations stepped together
 replay_size: 1000000             # steps
 batch_size: 256
-updates_per_step: 0.05           # for each step of each simulation
-n_step: 3
+updates_per_step: 0.025          # for each step of each simulation
+n_step: 5
 hindsight_goals: 0               # relabelled copies of each episode
 hidden: [128, 128]
 layer_norm: true
@@ -16,7 +16,7 @@ max_gradient_norm: 10.0
 critic_warmup_steps: 10000       # the actor stays still for this long
 critics: 2                       # the target is their minimum
 critic_l2: 0.0                   # weight decay
-actor_l2: 0.01                   # on the residual's mean square, in the actor's loss
+actor_l2: 0.05                   # on the residual's mean square, in the actor's loss
 actor_delay: 2                   # critic updates for each actor update
 target_rate: 0.02
 target_noise: 0.1

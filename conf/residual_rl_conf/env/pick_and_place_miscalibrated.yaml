@@ -6,9 +6,10 @@ defaults:
 
 # The fault is that the whole arm shakes the block loose, which the lean model cannot show.
 engine: reference
+evaluation: {times: 5, episodes: 128, final_episodes: 200}  # fewer, as that model is slow
 
 env:
   name: pick_and_place_miscalibrated
   note: "This base is faulty on purpose: its carrying gain is five times too high."
   base_params: {carry_gain: 136.0}
-  default_steps: {on_policy: 200000, off_policy: 100000}
+  default_steps: {on_policy: 200000, off_policy: 80000}

@@ -30,6 +30,11 @@ _HAND = """
             solimp="0.99 0.99 0.01" contype="0" {contact}/>
       <position kp="30000" ctrlrange="0 0.2"/>
     </default>
+    <default class="tip">
+      <geom type="sphere" pos="0 0 -0.0285" size="0.01" mass="0" contype="0" conaffinity="0"/>
+      <pair margin="0.001" friction="0.65 0.65 0.005 0.0001 0.0001" solimp="0.99 0.995 0.005"
+            solref="0.015 1"/>
+    </default>
   </default>
   <worldbody>
     <geom name="floor" type="plane" size="2 2 1" contype="0"/>
@@ -42,15 +47,10 @@ _HAND = """
       <joint name="hand_z" type="slide" axis="0 0 1"/>
       <site name="grip" pos="0 0 -0.02" quat="1 0 1 0"/>
       <geom name="palm" class="finger" pos="-0.002 0 0.093" size="0.036 0.062 0.061" condim="3"/>
-      <geom name="fingertips" type="sphere" pos="0 0 -0.0285" size="0.01" contype="0"
-            conaffinity="0"/>
       {fingers}
     </body>
   </worldbody>
-  <contact>
-    <pair name="fingertips_table" geom1="fingertips" geom2="table" margin="0.001"
-          friction="0.65 0.65 0.005 0.0001 0.0001" solimp="0.99 0.995 0.005" solref="0.015 1"/>
-  </contact>
+  <contact>{tips_on_table}</contact>
   <equality>
     <connect name="hand" body1="hand" body2="hand_target" anchor="0 0 0"
              solimp="0.9 0.95 0.001" solref="{time_constant} {damping_ratio}"/>
@@ -62,13 +62,18 @@ _HAND = """
 # At a long step the full model's stiff fingers would kick the block away, so they are softer there.
 _PUSHING_CONTACT = 'margin="0.003" solref="0.03 1.4"'
 _CONTACT = 'margin="0.001" solref="0.01 1"'
-_CLOSED_FINGERS = '<geom name="fingers" class="finger" size="0.0135 0.0149 0.0385"/>'
+_CLOSED_FINGERS = """
+<geom name="fingers" class="finger" size="0.0135 0.0149 0.0385"/>
+<geom name="fingers_tip" class="tip"/>
+"""
 _FINGER = """
 <body name="{name}" pos="0 {y} 0" childclass="finger">
   <joint name="{name}" axis="0 {side} 0"/>
   <geom name="{name}"/>
+  <geom name="{name}_tip" class="tip"/>
 </body>
 """
+_TIP_ON_TABLE = '<pair name="{0}_table" class="tip" geom1="{0}_tip" geom2="table"/>'
 _FINGER_SIDES = {"right_finger": 1, "left_finger": -1}
 
 
@@ -89,12 +94,13 @@ def lean_model(setup: Setup, step_s: float) -> mujoco.MjModel:
             mass=20.0 - 4.0 * len(sides),
             fingers="".join(_FINGER.format(name=n, side=s, y=0.0079 * s) for n, s in sides.items())
             or _CLOSED_FINGERS,
+            tips_on_table="".join(map(_TIP_ON_TABLE.format, sides or ["fingers"])),
             actuators="".join(f'<position name="{n}" joint="{n}" class="finger"/>' for n in sides),
             time_constant=HAND_RESPONSE[step_s][0],
             damping_ratio=HAND_RESPONSE[step_s][1],
         )
     )
     add_scenery(spec, setup)
-    # Hand and table meet at the fingertips' one contact alone, which is far cheaper than eight.
+    # A finger meets the table at its tip's one contact alone, which is far cheaper than four.
     spec.geom("table").contype = 0
     return spec.compile()
