@@ -8,7 +8,6 @@ Examples:
 """
 
 import dataclasses
-import functools
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -115,13 +114,13 @@ def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
     if key == "randomization":
         return problem.from_config(problem.to_config()["env"], config[key]) == problem
     path = [key, "name"] if key in ("env", "algo") else key.split(".")
-    given, stored = (
-        functools.reduce(
-            lambda node, k: node.get(k) if isinstance(node, dict) else None, path, tree
-        )
-        for tree in (config, run.config.to_config())
-    )
-    return given == (list(stored) if isinstance(stored, tuple) else stored)
+    return _value_at(config, path) == _value_at(run.config.to_config(), path)
+
+
+def _value_at(node: Any, path: list[str]) -> Any:
+    for key in path:
+        node = node.get(key) if isinstance(node, dict) else None
+    return list(node) if isinstance(node, tuple) else node
 
 
 if __name__ == "__main__":

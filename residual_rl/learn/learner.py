@@ -94,7 +94,8 @@ class Learner:
         """Take one clipped gradient step with the named optimizer."""
         optimizer = self.optimizers[name]
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        gradients = torch.autograd.grad(loss, parameters)
+        # The fused optimizers misread a gradient that is a broadcast view.
+        gradients = [g.contiguous() for g in torch.autograd.grad(loss, parameters)]
         norm = float(torch.linalg.vector_norm(torch.cat([g.flatten() for g in gradients])))
         if not np.isfinite(norm):
             raise FloatingPointError(f"the {name}'s gradient is not finite")

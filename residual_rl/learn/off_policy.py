@@ -90,8 +90,10 @@ class OffPolicyLoop:
             count * settings.batch_size, settings.n_step, settings.discount, learner.random
         )
         whole = Batch(
-            *map(learner.tensor, (sample.states, sample.residuals)),
-            *map(learner.tensor, (settings.reward_scale * sample.rewards, sample.weights)),
+            learner.tensor(sample.states),
+            learner.tensor(sample.residuals),
+            learner.tensor(settings.reward_scale * sample.rewards),
+            learner.tensor(sample.weights),
             learner.tensor(sample.next_states),
         )
         for element in range(1, inputs.group_size):

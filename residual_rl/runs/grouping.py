@@ -83,7 +83,7 @@ def _distinctions(own: Mapping[str, str], peers: Sequence[Mapping[str, str]]) ->
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
             flat |= _flatten(value, f"{prefix}{key}.")

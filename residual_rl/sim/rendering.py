@@ -10,6 +10,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from PIL import Image, ImageDraw
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, unknown_name
@@ -18,6 +19,7 @@ from residual_rl.sim.batch_env import BatchEnv
 
 _MAX_GEOMS = 1000
 _GOAL_COLOUR = np.array([0.9, 0.15, 0.15, 0.45], dtype=np.float32)
+_GOAL_OUTLINE = "#d62626"
 _BACKGROUND = (214, 221, 230)
 _LIBRARIES = {"egl": "EGL", "osmesa": "OSMesa"}
 _PROBE = "import mujoco; mujoco.GLContext(8, 8).make_current()"
@@ -90,22 +92,39 @@ class Renderer:
         mujoco.mjv_updateScene(
             model, data, mujoco.MjvOption(), None, self._camera, everything, self._scene
         )
-        if self._env.spec.has_goal:
-            self._mark_goal(self._env.truth[index, self._env.spec.observation[DESIRED_GOAL]])
+        spec = self._env.spec
+        goal = self._env.truth[index, spec.observation[DESIRED_GOAL]][:3] if spec.has_goal else None
+        if goal is not None:
+            self._mark_goal(goal)
         image = np.empty((self._viewport.height, self._viewport.width, 3), dtype=np.uint8)
         self._gl.make_current()
         mujoco.mjr_render(self._viewport, self._scene, self._context)
         depth = np.empty(image.shape[:2], dtype=np.float32)
         mujoco.mjr_readPixels(image, depth, self._viewport, self._context)
         image[depth == 1.0] = _BACKGROUND
-        return image[::-1].copy()
+        return image[::-1].copy() if goal is None else self._outline_goal(image[::-1], goal)
 
     def _mark_goal(self, position: Array) -> None:
         size = np.full(3, self._env.engine.scene.goal_radius)
         marker, sphere = self._scene.geoms[self._scene.ngeom], mujoco.mjtGeom.mjGEOM_SPHERE
-        mujoco.mjv_initGeom(marker, sphere, size, position[:3], np.eye(3).ravel(), _GOAL_COLOUR)
+        mujoco.mjv_initGeom(marker, sphere, size, position, np.eye(3).ravel(), _GOAL_COLOUR)
         marker.transparent = 1
         self._scene.ngeom += 1
+
+    def _outline_goal(self, image: Array, position: Array) -> Array:
+        """Ring the goal on top of the picture, because the arm often hides the marker."""
+        left_eye, right_eye = self._scene.camera
+        offset = position - (left_eye.pos + right_eye.pos) / 2
+        depth, (height, width, _) = offset @ left_eye.forward, image.shape
+        picture = Image.fromarray(image)
+        if depth > left_eye.frustum_near:
+            pixels_per_m = height / 2 * left_eye.frustum_near / left_eye.frustum_top / depth
+            x = width / 2 + pixels_per_m * offset @ np.cross(left_eye.forward, left_eye.up)
+            y = height / 2 - pixels_per_m * offset @ left_eye.up
+            radius = pixels_per_m * self._env.engine.scene.goal_radius
+            box = (x - radius, y - radius, x + radius, y + radius)
+            ImageDraw.Draw(picture).ellipse(box, outline=_GOAL_OUTLINE, width=1 + height // 400)
+        return np.array(picture)
 
     def close(self) -> None:
         self._gl.make_current()

@@ -6,10 +6,10 @@ import shutil
 import gymnasium as gym
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tools import fetch_v4
 
 import residual_rl
 from tests.support import QUICK, TINY_SEARCH, command
+from tools import fetch_v4
 
 
 def test_a_run_folder_holds_what_the_manual_says(push_run):

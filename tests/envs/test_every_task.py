@@ -37,17 +37,21 @@ def entries_that_break_the_mirror(name, options, mirror=None):
     flip, flip_action = (
         (mirror or spec.symmetry[0]).on(s) for s in (spec.observation, spec.action)
     )
-    controller, errors, states = Controller(one.base_design(), 8), [], []
+    _, nudged, _ = twins(name, options)
+    controller, errors, chaos, states = Controller(one.base_design(), 8), [], [], []
     for _ in range(30):
         command = controller(env.observation).command
         command = spec.limit(command + 0.1 * random.standard_normal(command.shape))
         env.step(command)
         twin.step(flip_action(command))
+        nudged.step(command + 1e-4 * random.standard_normal(command.shape))
         errors.append(np.abs(flip(env.truth) - twin.truth))
+        chaos.append(np.abs(env.truth - nudged.truth))
         states.append(env.truth)
-    # Contact amplifies rounding, so an error is judged against how much its entry moves.
-    typical = np.median(np.mean(errors, axis=0), axis=0)
-    allowed = 0.1 * np.median(np.std(states, axis=0), axis=0) + 1e-5
+    # Contact amplifies rounding, so an error is judged against how much its entry moves, and
+    # against what a nudge of a few micrometres does to it without any mirror.
+    typical, floor = (np.median(np.mean(e, axis=0), axis=0) for e in (errors, chaos))
+    allowed = 0.1 * np.median(np.std(states, axis=0), axis=0) + 2 * floor + 1e-5
     return [
         entry for entry, bad in zip(spec.observation.entries, typical > allowed, strict=True) if bad
     ]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from scipy import stats
-from tools import fetch_v4
 
 from residual_rl import Policy
 from residual_rl_envs.fetch import PickAndPlaceBase
 from tests.support import problem, read, started
+from tools import fetch_v4
 
 V4 = {
     "reach": "FetchReach-v4",
@@ -72,12 +72,14 @@ def test_starts_and_goals_are_distributed_as_in_v4(name):
             assert stats.ks_2samp(column.round(3), other.round(3)).pvalue > 1e-3
 
 
-def test_the_hooks_block_starts_out_of_reach():
-    env = started(problem("hook", {}), 16, "reference")
-    start = read(env, "object_position")
+@pytest.mark.parametrize("engine", ["mujoco", "reference"])
+def test_the_hand_cannot_get_behind_the_hooks_block(engine):
+    env = started(problem("hook", {}), 16, engine)
+    far_face = read(env, "object_position.x") + 0.025
     for _ in range(40):
-        env.step(np.pad(20 * read(env, "object_from_grip"), ((0, 0), (0, 1))))
-    np.testing.assert_allclose(read(env, "object_position"), start, atol=2e-3)
+        over_and_past = read(env, "object_from_grip") + np.array([0.1, 0.0, 0.07])
+        env.step(np.pad(20 * over_and_past, ((0, 0), (0, 1))))
+        assert (read(env, "grip_position.x") < far_face).all()
 
 
 def test_the_published_conditions_are_as_described():

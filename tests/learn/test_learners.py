@@ -46,6 +46,8 @@ def test_warm_up_moves_the_critic_and_not_the_actor(algo):
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_the_mirror_teaches_the_side_that_was_never_visited(algo, symmetric):
     settings = {"discount": 0.5, "reward_scale": 1.0, "hidden": [32], "batch_size": 64}
+    if algo == "td3":
+        settings["updates_per_step"] = 0.1
     trainer = loop(algo, Line(16, goal=0.8), symmetric=symmetric, **settings)
     while trainer.collector.steps < 12_000:
         trainer.iterate(10**6)

@@ -15,7 +15,7 @@ def test_every_task_passes_the_checker(name):
 def test_rendering_passes_the_checker_and_shows_the_goal(opengl):
     env = gym.make("ResidualRL/Push-v0", render_mode="rgb_array")
     check_env(env.unwrapped)
-    env.reset(seed=0)
+    env.reset(seed=0)  # here the goal lies behind the hand
     red, green, _ = env.render().astype(int).transpose(2, 0, 1)
     assert (red > green + 40).sum() > 200
     env.close()

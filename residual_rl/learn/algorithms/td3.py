@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -46,10 +46,10 @@ class TD3(OffPolicyLearner):
         self._targets = [*self.target_actor.parameters(), *self.target_critics.parameters()]
         weights = [p for p in self.critics.parameters() if p.ndim > 1]
         others = [p for p in self.critics.parameters() if p.ndim == 1]
-        groups = [{"params": weights, "weight_decay": self.settings.critic_l2}, {"params": others}]
+        decayed: dict[str, Any] = {"params": weights, "weight_decay": self.settings.critic_l2}
         self.optimizers = {
             "actor": torch.optim.Adam(self.actor.parameters(), fused=True),
-            "critic": torch.optim.Adam(groups, fused=True),
+            "critic": torch.optim.Adam([decayed, {"params": others}], fused=True),
         }
         self._noise = np.zeros((self.settings.envs, self.inputs.residual_size))
         self._updates = 0
