@@ -1,8 +1,9 @@
 """Starts a command under Hydra, and turns what a user can fix into one message."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import hydra
@@ -22,16 +23,24 @@ def launch(name: str, command: Callable[[dict[str, Any]], None], description: st
     """Run `command` on conf/NAME.yaml with the caller's overrides, as plain resolved data."""
 
     def job(config: DictConfig) -> None:
-        command(OmegaConf.to_container(config, resolve=True, throw_on_missing=True))  # type: ignore[arg-type]
+        with _reporting():  # here too, or Hydra adds a line of its own
+            plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+            command(plain)
 
     if {"-h", "--help"} & set(sys.argv):
         print(_help(name, description or ""))
         return
     # Hydra would otherwise catch every error and print its traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    try:
+    with _reporting():
         sys.argv[1:] = for_hydra(name, sys.argv[1:])
         hydra.main("pkg://residual_rl_conf", name, version_base="1.3")(job)()
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
     except UserError as error:
         _fail(str(error))
     except (HydraException, OmegaConfBaseException) as error:

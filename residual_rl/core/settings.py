@@ -94,5 +94,5 @@ def _check_range(value: Any, where: str, low: float, high: float) -> None:
         for item in value:
             _check_range(item, where, low, high)
     elif isinstance(value, int | float) and not low <= value <= high:
-        allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:,.10g}"
         raise UserError(f"{where} must be {allowed}, not {value}")

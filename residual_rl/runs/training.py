@@ -81,6 +81,8 @@ class Training:
         (run.path / "checkpoints").mkdir(exist_ok=True)
         run.write_config()
         self._drop_unfinished_work()
+        if collector.steps < total:
+            (run.path / "result.json").unlink(missing_ok=True)  # it marks a run as finished
         with (
             SummaryWriter(str(run.path / "tensorboard"), purge_step=collector.steps + 1) as board,
             progress_bar("training", total, "step", collector.steps) as bar,
