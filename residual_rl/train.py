@@ -72,6 +72,10 @@ def _new_run(config: dict[str, Any], out: str | None) -> "Run":
     from residual_rl.runs.folder import Run
 
     params_file = config.pop("base_params")
+    # A task may suggest settings that only one learner has. The caller's own come first.
+    for key, value in config.pop("algo_defaults", {}).get(config["algo"]["name"], {}).items():
+        if f"algo.{key}" not in typed_keys():
+            config["algo"][key] = value
     parsed = RunConfig.from_config(config)
     parsed = dataclasses.replace(parsed, problem=apply_base_params(parsed.problem, params_file))
     name = parsed.problem.settings.name

@@ -70,9 +70,12 @@ def run_config(algo="ppo", env="push", algo_settings=None, **changes):
         "steps": 1600,
         "threads": 1,
     }
+    task = catalog.task_config(env)
+    suggested = task.pop("algo_defaults", {}).get(algo, {})
     for layer in (
         {"algo": learner},
-        catalog.task_config(env),
+        task,
+        {"algo": suggested},
         small,
         {"algo": algo_settings or {}},
         changes,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from residual_rl.runs.folder import Run
 
 # A task's config also holds training advice, which these commands have no use for.
-_TRAINING_KEYS = ("algo", "history", "penalties", "evaluation")
+_TRAINING_KEYS = ("algo", "algo_defaults", "history", "penalties", "evaluation")
 
 
 def typed_keys() -> list[str]:

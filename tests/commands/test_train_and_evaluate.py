@@ -5,6 +5,7 @@ import shutil
 
 import gymnasium as gym
 import pytest
+import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import residual_rl
@@ -44,6 +45,12 @@ def test_resume_goes_on_to_more_steps(push_run, tmp_path):
     shutil.copytree(push_run, tmp_path / "run")
     assert command("train", "resume=run", "steps=4000", cwd=tmp_path).returncode == 0
     assert json.loads((tmp_path / "run" / "result.json").read_text())["steps"] == 4000
+
+
+def test_a_tasks_learner_settings_apply_unless_the_caller_gives_others(tmp_path):
+    command("train", "+env=slide", "algo.initial_std=0.5", "steps=0", *QUICK, "out=r", cwd=tmp_path)
+    algo = yaml.safe_load((tmp_path / "r" / "config.yaml").read_text())["algo"]
+    assert (algo["gae_lambda"], algo["initial_std"]) == (0.75, 0.5)
 
 
 def test_tuned_parameters_serve_evaluate_and_train(tmp_path):

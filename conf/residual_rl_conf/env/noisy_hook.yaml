@@ -8,8 +8,12 @@ env:
   name: noisy_hook
   note: "This base is faulty on purpose: it takes readings with 2.5 cm of noise at face value."
   bounds: {hand: 1.0, gripper: 0.0}
-  default_steps: {on_policy: 2000000, off_policy: 600000}
+  # Fewer inputs leave the actor less noise to see through.
+  hidden: [object_from_grip, object_rotation, object_spin, hook_position, hook_spin, finger_velocity]
+  default_steps: {on_policy: 1500000, off_policy: 600000}
 
-history: 6  # the actor must average the noise away
-algo:
-  initial_std: 0.25
+history: 2
+penalties: {size: 0.0, jerk: 0.3}  # the residual's job is to cancel the base's jitter
+algo_defaults:
+  # Returns are noisy, so lean on the critic, which sees the truth.
+  ppo: {gae_lambda: 0.7, actor_learning_rate: 4.0e-4, initial_std: 0.35}

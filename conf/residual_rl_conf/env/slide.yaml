@@ -9,8 +9,11 @@ env:
   base: fetch:SlideBase
   reward: shaped  # or sparse, dense
   bounds: {hand: 1.0, gripper: 0.0}  # the largest correction; commands run from -1 to 1
-  hidden: [finger_position, finger_velocity]  # from the actor; the fingers stay closed
-  default_steps: {on_policy: 4000000, off_policy: 800000}
+  # From the actor: the fingers stay closed, and the puck is round.
+  hidden: [finger_position, finger_velocity, object_rotation, object_spin]
+  default_steps: {on_policy: 3500000, off_policy: 800000}
 
 algo:
   discount: 0.98  # the reward comes long after the moves that earn it
+algo_defaults:
+  ppo: {gae_lambda: 0.75, actor_learning_rate: 6.0e-4, initial_std: 0.25}
