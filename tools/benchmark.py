@@ -33,6 +33,7 @@ class Row:
     """task: for every command. variants: for `train`. scoring: for `compare`. search: for `tune`.
 
     full_model: whether to score on `engine=reference` too.
+    on_retuned: whether to train on top of the retuned base.
     """
 
     task: str
@@ -40,6 +41,7 @@ class Row:
     scoring: str = "episodes=500"
     search: str = ""
     full_model: bool = True
+    on_retuned: bool = False
 
 
 _ABLATIONS = (
@@ -50,10 +52,22 @@ _ABLATIONS = (
     "randomization=none",
     "history=0",
 )
+_POLISH = (
+    "randomization.friction.low=0.05 steps=3000000 evaluation.times=1 algo.envs=512 "
+    "algo.batch_size=1600 algo.discount=0.98 algo.gae_lambda=0.7 algo.initial_std=0.25 "
+    "algo.actor_learning_rate=7e-4"
+)
 _HINDSIGHT = "algo=ddpg env.reward=sparse algo.hindsight_goals=2"
 _SMALL_SEARCH = "search.generations=20 search.episodes=16"
 ROWS = {
     "push": Row("+env=push", scoring="episodes=1000"),
+    "push_on_retuned": Row(
+        "+env=push",
+        (_POLISH,),
+        "episodes=10000 randomization=push",
+        full_model=False,
+        on_retuned=True,
+    ),
     "push_off_policy": Row("+env=push", ("algo=ddpg", "algo=td3"), "episodes=1000"),
     "push_ablation": Row(
         "+env=push",
@@ -89,18 +103,19 @@ class Benchmark:
     def measure(self, name: str, row: Row) -> None:
         """Run a row's commands, and print one line of the results table for each variant."""
         folder, slug = self._out / name, "_".join(word.split("=")[1] for word in row.task.split())
+        tuned = self._out / f"{slug}_tuned.yaml"
+        self._run("tune", f"{row.task} {row.search} episodes=50", tuned)
+        start = {"base_params": tuned} if row.on_retuned else {}
         for number, variant in enumerate(row.variants):
             for seed in SEEDS:
                 run = folder / "runs" / f"{number}_seed{seed}"
                 if (run / "config.yaml").exists() and not (run / "result.json").exists():
                     self._call("train", [f"resume={run}"])
-                self._run("train", f"{row.task} {variant} seed={seed}", run)
-        tuned = self._out / f"{slug}_tuned.yaml"
-        self._run("tune", f"{row.task} {row.search} episodes=50", tuned)
+                self._run("train", f"{row.task} {variant} seed={seed}", run, **start)
         self._run("compare", row.scoring, folder / "study", runs=folder / "runs", base_params=tuned)
         (task,) = _read(folder / "study" / "verdict.json")["tasks"]
         nominal = self._success(
-            f"{row.task} randomization=none episodes=500", folder / "nominal.json"
+            f"{row.task} randomization=none episodes=500", folder / "nominal.json", **start
         )
         bases = [nominal, task["base"]["success_rate"], task["tuned_base"]["success_rate"]]
         for variant in task["variants"]:
