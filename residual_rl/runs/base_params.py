@@ -1,6 +1,8 @@
 """The file of base parameters that `tune` writes and `base_params=` reads."""
 
+import contextlib
 from pathlib import Path
+from typing import Any
 
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import convert
@@ -21,7 +23,7 @@ def apply_base_params(problem: Problem, file: str | None) -> Problem:
     if file is None:
         return problem
     path = Path(file).expanduser()
-    data = _lowercase(read_yaml(path), path)
+    data = _tidy(read_yaml(path), path)
     check_version(data.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     base = data.pop("base", problem.settings.base)
     if base != problem.settings.base:
@@ -33,13 +35,20 @@ def apply_base_params(problem: Problem, file: str | None) -> Problem:
         params = convert(
             dict[str, float], data["params"] if list(data) == ["params"] else data, "params"
         )
-        return problem.with_base_params(_lowercase(params, path))
+        return problem.with_base_params(params)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
 
-def _lowercase(data: dict, path: Path) -> dict:
-    lowered = {str(name).strip().lower(): value for name, value in data.items()}
-    if len(lowered) < len(data):
+def _tidy(node: Any, path: Path) -> Any:
+    """Put names in lower case, and take a number in quotes as a number."""
+    if isinstance(node, str):
+        for kind in (int, float):
+            with contextlib.suppress(ValueError):
+                return kind(node)
+    if not isinstance(node, dict):
+        return node
+    tidied = {str(name).strip().lower(): _tidy(value, path) for name, value in node.items()}
+    if len(tidied) < len(node):
         raise UserError(f"{path} has two names that differ only in letter case; keep one")
-    return lowered
+    return tidied

@@ -89,9 +89,13 @@ _Loader.add_implicit_resolver(
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a mapping as plain data. Nothing in it is interpolated, imported or run."""
-    text = read_text(path)
+    # YAML takes neither tabs nor the no-break spaces that come with text pasted from a page.
+    text = read_text(path).expandtabs().replace("\N{NO-BREAK SPACE}", " ")
     try:
         data = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise UserError(f"cannot read {path}{line} as YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"cannot read {path} as YAML: {' '.join(str(error).split())}") from None
     if not isinstance(data, dict):
