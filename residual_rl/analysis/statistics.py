@@ -20,7 +20,7 @@ _BOOTSTRAP_SAMPLES = 10_000
 class PairedTest:
     """Counts of episodes in which only the candidate, only the rival, or both alike succeeded.
 
-    The interval is a confidence sequence by betting (Waudby-Smith and Ramdas, 2024). To test a
+    The interval is a confidence sequence by betting (Waudby-Smith and Ramdas, 2023). To test a
     difference m, gamblers bet a fixed share of their wealth that each pair's outcome exceeds m.
     If m is the truth, their mean wealth is a martingale, which by Ville's inequality ever reaches
     2 / ERROR_RATE with probability at most ERROR_RATE / 2. So the interval holds the true

@@ -4,6 +4,7 @@ import functools
 import subprocess
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -129,19 +130,11 @@ def write_mp4(path: Path, frames: Iterable[Image.Image], period_s: float) -> Non
     first = next(frames)
     source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{first.width}x{first.height}"]
     source += ["-r", f"{1 / period_s:.6f}", "-i", "-"]
-    coding = [
-        "-c:v",
-        "libx264",
-        "-preset",
-        "veryfast",
-        "-pix_fmt",
-        "yuv420p",
-        "-movflags",
-        "+faststart",
-    ]
-    with subprocess.Popen(
-        _ffmpeg(*source, *coding, f"file:{path}"), stdin=subprocess.PIPE
-    ) as encoder:
+    coding = ["-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p"]
+    coding += ["-movflags", "+faststart"]
+    command = _ffmpeg(*source, *coding, f"file:{path}")
+    # An encoder that fails closes its pipe; its exit status reports that.
+    with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
         assert encoder.stdin is not None
         encoder.stdin.write(first.tobytes())
         for frame in frames:

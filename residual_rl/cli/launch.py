@@ -17,6 +17,7 @@ from residual_rl.runs import catalog
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+CLOSED_PIPE = 141
 
 
 def launch(name: str, command: Callable[[dict[str, Any]], None], description: str | None) -> None:
@@ -27,12 +28,12 @@ def launch(name: str, command: Callable[[dict[str, Any]], None], description: st
             plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
             command(plain)
 
-    if {"-h", "--help"} & set(sys.argv):
-        print(_help(name, description or ""))
-        return
     # Hydra would otherwise catch every error and print its traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with _reporting():
+        if {"-h", "--help"} & set(sys.argv):
+            print(_help(name, description or ""), flush=True)
+            return
         sys.argv[1:] = for_hydra(name, sys.argv[1:])
         hydra.main("pkg://residual_rl_conf", name, version_base="1.3")(job)()
 
@@ -46,6 +47,10 @@ def _reporting() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         cause = str(error).strip().splitlines()[0]
         _fail(f"cannot read the arguments: {cause}. Write each as name=value; see --help")
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(CLOSED_PIPE)
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         _fail(f"{error.strerror or error}{where}; check the path, its permissions and free space")

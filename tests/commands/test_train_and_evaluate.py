@@ -2,6 +2,8 @@ import csv
 import json
 import shlex
 import shutil
+import subprocess
+import sys
 
 import gymnasium as gym
 import pytest
@@ -104,3 +106,10 @@ def test_a_run_is_never_overwritten(push_run):
 def test_help_shows_an_example_and_the_tasks(tmp_path, name):
     text = command(name, "--help", cwd=tmp_path).stdout
     assert f"python -m residual_rl.{name}" in text and "pick_and_place" in text
+
+
+def test_output_that_nobody_reads_ends_quietly():
+    words = [sys.executable, "-m", "residual_rl.train", "--help"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
