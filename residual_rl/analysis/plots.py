@@ -98,6 +98,7 @@ def study(task: Mapping[str, Any]) -> Figure:
             [row] * len(variant["interval"] or []),
             colour,
             lw=7,
+            solid_capstyle="butt",  # or the bar would reach past the interval
             alpha=0.4,
         )
         final.plot(rates, np.full(len(rates), row + 0.2), ".", color=colour)
