@@ -7,4 +7,4 @@ defaults:
 env:
   name: slippery_push
   note: "This base is faulty on purpose: it was tuned for friction 1, and here friction is 0.18."
-  default_steps: {on_policy: 1000000, off_policy: 200000}
+  default_steps: {on_policy: 1000000, off_policy: 400000}
