@@ -23,6 +23,7 @@ _HEADER, _FOOTER, _LINE, _GAP = 28, 26, 18, 4
 _PAPER, _INK, _FAINT, _BAR = "#ffffff", "#1c2430", "#d5dae1", "#0072b2"
 _OUTCOMES = {True: ("success", "#1a7f37"), False: ("failure", "#c62828")}
 _HOLD_S = 0.8
+_MOST_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,31 @@ class Take:
 
 
 def choose_episodes(scores: Mapping[str, Scores], typical: int, lost: int) -> list[tuple[int, str]]:
-    """Return (index, title) pairs. The typical episodes are simply the first, however they went."""
-    count = len(scores["base"].success)
-    chosen = [(index, "Typical episode") for index in range(min(typical, count))]
+    """Return (index, title) pairs: typical episodes, then some in which the residual failed."""
+    shown = _typical(np.column_stack([one.success for one in scores.values()]), typical)
+    chosen = [(index, "Typical episode") for index in shown]
     if "residual" in scores:
         failed = ~scores["residual"].success
         beaten = failed & np.any([one.success for one in scores.values()], axis=0)
         kinds = ((beaten, "The residual lost"), (failed & ~beaten, "Every policy failed"))
         worst = [
-            (int(i), title) for mask, title in kinds for i in np.flatnonzero(mask) if i >= typical
+            (int(i), title) for mask, title in kinds for i in np.flatnonzero(mask) if i not in shown
         ]
         chosen += worst[:lost]
     return chosen
+
+
+def _typical(outcomes: Array, count: int) -> list[int]:
+    """Return the first episodes of each pattern of outcomes, in proportion to how common it is.
+
+    Places are shared out as seats are under Sainte-Lague's rule.
+    """
+    _, pattern = np.unique(outcomes, axis=0, return_inverse=True)
+    claim = np.zeros(len(outcomes))
+    for kind in np.unique(pattern):
+        (members,) = np.nonzero(pattern.ravel() == kind)
+        claim[members] = len(members) / (2 * np.arange(len(members)) + 1)
+    return np.argsort(-claim, kind="stable")[:count].tolist()
 
 
 def film(
@@ -75,17 +89,20 @@ def describe(layout: Layout, values: Array) -> str:
     return ", ".join(parts) or "nominal model"
 
 
-def side_by_side(takes: Sequence[Take], caption: str, period_s: float) -> Iterator[Image.Image]:
-    """Yield frames in step. A take that ends early stays on its last image."""
+def side_by_side(
+    takes: Sequence[Take], caption: str, all_captions: Sequence[str], period_s: float
+) -> Iterator[Image.Image]:
+    """Yield frames in step. A take that ends early stays on its last image.
+
+    A video's frames have one size, so each leaves room for the longest of `all_captions`.
+    """
     height, width, _ = takes[0].images[0].shape
     total = len(takes) * (width + _GAP) - _GAP
-    lines = textwrap.wrap(caption, total // 7, max_lines=caption_lines(total), placeholder=" ...")
-    size = (
-        total + total % 2,
-        (_HEADER + height + _FOOTER + caption_lines(total) * _LINE + 5) // 2 * 2,
-    )
+    wrap = textwrap.TextWrapper(total // 7, max_lines=_MOST_LINES, placeholder=" ...").wrap
+    room = _LINE * max(len(wrap(text)) for text in all_captions)
+    size = total + total % 2, (_HEADER + height + _FOOTER + room + 5) // 2 * 2  # even, for H.264
     backdrop = Image.new("RGB", size, _PAPER)
-    for number, line in enumerate(lines):
+    for number, line in enumerate(wrap(caption)):
         place = 6, _HEADER + height + _FOOTER + number * _LINE
         ImageDraw.Draw(backdrop).text(place, line, _INK, _font(13))
     for step in range(max(len(take.images) for take in takes) + round(_HOLD_S / period_s)):
@@ -93,10 +110,6 @@ def side_by_side(takes: Sequence[Take], caption: str, period_s: float) -> Iterat
         for column, take in enumerate(takes):
             _draw_panel(frame, column * (width + _GAP), take, min(step, len(take.images) - 1))
         yield frame
-
-
-def caption_lines(width: int) -> int:
-    return max(2, -(-3000 // width))
 
 
 def _draw_panel(frame: Image.Image, left: int, take: Take, step: int) -> None:

@@ -134,13 +134,16 @@ class Comparison:
     def _frames(self, renderer: Renderer, scores: Mapping[str, Scores]) -> Iterator[Image.Image]:
         env, settings = self._env, self._settings.video
         episodes = video.choose_episodes(scores, settings.episodes, settings.lost)
+        drawn = scores["base"].parameters
+        captions = [
+            f"{title} (number {index + 1}): {video.describe(env.parameter_layout, drawn[index])}"
+            for index, title in episodes
+        ]
         with progress_bar("filming", len(episodes), "episode") as bar:
-            for index, title in episodes:
+            for (index, _), caption in zip(episodes, captions, strict=True):
                 takes = [
                     video.film(env, contender, self._seeds, index, renderer.frame)
                     for contender in self._contenders.values()
                 ]
-                drawn = video.describe(env.parameter_layout, scores["base"].parameters[index])
-                caption = f"{title} (number {index + 1}): {drawn}"
-                yield from video.side_by_side(takes, caption, env.spec.control_period_s)
+                yield from video.side_by_side(takes, caption, captions, env.spec.control_period_s)
                 bar.update()

@@ -47,11 +47,19 @@ def test_a_sweep_shows_where_the_base_breaks():
     assert figures["success_rate"]["base"][0] == 1 and figures["success_rate"]["base"][-1] < 0.3
 
 
-def test_the_video_shows_the_first_episodes_and_then_the_residuals_losses():
+def test_the_video_shows_typical_episodes_and_then_the_residuals_losses():
     outcomes = {"base": [0, 1, 0, 0, 1], "tuned_base": [0, 1, 0, 1, 1], "residual": [1, 1, 0, 0, 1]}
     scores = {key: SimpleNamespace(success=np.array(row, bool)) for key, row in outcomes.items()}
-    expected = [(0, "Typical episode"), (3, "The residual lost"), (2, "Every policy failed")]
+    expected = [(1, "Typical episode"), (3, "The residual lost"), (2, "Every policy failed")]
     assert video.choose_episodes(scores, typical=1, lost=3) == expected
+
+
+def test_typical_episodes_are_in_proportion_and_a_rare_outcome_is_not_among_them():
+    base = np.array([1] + [0] * 60 + [1] * 39, bool)
+    residual = np.array([0] + [1] * 99, bool)
+    scores = {"base": SimpleNamespace(success=base), "residual": SimpleNamespace(success=residual)}
+    chosen = video.choose_episodes(scores, typical=5, lost=1)
+    assert [index for index, _ in chosen] == [1, 61, 2, 62, 3, 0]
 
 
 def test_a_filmed_episode_ends_as_it_was_scored():

@@ -14,6 +14,3 @@ env:
 
 history: 2
 penalties: {size: 0.0, jerk: 0.3}  # the residual's job is to cancel the base's jitter
-algo_defaults:
-  # Returns are noisy, so lean on the critic, which sees the truth.
-  ppo: {gae_lambda: 0.7, actor_learning_rate: 4.0e-4, initial_std: 0.35}
