@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from residual_rl.analysis.scoring import BATCH, score
+from residual_rl.analysis.scoring import MAX_EPISODES, score
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
 from residual_rl.cli.subject import chosen_problem, without_problem
@@ -31,7 +31,7 @@ class _Settings:
     policy: Literal["residual", "base"] | None
     checkpoint: str | int
     base_params: str | None
-    episodes: int = within(1, 1_000_000)
+    episodes: int = within(1, MAX_EPISODES)
     seed: int = within(0)
     engine: str | None
     threads: int = within(0, 4096)
@@ -63,7 +63,7 @@ def _evaluate(config: dict[str, Any]) -> None:
     else:
         design, actor, _ = run.policy(settings.checkpoint)
     engine = settings.engine or ("mujoco" if run is None else run.config.settings.engine)
-    env = problem.simulate(min(settings.episodes, BATCH), engine, settings.threads)
+    env = problem.simulate_for_scoring(settings.episodes, engine, settings.threads)
     seeds = episode_seeds("test", settings.seed, np.arange(settings.episodes))
     with progress_bar("scoring", settings.episodes, "episode") as bar:
         summary = score(env, design, actor, seeds, bar.update).summary()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.scoring import BATCH, score
+from residual_rl.analysis.scoring import MAX_EPISODES, score
 from residual_rl.analysis.tuning import Search
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
@@ -26,7 +26,7 @@ from residual_rl.runs.retuning import retune
 class _Settings:
     base_params: str | None
     search: Search
-    episodes: int = within(1, 1_000_000)
+    episodes: int = within(1, MAX_EPISODES)
     seed: int = within(0)
     engine: str
     threads: int = within(0, 4096)
@@ -40,7 +40,7 @@ def _tune(config: dict[str, Any]) -> None:
     problem = apply_base_params(problem, settings.base_params)
     name = problem.settings.name
     out = output_file(settings.out or dated("runs", f"{name}_tuned", ".yaml"), settings.overwrite)
-    env = problem.simulate(min(settings.episodes, BATCH), settings.engine, settings.threads)
+    env = problem.simulate_for_scoring(settings.episodes, settings.engine, settings.threads)
     out.parent.mkdir(parents=True, exist_ok=True)
 
     tuned = retune(problem, settings.search, settings.seed, settings.engine, settings.threads)

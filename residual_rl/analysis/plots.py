@@ -14,6 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
+from residual_rl.analysis.verdict import RIVALS
+
 P = ParamSpec("P")
 
 # Colours of Okabe and Ito, and a line style each, so that no reader depends on colour.
@@ -107,7 +109,7 @@ def study(task: Mapping[str, Any]) -> Figure:
             curves.plot(
                 run["learning"]["steps"], run["learning"]["success_rate"], colour, lw=1, alpha=0.7
             )
-    for key, label in (("base", "base"), ("tuned_base", "retuned base")):
+    for key, label in RIVALS.items():
         final.axvline(task[key]["success_rate"], label=label, **{**_STYLES[key], "marker": ""})
     final.set_yticks(range(len(variants)), [textwrap.fill(v["label"], 34) for v in variants])
     final.set(xlabel="held-out success", xlim=(-0.02, 1.02), ylim=(len(variants) - 0.4, -0.6))

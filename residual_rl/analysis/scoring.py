@@ -12,8 +12,7 @@ from residual_rl.core.environment import Environment, Outcome
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
-# Episodes that are scored together.
-BATCH = 256
+MAX_EPISODES = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from residual_rl.analysis import verdict, video
 from residual_rl.analysis.report import comparison_page
-from residual_rl.analysis.scoring import BATCH, Contender, Scores, score
+from residual_rl.analysis.scoring import Contender, Scores, score
 from residual_rl.analysis.sweeps import sweep
 from residual_rl.core.randomization import Randomization
 from residual_rl.runs.base_params import write_base_params
@@ -36,7 +36,7 @@ class Comparison:
         self._env = self._simulate(problem.randomization, settings.episodes)
         self._seeds = settings.test_seeds(settings.episodes)
         choose_camera(self._env, settings.camera)
-        self._contenders = {"base": Contender("base", problem.base_design())}
+        self._contenders = {"base": Contender(verdict.RIVALS["base"], problem.base_design())}
         self._about: dict[str, Any] = {
             "format_version": verdict.FORMAT_VERSION,
             "env": problem.settings.name,
@@ -58,7 +58,9 @@ class Comparison:
         self._tuned = None
         if run is not None or settings.base_params is not None:
             self._tuned = settings.retuned(problem, self._training_engine)
-            self._contenders["tuned_base"] = Contender("retuned base", self._tuned.base_design())
+            self._contenders["tuned_base"] = Contender(
+                verdict.RIVALS["tuned_base"], self._tuned.base_design()
+            )
         if learned is not None:
             self._contenders["residual"] = learned
 
@@ -90,7 +92,7 @@ class Comparison:
 
     def _simulate(self, randomization: Randomization, episodes: int) -> BatchEnv:
         problem = dataclasses.replace(self._problem, randomization=randomization)
-        return problem.simulate(min(episodes, BATCH), self._engine, self._settings.threads)
+        return problem.simulate_for_scoring(episodes, self._engine, self._settings.threads)
 
     def _sweeps(self) -> dict[str, Any]:
         terms = self._problem.randomization

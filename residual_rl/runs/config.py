@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from residual_rl.analysis.scoring import MAX_EPISODES
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Design
 from residual_rl.core.errors import UserError
@@ -15,7 +16,6 @@ from residual_rl.learn.learner import LearnerSettings
 from residual_rl.runs.problem import Problem
 
 FORMAT_VERSION = 1
-MAX_EPISODES = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from residual_rl.analysis.scoring import MAX_EPISODES
 from residual_rl.analysis.tuning import Search
 from residual_rl.core.arrays import Array
 from residual_rl.core.seeds import episode_seeds
@@ -32,7 +33,7 @@ class CompareSettings:
     checkpoint: str | int
     base_params: str | None
     search: Search
-    episodes: int = within(1, 1_000_000)
+    episodes: int = within(1, MAX_EPISODES)
     sweep_episodes: int = within(0, 100_000)
     seed: int = within(0)
     engine: str | None

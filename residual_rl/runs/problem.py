@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
 
 T = TypeVar("T")
+_SCORED_TOGETHER = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +84,10 @@ class Problem:
         from residual_rl.sim.batch_env import BatchEnv
 
         return BatchEnv(self.task, self.randomization, count, engine, threads)
+
+    def simulate_for_scoring(self, episodes: int, engine: str, threads: int) -> "BatchEnv":
+        """Return a batch that plays this many episodes, in waves if they are many."""
+        return self.simulate(min(episodes, _SCORED_TOGETHER), engine, threads)
 
 
 def _parse_terms(config: object) -> Randomization:

@@ -10,7 +10,7 @@ import numpy as np
 
 from residual_rl.analysis import verdict
 from residual_rl.analysis.report import study_page
-from residual_rl.analysis.scoring import BATCH, score
+from residual_rl.analysis.scoring import score
 from residual_rl.analysis.statistics import bootstrap_interval, interquartile_mean
 from residual_rl.core.errors import UserError
 from residual_rl.runs.files import write_json, write_text
@@ -60,7 +60,7 @@ class Study:
         self, label: str, problem: Problem, engine: str, runs: Sequence[Run]
     ) -> dict[str, Any]:
         settings = self._settings
-        env = problem.simulate(min(settings.episodes, BATCH), engine, settings.threads)
+        env = problem.simulate_for_scoring(settings.episodes, engine, settings.threads)
         seeds = settings.test_seeds(settings.episodes)
         groups = group([variant_settings(run) for run in runs], "algo.name")
         for rows in groups.values():

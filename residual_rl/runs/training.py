@@ -8,7 +8,7 @@ import torch
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
-from residual_rl.analysis.scoring import BATCH, Scores, score
+from residual_rl.analysis.scoring import Scores, score
 from residual_rl.core.arrays import State
 from residual_rl.core.controller import Actor, Design
 from residual_rl.core.errors import UserError
@@ -42,8 +42,8 @@ class Training:
         torch.set_num_threads(1)
         self._design = config.design()
         env = config.problem.simulate(config.algo.envs, settings.engine, settings.threads)
-        self._scoring_env = config.problem.simulate(
-            min(BATCH, settings.evaluation.episodes), settings.engine, settings.threads
+        self._scoring_env = config.problem.simulate_for_scoring(
+            settings.evaluation.episodes, settings.engine, settings.threads
         )
         inputs = Inputs(
             self._design, env.parameter_layout, settings.privileged_critic, settings.symmetry
