@@ -10,14 +10,14 @@ env:
   objective: walk   # at target_speed with least effort; or run, as far as possible
   reward: shaped    # or plain
   target_speed: 1.25
-  fall_penalty: 5.0
+  fall_penalty: 2.0
   obstacles: 0      # the challenge had 3, and later 10
   action_repeat: 2  # 10 ms steps for each command
   physics_step_s: 0.005
   centring_entry: false
   bounds: {excitation: 0.5}  # the largest correction; excitations run from 0 to 1
   hidden: [pelvis_x, pelvis_advance, muscle_length, ligament_torque]
-  default_steps: {on_policy: 4000000, off_policy: 600000}
+  default_steps: {on_policy: 2500000, off_policy: 800000}
   default_episodes: {scoring: 200, sweep: 40}
   default_search: {generations: 60, population: 24, episodes: 8, spread: 0.04}
 

@@ -43,7 +43,7 @@ class Walker(Task):
     reward: Literal["plain", "shaped"] = "shaped"
     target_speed: float = within(0.1, 10.0, default=1.25)
     effort_weight: float = within(0.0, default=3.0)
-    fall_penalty: float = within(0.0, default=5.0)
+    fall_penalty: float = within(0.0, default=2.0)
     obstacles: int = within(0, MOST_OBSTACLES, default=0)
     action_repeat: int = within(1, 10, default=2)
     physics_step_s: float = within(1e-4, 0.01, default=0.005)
