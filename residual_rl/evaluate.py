@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from residual_rl.analysis.scoring import MAX_EPISODES, score
-from residual_rl.cli.arguments import next_command
+from residual_rl.cli.arguments import next_command, same_task_command
 from residual_rl.cli.launch import launch
 from residual_rl.cli.subject import chosen_problem, without_problem
 from residual_rl.core.errors import UserError
@@ -78,7 +78,7 @@ def _evaluate(config: dict[str, Any]) -> None:
         f"mean return {summary['mean_return']:.2f} over {summary['episodes']} episodes"
     )
     following = (
-        next_command("train", env=name) if run is None else next_command("compare", run=run.path)
+        same_task_command("train") if run is None else next_command("compare", run=run.path)
     )
     print(f"Wrote {out}\nNext: {following}")
 

@@ -43,7 +43,7 @@ def _rollout(config: dict[str, Any]) -> None:
         attended = driver.name != "sim" and sys.stdin is not None and sys.stdin.isatty()
 
     with (
-        make_robot(driver, bundle.manifest, problem.to_config()) as robot,
+        make_robot(driver, bundle.manifest, problem.plant().to_config()) as robot,
         Interrupts() as interrupts,
     ):
         runtime = Runtime(robot, bundle, problem.task, settings.guards, interrupts)

@@ -22,6 +22,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.runs import catalog
 from residual_rl.runs.base_params import apply_base_params
 from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.runs.problem import parse_terms
 
 if TYPE_CHECKING:
     from residual_rl.runs.folder import Run
@@ -50,7 +51,7 @@ def _train(config: dict[str, Any]) -> None:
         except KeyboardInterrupt:
             print(f"To continue: {next_command('train', resume=run.path)}", file=sys.stderr)
             raise
-    objective = run.config.problem.task.spec.objective
+    objective = run.config.problem.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
     print(
         f"{objective.label.capitalize()} on {result['base']['episodes']} held-out episodes: "
@@ -110,7 +111,7 @@ def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
                 f"a resumed run keeps its settings, so leave out {key}=. "
                 f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change"
             )
-    return Run(run.path, RunConfig.from_config(stored))
+    return Run(run.path, RunConfig.from_config(stored, run.path))
 
 
 def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
@@ -119,7 +120,7 @@ def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
     if key == "base_params":
         return apply_base_params(problem, config[key]) == problem
     if key == "randomization":
-        return problem.from_config(problem.to_config()["env"], config[key]) == problem
+        return parse_terms(config[key]) == problem.randomization
     path = [key, "name"] if key in ("env", "algo") else key.split(".")
     return _value_at(config, path) == _value_at(run.config.to_config(), path)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.analysis.scoring import MAX_EPISODES, score
-from residual_rl.cli.arguments import next_command
+from residual_rl.cli.arguments import same_task_command
 from residual_rl.cli.launch import launch
 from residual_rl.cli.subject import chosen_problem, without_problem
 from residual_rl.core.seeds import episode_seeds
@@ -57,7 +57,7 @@ def _tune(config: dict[str, Any]) -> None:
     write_base_params(out, tuned, outcome)
     for key, value in tuned.settings.base_params.items():
         print(f"  {key}: {problem.settings.base_params[key]:g} -> {value:g}")
-    print(f"{outcome}\nWrote {out}\nNext: {next_command('train', env=name, base_params=out)}")
+    print(f"{outcome}\nWrote {out}\nNext: {same_task_command('train', base_params=out)}")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ QUICK = [
 TINY_SEARCH = ["search.generations=2", "search.population=4", "search.episodes=2"]
 
 TASKS = [
-    *((name, {}) for name in catalog.choices("env")),
+    *((name, {}) for name in catalog.choices("env") if name != "gym"),
     *(("door", {"handle": handle}) for handle in ("round", "pull")),
     ("trifinger", {"difficulty": 4, "action_type": "torque_and_position", "episode_seconds": 2}),
 ]

@@ -11,10 +11,12 @@ ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {
     "core": {"core"},
     "sim": {"core", "sim"},
+    "models": {"core", "sim", "models"},
+    "recordings": {"core", "recordings"},
     "learn": {"core", "learn"},
     "analysis": {"core", "analysis"},
     "deploy": {"core", "deploy"},
-    "runs": {"core", "sim", "learn", "analysis", "deploy", "runs"},
+    "runs": {"core", "sim", "learn", "analysis", "deploy", "recordings", "runs"},
     "stand_ins": {"core", "sim", "deploy", "runs", "stand_ins"},
 }
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import hydra
+import yaml
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from residual_rl.cli.arguments import GROUPS, USUAL_GROUPS, for_hydra
 from residual_rl.core.errors import RobotFault, UserError
-from residual_rl.runs import catalog
+from residual_rl.runs import catalog, project
 
 BAD_INPUT = 2
 ROBOT_FAULT = 3
@@ -42,11 +43,20 @@ def launch(name: str, command: Callable[[dict[str, Any]], None], description: st
 @contextlib.contextmanager
 def _reporting() -> Iterator[None]:
     try:
-        yield
+        try:
+            yield
+        except (UserError, RobotFault, MemoryError, BrokenPipeError):
+            raise
+        except Exception as error:
+            if place := project.blame(error):
+                raise UserError(f"your code failed in {place}") from None
+            raise
     except UserError as error:
         _fail(str(error))
     except RobotFault as fault:
         _fail(f"stopped because {fault}", ROBOT_FAULT)
+    except yaml.YAMLError as error:
+        _fail(f"cannot read a config as YAML: {' '.join(str(error).split())}")
     except (HydraException, OmegaConfBaseException) as error:
         cause = str(error).strip().splitlines()[0]
         _fail(f"cannot read the arguments: {cause}. Write each as name=value; see --help")

@@ -9,13 +9,16 @@ from residual_rl.core.errors import UserError
 from residual_rl.deploy.bundle import Bundle
 from residual_rl.runs import catalog
 from residual_rl.runs.bundles import open_bundle
-from residual_rl.runs.problem import Problem
+from residual_rl.runs.problem import POLICY_KEYS, Problem
 
 if TYPE_CHECKING:
     from residual_rl.runs.folder import Run
 
 # A task's config also holds training advice, which these commands have no use for.
-_TRAINING_KEYS = ("algo", "algo_defaults", "history", "penalties", "evaluation")
+_TRAINING_KEYS = (
+    *("algo", "algo_defaults", "history", "penalties", "evaluation"),
+    *("symmetry", "privileged_critic", "normalization", "normalization_floor", "widening"),
+)
 
 
 def typed_keys() -> list[str]:
@@ -68,20 +71,15 @@ def _changed(problem: Problem, source: Path, config: dict[str, Any]) -> Problem:
             raise UserError("a run brings its own task; leave out +env to change its settings")
         env = {}
         randomization = randomization if "randomization" in typed else {}
-    for key in ("name", "task", "base", "base_params", "bounds", "hidden", "residual_off_in"):
+    for key in POLICY_KEYS:
         if key in env:
             raise UserError(f"env.{key} is part of the trained policy; train again to change it")
     if "randomization" not in typed:
         randomization = catalog.merged(stored["randomization"], randomization)
-    changed = Problem.from_config(catalog.merged(stored["env"], env), randomization)
-    if _interface(changed) != _interface(problem):
+    changed = Problem.from_config(catalog.merged(stored["env"], env), randomization, source)
+    if changed.spec.interface != problem.spec.interface:
         raise UserError(
             f"the policy in {source} was trained with other observations, commands or timing than "
             f"{', '.join(f'env.{key}' for key in env)} gives; train again to change that"
         )
     return changed
-
-
-def _interface(problem: Problem) -> tuple[Any, ...]:
-    spec = problem.task.spec
-    return spec.observation.entries, spec.action.entries, spec.control_period_s

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from residual_rl.core.arrays import Array
+from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.spec import TaskSpec
 
@@ -67,6 +67,13 @@ class BasePolicy:
     def reset(self, mask: Array) -> None:
         for value in self.state.values():
             value[mask] = 0
+
+    def snapshot(self) -> State:
+        return {name: value.copy() for name, value in self.state.items()}
+
+    def restore(self, snapshot: State) -> None:
+        for name, value in self.state.items():
+            value[...] = snapshot[name]
 
     def switch(self, source: IntEnum, target: IntEnum, condition: Array) -> None:
         """Move the entries that are in phase `source` and meet `condition` to phase `target`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, State, clip
 from residual_rl.core.base_policy import BasePolicy
-from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.errors import UserError
 from residual_rl.core.features import Features
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import AffineMap, Transform
@@ -20,7 +20,7 @@ Actor: TypeAlias = Callable[[Array], Array]
 class Design:
     """Everything that defines a controller except the actor's weights.
 
-    `bounds` gives the largest correction for each action group, in the action's own units. The
+    `bounds` gives the largest correction for action groups or entries, in their own units. The
     residual has one entry in [-1, 1] for each action entry whose bound is above zero. It is zero
     while the base is in one of the phases that `off_in` names.
     """
@@ -44,9 +44,7 @@ class Design:
         self.open_phases[phases.indices(map(str.lower, off_in), "phase of the base")] = False
         scale = np.zeros(spec.action.size)
         for group, bound in bounds.items():
-            if group not in spec.action:
-                raise unknown_name("action group", group, spec.action.names)
-            scale[spec.action[group]] = bound
+            scale[spec.action.indices([group], "action group")] = bound
         self.corrected = np.flatnonzero(scale)
         self.scale = scale[self.corrected]
         self.residual_size = len(self.corrected)
@@ -156,15 +154,14 @@ class Controller:
 
     def state(self) -> State:
         return {
-            "base": {name: value.copy() for name, value in self.base.state.items()},
+            "base": self.base.snapshot(),
             "observations": self._observations.copy(),
             "commands": self._commands.copy(),
             "fresh": self._fresh.copy(),
         }
 
     def load_state(self, state: State) -> None:
-        for name, value in self.base.state.items():
-            value[...] = state["base"][name]
+        self.base.restore(state["base"])
         self._observations[...] = state["observations"]
         self._commands[...] = state["commands"]
         self._fresh[...] = state["fresh"]

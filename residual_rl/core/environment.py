@@ -1,11 +1,14 @@
 """The batched environment, as learners and scorers see it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.layout import Layout
+from residual_rl.core.measures import Measure
 from residual_rl.core.spec import TaskSpec
 
 
@@ -30,6 +33,23 @@ class Outcome:
         return self.terminated | self.truncated
 
 
+def joined(
+    outcomes: Sequence[Outcome], ran: Sequence[Array], measures: Sequence[Measure]
+) -> Outcome:
+    """Return several steps as one. `ran` says which episodes took each of them."""
+    steps = np.sum(ran, axis=0)
+    last = np.maximum(steps - 1, 0), np.arange(len(steps))
+    totals = {m: np.sum(np.array([o.measures[m.name] for o in outcomes]) * ran, 0) for m in measures}
+    return Outcome(
+        reward=np.sum([one.reward for one in outcomes], axis=0),
+        terminated=np.any([one.terminated for one in outcomes], axis=0),
+        truncated=np.any([one.truncated for one in outcomes], axis=0),
+        success=np.array([one.success for one in outcomes])[last],
+        diverged=np.any([one.diverged for one in outcomes], axis=0),
+        measures={m.name: v / (last[0] + 1) if m.averaged else v for m, v in totals.items()},
+    )
+
+
 class Environment(Protocol):
     """Never resets by itself: an ended episode keeps its final observation until `reset`.
 
@@ -45,8 +65,11 @@ class Environment(Protocol):
     truth: Array
     parameters: Array
 
-    def reset(self, mask: Array, seeds: Array) -> None:
-        """Start new episodes where `mask` is set, with one seed for each."""
+    def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
+        """Start new episodes where `mask` is set, with one seed for each.
+
+        `parameters` has a row for each too. Its numbers take the place of draws, and NaN does not.
+        """
 
     def step(self, command: Array) -> Outcome: ...
 

@@ -1,6 +1,7 @@
 """A controller behind the interface that Gymnasium users expect."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ class Policy:
     """Base plus residual, within limits. It keeps its own history and base state.
 
     Call it once for each observation: a dictionary or its flattened form, alone or as a batch.
+    A policy for another library's Gymnasium environment takes one observation at a time.
     """
 
     def __init__(self, design: Design, actor: Actor | None) -> None:
@@ -31,8 +33,9 @@ class Policy:
                 raise UserError(f"mask must hold {count} booleans, one for each batch entry")
             self._controller.reset(chosen)
 
-    def __call__(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:
-        vectors = self._flatten(observation)
+    def __call__(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Any:
+        codec = self._design.spec.codec
+        vectors = self._flatten(codec.observation_vector(observation) if codec else observation)
         batch = np.atleast_2d(vectors)
         if self._controller is None:
             self._controller = Controller(self._design, len(batch), self._actor)
@@ -42,6 +45,8 @@ class Policy:
                 "call reset() first"
             )
         command = self._controller(batch).command.astype(np.float32)
+        if codec:
+            return codec.native_action(command[0])
         return command if vectors.ndim == 2 else command[0]
 
     def _flatten(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:

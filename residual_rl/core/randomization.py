@@ -1,8 +1,9 @@
 """Domain randomization as it is declared: which parameter, on what, from which distribution."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import Draws
 
-DELAYS_IN_STEPS = ("action_delay", "sensor_delay")
+DELAYS_IN_STEPS = ("action_delay", "target_delay", "sensor_delay")
 MAX_DELAY_STEPS = 100
+SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
+FACTORS = ("mass", "size", "gain", "control_period", "attribute")  # above zero, unlike the rest
 
 _NEEDS = {
     "uniform": ("low", "high"),
@@ -82,6 +85,38 @@ class Term:
 
     def fixed_at(self, value: float) -> "Term":
         return Term(self.parameter, "constant", self.target, value=value)
+
+    @property
+    def scales(self) -> bool:
+        """Whether its values are best compared by their ratio, and never reach zero."""
+        is_whole = self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
+        return self.support[0] > 0 and not is_whole
+
+    def between(self, low: float, high: float) -> "Term":
+        """Return the term with another range, and its own distribution if that can have one."""
+        if low == high:
+            return self.fixed_at(low)
+        kind = self.distribution
+        if kind in ("normal", "constant"):
+            kind = "integer" if self.parameter in DELAYS_IN_STEPS else "uniform"
+        return Term(self.parameter, kind, self.target, low, high)
+
+    def widened(self, times: float) -> "Term":
+        """Return the term with each end `times` as far out. One that has no sign keeps none."""
+        low, high = self.support
+        if self.scales:
+            return self.between(low / times, high * times)
+        is_whole = self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
+        reach = (times - 1) * (max(high - low, 1) if is_whole else high - low or abs(high))
+        low, high = low - reach if low < 0 else max(low - reach, 0), high + reach
+        if self.parameter in DELAYS_IN_STEPS:
+            high = min(high, MAX_DELAY_STEPS)
+        elif is_whole:
+            low = max(low, min(self.support[0], 1))
+        return self.between(round(low), round(high)) if is_whole else self.between(low, high)
+
+    def to_config(self) -> dict[str, Any]:
+        return {k: v for k, v in dataclasses.asdict(self).items() if v not in (None, ())}
 
 
 # Terms by the names that the user gave them.

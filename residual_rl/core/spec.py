@@ -1,8 +1,10 @@
 """What a controller needs to know about a task. It holds nothing of any simulator."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +19,23 @@ ACHIEVED_GOAL = "achieved_goal"
 DESIRED_GOAL = "desired_goal"
 
 
+class Codec(Protocol):
+    """Between vectors and one environment's own observations and actions, one at a time.
+
+    choices: the number of actions, if they are discrete.
+    """
+
+    choices: int
+
+    def observation_vector(self, native: Any) -> Array: ...
+
+    def native_observation(self, vector: Array) -> Any: ...
+
+    def action_vector(self, native: Any) -> Array: ...
+
+    def native_action(self, vector: Array) -> Any: ...
+
+
 @dataclass(frozen=True)
 class TaskSpec:
     """Layouts, limits, timing and symmetry.
@@ -29,6 +48,7 @@ class TaskSpec:
     tuned_for_return: whether `tune` seeks return, where the objective alone would reward idling.
     rest_action: a command that keeps the robot as it starts, if zero does not.
     kept_on_stop: action groups that keep their last value when the robot stops, such as a grip.
+    codec: for another library's environment, whose rewards are its own and cannot be relabelled.
     """
 
     observation: Layout
@@ -46,6 +66,7 @@ class TaskSpec:
     rest_action: Array | float = 0.0
     kept_on_stop: tuple[str, ...] = ()
     gait: Gait | None = None
+    codec: Codec | None = None
 
     @property
     def has_goal(self) -> bool:
@@ -55,6 +76,11 @@ class TaskSpec:
     def reported(self) -> tuple[Measure, ...]:
         """Success and the task's measures, with the objective first."""
         return tuple(dict.fromkeys((self.objective, SUCCESS, *self.measures)))
+
+    @property
+    def interface(self) -> tuple[list[str], list[str], float]:
+        """What two tasks must share for one policy to drive both."""
+        return self.observation.entries, self.action.entries, self.control_period_s
 
     @functools.cached_property
     def action_half_range(self) -> Array:
@@ -67,3 +93,18 @@ class TaskSpec:
 
     def limit(self, command: Array) -> Array:
         return clip(command, self.action_low, self.action_high)
+
+    def repeated(self, times: int) -> "TaskSpec":
+        """Return the spec of a controller whose every command is given `times` in a row."""
+        return dataclasses.replace(
+            self,
+            control_period_s=times * self.control_period_s,
+            episode_steps=-(-self.episode_steps // times),
+            scoring_steps=-(-self.scoring_steps // times),
+        )
+
+    def native_observation(self, vector: Array) -> Any:
+        """Return one observation as the task's Gymnasium environment gives it."""
+        if self.codec is not None:
+            return self.codec.native_observation(vector)
+        return {key: vector[part].copy() for key, part in self.keys.items()} or vector.copy()

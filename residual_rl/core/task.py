@@ -36,6 +36,8 @@ class Engine(Protocol):
 
     def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None: ...
 
+    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None: ...
+
     def sensors(self, names: Sequence[str], quantity: str) -> Array:
         """Return the readings of the sensors `NAME/QUANTITY`, side by side."""
 
@@ -58,6 +60,7 @@ class Task:
     engines: the names that `scene` accepts.
     variables: what a randomization may draw for this task alone. `reset` receives the values.
     computed: observation fields that `complete` fills in, so that no sensor measures them.
+    unobservable: observation fields that the actor never sees, whatever `env.hidden` says.
     optional: action and observation fields that only some options have. A config may name them.
     rig_options: the options on which `rig` depends, so that a bundle fixes them.
     memory: name and shape of what the task remembers about each episode, such as its goal.
@@ -66,6 +69,7 @@ class Task:
     engines: ClassVar[tuple[str, ...]] = ("mujoco",)
     variables: ClassVar[tuple[Field, ...]] = ()
     computed: ClassVar[tuple[str, ...]] = ()
+    unobservable: ClassVar[tuple[str, ...]] = ()
     optional: ClassVar[tuple[str, ...]] = ()
     rig_options: ClassVar[tuple[str, ...]] = ()
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
@@ -73,6 +77,11 @@ class Task:
     @property
     def spec(self) -> TaskSpec:
         raise NotImplementedError
+
+    @property
+    def imports(self) -> str:
+        """The name of any code from elsewhere that this task's options would run."""
+        return ""
 
     def for_scoring(self) -> "Task":
         """Return the task on which policies are judged, if that differs from training's."""
@@ -94,6 +103,17 @@ class Task:
     ) -> dict[str, Array]:
         """Place the simulations `ids` at their start, and return their `memory`."""
         raise NotImplementedError
+
+    def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
+        """Put every simulation in the state that its observation shows.
+
+        `check` needs this for a mirror, and `identify` to start from the middle of a recording.
+        """
+        raise NotImplementedError
+
+    @property
+    def can_place(self) -> bool:
+        return type(self).place is not Task.place
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
         raise NotImplementedError
@@ -127,4 +147,8 @@ class Task:
         raise NotImplementedError
 
     def terminated(self, truth: Array) -> Array:
+        return np.zeros(len(truth), dtype=bool)
+
+    def truncated(self, truth: Array) -> Array:
+        """Whether an episode is cut off before its time, for no fault of the policy's."""
         return np.zeros(len(truth), dtype=bool)

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +15,37 @@ MAX_NETWORK_BYTES = 500_000_000
 TOLERANCE = 1e-5
 
 
+def read_network(file: Path) -> bytes:
+    if not file.is_file() or file.stat().st_size > MAX_NETWORK_BYTES:
+        raise UserError(
+            f"{file} is missing, or larger than {MAX_NETWORK_BYTES:,} bytes; "
+            "check the path, or copy the whole folder again"
+        )
+    return file.read_bytes()
+
+
+def onnx_session(network: bytes) -> Any:
+    runtime = needed("onnxruntime", "a network", "Run: pip install onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    return runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
+
+
 class Bundle:
     """`design` is what this release builds from the manifest's settings."""
 
     def __init__(self, path: Path, manifest: Manifest, design: Design) -> None:
         self.path, self.manifest, self.design = path, manifest, design
-        runtime = needed("onnxruntime", "a bundle", "Run: pip install onnxruntime")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
         network = self._read_network()
         for key, value in describe(design).items():
             if key != "meaning" and manifest.interface.get(key) != value:
                 raise self._unfit(f"its {key} is not that of the task")
         try:
-            self._session = runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
+            self._session = onnx_session(network)
             error = self._replay()
+        except UserError:
+            raise
         except Exception as trouble:  # onnxruntime's errors share no narrower class
             raise self._unfit(f"its network does not run ({type(trouble).__name__})") from None
         if not error <= TOLERANCE:
@@ -41,12 +57,7 @@ class Bundle:
 
     def _read_network(self) -> bytes:
         file = self.path / NETWORK
-        if not file.is_file() or file.stat().st_size > MAX_NETWORK_BYTES:
-            raise UserError(
-                f"{file} is missing, or larger than {MAX_NETWORK_BYTES:,} bytes; "
-                "copy the whole bundle again"
-            )
-        network = file.read_bytes()
+        network = read_network(file)
         if hashlib.sha256(network).hexdigest() != self.manifest.network_sha256:
             raise UserError(
                 f"{file} is damaged, cut short or from another bundle: its checksum is not the one "

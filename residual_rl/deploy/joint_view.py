@@ -94,6 +94,9 @@ class JointView:
         if joints[0] in self._rig.objects:
             self.placements[joints[0]] = values[0].tolist()
 
+    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        """A real episode starts at rest."""
+
     def sensors(self, names: Sequence[str], quantity: str) -> Array:
         raise NotImplementedError("a rig has joints and objects alone")
 

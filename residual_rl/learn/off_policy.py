@@ -52,8 +52,8 @@ class OffPolicyLoop:
     ) -> None:
         settings: OffPolicySettings = learner.settings
         design, env = collector.controller.design, collector.env
-        if settings.hindsight_goals and not env.spec.has_goal:
-            raise UserError("this task has no goal to relabel; set algo.hindsight_goals=0")
+        if settings.hindsight_goals and (env.spec.codec or not env.spec.has_goal):
+            raise UserError("this task has no goal that can be relabelled; set algo.hindsight_goals=0")
         least = settings.envs * (env.spec.episode_steps + 1) * (settings.hindsight_goals + 1)
         if settings.replay_size < least:
             raise UserError(

@@ -19,7 +19,7 @@ def open_bundle(folder: str | Path) -> tuple[Bundle, Problem]:
         raise UserError(f"{path} {cause}; name a folder that residual_rl.export wrote")
     manifest = Manifest.read(path)
     try:
-        problem = Problem.from_config(manifest.env, manifest.randomization)
+        problem = Problem.from_config(manifest.env, manifest.randomization, path)
         learned = problem.from_scratch() if manifest.base == "none" else problem
         design = learned.design(manifest.history)
     except UserError as error:

@@ -1,4 +1,4 @@
-"""The shipped configs, read without Hydra so that the library works inside any program."""
+"""The shipped configs and the project's, read without Hydra so that the library works inside any program."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,19 +6,30 @@ from typing import Any
 
 import residual_rl_conf
 from residual_rl.core.errors import unknown_name
+from residual_rl.runs import project
 from residual_rl.runs.yaml_files import read_yaml
 
 _ROOT = Path(residual_rl_conf.__file__).parent
 
 
+def project_configs() -> Path | None:
+    root = project.folder()
+    return root / "conf" if root is not None and (root / "conf").is_dir() else None
+
+
+def _files(group: str) -> dict[str, Path]:
+    roots = filter(None, (project_configs(), _ROOT))  # a shipped name wins, as it does in Hydra
+    return {path.stem: path for root in roots for path in (root / group).glob("[!_]*.yaml")}
+
+
 def choices(group: str) -> list[str]:
-    return sorted(path.stem for path in (_ROOT / group).glob("[!_]*.yaml"))
+    return sorted(_files(group))
 
 
 def read(group: str, name: str) -> dict[str, Any]:
     if name not in choices(group):
         raise unknown_name(group, name, choices(group))
-    return read_yaml(_ROOT / group / f"{name}.yaml")
+    return read_yaml(_files(group)[name])
 
 
 def task_config(name: str) -> dict[str, Any]:

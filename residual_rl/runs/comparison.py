@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, score
 from residual_rl.analysis.sweeps import sweep
+from residual_rl.core.arrays import Array
 from residual_rl.core.files import replacing, write_json, write_text
 from residual_rl.core.randomization import Randomization
 from residual_rl.runs.base_params import write_base_params
@@ -20,7 +21,7 @@ from residual_rl.runs.judging import CompareSettings
 from residual_rl.runs.problem import Problem
 from residual_rl.runs.progress import progress_bar
 from residual_rl.sim.batch_env import BatchEnv
-from residual_rl.sim.rendering import NoRenderer, Renderer, choose_camera
+from residual_rl.sim.rendering import NoRenderer, choose_camera, open_renderer
 
 if TYPE_CHECKING:
     from residual_rl.runs.folder import Run
@@ -31,8 +32,8 @@ class Comparison:
 
     def __init__(self, settings: CompareSettings, problem: Problem, run: "Run | None") -> None:
         self._settings, self._problem, self._run = settings, problem, run
-        training_engine = "mujoco" if run is None else run.config.settings.engine
-        self._seeds, self._spec = settings.test_seeds(problem), problem.task.spec
+        training_engine = problem.task.engines[0] if run is None else run.config.settings.engine
+        self._seeds, self._spec = settings.test_seeds(problem), problem.spec
         self._envs = {
             engine: problem.for_scoring().simulate_for_scoring(
                 len(self._seeds), engine, settings.threads
@@ -138,20 +139,20 @@ class Comparison:
         if not settings.episodes:
             return "No video was asked for."
         try:
-            renderer = Renderer(self._env, settings.width, settings.height, self._settings.camera)
+            renderer = open_renderer(self._env, settings.width, settings.height, self._settings.camera)
         except NoRenderer as error:
             print(f"No video: {error}", file=sys.stderr)
             return f"No video: {error}"
         with contextlib.closing(renderer), replacing(out / "comparison.mp4") as partial:
             video.write_mp4(
-                partial, self._frames(renderer, scores), video.frame_period_s(self._spec)
+                partial, self._frames(renderer.frame, scores), video.frame_period_s(self._spec)
             )
         if settings.gif:
             with replacing(out / "comparison.gif") as partial:
                 video.write_gif(partial, out / "comparison.mp4")
         return ""
 
-    def _frames(self, renderer: Renderer, scores: Mapping[str, Scores]) -> Iterator[Image.Image]:
+    def _frames(self, draw: Callable[[int], Array], scores: Mapping[str, Scores]) -> Iterator[Image.Image]:
         env, settings = self._env, self._settings.video
         episodes = video.choose_episodes(
             scores, settings.episodes, settings.lost, self._spec.objective
@@ -164,7 +165,7 @@ class Comparison:
         with progress_bar("filming", len(episodes), "episode") as bar:
             for (index, _), caption in zip(episodes, captions, strict=True):
                 takes = [
-                    video.film(env, one, self._seeds, index, renderer.frame, settings.seconds)
+                    video.film(env, one, self._seeds, index, draw, settings.seconds)
                     for one in self._contenders.values()
                 ]
                 endings = [video.ending(one, index, env.spec) for one in scores.values()]

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from residual_rl.analysis.scoring import MAX_EPISODES
@@ -51,9 +52,11 @@ class RunConfig:
     problem: Problem
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "RunConfig":
+    def from_config(cls, config: Mapping[str, Any], holder: Path | None = None) -> "RunConfig":
         rest = dict(config)
-        problem = Problem.from_config(rest.pop("env", None), rest.pop("randomization", None))
+        problem = Problem.from_config(
+            rest.pop("env", None), rest.pop("randomization", None), holder
+        )
         algo = rest.pop("algo", None)
         learner = learner_type(algo.get("name") if isinstance(algo, Mapping) else algo)
         settings = parse(TrainSettings, rest)

@@ -29,11 +29,12 @@ class Run:
         stored = read_yaml(file)
         check_version(stored.pop("format_version", None), FORMAT_VERSION, file)
         try:
-            return cls(path, RunConfig.from_config(stored))
+            return cls(path, RunConfig.from_config(stored, path))
         except UserError as error:
             raise UserError(f"{file}: {error}") from None
 
     def write_config(self) -> None:
+        self.config.problem.keep_base_in(self.path)
         stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
         write_yaml(self.path / "config.yaml", stored)
 

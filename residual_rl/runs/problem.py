@@ -1,12 +1,10 @@
 """From the `env` and `randomization` of a config to a task, its base and its simulations."""
 
 import dataclasses
-import importlib
-import importlib.util
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from residual_rl.analysis.scoring import MAX_EPISODES
 from residual_rl.analysis.tuning import Search
@@ -14,14 +12,21 @@ from residual_rl.core.base_policy import BasePolicy, NoBase
 from residual_rl.core.controller import Design
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.randomization import Randomization, Term
-from residual_rl.core.settings import parse, within
+from residual_rl.core.settings import convert, parse, within
+from residual_rl.core.spec import TaskSpec
 from residual_rl.core.task import Task
+from residual_rl.runs import network_bases, project, references
 
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
 
-T = TypeVar("T")
 _SCORED_TOGETHER = 256
+_DEFAULT_BOUND = 0.5  # of half an entry's range
+# These keys of `env` belong to the policy, so they cannot change after training.
+POLICY_KEYS = (
+    *("name", "task", "base", "base_params", "base_options", "base_ranges"),
+    *("bounds", "hidden", "residual_off_in", "rescale_actions"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,17 @@ class DefaultEpisodes:
 
 @dataclass(frozen=True, kw_only=True)
 class EnvSettings:
-    """The keys that every `env` has. Any other key is an option of its task."""
+    """The keys that every `env` has. Any other key, or one that it has too, is its task's."""
 
     name: str
     task: str
     base: str
     base_params: dict[str, float] = field(default_factory=dict)
-    bounds: dict[str, float] = within(0.0)
+    base_options: dict[str, Any] = field(default_factory=dict)
+    base_ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    bounds: dict[str, float] = within(0.0, default_factory=dict)
+    action_repeat: int = within(1, 100, default=1)
+    rescale_actions: bool = False
     hidden: tuple[str, ...] = ()
     residual_off_in: tuple[str, ...] = ()
     default_steps: dict[str, int] = within(1)
@@ -55,33 +64,65 @@ class Problem:
 
     settings: EnvSettings
     task: Task
-    base: type[BasePolicy]
+    base: type[BasePolicy] = field(compare=False)
     randomization: Randomization
+    base_file: Path | None = field(default=None, compare=False)
 
     @classmethod
-    def from_config(cls, env: object, randomization: object) -> "Problem":
+    def from_config(
+        cls, env: object, randomization: object, holder: Path | None = None
+    ) -> "Problem":
+        """`holder` is the run or bundle in which the config is stored."""
         if not isinstance(env, Mapping) or "task" not in env:
             raise UserError("the config names no task; choose one with +env=NAME")
-        common = [f.name for f in dataclasses.fields(EnvSettings)]
-        settings = parse(EnvSettings, {k: v for k, v in env.items() if k in common}, "env")
-        task_type = _shipped_class(settings.task, Task)
-        valid = [*common, *(f.name for f in dataclasses.fields(task_type))]  # type: ignore[arg-type]
+        task_type = references.task_class(convert(str, env["task"], "env.task"))
+        own = [f.name for f in dataclasses.fields(task_type)]  # type: ignore[arg-type]
+        valid = dict.fromkeys([*(f.name for f in dataclasses.fields(EnvSettings)), *own])
         for key in env:
             if key not in valid:
                 raise unknown_name("setting", f"env.{key}", (f"env.{name}" for name in valid))
-        task = parse(task_type, {k: v for k, v in env.items() if k not in common}, "env")
-        base = _shipped_class(settings.base, BasePolicy)
-        problem = cls(settings, task, base, _parse_terms(randomization))
-        return problem.with_base_params(settings.base_params)
+        settings = parse(EnvSettings, {k: v for k, v in env.items() if k not in own}, "env")
+        task = parse(task_type, {k: v for k, v in env.items() if k in own}, "env")
+        if task.imports:
+            project.trusted_folder(task.imports)
+        problem = cls(settings, task, NoBase, parse_terms(randomization))
+        return problem._with_base(holder).with_base_params(settings.base_params)
+
+    def _with_base(self, holder: Path | None) -> "Problem":
+        named, rescale = self.settings, self.settings.rescale_actions
+        if references.is_code(named.base):
+            base = references.base_class(named.base, named.base_options, named.base_ranges, rescale)
+            return dataclasses.replace(self, base=base)
+        path, kept_name = network_bases.locate(named.base, holder)
+        return dataclasses.replace(
+            self,
+            settings=dataclasses.replace(named, base=kept_name),
+            base=network_bases.network_base(path, self.spec, rescale),
+            base_file=path,
+        )
+
+    @property
+    def spec(self) -> TaskSpec:
+        """The task as a controller meets it."""
+        times = self.settings.action_repeat
+        return self.task.spec if times == 1 else self.task.spec.repeated(times)
 
     def to_config(self) -> dict[str, Any]:
         """Return `env` and `randomization` with every default written out."""
-        terms = {
-            name: {k: v for k, v in dataclasses.asdict(term).items() if v not in (None, ())}
-            for name, term in self.randomization.items()
-        }
+        terms = {name: term.to_config() for name, term in self.randomization.items()}
         options = dataclasses.asdict(self.task)  # type: ignore[call-overload]
         return {"env": {**dataclasses.asdict(self.settings), **options}, "randomization": terms}
+
+    def keep_base_in(self, folder: Path) -> None:
+        if self.base_file is not None:
+            network_bases.keep(self.base_file, folder / self.settings.base)
+
+    def plant(self) -> "Problem":
+        """Return the robot alone: it has no base, and takes a command in each of its own steps."""
+        settings = EnvSettings(
+            name=self.settings.name, task=self.settings.task, base="none", default_steps={}
+        )
+        return Problem(settings, self.task, NoBase, self.randomization)
 
     def with_base_params(self, params: Mapping[str, float]) -> "Problem":
         complete = self.base.complete_params({**self.settings.base_params, **params})
@@ -91,19 +132,19 @@ class Problem:
 
     def base_design(self) -> Design:
         """Return the controller that is the scripted base alone."""
-        return Design(self.task.spec, self.base, self.settings.base_params, bounds={})
+        return Design(self.spec, self.base, self.settings.base_params, bounds={})
 
     def design(self, history: int) -> Design:
         """Return the controller that is the base with a residual."""
-        settings, spec = self.settings, self.task.spec
+        settings, spec = self.settings, self.spec
         absent = set(self.task.optional) - {*spec.action.names, *spec.observation.names}
         design = Design(
             spec,
             self.base,
             settings.base_params,
-            {group: bound for group, bound in settings.bounds.items() if group not in absent},
+            self._bounds({k: v for k, v in settings.bounds.items() if k not in absent}),
             history,
-            [name for name in settings.hidden if name not in absent],
+            [name for name in (*settings.hidden, *self.task.unobservable) if name not in absent],
             settings.residual_off_in,
         )
         if not design.residual_size:
@@ -114,11 +155,24 @@ class Problem:
             )
         return design
 
+    def _bounds(self, given: Mapping[str, float]) -> Mapping[str, float]:
+        """Return them in the action's own units. If none is given, each entry gets the default."""
+        action, half_range = self.spec.action, self.spec.action_half_range
+        if given and not self.settings.rescale_actions:
+            return given
+        default = 1.0 if self.base is NoBase else _DEFAULT_BOUND
+        return {
+            action.entries[index]: share * half_range[index]
+            for group, share in (given or dict.fromkeys(action.names, default)).items()
+            for index in action.indices([group], "action group")
+        }
+
     def from_scratch(self) -> "Problem":
         """With no base, the network has the whole range of each group that it may move."""
-        spec, bounds = self.task.spec, dict(self.settings.bounds)
-        for group in filter(bounds.get, spec.action.names):
-            bounds[group] = float(spec.action_half_range[spec.action[group]].max())
+        spec, bounds = self.spec, dict(self.settings.bounds)
+        for group in filter(bounds.get, {*spec.action.names, *spec.action.entries}):
+            widest = float(spec.action_half_range[spec.action.indices([group])].max())
+            bounds[group] = 1.0 if self.settings.rescale_actions else widest
         settings = dataclasses.replace(
             self.settings, base_params={}, bounds=bounds, residual_off_in=()
         )
@@ -127,7 +181,8 @@ class Problem:
     def simulate(self, count: int, engine: str, threads: int) -> "BatchEnv":
         from residual_rl.sim.batch_env import BatchEnv
 
-        return BatchEnv(self.task, self.randomization, count, engine, threads)
+        repeat = self.settings.action_repeat
+        return BatchEnv(self.task, self.randomization, count, engine, threads, repeat)
 
     def simulate_for_scoring(self, episodes: int, engine: str, threads: int) -> "BatchEnv":
         """Return a batch that plays this many episodes, in waves if they are many."""
@@ -143,7 +198,7 @@ class Problem:
         return dataclasses.replace(self, task=self.task.for_scoring())
 
 
-def _parse_terms(config: object) -> Randomization:
+def parse_terms(config: object) -> Randomization:
     if not isinstance(config, Mapping | None):
         raise UserError(f"randomization must map names to terms, not {config!r}")
     given = {str(name): term for name, term in (config or {}).items()}
@@ -156,18 +211,3 @@ def _parse_terms(config: object) -> Randomization:
             terms[name] = parse(Term, term, f"randomization.{name}")
             terms[name].check(f"randomization.{name}")
     return terms
-
-
-def _shipped_class(reference: str, kind: type[T]) -> type[T]:
-    """Find `robot:Class` in residual_rl_envs. A config can name no other code."""
-    found = None
-    if match := re.fullmatch(r"([a-z]\w*):([A-Z]\w*)", reference, re.ASCII):
-        package = f"residual_rl_envs.{match[1]}"
-        if importlib.util.find_spec(package):
-            found = getattr(importlib.import_module(package), match[2], None)
-    if not (isinstance(found, type) and issubclass(found, kind)):
-        raise UserError(
-            f"'{reference}' is not a {kind.__name__} that this release has. "
-            "Name one from residual_rl_envs, as in fetch:Push"
-        )
-    return found

@@ -1,4 +1,4 @@
-"""Gives each shipped task a Gymnasium id: pick_and_place is ResidualRL/PickAndPlace-v0."""
+"""Gives each task a Gymnasium id: pick_and_place is ResidualRL/PickAndPlace-v0."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +15,8 @@ def gymnasium_id(name: str) -> str:
 
 def register_environments() -> None:
     for name in catalog.choices("env"):
+        if name == "gym":  # those have ids of their own
+            continue
         gymnasium.register(
             gymnasium_id(name),
             entry_point=f"{__name__}:make_single",
@@ -45,7 +47,7 @@ def _simulate(
     threads: int = 0,
     flatten: bool = False,
     **options: Any,
-) -> tuple[Any, bool]:
+) -> tuple[Any, bool, bool]:
     config = catalog.task_config(name)
     if isinstance(randomization, str):
         default = randomization == "default"
@@ -53,4 +55,5 @@ def _simulate(
             config["randomization"] if default else catalog.read("randomization", randomization)
         )
     problem = Problem.from_config({**config["env"], **options}, randomization)
-    return problem.simulate(count, engine or config.get("engine", "mujoco"), threads), flatten
+    env = problem.simulate(count, engine or config.get("engine", "mujoco"), threads)
+    return env, flatten, problem.settings.rescale_actions

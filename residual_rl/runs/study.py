@@ -43,7 +43,7 @@ class Study:
             for engine in settings.engines(run.config.settings.engine)
         ]
         tasks = group([task_settings(*trial[1:]) for trial in trials], "env.name")
-        self._specs = [trials[rows[0]][1].task.spec for rows in tasks.values()]
+        self._specs = [trials[rows[0]][1].spec for rows in tasks.values()]
         self._tuned: dict[str, Problem] = {}
         self._figures: dict[str, Any] = {
             "format_version": verdict.FORMAT_VERSION,
@@ -68,7 +68,7 @@ class Study:
         self, label: str, problem: Problem, engine: str, runs: Sequence[Run]
     ) -> dict[str, Any]:
         settings = self._settings
-        seeds, spec = settings.test_seeds(problem), problem.task.spec
+        seeds, spec = settings.test_seeds(problem), problem.spec
         env = problem.for_scoring().simulate_for_scoring(len(seeds), engine, settings.threads)
         groups = group([variant_settings(run) for run in runs], "algo.name")
         for rows in groups.values():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from residual_rl.core.arrays import Array, State
-from residual_rl.core.environment import Outcome
+from residual_rl.core.environment import Outcome, joined
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.randomization import Randomization
 from residual_rl.core.seeds import Draws
@@ -16,7 +16,10 @@ LARGEST_OBSERVATION = 1e6
 
 
 class BatchEnv:
-    """Implements `core.environment.Environment`."""
+    """Implements `core.environment.Environment`. A step is `repeat` of the task's own.
+
+    wild: the observation entries that have ended an episode by passing every bound.
+    """
 
     def __init__(
         self,
@@ -25,13 +28,15 @@ class BatchEnv:
         count: int,
         engine: str = "mujoco",
         threads: int = 0,
+        repeat: int = 1,
     ) -> None:
         if engine not in task.engines:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
         self.task = task
-        self.spec = task.spec
+        self.spec = task.spec if repeat == 1 else task.spec.repeated(repeat)
+        self._repeat = repeat
         self.count = count
-        scene, period_s = task.scene(engine), self.spec.control_period_s
+        scene, period_s = task.scene(engine), task.spec.control_period_s
         self.engine = engine_type(engine)(scene, count, period_s, threads)
         self._randomizer = Randomizer(randomization, task, self.engine)
         self.parameter_layout = self._randomizer.layout
@@ -39,18 +44,19 @@ class BatchEnv:
         self.truth = np.zeros((count, self.spec.observation.size))
         self.observation = np.zeros_like(self.truth)
         self.running = np.zeros(count, dtype=bool)
+        self.wild = np.zeros(self.spec.observation.size, dtype=bool)
         self._memory = {name: np.zeros((count, *shape)) for name, shape in task.memory.items()}
         self._seeds = np.zeros(count, dtype=np.uint64)
         self._steps = np.zeros(count, dtype=np.int64)
 
-    def reset(self, mask: Array, seeds: Array) -> None:
+    def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
         ids = np.flatnonzero(mask)
         if not len(ids):
             return
         self._seeds[ids], self._steps[ids], self.running[ids] = seeds, 0, True
         draws = Draws(self._seeds[ids])
         self.engine.restore_model(ids)
-        variables = self._randomizer.draw(ids, draws)
+        variables = self._randomizer.draw(ids, draws, parameters)
         self.task.shape(self.engine, ids, draws, variables)
         self.engine.restart(ids)
         for name, value in self.task.reset(self.engine, ids, draws, variables).items():
@@ -58,26 +64,55 @@ class BatchEnv:
         self.engine.refresh(ids)
         self._record(ids, self._observe(), first=True)
 
+    def place(self, observation: Array) -> None:
+        """Move every simulation to the state that an observation shows."""
+        everyone = np.arange(self.count)
+        self.task.place(self.engine, observation, self._memory)
+        self.engine.refresh(everyone)
+        self._record(everyone, self._observe(), first=True)
+
+    def send(self, command: Array) -> None:
+        """Put a command on its way to the robot, through any delays."""
+        randomizer, spec = self._randomizer, self.spec
+        if randomizer.delays_targets and (fresh := self._steps == 0).any():
+            self.task.apply(self.engine, np.tile(spec.idle_action, (self.count, 1)), self._memory)
+            randomizer.hold_targets(fresh)
+        self.task.apply(self.engine, randomizer.delay(spec.limit(command)), self._memory)
+        if randomizer.delays_targets:
+            randomizer.delay_targets()
+        self._steps += self.running
+
     def step(self, command: Array) -> Outcome:
         """Advance the running episodes. Ended ones stay as they are and earn nothing."""
+        if self._repeat == 1:
+            return self._advance(command)
+        ran, outcomes = zip(
+            *((self.running.copy(), self._advance(command)) for _ in range(self._repeat)),
+            strict=True,
+        )
+        return joined(outcomes, ran, self.spec.measures)
+
+    def _advance(self, command: Array) -> Outcome:
         running = self.running.copy()
-        command = self._randomizer.delay(self.spec.limit(command))
         self._randomizer.push(self._seeds, self._steps)
         with np.errstate(all="ignore"):  # a diverged simulation is dealt with below
-            self.task.apply(self.engine, command, self._memory)
+            self.send(command)
             diverged = self.engine.step(np.flatnonzero(running))
             truth = self._observe()
-        diverged |= ~(np.abs(truth) < LARGEST_OBSERVATION).all(axis=1)
+        if (wild := ~(np.abs(truth) < LARGEST_OBSERVATION)).any():
+            self.wild |= wild[running & ~diverged].any(axis=0)
+            diverged |= wild.any(axis=1)
         diverged &= running
-        self._steps += running
         # A diverged episode keeps its last good observation, so no NaN leaves this class.
         self._record(np.flatnonzero(running & ~diverged), truth, first=False)
         terminated = running & ~diverged & self.task.terminated(self.truth)
-        truncated = running & ~terminated & (diverged | (self._steps >= self.spec.episode_steps))
+        over = (self._steps >= self.task.spec.episode_steps) | self.task.truncated(self.truth)
+        truncated = running & ~terminated & (diverged | over)
         self.running &= ~(terminated | truncated)
         measures = self.task.measure(self.truth, self._memory)
+        reward = self.task.reward_of(self.truth) - self.task.penalty(measures)
         return Outcome(
-            reward=np.where(running, self.reward(self.truth) - self.task.penalty(measures), 0.0),
+            reward=np.where(running, reward, 0.0),
             terminated=terminated,
             truncated=truncated,
             success=running & ~diverged & self.task.succeeded(self.truth),
@@ -86,7 +121,7 @@ class BatchEnv:
         )
 
     def reward(self, truth: Array) -> Array:
-        return self.task.reward_of(truth)
+        return self._repeat * self.task.reward_of(truth)
 
     def _observe(self) -> Array:
         truth = self.task.observe(self.engine, self._memory)

@@ -19,7 +19,7 @@ from residual_rl.sim.scene import Scene
 class BulletEngine(MujocoEngine):
     """Runs on one core, whatever `threads` says."""
 
-    lacks = ("joint_friction",)
+    lacks = ("joint_friction", "attribute")
     most_simulations: ClassVar[int] = 32  # each client takes 30 MB
 
     def __init__(self, scene: Scene, count: int, control_period_s: float, threads: int = 0) -> None:

@@ -1,12 +1,15 @@
 """The physics behind each value of `engine=`."""
 
+from typing import Any
+
 from residual_rl.sim.bullet_engine import BulletEngine
+from residual_rl.sim.gymnasium_engine import GymnasiumEngine
 from residual_rl.sim.mujoco_engine import MujocoEngine
 
 
-def engine_type(name: str) -> type[MujocoEngine]:
+def engine_type(name: str) -> Any:
     """Every other name is one of a task's MuJoCo models."""
-    return BulletEngine if name == "bullet" else MujocoEngine
+    return {"bullet": BulletEngine, "gymnasium": GymnasiumEngine}.get(name, MujocoEngine)
 
 
 def fitting_batch(engine: str, wanted: int) -> int:

@@ -17,10 +17,10 @@ from residual_rl.sim.batch_env import LARGEST_OBSERVATION, BatchEnv
 class _Face:
     """What the single and the vector environment share."""
 
-    def __init__(self, env: BatchEnv, flatten: bool, render_mode: str | None) -> None:
+    def __init__(self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
-        self.env = env
+        self.env, self._rescale = env, rescale
         self._keys = {} if flatten else env.spec.keys
         self._renderer: Any = None
         self.metadata = {
@@ -35,7 +35,7 @@ class _Face:
             else spaces.Box(-bound, bound, (spec.observation.size,), np.float64)
         )
         low, high = spec.action_low.astype(np.float32), spec.action_high.astype(np.float32)
-        self.action_space = spaces.Box(low, high)
+        self.action_space = spaces.Box(-1.0, 1.0, low.shape) if rescale else spaces.Box(low, high)
 
     def observation(self, rows: int | slice) -> Any:
         vectors = self.env.observation[rows]
@@ -47,6 +47,8 @@ class _Face:
         commands = np.asarray(actions, dtype=float)
         if commands.shape != shape or not np.isfinite(commands).all():
             raise UserError(f"an action must be finite numbers of shape {shape}, not {actions!r}")
+        if self._rescale:
+            commands = self.env.spec.action_low + (commands + 1) * self.env.spec.action_half_range
         return commands.reshape(self.env.count, -1)
 
     def render(self, index: int) -> Array:
@@ -63,8 +65,8 @@ class _Face:
 
 
 class SingleEnv(gymnasium.Env):
-    def __init__(self, env: BatchEnv, flatten: bool, render_mode: str | None) -> None:
-        self._face = face = _Face(env, flatten, render_mode)
+    def __init__(self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None) -> None:
+        self._face = face = _Face(env, flatten, rescale, render_mode)
         self.metadata, self.render_mode = face.metadata, render_mode
         self.observation_space, self.action_space = face.observation_space, face.action_space
 
@@ -106,8 +108,8 @@ class SingleEnv(gymnasium.Env):
 class VectorEnv(gymnasium.vector.VectorEnv):
     """An episode that ends is reset by the next `step`, as is Gymnasium's default."""
 
-    def __init__(self, env: BatchEnv, flatten: bool, render_mode: str | None) -> None:
-        self._face = face = _Face(env, flatten, render_mode)
+    def __init__(self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None) -> None:
+        self._face = face = _Face(env, flatten, rescale, render_mode)
         self.num_envs, self.render_mode = env.count, render_mode
         self.metadata = {
             **face.metadata,

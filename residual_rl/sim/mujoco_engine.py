@@ -35,7 +35,7 @@ class MujocoEngine:
     """Implements `core.task.Engine`. Results do not depend on `threads` (0: every core)."""
 
     # Randomized parameters that this engine cannot apply.
-    lacks: ClassVar[tuple[str, ...]] = ()
+    lacks: ClassVar[tuple[str, ...]] = ("attribute",)
     most_simulations: ClassVar[int | None] = None
 
     def __init__(self, scene: Scene, count: int, control_period_s: float, threads: int = 0) -> None:
@@ -115,6 +115,14 @@ class MujocoEngine:
 
     def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None:
         self._qpos[ids[:, None], self._addresses("position", tuple(joints))] = values
+
+    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        self._qvel[ids[:, None], self._addresses("velocity", tuple(joints))] = values
+
+    def targets(self) -> list[Array]:
+        """Return live views of all that a task's commands set."""
+        fields = (self._ctrl, self._batch.bind("mocap_pos"), self._batch.bind("mocap_quat"))
+        return [field for field in fields if field.size]
 
     def sensors(self, names: Sequence[str], quantity: str) -> Array:
         return self._sensors[:, self._addresses("sensor", tuple(f"{n}/{quantity}" for n in names))]

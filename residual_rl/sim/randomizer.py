@@ -1,15 +1,16 @@
 """Draws each episode's parameters and applies them to model, commands and sensors."""
 
+from typing import Any
+
 import numpy as np
 
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field, Layout
-from residual_rl.core.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
+from residual_rl.core.randomization import DELAYS_IN_STEPS, FACTORS, SENSOR_PARAMETERS, MAX_DELAY_STEPS, Randomization, Term
 from residual_rl.core.seeds import Draws
 from residual_rl.core.task import Task
 from residual_rl.sim import mujoco_parameters
-from residual_rl.sim.mujoco_engine import MujocoEngine
 
 PUSHES_PER_SECOND = 1.0
 
@@ -24,21 +25,21 @@ UNITS = {
     "joint_friction": "x",
     "control_period": "x",
     "action_delay": "steps",
+    "target_delay": "steps",
     "sensor_delay": "steps",
     "sensor_noise": "",
     "sensor_bias": "",
     "push": "N",
+    "attribute": "x",
 }
-_ABOVE_ZERO = ("mass", "size", "gain", "control_period")
-_UNTARGETED = ("action_delay", "control_period")
+_UNTARGETED = ("action_delay", "target_delay", "control_period")
 _SIGNED = ("center_of_mass", "sensor_bias")
-_SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
 
 
 class Randomizer:
     """Holds the drawn `values` of a batch of episodes, named by `layout`."""
 
-    def __init__(self, terms: Randomization, task: Task, engine: MujocoEngine) -> None:
+    def __init__(self, terms: Randomization, task: Task, engine: Any) -> None:
         self._terms = terms
         self._task = task
         self._spec = spec = task.spec
@@ -56,13 +57,21 @@ class Randomizer:
         self.values = np.zeros((engine.count, self.layout.size))
         self._commands = self._queue("action_delay", spec.action.size)
         self._truths = self._queue("sensor_delay", spec.observation.size)
+        self.delays_targets = bool(self._drawn("target_delay"))
+        self._late_targets = [
+            self._queue("target_delay", *live.shape[1:])
+            for live in (engine.targets() if self.delays_targets else [])
+        ]
         self._everyone = np.arange(engine.count)
 
-    def draw(self, ids: Array, draws: Draws) -> dict[str, Array]:
+    def draw(self, ids: Array, draws: Draws, given: Array | None) -> dict[str, Array]:
         """Draw new episodes and change their models. Return the task's own variables."""
         variables = {f.name: np.zeros((len(ids), len(f.entries))) for f in self._task.variables}
         for field, (name, term) in zip(self.layout.fields, self._terms.items(), strict=True):
             values = term.draw(draws, f"randomization/{name}", len(field.entries))
+            if given is not None:
+                chosen = given[:, self.layout[name]]
+                values = np.where(np.isnan(chosen), values, chosen)
             self.values[ids, self.layout[name]] = values
             if name in self._setters:
                 self._setters[name](ids, values)
@@ -73,12 +82,25 @@ class Randomizer:
 
     def delay(self, command: Array) -> Array:
         """Queue a command, and return the one that reaches the robot now."""
-        self._commands[:, 1:] = self._commands[:, :-1]
-        self._commands[:, 0] = command
-        steps = np.zeros(len(command), dtype=np.intp)
-        for _, values in self._drawn("action_delay"):
+        return self._through(self._commands, command, "action_delay")
+
+    def hold_targets(self, mask: Array) -> None:
+        """Keep the engine's present targets in force until later ones arrive."""
+        for queue, live in zip(self._late_targets, self._engine.targets(), strict=True):
+            queue[mask] = live[mask, None]
+
+    def delay_targets(self) -> None:
+        """Queue the targets that a command has just set, and put earlier ones in their place."""
+        for queue, live in zip(self._late_targets, self._engine.targets(), strict=True):
+            live[...] = self._through(queue, live, "target_delay")
+
+    def _through(self, queue: Array, newest: Array, parameter: str) -> Array:
+        queue[:, 1:] = queue[:, :-1]
+        queue[:, 0] = newest
+        steps = np.zeros(len(newest), dtype=np.intp)
+        for _, values in self._drawn(parameter):
             steps += values[:, 0].astype(np.intp)
-        return self._commands[self._everyone, steps]
+        return queue[self._everyone, steps]
 
     def push(self, seeds: Array, steps: Array) -> None:
         """Shove bodies at random moments: horizontally, any way round, for one control step."""
@@ -115,7 +137,8 @@ class Randomizer:
         return observation
 
     def state(self) -> State:
-        return {"values": self.values, "commands": self._commands, "truths": self._truths}
+        late = {f"targets{number}": queue for number, queue in enumerate(self._late_targets)}
+        return {"values": self.values, "commands": self._commands, "truths": self._truths, **late}
 
     def load_state(self, state: State) -> None:
         for name, value in self.state().items():
@@ -128,9 +151,9 @@ class Randomizer:
             if term.parameter == parameter
         ]
 
-    def _queue(self, parameter: str, width: int) -> Array:
+    def _queue(self, parameter: str, *shape: int) -> Array:
         longest = sum(t.support[1] for t in self._terms.values() if t.parameter == parameter)
-        return np.zeros((self._engine.count, int(longest) + 1, width))
+        return np.zeros((self._engine.count, int(longest) + 1, *shape))
 
     def _prepare(self, name: str, term: Term) -> Field:
         """Check a term against this task and model, and return the layout of its values."""
@@ -139,9 +162,12 @@ class Randomizer:
         if parameter not in UNITS and parameter not in variables:
             raise unknown_name("parameter", parameter, [*UNITS, *variables])
         if parameter in self._engine.lacks:
+            other = ", or use engine=mujoco" * (
+                "mujoco" in self._task.engines and parameter != "attribute"
+            )
             raise UserError(
                 f"this engine has no parameter '{parameter}'. Remove the term with "
-                f"randomization.{name}=null, or use engine=mujoco"
+                f"randomization.{name}=null{other}"
             )
         takes_target = parameter in UNITS and parameter not in _UNTARGETED
         if takes_target != bool(term.target):
@@ -153,9 +179,11 @@ class Randomizer:
         unit = UNITS[parameter]
         if parameter in mujoco_parameters.SETTERS:
             self._setters[name] = mujoco_parameters.SETTERS[parameter](self._engine, term.target)
+        elif parameter == "attribute":
+            self._setters[name] = self._engine.attribute_setter(term.target)
         elif parameter == "push":
             self._targets[name] = mujoco_parameters.moving_bodies(self._engine.model, term.target)
-        elif parameter in _SENSOR_PARAMETERS:
+        elif parameter in SENSOR_PARAMETERS:
             layout = self._spec.observation
             self._targets[name] = self._measured_entries(term)
             entries = [layout.entries[index] for index in self._targets[name]]
@@ -178,7 +206,7 @@ class Randomizer:
 
 def _check_values(term: Term) -> None:
     low, high = term.support
-    if term.parameter in _ABOVE_ZERO and low <= 0:
+    if term.parameter in FACTORS and low <= 0:
         raise UserError(f"{term.parameter} must stay above 0, but could be {low:g}")
     if term.parameter not in _SIGNED and low < 0:
         raise UserError(f"{term.parameter} must not be negative, but could be {low:g}")

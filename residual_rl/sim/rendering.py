@@ -10,7 +10,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, unknown_name
@@ -143,3 +143,29 @@ class Renderer:
         self._gl.make_current()
         self._context.free()
         self._gl.free()
+
+
+class OwnRenderer:
+    """The pictures that a Gymnasium environment makes of itself."""
+
+    def __init__(self, env: BatchEnv, width: int, height: int) -> None:
+        self._engine, self._size = env.engine, (width, height)
+        try:
+            self.frame(0)
+        except Exception as error:  # each library has errors of its own
+            raise NoRenderer(f"the environment does not render: {error}") from None
+
+    def frame(self, index: int) -> Array:
+        picture = Image.fromarray(self._engine.picture(index))
+        return np.array(ImageOps.pad(picture, self._size, color=_BACKGROUND))
+
+    def close(self) -> None:
+        """The picture's window belongs to the environment."""
+
+
+def open_renderer(
+    env: BatchEnv, width: int, height: int, camera: str | None
+) -> Renderer | OwnRenderer:
+    if env.spec.codec is not None:
+        return OwnRenderer(env, width, height)
+    return Renderer(env, width, height, camera)

@@ -16,6 +16,7 @@ from residual_rl.runs.problem import Problem
 _ONE = np.zeros(1, dtype=np.intp)
 # The rig's tracker takes the place of sensor errors, and nothing shoves a stand-in.
 _NOT_APPLIED = ("sensor_delay", "sensor_noise", "sensor_bias", "push", "extra_camera_delay")
+_LATENCIES = ("action_delay", "target_delay")
 
 
 class Snapshot(NamedTuple):
@@ -37,10 +38,10 @@ class Plant:
     def __init__(self, problem: Problem, rig: Rig, engine: str) -> None:
         terms = problem.randomization
         self.left_out = [name for name, term in terms.items() if term.parameter in _NOT_APPLIED]
-        self._delays = [name for name, term in terms.items() if term.parameter == "action_delay"]
+        self._delays = [name for name, term in terms.items() if term.parameter in _LATENCIES]
         self._period_s = problem.task.spec.control_period_s
         task = dataclasses.replace(problem.task, **rig.stand_in_options)  # type: ignore[type-var]
-        self._env = dataclasses.replace(problem, task=task).simulate(1, engine, 1)
+        self._env = dataclasses.replace(problem.plant(), task=task).simulate(1, engine, 1)
         self.rig, self._engine = rig, self._env.engine
         self._chain = Chain(rig) if rig.arm else None
         step_s = self._engine.model.opt.timestep
@@ -52,7 +53,8 @@ class Plant:
         self._channels |= {
             f"torque.{j.name}": len(rig.joints) + i for i, j in enumerate(rig.joints)
         }
-        self._servos = np.array([joint.servo for joint in rig.joints]).T
+        self._servos = np.array([joint.servo for joint in rig.driven]).T
+        self._driven = [rig.joints.index(joint) for joint in rig.driven]
         self.seconds = 0.0
         self.reset(0)
 
@@ -81,9 +83,7 @@ class Plant:
             self._target, self._torque = np.split(both, 2)
             self._aim()
         if not self._chain:
-            stiffness, damping = self._servos
-            servo = stiffness * (self._target - self._position) - damping * self._velocity
-            self._engine.set_controls(self._names, self._torque + np.nan_to_num(servo))
+            self._drive_joints()
         self._engine.step(_ONE, self._substeps)
         self.seconds += self.tick_s
         self._read_joints()
@@ -94,6 +94,14 @@ class Plant:
         while len(frames) > 1 and frames[1][0] + tracker.delay_s <= self.seconds + 1e-9:
             frames.popleft()
         return Snapshot(self.seconds, self._position.copy(), self._velocity.copy(), *frames[0])
+
+    def _drive_joints(self) -> None:
+        driven, controls = self._driven, self._target[self._driven]
+        if self._servos.size:  # otherwise the model has servos of its own
+            stiffness, damping = self._servos
+            servo = stiffness * (controls - self._position[driven]) - damping * self._velocity[driven]
+            controls = self._torque[driven] + np.nan_to_num(servo)
+        self._engine.set_controls([self._names[index] for index in driven], controls)
 
     def _aim(self) -> None:
         if self._chain and self.rig.arm:

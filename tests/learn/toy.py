@@ -59,7 +59,7 @@ class Line:
         self.observation = self.truth = np.zeros((count, 2))
         self.parameters, self._steps = np.zeros((count, 0)), np.zeros(count)
 
-    def reset(self, mask, seeds):
+    def reset(self, mask, seeds, parameters=None):
         self.observation = self.truth = self.truth.copy()
         self.truth[mask, 0], self._steps[mask] = 0, 0
         self.truth[mask, 1] = self._goal or Draws(seeds).uniform("goal", 1, -1, 1)[:, 0]

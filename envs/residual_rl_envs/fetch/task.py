@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from residual_rl.core.arrays import Array, length
+from residual_rl.core.errors import UserError
 from residual_rl.core.rig import Rig
-from residual_rl.core.rotations import euler_from_quaternion, matrix_from_quaternion
+from residual_rl.core.rotations import euler_from_quaternion, matrix_from_quaternion, quaternion_from_euler
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
@@ -19,6 +20,8 @@ from residual_rl_envs.fetch.spec import COMMAND_REACH_M, CONTROL_PERIOD_S, fetch
 
 SUCCESS_RADIUS_M = 0.05
 _FINGER_JOINTS = ("right_finger", "left_finger")
+_HAND_JOINTS = ("hand_x", "hand_y", "hand_z")
+_TRACKING_ERROR_M = 0.008
 _POINT_DOWN = np.array([1.0, 0.0, 1.0, 0.0])
 # Enough tries that rejection sampling fails less than once in 1e9 episodes.
 _TRIES = 96
@@ -62,13 +65,40 @@ class FetchTask(Task):
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
         start, goal = self.start_and_goal(draws)
-        half_height = engine.geom_size("object")[ids, 1]
-        # A resting object sinks 0.1 mm into the table's soft contact.
-        resting = setups.TABLE_TOP + half_height - 0.0001
+        resting = self._resting_height(engine, ids)
         upright = np.tile([1.0, 0.0, 0.0, 0.0], (len(ids), 1))
         engine.set_joint_position(["object"], ids, np.column_stack([start, resting, upright]))
         goal[:, 2] += resting
         return {"goal": goal}
+
+    def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
+        if not engine.has_joint(_HAND_JOINTS[0]):
+            raise UserError("an observation does not show the arm's pose; use engine=mujoco")
+        seen = {name: observation[:, self.spec.observation[name]] for name in self.spec.observation.names}
+        ids, hand_velocity = np.arange(engine.count), seen["grip_velocity"] / CONTROL_PERIOD_S
+        memory["goal"][...] = seen[DESIRED_GOAL]
+        hand = self._as_reported(seen["grip_position"], -hand_velocity) - self.setup.grip_start
+        engine.set_joint_position(_HAND_JOINTS, ids, hand)
+        engine.set_joint_velocity(_HAND_JOINTS, ids, hand_velocity)
+        if self.setup.gripper_moves:
+            engine.set_joint_position(_FINGER_JOINTS, ids, seen["finger_position"])
+            engine.set_joint_velocity(
+                _FINGER_JOINTS, ids, seen["finger_velocity"] / CONTROL_PERIOD_S
+            )
+        for name in self._bodies:
+            velocity = seen[f"{name}_velocity"] / CONTROL_PERIOD_S + hand_velocity
+            position = self._as_reported(seen[f"{name}_position"], -velocity).copy()
+            turn = quaternion_from_euler(seen[f"{name}_rotation"])
+            axes = matrix_from_quaternion(turn)
+            if name == "object":
+                # A tracker's noise must not drop a lying object, or press it into the table.
+                resting = self._resting_height(engine, ids)
+                lies = (position[:, 2] - resting) ** 2 < _TRACKING_ERROR_M**2
+                lies &= (np.abs(axes[:, 2]).max(axis=1) > 0.9999) & (velocity[:, 2] ** 2 < 1e-4)
+                position[lies, 2] = resting[lies]
+            spin = (seen[f"{name}_spin"][:, None] @ axes)[:, 0] / CONTROL_PERIOD_S
+            engine.set_joint_position([name], ids, np.hstack([position, turn]))
+            engine.set_joint_velocity([name], ids, np.hstack([velocity, spin]))
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
         grip = engine.motion("grip")
@@ -116,6 +146,10 @@ class FetchTask(Task):
 
     def succeeded(self, truth: Array) -> Array:
         return self._distance(truth) < SUCCESS_RADIUS_M
+
+    def _resting_height(self, engine: Engine, ids: Array) -> Array:
+        # A resting object sinks 0.1 mm into the table's soft contact.
+        return setups.TABLE_TOP + engine.geom_size("object")[ids, 1] - 0.0001
 
     def _distance(self, truth: Array) -> Array:
         layout = self.spec.observation

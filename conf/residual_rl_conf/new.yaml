@@ -1,0 +1,7 @@
+defaults:
+  - quiet_hydra
+  - _self_
+
+out: null    # the project's folder and its task's name; a bare word sets it too
+model: null  # a URDF or MJCF file
+tip: null    # the link or site that does the work; by default the last before any fingers

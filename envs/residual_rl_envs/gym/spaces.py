@@ -1,0 +1,105 @@
+"""Gymnasium's spaces as named vectors."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
+from residual_rl.core.layout import Field, Layout
+
+MAX_ENTRIES = 10_000
+OUTCOME = Field("outcome", ("reward", "terminated", "truncated", "success"))
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def _leaves(space: Any, name: str, top: bool = True) -> Iterator[tuple[str, Any]]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            yield from _leaves(part, str(key) if top else f"{name}_{key}", top=False)
+    elif isinstance(space, spaces.Tuple):
+        for number, part in enumerate(space):
+            yield from _leaves(part, f"{name}_{number}", top=False)
+    elif isinstance(space, _LEAVES):
+        yield name, space
+    else:
+        raise UserError(
+            f"the space of '{name}' is {type(space).__name__}, which has no fixed size; "
+            "wrap the environment so that it leaves this out"
+        )
+
+
+def _fields(space: Any, name: str) -> list[Field]:
+    sizes = {key: spaces.flatdim(leaf) for key, leaf in _leaves(space, name)}
+    if sum(sizes.values()) > MAX_ENTRIES:
+        raise UserError(
+            f"the {name} has {sum(sizes.values()):,} entries, and the limit is {MAX_ENTRIES:,}; "
+            "use a version of the environment that gives its state"
+        )
+    return [Field(key, tuple(map(str, range(size)))) for key, size in sizes.items()]
+
+
+class SpaceCodec:
+    """Implements `core.spec.Codec`. A discrete value is a score for each choice; the best wins."""
+
+    def __init__(self, observations: Any, actions: Any) -> None:
+        self._observations, self._actions = observations, actions
+        self.observation = Layout([*_fields(observations, "observation"), OUTCOME])
+        self.action = Layout(_fields(actions, "action"))
+        self.choices = int(actions.n) if isinstance(actions, spaces.Discrete) else 0
+        flat: Any = spaces.flatten_space(actions)
+        self.low, self.high = flat.low.astype(float), flat.high.astype(float)
+        if not (np.isfinite([self.low, self.high]).all() and (self.low < self.high).all()):
+            raise UserError(
+                "the actions need a finite range, so that the residual has a bound; "
+                "give the environment's action_space one"
+            )
+
+    def observation_vector(self, native: Any) -> Array:
+        vector = np.zeros(self.observation.size)
+        try:
+            flat = _vector(self._observations, native)
+            vector[: -len(OUTCOME.entries)] = flat.reshape(len(vector) - len(OUTCOME.entries))
+        except (KeyError, ValueError, TypeError, IndexError):
+            raise UserError(
+                f"expected one observation of {self._observations}, not {native!r:.200}"
+            ) from None
+        return vector
+
+    def native_observation(self, vector: Array) -> Any:
+        return _native(self._observations, vector[: -len(OUTCOME.entries)])
+
+    def action_vector(self, native: Any) -> Array:
+        if self.choices and np.size(native) == self.choices > 1:  # a network's scores
+            native = self._actions.start + np.argmax(native)
+        return _vector(self._actions, native)
+
+    def native_action(self, vector: Array) -> Any:
+        return _native(self._actions, vector)
+
+
+def _vector(space: Any, native: Any) -> Array:
+    if isinstance(space, spaces.Discrete):
+        native = int(np.asarray(native).item())
+        if native not in space:
+            raise ValueError(native)
+    return np.asarray(spaces.flatten(space, native), dtype=float)
+
+
+def _native(space: Any, vector: Array) -> Any:
+    if isinstance(space, spaces.Box):
+        values = vector if space.dtype is not None and space.dtype.kind == "f" else vector.round()
+        return values.astype(space.dtype).reshape(space.shape)
+    if isinstance(space, spaces.Discrete):
+        return int(space.start + vector.argmax())
+    if isinstance(space, spaces.MultiBinary):
+        return (vector > 0.5).astype(space.dtype).reshape(space.shape)
+    if isinstance(space, spaces.MultiDiscrete):
+        parts = np.split(vector, np.cumsum(space.nvec.ravel())[:-1])
+        return space.start + np.reshape([part.argmax() for part in parts], space.shape)
+    members = list(space.values() if isinstance(space, spaces.Dict) else space)
+    parts = np.split(vector, np.cumsum([spaces.flatdim(member) for member in members])[:-1])
+    natives = [_native(member, part) for member, part in zip(members, parts, strict=True)]
+    return dict(zip(space, natives, strict=True)) if isinstance(space, spaces.Dict) else tuple(natives)

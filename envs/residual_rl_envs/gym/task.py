@@ -1,0 +1,118 @@
+"""A task whose observations, rewards and ends are a Gymnasium environment's own."""
+
+import contextlib
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import gymnasium
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
+from residual_rl.core.measures import SUCCESS, Measure
+from residual_rl.core.seeds import Draws
+from residual_rl.core.settings import within
+from residual_rl.core.spec import TaskSpec
+from residual_rl.core.task import Task
+from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
+
+RETURN = Measure("mean_return", "return", 1, ".1f")
+_USUAL_PERIOD_S = 0.05
+
+
+@dataclass(frozen=True)
+class Gym(Task):
+    """conf/env/gym.yaml has the meanings."""
+
+    id: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    episode_steps: int | None = within(1, 100_000, default=None)
+    objective: Literal["return", "success"] = "return"
+    success_return: float | None = None
+
+    engines = ("gymnasium",)
+    unobservable = (OUTCOME.name,)
+
+    @property
+    def imports(self) -> str:
+        return self.id if self.id and ":" in self.id else ""
+
+    @functools.cached_property
+    def spec(self) -> TaskSpec:
+        with contextlib.closing(self._make()) as env:
+            codec = SpaceCodec(env.observation_space, env.action_space)
+            steps, fps = env.spec.max_episode_steps, env.metadata.get("render_fps")
+            period_s = getattr(env.unwrapped, "dt", 1 / fps if fps else _USUAL_PERIOD_S)
+        if not steps:
+            raise UserError(f"{self.id} has no time limit; give env.episode_steps=N")
+        return TaskSpec(
+            observation=codec.observation,
+            action=codec.action,
+            action_low=codec.low,
+            action_high=codec.high,
+            control_period_s=float(period_s),
+            episode_steps=steps,
+            measures=(RETURN,) * (self.objective == "return"),
+            objective=RETURN if self.objective == "return" else SUCCESS,
+            codec=codec,
+        )
+
+    def scene(self, engine: str) -> Any:
+        from residual_rl.sim.gymnasium_engine import GymnasiumScene
+
+        with contextlib.closing(self._make()) as env:
+            usual = env.spec.reward_threshold
+        enough = usual if self.success_return is None else self.success_return
+
+        def judge(info: Mapping[str, Any], earned: float, terminated: bool) -> bool:
+            said = info.get("is_success", info.get("success"))
+            if said is not None and self.success_return is None:
+                return bool(said)
+            return not terminated if enough is None else earned >= enough
+
+        return GymnasiumScene(self._make, judge, self.spec)
+
+    def reset(
+        self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        if hasattr(engine, "begin"):  # a robot starts its episodes itself
+            engine.begin(ids, (2**52 * draws.uniform("gymnasium")[:, 0]).astype(np.int64))
+        return {}
+
+    def apply(self, engine: Any, command: Array, memory: Mapping[str, Array]) -> None:
+        engine.commands[...] = command
+
+    def observe(self, engine: Any, memory: Mapping[str, Array]) -> Array:
+        return engine.readings.copy()
+
+    def reward_of(self, truth: Array) -> Array:
+        return self._outcome(truth, "reward")
+
+    def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
+        return {measure.name: self.reward_of(truth) for measure in self.spec.measures}
+
+    def succeeded(self, truth: Array) -> Array:
+        return self._outcome(truth, "success") > 0.5
+
+    def terminated(self, truth: Array) -> Array:
+        return self._outcome(truth, "terminated") > 0.5
+
+    def truncated(self, truth: Array) -> Array:
+        return self._outcome(truth, "truncated") > 0.5
+
+    def _outcome(self, truth: Array, name: str) -> Array:
+        return truth[:, OUTCOME.components.index(name) - len(OUTCOME.components)]
+
+    def _make(self, **more: Any) -> Any:
+        if self.id is None:
+            raise UserError("+env=gym needs the environment's name, as in env.id=Pendulum-v1")
+        options = {"max_episode_steps": self.episode_steps, **self.options, **more}
+        try:
+            return gymnasium.make(self.id, disable_env_checker=True, **options)
+        except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+            raise UserError(
+                f"cannot make {self.id}: {str(error).splitlines()[0].rstrip('.')}. Check env.id "
+                "and env.options; one from another package is named as in PACKAGE:NAME-v0"
+            ) from None

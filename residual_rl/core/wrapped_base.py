@@ -1,0 +1,93 @@
+"""A controller that was written for one robot, unchanged, as a batched base."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.base_policy import BasePolicy
+from residual_rl.core.errors import UserError
+from residual_rl.core.spec import TaskSpec
+
+
+class ForeignBase(BasePolicy):
+    """label: its name in messages. rescaled: whether its actions run from -1 to 1."""
+
+    label: ClassVar[str]
+    rescaled: ClassVar[bool] = False
+
+    def as_command(self, answers: list[Any]) -> Array:
+        spec = self.spec
+        try:
+            read = spec.codec.action_vector if spec.codec else self._as_vector
+            actions = np.array([read(answer) for answer in answers], dtype=float)
+        except (TypeError, ValueError, KeyError, IndexError):
+            actions = np.zeros(0)
+        if actions.shape != (len(answers), spec.action.size):
+            raise UserError(
+                f"{self.label} must return {spec.action.size} numbers "
+                f"({', '.join(spec.action.entries)}), but returned {answers[0]!r:.200}"
+            )
+        if not np.isfinite(actions).all():
+            raise UserError(f"{self.label} returned an action that is not finite; check it")
+        if self.rescaled:
+            return spec.action_low + (actions + 1.0) * spec.action_half_range
+        return actions
+
+    def _as_vector(self, answer: Any) -> Array:
+        if isinstance(answer, Mapping):
+            return np.hstack([answer[name] for name in self.spec.action.names])
+        return np.asarray(answer, dtype=float).ravel()
+
+
+class WrappedBase(ForeignBase):
+    """Every episode gets a controller of its own, from `make`.
+
+    Its state is its own business, and cannot be stored as data. So the episode's observations are
+    kept, and a new controller is shown them again when a run resumes.
+    """
+
+    make: ClassVar[Callable[..., Callable[[Any], Any]]]
+    memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"age": ()}
+
+    def __init__(
+        self, spec: TaskSpec, count: int, params: Mapping[str, float | Array] | None = None
+    ) -> None:
+        super().__init__(spec, count, params)
+        self._seen = np.zeros((count, spec.episode_steps + 1, spec.observation.size))
+        self._controllers: list[Any] = [None] * count
+        self._shown = np.full(count, math.inf)  # how many observations each controller has had
+        self._answers: list[Any] = [None] * count
+
+    def reset(self, mask: Array) -> None:
+        super().reset(mask)
+        self._shown[mask] = math.inf
+
+    def act(self, observation: Array) -> Array:
+        ages, rows = self.state["age"].astype(np.intp), np.arange(self.count)
+        slots = np.minimum(ages, self.spec.episode_steps)
+        # A learner looks at an observation ahead of its step. The controller gets it once.
+        answered = (self._shown == ages + 1) & (self._seen[rows, slots] == observation).all(axis=1)
+        self._seen[rows, slots] = observation
+        for row in np.flatnonzero(~answered).tolist():
+            if self._shown[row] != ages[row]:
+                params = {name: float(values[row]) for name, values in self.params.items()}
+                self._controllers[row] = type(self).make(**params)
+                for earlier in self._seen[row, : slots[row]]:
+                    self._controllers[row](self.spec.native_observation(earlier))
+            answer = self._controllers[row](self.spec.native_observation(observation[row]))
+            self._answers[row] = answer
+        self.state["age"] += 1
+        self._shown[...] = ages + 1
+        return self.as_command(self._answers)
+
+    def snapshot(self) -> State:
+        # Not a copy: rows are only added until an episode ends.
+        return {**super().snapshot(), "seen": self._seen}
+
+    def restore(self, snapshot: State) -> None:
+        super().restore(snapshot)
+        if snapshot["seen"] is not self._seen:
+            self._seen[...], self._shown[...] = snapshot["seen"], math.inf

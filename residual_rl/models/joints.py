@@ -1,0 +1,79 @@
+"""What a compiled model's joints are, and how they carry its tip."""
+
+import mujoco
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.rotations import cross, matrix_from_turn
+
+TIP = "tip"
+HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+
+
+def followers(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
+    """Return each coupled joint's leader, offset and ratio."""
+    coupled = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
+    return {
+        int(model.eq_obj1id[i]): (int(model.eq_obj2id[i]), *model.eq_data[i, :2].tolist())
+        for i in np.flatnonzero(coupled)
+    }
+
+
+def own_joints(model: mujoco.MjModel) -> list[int]:
+    """Return the hinges and slides that follow no other."""
+    single = np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE))).tolist()
+    return [joint for joint in single if joint not in followers(model)]
+
+
+def servos(model: mujoco.MjModel) -> dict[int, int]:
+    """Return the position servo of each joint that has one."""
+    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
+    is_servo = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (gain > 0)
+    is_servo &= (gain == -bias) & (model.actuator_gear[:, 0] == 1)
+    return {int(model.actuator_trnid[i, 0]): int(i) for i in np.flatnonzero(is_servo)}
+
+
+def travel(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
+    if model.jnt_limited[joint]:
+        return float(model.jnt_range[joint, 0]), float(model.jnt_range[joint, 1])
+    return (-2 * np.pi, 2 * np.pi) if model.jnt_type[joint] == HINGE else (-1.0, 1.0)
+
+
+def coupling(model: mujoco.MjModel) -> Array:
+    """Return how far every joint moves for a unit of each of `own_joints`, as (own, all)."""
+    own = own_joints(model)
+    matrix = np.eye(model.njnt)[own]
+    for _ in followers(model):  # a leader may be a follower too
+        for joint, (leader, _, ratio) in followers(model).items():
+            matrix[:, joint] = ratio * matrix[:, leader]
+    return matrix
+
+
+class TipKinematics:
+    """The tip's position from the joints alone, for a batch, as a real robot must work it out."""
+
+    def __init__(self, model: mujoco.MjModel, qpos: Array) -> None:
+        data = mujoco.MjData(model)
+        data.qpos[:] = qpos
+        mujoco.mj_kinematics(model, data)
+        bodies, body = [], model.site(TIP).bodyid[0]
+        while body:
+            bodies, body = [*bodies, body], model.body_parentid[body]
+        carries = np.isin(model.jnt_bodyid, bodies) & np.isin(model.jnt_type, (HINGE, SLIDE))
+        chain = np.flatnonzero(carries)
+        self.start = qpos[model.jnt_qposadr[own_joints(model)]]
+        self._coupling, self._turns = coupling(model)[:, chain], model.jnt_type[chain] == HINGE
+        self._axes = data.xaxis[chain].copy()
+        self._points = np.vstack([data.xanchor[chain], data.site(TIP).xpos])
+
+    def __call__(self, positions: Array) -> tuple[Array, Array]:
+        """Return the tip's position, and its Jacobian as (batch, joints, 3)."""
+        moved = ((positions - self.start) @ self._coupling)[..., None]
+        turns = matrix_from_turn(moved * self._axes * self._turns[:, None])
+        for joint in range(1, len(self._axes)):
+            turns[:, joint] = turns[:, joint - 1] @ turns[:, joint]
+        links = np.diff(self._points, axis=0) + moved * self._axes * ~self._turns[:, None]
+        links, axes = ((turns @ vectors[..., None])[..., 0] for vectors in (links, self._axes))
+        to_tip = np.cumsum(links[:, ::-1], axis=1)[:, ::-1]
+        columns = np.where(self._turns[:, None], cross(axes, to_tip), axes)
+        return self._points[0] + links.sum(axis=1), self._coupling @ columns

@@ -1,0 +1,84 @@
+"""Loads a URDF or MJCF file, ready for a task, and saves it with its meshes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import mujoco
+
+from residual_rl.core.errors import UserError
+from residual_rl.core.files import write_text
+from residual_rl.models.outfitting import outfit
+from residual_rl.models.urdf import Repairs, from_urdf
+from residual_rl.models.xml_files import read_xml
+
+_URDF_STEP_S = 0.005
+_MOST_NAMED = 8
+_ASSETS = "meshes"
+
+
+@dataclass(frozen=True)
+class RobotModel:
+    """repairs: a sentence for each kind of change that loading made."""
+
+    spec: mujoco.MjSpec
+    repairs: list[str]
+
+    def save(self, path: Path) -> None:
+        """Write MJCF, with the files that it needs in a folder beside it."""
+        spec = self.spec.copy()
+        spec.assets = assets = dict(self.spec.assets)
+        for kind, folder in (("meshes", "meshdir"), ("hfields", "meshdir"), ("textures", "texturedir")):
+            for number, part in enumerate(getattr(spec, kind)):
+                if part.file and part.file not in assets:
+                    source = Path(spec.modelfiledir, getattr(spec, folder), part.file)
+                    part.name = part.name or source.stem
+                    part.file = f"{kind}_{number}_{source.name}"
+                    assets[part.file] = source.read_bytes()
+        spec.assets, spec.meshdir, spec.texturedir = assets, _ASSETS, _ASSETS
+        for name, data in assets.items():
+            (path.parent / _ASSETS).mkdir(exist_ok=True)
+            (path.parent / _ASSETS / name).write_bytes(data)
+        write_text(path, spec.to_xml())
+
+
+def load_model(path: Path, tip: str | None = None) -> RobotModel:
+    root = read_xml(path)
+    repairs: Repairs = defaultdict(list)
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(lambda text: None)  # or it writes a log file here
+    try:
+        if root.tag == "robot":
+            spec = from_urdf(root, path, repairs)
+            spec.option.timestep = _URDF_STEP_S
+        elif root.tag == "mujoco":
+            spec = _from_mjcf(path, repairs)
+        else:
+            raise ValueError(f"it starts with <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
+        outfit(spec, tip, repairs)
+        spec.compile()
+    except UserError:
+        raise
+    except ValueError as error:
+        cause = " ".join(str(error).split()).removeprefix("Error: ")
+        raise UserError(f"cannot use {path}: {cause}. Correct the model") from None
+    return RobotModel(spec, [f"{what}: {_listed(parts)}" for what, parts in repairs.items()])
+
+
+def _from_mjcf(path: Path, repairs: Repairs) -> mujoco.MjSpec:
+    spec = mujoco.MjSpec.from_file(str(path.resolve()))
+    try:
+        spec.compile()
+    except ValueError as error:
+        if "inertia" not in str(error):
+            raise
+        compiler = spec.compiler
+        compiler.balanceinertia, compiler.boundinertia, compiler.boundmass = True, 1e-7, 1e-3
+        repairs["let MuJoCo mend impossible inertias"].append(" ".join(str(error).split()))
+    return spec
+
+
+def _listed(parts: list[str]) -> str:
+    names = list(dict.fromkeys(parts))
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
