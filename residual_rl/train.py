@@ -59,6 +59,8 @@ def _train(config: dict[str, Any]) -> None:
         f"{'from scratch' if run.config.settings.base == 'none' else 'with residual'} {learned} "
         f"({result['steps']:,} steps, {result['seconds']:.0f} s)"
     )
+    for name, (low, high) in result.get("reached_ranges", {}).items():
+        print(f"  {name} reached {low:.3g} to {high:.3g} in training")
     if result["diverged"]:
         print(f"{result['diverged']} training episodes ended early: their simulation diverged.")
     subject = {"runs": run.path.parent} if _is_study() else {"run": run.path}
@@ -78,6 +80,8 @@ def _new_run(config: dict[str, Any], out: str | None) -> "Run":
     for key, value in config.pop("algo_defaults", {}).get(config["algo"]["name"], {}).items():
         if f"algo.{key}" not in typed_keys():
             config["algo"][key] = value
+    if config["logs"] is not None and "privileged_critic" not in typed_keys():
+        config["privileged_critic"] = False
     parsed = RunConfig.from_config(config)
     if "algo.envs" not in typed_keys():
         parsed = parsed.fitted_to_engine()
@@ -102,6 +106,9 @@ def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
     run = Run.open(resume)
     if out is not None and Path(out).expanduser().resolve() != run.path.resolve():
         raise UserError("a run resumes in its own folder; leave out out=, or copy the folder first")
+    if run.config.settings.finetuned_from is not None:
+        more = next_command("finetune", run=run.path, logs=run.path)
+        raise UserError(f"{run.path} learned on a robot. To go on, run: {more}")
     stored = run.config.to_config()
     for key in typed_keys():
         if key in _MAY_CHANGE_ON_RESUME:

@@ -12,7 +12,7 @@ MAY_IMPORT = {
     "core": {"core"},
     "sim": {"core", "sim"},
     "models": {"core", "sim", "models"},
-    "recordings": {"core", "recordings"},
+    "recordings": {"core", "deploy", "recordings"},
     "learn": {"core", "learn"},
     "analysis": {"core", "analysis"},
     "deploy": {"core", "deploy"},

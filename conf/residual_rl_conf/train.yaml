@@ -11,6 +11,7 @@ steps: null                # control steps over all simulations; by default env.
 base: scripted             # or none, to learn from scratch
 base_params: null          # a file from residual_rl.tune
 engine: mujoco             # or bullet, or reference: the task's full model
+logs: null                 # rollout logs, with which an off-policy learner's replay starts
 device: cpu
 threads: 0                 # for physics; 0 uses every core
 
@@ -26,3 +27,8 @@ evaluation:
   times: 10                # evaluations and checkpoints over the run
   episodes: 256            # in each; these choose the best checkpoint
   final_episodes: 1000     # held out, for result.json
+widening:                  # automatic randomization; evaluation keeps the declared ranges
+  enabled: false
+  success: 0.7             # at a range's end, for it to move out; below half this it moves back
+  episodes: 40             # at an end, for each decision
+  most: 4.0                # times as far out as declared

@@ -157,3 +157,27 @@ def gait(quantity: str, gaits: Mapping[str, Any], labels: Mapping[str, str]) -> 
     figure.supxlabel("gait cycle, from foot strike (%)", fontsize=10)
     figure.supylabel(quantity, fontsize=10)
     return figure
+
+
+@_as_image
+def traces(figures: Mapping[str, Any]) -> Figure:
+    """A row for each entry, and a column for each recording."""
+    names, entries = figures["recordings"], figures["entries"]
+    figure = Figure((max(3.3 * len(names), 6.5), 1.8 * len(entries) + 0.9), layout="constrained")
+    grid = figure.subplots(len(entries), len(names), sharex=True, squeeze=False)
+    looks = {
+        "measured": ("measured", {"color": "black", "linestyle": "", "marker": "."}),
+        "before": ("simulated, before the fit", {**_STYLES["tuned_base"], "marker": ""}),
+        "fitted": ("simulated, fitted", {**_STYLES["residual"], "marker": ""}),
+    }
+    for row, ((entry, unit), series) in zip(grid, entries.items(), strict=True):
+        row[0].set_ylabel(textwrap.fill(f"{entry.replace('.', ' ', 1)} ({unit})", 22), fontsize=9)
+        for key, (label, look) in looks.items():
+            for axes, values in zip(row, series[key], strict=True):
+                seconds = figures["period_s"] * np.arange(1, len(values) + 1)
+                axes.plot(seconds, values, label=label, **look)
+    for top, bottom, name in zip(grid[0], grid[-1], names, strict=True):
+        top.set_title(textwrap.fill(name, 36), fontsize=9)
+        bottom.set_xlabel("seconds")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure

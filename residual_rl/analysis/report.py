@@ -56,6 +56,10 @@ def study_page(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> str:
     return _render("study.html", **figures, sections=sections)
 
 
+def identification_page(figures: Mapping[str, Any], traces: Mapping[str, Any]) -> str:
+    return _render("identification.html", **figures, traces=plots.traces(traces))
+
+
 def _render(template: str, **values: Any) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("residual_rl.analysis"),

@@ -29,3 +29,17 @@ class Episodes:
     def select(self, indices: Array) -> "Episodes":
         """Return copies of some episodes."""
         return Episodes(*(getattr(self, field.name)[indices] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One recorded stretch of motion, with a row for each of the task's steps.
+
+    `observation` has one row more than `command`, and NaN for entries that were not recorded.
+    `seed` is that of the episode, if the recording begins at the start of one.
+    """
+
+    name: str
+    observation: Array
+    command: Array
+    seed: int | None = None

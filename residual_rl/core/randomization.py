@@ -87,10 +87,13 @@ class Term:
         return Term(self.parameter, "constant", self.target, value=value)
 
     @property
+    def is_count(self) -> bool:
+        return self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
+
+    @property
     def scales(self) -> bool:
         """Whether its values are best compared by their ratio, and never reach zero."""
-        is_whole = self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
-        return self.support[0] > 0 and not is_whole
+        return self.support[0] > 0 and not self.is_count
 
     def between(self, low: float, high: float) -> "Term":
         """Return the term with another range, and its own distribution if that can have one."""
@@ -106,14 +109,13 @@ class Term:
         low, high = self.support
         if self.scales:
             return self.between(low / times, high * times)
-        is_whole = self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
-        reach = (times - 1) * (max(high - low, 1) if is_whole else high - low or abs(high))
+        reach = (times - 1) * (max(high - low, 1) if self.is_count else high - low or abs(high))
         low, high = low - reach if low < 0 else max(low - reach, 0), high + reach
         if self.parameter in DELAYS_IN_STEPS:
             high = min(high, MAX_DELAY_STEPS)
-        elif is_whole:
+        elif self.is_count:
             low = max(low, min(self.support[0], 1))
-        return self.between(round(low), round(high)) if is_whole else self.between(low, high)
+        return self.between(round(low), round(high)) if self.is_count else self.between(low, high)
 
     def to_config(self) -> dict[str, Any]:
         return {k: v for k, v in dataclasses.asdict(self).items() if v not in (None, ())}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from residual_rl.core.arrays import Array, clip
-from residual_rl.core.controller import Controller, Decision
+from residual_rl.core.controller import Actor, Controller, Decision
 from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import RobotFault
 from residual_rl.core.task import Task
@@ -40,7 +40,10 @@ class Statistics:
 
 
 class Runtime:
-    """Building one is the pre-flight check, and moves nothing."""
+    """Building one is the pre-flight check, and moves nothing.
+
+    `actor` takes the place of the bundle's, behind the same guards.
+    """
 
     def __init__(
         self,
@@ -49,17 +52,19 @@ class Runtime:
         task: Task,
         guards: GuardSettings,
         interrupts: Interrupts,
+        actor: Actor | None = None,
     ) -> None:
         design, experience, spec = bundle.design, bundle.manifest.experience, task.spec
         step = np.maximum(experience.largest_step, _SMALLEST_STEP * spec.action_half_range)
         step *= guards.rate_share
         self._task, self._design = task, design
+        self._repeat = round(design.spec.control_period_s / spec.control_period_s)
         self._limiter = Limiter(spec.action.entries, spec.action_low, spec.action_high, step)
         wiring = wire(robot, task, bundle.manifest.rig, step, guards)
         self.connection = Connection(robot, wiring, guards, interrupts)
         self.familiarity = Familiarity(design, experience, guards.unfamiliar_margin)
         deadline_s = guards.residual_deadline * spec.control_period_s
-        self._actor = PunctualActor(bundle.actor, design.residual_size, deadline_s)
+        self._actor = PunctualActor(actor or bundle.actor, design.residual_size, deadline_s)
         self.statistics = Statistics()
 
     def play(self, share: Callable[[], float], record: Record) -> list[tuple[Decision, Outcome]]:
@@ -91,8 +96,10 @@ class Runtime:
 
             fired = ["overrun"] if late_s > spec.control_period_s / 2 else []
             observed_at = time.monotonic()
-            weight = share() * self.familiarity(observation[0], fired)
-            decision = self._decide(controller, observation, weight, fired)
+            asked = share()
+            if len(decisions) % self._repeat == 0:
+                weight = asked * self.familiarity(observation[0], fired)
+                decision = self._decide(controller, observation, weight, fired)
             self.statistics.controller_s.append(time.monotonic() - observed_at)
             connection.limit(wiring.translate(decision.command), fired)
             self.statistics.step_s.append(time.monotonic() - read_at)

@@ -9,6 +9,7 @@ from residual_rl.core.controller import Actor, Controller, Decision, Design
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.core.settings import within
+from residual_rl.learn.widening import Widening
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,15 @@ class Transition:
 
 class Collector:
     def __init__(
-        self, env: Environment, design: Design, actor: Actor | None, purpose: Purpose, seed: int
+        self,
+        env: Environment,
+        design: Design,
+        actor: Actor | None,
+        purpose: Purpose,
+        seed: int,
+        widening: Widening | None = None,
     ) -> None:
-        self.env = env
+        self.env, self.widening = env, widening
         self.controller = Controller(design, env.count, actor)
         self.steps = 0
         self._purpose, self._seed = purpose, seed
@@ -71,6 +78,8 @@ class Collector:
             self._totals["success"] += float(outcome.success[ended].sum())
             self._totals["return"] += float(self._returns[ended].sum())
             self._totals["diverged"] += float(outcome.diverged.sum())
+            if self.widening:
+                self.widening.record(ended, outcome.success)
             self._restart(ended)
         return transition
 
@@ -89,7 +98,8 @@ class Collector:
     def _restart(self, mask: Array) -> None:
         indices = int(self._totals["started"]) + np.arange(mask.sum())
         self._totals["started"] += len(indices)
-        self.env.reset(mask, episode_seeds(self._purpose, self._seed, indices))
+        seeds = episode_seeds(self._purpose, self._seed, indices)
+        self.env.reset(mask, seeds, self.widening.draw(mask, seeds) if self.widening else None)
         self.controller.reset(mask)
         self._returns[mask] = 0.0
 
@@ -100,6 +110,7 @@ class Collector:
             "steps": self.steps,
             "returns": self._returns.copy(),
             "totals": dict(self._totals),
+            **({"widening": self.widening.state()} if self.widening else {}),
         }
 
     def load_state(self, state: State) -> None:
@@ -108,3 +119,5 @@ class Collector:
         self.steps = state["steps"]
         self._returns[...] = state["returns"]
         self._totals = dict(state["totals"])
+        if self.widening:
+            self.widening.load_state(state["widening"])

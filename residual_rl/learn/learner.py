@@ -24,6 +24,7 @@ class LearnerSettings:
     envs: int = within(1, 65_536)
     hidden: tuple[int, ...] = within(1, 8192)
     layer_norm: bool
+    critic_layer_norm: bool = False  # even where the actor has none
     discount: float = within(0.0, 1.0)
     reward_scale: float = within(1e-9)
     actor_learning_rate: float = within(0.0)
@@ -49,11 +50,12 @@ class Learner:
         self.networks = nn.ModuleDict()
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         actions, count = self.critic_shape()
-        shape = (settings.hidden, settings.layer_norm, floor)
+        hidden, norm = settings.hidden, settings.layer_norm
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.actor = ActorNetwork(inputs.feature_size, inputs.residual_size, *shape)
-            self.critics = Critics(inputs.state_size, actions, count, *shape)
+            self.actor = ActorNetwork(inputs.feature_size, inputs.residual_size, hidden, norm, floor)
+            norm |= settings.critic_layer_norm
+            self.critics = Critics(inputs.state_size, actions, count, hidden, norm, floor)
         self.networks.update({"actor": self.actor, "critics": self.critics})
         self.networks.to(self.device)
         self.build()

@@ -18,6 +18,7 @@ from residual_rl.learn.replay import Replay
 
 # Control steps between bursts of updates. Sampling for a whole burst at once is much cheaper.
 _BURST_STEPS = 10
+_SAMPLED_TOGETHER = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,35 @@ class OffPolicyLearner(Learner):
 
     def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
         raise NotImplementedError
+
+    def learn_from(self, replay: Replay, updates: int, move_actor: bool) -> dict[str, float]:
+        losses: dict[str, float] = {}
+        for done in range(0, updates, _SAMPLED_TOGETHER):
+            for batch in self.batches(replay, min(updates - done, _SAMPLED_TOGETHER)):
+                losses |= self.update(batch, move_actor)
+        return losses
+
+    def batches(self, replay: Replay, count: int) -> list[Batch]:
+        """Sample batches in which an equal share lies under each element of the symmetry group."""
+        inputs = self.inputs
+        settings: OffPolicySettings = self.settings
+        sample = replay.sample(
+            count * settings.batch_size, settings.n_step, settings.discount, self.random
+        )
+        whole = Batch(
+            self.tensor(sample.states),
+            self.tensor(sample.residuals),
+            self.tensor(settings.reward_scale * sample.rewards),
+            self.tensor(sample.weights),
+            self.tensor(sample.next_states),
+        )
+        for element in range(1, inputs.group_size):
+            share = slice(element, None, inputs.group_size)
+            whole.states[share] = inputs.state_image(whole.states[share], element)
+            whole.next_states[share] = inputs.state_image(whole.next_states[share], element)
+            whole.residuals[share] = inputs.residual_image(whole.residuals[share], element)
+        parts = (torch.split(column, settings.batch_size) for column in whole)
+        return [Batch(*columns) for columns in zip(*parts, strict=True)]
 
 
 class OffPolicyLoop:
@@ -74,35 +104,9 @@ class OffPolicyLoop:
         if not len(self.replay):
             return {}
         self._updates_due += length * settings.envs * settings.updates_per_step
-        losses: dict[str, float] = {}
-        while self._updates_due >= 1:
-            updates = min(int(self._updates_due), 64)
-            self._updates_due -= updates
-            for batch in self.batches(updates):
-                losses |= learner.update(batch, self.collector.steps > settings.critic_warmup_steps)
-        return losses
-
-    def batches(self, count: int) -> list[Batch]:
-        """Sample batches in which an equal share lies under each element of the symmetry group."""
-        learner, inputs = self.learner, self.learner.inputs
-        settings: OffPolicySettings = learner.settings
-        sample = self.replay.sample(
-            count * settings.batch_size, settings.n_step, settings.discount, learner.random
-        )
-        whole = Batch(
-            learner.tensor(sample.states),
-            learner.tensor(sample.residuals),
-            learner.tensor(settings.reward_scale * sample.rewards),
-            learner.tensor(sample.weights),
-            learner.tensor(sample.next_states),
-        )
-        for element in range(1, inputs.group_size):
-            share = slice(element, None, inputs.group_size)
-            whole.states[share] = inputs.state_image(whole.states[share], element)
-            whole.next_states[share] = inputs.state_image(whole.next_states[share], element)
-            whole.residuals[share] = inputs.residual_image(whole.residuals[share], element)
-        parts = (torch.split(column, settings.batch_size) for column in whole)
-        return [Batch(*columns) for columns in zip(*parts, strict=True)]
+        updates, self._updates_due = divmod(self._updates_due, 1)
+        warm = self.collector.steps > settings.critic_warmup_steps
+        return learner.learn_from(self.replay, int(updates), warm)
 
     def _collect(self, length: int) -> None:
         learner, collector = self.learner, self.collector

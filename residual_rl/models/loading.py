@@ -1,5 +1,6 @@
 """Loads a URDF or MJCF file, ready for a task, and saves it with its meshes."""
 
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from residual_rl.models.xml_files import read_xml
 _URDF_STEP_S = 0.005
 _MOST_NAMED = 8
 _ASSETS = "meshes"
+
+warnings.filterwarnings("ignore", "obj_decoder: .*texture")  # no texture is drawn
 
 
 @dataclass(frozen=True)

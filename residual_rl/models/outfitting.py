@@ -157,4 +157,4 @@ def _make_servos(
     ].any():
         for body in np.flatnonzero(np.isin(model.body_rootid, roots)):
             spec.bodies[body].gravcomp = 1.0
-        repairs["let the servos carry the weight, as an arm's controller does, of"].append("links")
+        repairs["compensated gravity, as an arm's own controller does, for"].append("its links")

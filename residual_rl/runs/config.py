@@ -14,6 +14,7 @@ from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.collector import Penalties
 from residual_rl.learn.learner import LearnerSettings
 from residual_rl.learn.on_policy import OnPolicySettings
+from residual_rl.learn.widening import WideningSettings
 from residual_rl.runs.problem import Problem
 
 FORMAT_VERSION = 1
@@ -43,6 +44,9 @@ class TrainSettings:
     normalization_floor: float = within(1e-9)
     penalties: Penalties
     evaluation: Evaluation
+    widening: WideningSettings = dataclasses.field(default_factory=WideningSettings)
+    logs: str | None = None
+    finetuned_from: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Drives a training loop: evaluates it, keeps its checkpoints, and scores the result."""
 
+import dataclasses
 import time
 from typing import Any
 
@@ -20,6 +21,9 @@ from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.off_policy import OffPolicyLoop
 from residual_rl.learn.on_policy import OnPolicyLoop
+from residual_rl.learn.recorded import as_episode
+from residual_rl.learn.widening import Widening
+from residual_rl.recordings.sources import read_recordings
 from residual_rl.runs.checkpoint import save_checkpoint
 from residual_rl.runs.folder import Run
 from residual_rl.runs.metrics import write_metrics
@@ -41,7 +45,14 @@ class Training:
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
         torch.set_num_threads(1)
         self._design = config.design()
-        env = config.problem.simulate(config.algo.envs, settings.engine, settings.threads)
+        terms = config.problem.randomization
+        widest = dataclasses.replace(config.problem, randomization=settings.widening.widest(terms))
+        env = widest.simulate(config.algo.envs, settings.engine, settings.threads)
+        self._widening = lambda: (
+            Widening(settings.widening, terms, env.parameter_layout, env.count)
+            if settings.widening.enabled
+            else None
+        )
         self._scoring_env = config.problem.simulate_for_scoring(
             settings.evaluation.episodes, settings.engine, settings.threads
         )
@@ -51,11 +62,23 @@ class Training:
         self.learner = learner_type(config.algo.name)(
             config.algo, inputs, settings.normalization_floor, settings.seed, settings.device
         )
-        self._collector = Collector(env, self._design, self.learner.explore, "train", settings.seed)
+        self._collector = Collector(env, self._design, self.learner.explore, "train", settings.seed, self._widening())
         self._loop = _LOOPS[self.learner.family](
             self.learner, self._collector, settings.penalties, settings.normalization == "running"
         )
         self._metrics: list[dict[str, float]] = []
+        if settings.logs is not None and not run.checkpoint_path("latest").exists():
+            self._start_from_logs(settings.logs)
+
+    def _start_from_logs(self, logs: str) -> None:
+        config = self.run.config
+        if self.learner.family != "off_policy":
+            raise UserError(f"algo={config.algo.name} cannot learn from logs; use algo=td3")
+        if config.settings.privileged_critic:
+            raise UserError("logs hold no true state for a critic; set privileged_critic=false")
+        task, size = config.problem.task, self._collector.env.parameter_layout.size
+        for recording in read_recordings(logs, task, {}):
+            self._loop.replay.add(as_episode(recording, self._design, task, size))
 
     def restore(self) -> None:
         """Continue from the latest checkpoint, if the run got as far as writing one."""
@@ -122,7 +145,7 @@ class Training:
         if settings.normalization == "none":
             return
         before, inputs = self._collector.state(), self.learner.inputs
-        rollouts = Collector(env, self._design, self.learner.explore, "normalize", settings.seed)
+        rollouts = Collector(env, self._design, self.learner.explore, "normalize", settings.seed, self._widening())
         for _ in range(max(_NORMALIZER_STEPS // env.count, min(env.spec.episode_steps, 200))):
             step = rollouts.step()
             self.learner.observe(inputs.state(step.decision.features, step.truth, step.parameters))
@@ -146,6 +169,11 @@ class Training:
             **({} if env.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
             "diverged": self._collector.diverged,
             **self._collector.recent(),
+            **{
+                f"{name}.{side}": end
+                for name, ends in self._reached_ranges().items()
+                for side, end in zip(("low", "high"), ends, strict=True)
+            },
             **losses,
         }
         self._metrics.append(row)
@@ -154,6 +182,10 @@ class Training:
             if name != "steps":
                 board.add_scalar(name, value, steps)
         board.flush()
+
+    def _reached_ranges(self) -> dict[str, tuple[float, float]]:
+        widening = self._collector.widening
+        return {name: term.support for name, term in widening.terms().items()} if widening else {}
 
     def _best_steps(self) -> int:
         key = "merit" if "merit" in self._metrics[0] else SUCCESS.name
@@ -204,6 +236,8 @@ class Training:
             "base": score(env, problem.base_design(), None, seeds).summary(),
             "residual": score(env, design, actor, seeds).summary(),
         }
+        if ranges := self._reached_ranges():
+            result["reached_ranges"] = ranges
         result["seconds"] = round(time.monotonic() - self._started, 1)
         write_json(self.run.path / "result.json", result)
         return result

@@ -71,7 +71,16 @@ class BatchEnv:
         self.engine.refresh(everyone)
         self._record(everyone, self._observe(), first=True)
 
-    def send(self, command: Array) -> None:
+    def resume(self, observations: Array, commands: Array) -> None:
+        """Go on from the last of some recorded steps, whose commands may be on their way still."""
+        for observation, command in zip(observations, commands, strict=False):
+            if self._randomizer.delays_targets:  # a target depends on where the robot was
+                self.place(observation)
+            self._send(command)
+        self.place(observations[-1])
+        self._steps[...] = min(len(commands), 1)
+
+    def _send(self, command: Array) -> None:
         """Put a command on its way to the robot, through any delays."""
         randomizer, spec = self._randomizer, self.spec
         if randomizer.delays_targets and (fresh := self._steps == 0).any():
@@ -96,7 +105,7 @@ class BatchEnv:
         running = self.running.copy()
         self._randomizer.push(self._seeds, self._steps)
         with np.errstate(all="ignore"):  # a diverged simulation is dealt with below
-            self.send(command)
+            self._send(command)
             diverged = self.engine.step(np.flatnonzero(running))
             truth = self._observe()
         if (wild := ~(np.abs(truth) < LARGEST_OBSERVATION)).any():

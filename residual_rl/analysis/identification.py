@@ -1,0 +1,181 @@
+"""Fits a randomization's parameters to recorded motion, and finds how well it determines them.
+
+The cost is the negative log-likelihood of Cauchy errors, so that a mistimed contact counts for
+little. A coarse search is followed by Levenberg-Marquardt steps.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from residual_rl.analysis.windows import Windows
+from residual_rl.core.arrays import Array
+from residual_rl.core.randomization import Term
+
+SEARCHED_WIDTH = 4.0  # times the declared range
+STAGES = 4
+# Distances, as log ratios or shares of the declared range, at which a worse fit is looked for.
+_PROBES = (0.01, 0.025, 0.05, 0.1, 0.17, 0.3, 0.5)
+_CLEARLY = 2.5  # standard errors
+_LEAST_ERROR = 0.02  # of how much an entry moves
+_GRID, _ITERATIONS = 7, 6
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The recordings clearly rule out values beyond `interval`. It is None if they do not."""
+
+    value: float
+    interval: tuple[float, float] | None
+    at_limit: bool
+
+
+class Axis:
+    """A term's value as a coordinate in which 0.1 is a small change."""
+
+    def __init__(self, term: Term, column: int) -> None:
+        self.column, self.whole, self._scales = column, term.is_count, term.scales
+        low, high = term.support
+        self._width = 1.0 if self.whole else high - low or abs(high) or 1.0
+        self.low, self.high = map(self.coordinate, term.widened(SEARCHED_WIDTH).support)
+        middle = (self.coordinate(low) + self.coordinate(high)) / 2
+        self.start = np.floor(middle) if self.whole else middle
+
+    def coordinate(self, value: float) -> float:
+        return float(np.log(value)) if self._scales else value / self._width
+
+    def value(self, coordinate: float) -> float:
+        return float(np.exp(coordinate) if self._scales else coordinate * self._width)
+
+
+class Fit:
+    """`parameters` has a value for everything, fitted or not. `entries` are those compared."""
+
+    def __init__(self, windows: Windows, parameters: Array, axes: list[Axis], entries: Array) -> None:
+        self._windows, self._parameters, self._axes, self._entries = windows, parameters, axes, entries
+        self._errors = functools.lru_cache(64)(self._simulate)
+        self._low, self._high = np.array([(axis.low, axis.high) for axis in axes]).T
+        self._smooth = np.flatnonzero([not axis.whole for axis in axes])
+        self._point = np.array([axis.start for axis in axes])
+        motion = np.nan_to_num(windows.measured - windows.measured[0])[..., entries]
+        self._least = _LEAST_ERROR * motion.std(axis=(0, 1)) + 1e-4
+        self._rescale()
+
+    def parameters(self, point: Array | None = None) -> Array:
+        values = self._parameters.copy()
+        for axis, coordinate in zip(self._axes, self._point if point is None else point, strict=True):
+            values[axis.column] = axis.value(coordinate)
+        return values
+
+    def estimates(self, on_stage: Callable[[], object]) -> list[Estimate]:
+        for reach in (1.0, 0.3):
+            self._sweep_counts()
+            self._sweep(reach)
+            self._rescale()
+            on_stage()
+        for _ in range(2):
+            self._descend()
+            self._rescale()
+            if not self._sweep_counts():
+                break
+        on_stage()
+        found = [self._estimate(index) for index in range(len(self._axes))]
+        on_stage()
+        return found
+
+    def _simulate(self, point: tuple[float, ...]) -> Array:
+        simulated = self._windows.simulated(self.parameters(np.array(point)))
+        return np.nan_to_num(simulated - self._windows.measured)[..., self._entries]
+
+    def _scaled(self, point: Array) -> Array:
+        return self._errors(tuple(np.clip(point, self._low, self._high))) / self._scale
+
+    def _rescale(self) -> None:
+        typical = np.median(np.abs(self._errors(tuple(self._point))), axis=(0, 1))
+        self._scale = np.maximum(2 * typical, self._least)
+
+    def _costs(self, point: Array) -> Array:
+        """Return one for each block."""
+        each = np.log1p(np.square(self._scaled(point))).sum(axis=(0, 2))
+        return np.bincount(self._windows.blocks, each)
+
+    def _take_best(self, points: list[Array]) -> bool:
+        points = [self._point, *(np.clip(point, self._low, self._high) for point in points)]
+        best = int(np.argmin([self._costs(point).sum() for point in points]))
+        self._point = points[best]
+        return best > 0
+
+    def _with(self, index: int, coordinate: float) -> Array:
+        return np.where(np.arange(len(self._point)) == index, coordinate, self._point)
+
+    def _sweep_counts(self) -> bool:
+        """One kind of delay can pass for another, so each is also tried as the only one."""
+        counts = [index for index, axis in enumerate(self._axes) if axis.whole]
+        changed = False
+        for index in counts:
+            values = np.arange(self._low[index], self._high[index] + 1)
+            points = [self._with(index, value) for value in values]
+            others = np.isin(np.arange(len(self._point)), counts)
+            others[index] = False
+            changed |= self._take_best([*points, *(np.where(others, self._low, p) for p in points)])
+        return changed
+
+    def _sweep(self, reach: float) -> None:
+        for index in self._smooth:
+            low, high, here = self._low[index], self._high[index], self._point[index]
+            grid = here + reach * (high - low) * np.linspace(-0.5, 0.5, _GRID)
+            self._take_best([self._with(index, value) for value in grid])
+
+    def _linearized(self) -> tuple[Array, Array]:
+        """Return the cost's curvature and slope. Wide differences see past contact's roughness."""
+        errors = self._scaled(self._point).ravel()
+        slopes = []
+        for index in self._smooth:
+            here = self._point[index]
+            down, up = np.clip([here - 0.06, here + 0.06], self._low[index], self._high[index])
+            lower, upper = (self._scaled(self._with(index, end)).ravel() for end in (down, up))
+            # An error that jumps, as when a contact is made or missed, says nothing of a slope.
+            is_even = np.abs(upper + lower - 2 * errors) <= np.abs(upper - lower) + 1e-9
+            slopes.append(is_even * (upper - lower) / max(up - down, 1e-9))
+        jacobian = np.array(slopes)
+        weighted = jacobian / (1 + np.square(errors))
+        return weighted @ jacobian.T + np.eye(len(slopes)), weighted @ errors
+
+    def _descend(self) -> None:
+        for _ in range(_ITERATIONS * bool(len(self._smooth))):
+            step, before = np.zeros(len(self._point)), self._point
+            step[self._smooth] = -np.linalg.solve(*self._linearized())
+            self._take_best([self._point + size * step for size in (0.5, 1, 2, 4, 8)])
+            if np.abs(self._point - before).max() < 0.002:
+                break
+
+    @functools.cached_property
+    def _covariance(self) -> Array:
+        return np.linalg.inv(self._linearized()[0])
+
+    def _is_clearly_worse(self, point: Array) -> bool:
+        rises = self._costs(point) - self._costs(self._point)
+        # A rise of one unit of log-likelihood is no evidence, however steady it is.
+        noise = rises.std(ddof=1) * np.sqrt(len(rises)) if len(rises) > 1 else np.inf
+        return bool(rises.sum() > _CLEARLY * max(noise, 1.0))
+
+    def _estimate(self, index: int) -> Estimate:
+        """Move one parameter away, with the others following as best makes up for it."""
+        axis, here, ends = self._axes[index], self._point[index], []
+        direction = np.eye(len(self._point))[index]
+        if not axis.whole:
+            row = self._covariance[list(self._smooth).index(index)]
+            direction[self._smooth] = row / row[list(self._smooth).index(index)]
+        for sign, limit in ((-1, axis.low), (1, axis.high)):
+            for distance in (1, 2) if axis.whole else _PROBES:
+                if sign * (here + sign * distance - limit) > 0:
+                    ends.append(limit)
+                    break
+                if self._is_clearly_worse(self._point + sign * distance * direction):
+                    ends.append(here + sign * (distance - axis.whole))
+                    break
+        interval = (axis.value(ends[0]), axis.value(ends[1])) if len(ends) == 2 else None
+        at_limit = here >= axis.high or (here <= axis.low and axis.value(here) != 0)
+        return Estimate(axis.value(here), interval, bool(at_limit))

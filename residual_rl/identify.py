@@ -1,0 +1,46 @@
+"""Fit a task's physical parameters and latency to recordings of the real robot.
+
+Examples:
+  python -m residual_rl.identify +env=push logs=rollouts/shadow out=fit
+  python -m residual_rl.identify +env=my_task logs=arm.csv columns=columns.yaml
+  python -m residual_rl.train +env=push randomization=fit/randomization.yaml
+"""
+
+from pathlib import Path
+from typing import Any
+
+from residual_rl.cli.arguments import same_task_command
+from residual_rl.cli.launch import launch
+from residual_rl.cli.subject import chosen_problem, without_problem
+from residual_rl.core.errors import UserError
+from residual_rl.core.settings import parse
+from residual_rl.recordings.sources import read_recordings
+from residual_rl.runs.identifying import FitSettings, Identification, describe
+from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.runs.yaml_files import read_yaml
+
+
+def _identify(config: dict[str, Any]) -> None:
+    problem = chosen_problem(config, run=None)
+    settings = parse(FitSettings, without_problem(config))
+    if settings.logs is None:
+        raise UserError("name the recordings with logs=PATH, as a file or a folder")
+    name, columns = problem.settings.name, settings.columns
+    out = dated("runs", f"{name}_fit") if settings.out is None else Path(settings.out).expanduser()
+    if is_used(out) and not (settings.overwrite and (out / "fit.json").is_file()):
+        raise UserError(f"{out} is not empty; choose another out=, or add overwrite=true for a fit")
+    rules = read_yaml(Path(columns).expanduser()) if isinstance(columns, str) else columns or {}
+    work = Identification(settings, problem, read_recordings(settings.logs, problem.task, rules))
+    with holding(out):
+        figures = work.write(out)
+    print(f"Fitted to {figures['fitted_on']} recordings, with {figures['held_out']} held out:")
+    for term, fitted in figures["parameters"].items():
+        print(f"  {term}: {describe(fitted)}")
+    if figures["not_recorded"]:
+        print(f"Not recorded, so taken as at the start: {', '.join(figures['not_recorded'])}")
+    print(f"Wrote {out / 'report.html'}")
+    print(f"Next: {same_task_command('train', randomization=out / 'randomization.yaml')}")
+
+
+if __name__ == "__main__":
+    launch("identify", _identify, __doc__)

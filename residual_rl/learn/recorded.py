@@ -1,0 +1,48 @@
+"""Recordings as episodes to learn from."""
+
+import numpy as np
+
+from residual_rl.core.controller import Controller, Design
+from residual_rl.core.episode import Episodes, Recording
+from residual_rl.core.errors import UserError
+from residual_rl.core.task import Task
+
+
+def as_episode(recording: Recording, design: Design, task: Task, parameters: int = 0) -> Episodes:
+    """The base is run on the observations, and the residual is what gives the recorded command.
+
+    So a recording of any policy serves. Rewards come from the sensors, which stand for the truth.
+    """
+    spec, seen = design.spec, recording.observation.copy()
+    task.complete(seen)
+    for index in np.flatnonzero(~np.isfinite(seen).all(axis=0))[:1]:
+        raise UserError(
+            f"{recording.name} has no {spec.observation.entries[index]}, which learning needs; "
+            "record every observation entry"
+        )
+    repeat = round(spec.control_period_s / task.spec.control_period_s)
+    rows = np.arange(0, len(recording.command), repeat)
+    observation = seen[[*rows, -1]]
+    command = spec.limit(recording.command[[*rows, -1]])
+    controller = Controller(design, 1)
+    decisions = [
+        controller(one[None], lambda base, residual, sent=sent: sent[None])  # type: ignore[misc]
+        for one, sent in zip(observation, command, strict=True)
+    ]
+    base_action, phase, jerk = (
+        np.concatenate([getattr(decision, name) for decision in decisions])[None]
+        for name in ("base_action", "phase", "jerk")
+    )
+    return Episodes(
+        observation=observation[None],
+        truth=observation[None],
+        base_action=base_action,
+        phase=phase,
+        residual=design.residual_for(base_action, command),
+        command=command[None],
+        jerk=jerk,
+        reward=np.r_[np.add.reduceat(task.reward_of(seen[1:]), rows), 0.0][None],
+        parameters=np.zeros((1, parameters)),
+        length=np.array([len(rows)]),
+        terminated=task.terminated(seen[-1:]),
+    )
