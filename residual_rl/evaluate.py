@@ -77,9 +77,7 @@ def _evaluate(config: dict[str, Any]) -> None:
         f"{name}, {policy}, {engine}: {figures}, "
         f"mean return {summary['mean_return']:.2f} over {summary['episodes']} episodes"
     )
-    following = (
-        same_task_command("train") if run is None else next_command("compare", run=run.path)
-    )
+    following = same_task_command("train") if run is None else next_command("compare", run=run.path)
     print(f"Wrote {out}\nNext: {following}")
 
 

@@ -7,19 +7,18 @@ Examples:
 """
 
 import gc
-import sys
 from pathlib import Path
 from typing import Any
 
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_bundle, typed_keys, without_problem
+from residual_rl.cli.subject import chosen_bundle, chosen_driver, without_problem
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.settings import parse
 from residual_rl.deploy.operator import Operator
-from residual_rl.deploy.robots import make_robot, robot_settings
+from residual_rl.deploy.robots import make_robot
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.timing import Interrupts
-from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.runs.outputs import dated, holding, refuse_if_used
 from residual_rl.runs.trials import RolloutSettings, Trials
 
 _NEXT_STAGE = {"shadow": "ramp", "ramp": "ab"}
@@ -27,29 +26,25 @@ _NEXT_STAGE = {"shadow": "ramp", "ramp": "ab"}
 
 def _rollout(config: dict[str, Any]) -> None:
     settings = parse(RolloutSettings, without_problem(config))
-    driver = robot_settings(settings.robot)
+    driver = chosen_driver(settings.robot)
     bundle, problem = chosen_bundle(config)
-    if driver.name != "sim" and any(key.startswith("randomization") for key in typed_keys()):
-        raise UserError("only robot=sim takes a randomization; give it to the stand-in instead")
     if settings.stage == "ab":
         needed("residual_rl.analysis.report", "mode=ab", "Run: pip install jinja2 matplotlib")
         if settings.most_episodes < 2:
             raise UserError("mode=ab plays episodes in pairs; give episodes=2 or more")
     name = problem.settings.name
     out = dated("rollouts", name) if settings.out is None else Path(settings.out).expanduser()
-    _refuse_if_used(out)
-    attended = settings.operator
-    if attended is None:
-        attended = driver.name != "sim" and sys.stdin is not None and sys.stdin.isatty()
+    refuse_if_used(out)
 
     with (
         make_robot(driver, bundle.manifest, problem.plant().to_config()) as robot,
         Interrupts() as interrupts,
     ):
         runtime = Runtime(robot, bundle, problem.task, settings.guards, interrupts)
-        trials = Trials(settings, bundle, runtime, Operator(interrupts) if attended else None)
+        operator = Operator(interrupts) if settings.attended else None
+        trials = Trials(settings, bundle, runtime, operator)
         with holding(out):
-            _refuse_if_used(out)
+            refuse_if_used(out)
             print(f"Pre-flight passed. mode={settings.stage}, logging to {out}", flush=True)
             gc.freeze()  # so that no collection in the loop has to walk all that start-up made
             trials.run(out)
@@ -61,11 +56,6 @@ def _rollout(config: dict[str, Any]) -> None:
     print(f"Wrote to {out}")
     if stage := _NEXT_STAGE.get(settings.stage):
         print(f"Next: the same command with mode={stage}")
-
-
-def _refuse_if_used(out: Path) -> None:
-    if is_used(out):
-        raise UserError(f"{out} is not empty; choose another out=")
 
 
 if __name__ == "__main__":

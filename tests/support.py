@@ -55,7 +55,7 @@ def read(env, name, source="truth"):
     return getattr(env, source)[:, env.spec.observation.indices([name])]
 
 
-def run_config(algo="ppo", env="push", algo_settings=None, **changes):
+def run_config(algo="ppo", env="push", algo_settings=None, options=None, **changes):
     """A small training config, as `train` would compose it."""
     from residual_rl.runs.config import RunConfig
 
@@ -78,7 +78,7 @@ def run_config(algo="ppo", env="push", algo_settings=None, **changes):
         task,
         {"algo": suggested},
         small,
-        {"algo": algo_settings or {}},
+        {"algo": algo_settings or {}, "env": options or {}},
         changes,
     ):
         config = catalog.merged(config, layer)

@@ -7,7 +7,7 @@ logs: null       # rollout logs, CSV, a ROS 2 bag or a LeRobot data set; a file 
 columns: null    # a YAML file, or a mapping, of the task's entries to columns and units
 fit: null        # which of the randomization's terms; by default all that can be
 margin: 0.15     # a fitted range reaches at least this share either side of the fit
-window_steps: 6  # simulated from each measured state
+window_steps: 4  # simulated from each measured state
 windows: 256     # at most; those with the most motion
 engine: mujoco
 threads: 0       # 0 uses every core

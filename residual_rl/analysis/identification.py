@@ -1,7 +1,9 @@
 """Fits a randomization's parameters to recorded motion, and finds how well it determines them.
 
 The cost is the negative log-likelihood of Cauchy errors, so that a mistimed contact counts for
-little. A coarse search is followed by Levenberg-Marquardt steps.
+little. An entry counts only where the simulation predicts it better than "nothing changes" does.
+Otherwise the fit would bend to hide a quirk of the simulator, such as a wobble in sliding contact.
+Scattered trials and CMA-ES find the right valley, and Gauss-Newton steps its floor.
 """
 
 import functools
@@ -20,7 +22,7 @@ STAGES = 4
 _PROBES = (0.01, 0.025, 0.05, 0.1, 0.17, 0.3, 0.5)
 _CLEARLY = 2.5  # standard errors
 _LEAST_ERROR = 0.02  # of how much an entry moves
-_GRID, _ITERATIONS = 7, 6
+_SCATTERED, _POPULATION, _GENERATIONS, _ITERATIONS = 30, 10, 10, 6
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Axis:
         low, high = term.support
         self._width = 1.0 if self.whole else high - low or abs(high) or 1.0
         self.low, self.high = map(self.coordinate, term.widened(SEARCHED_WIDTH).support)
-        middle = (self.coordinate(low) + self.coordinate(high)) / 2
+        self.declared = self.coordinate(low), self.coordinate(high)
+        middle = sum(self.declared) / 2
         self.start = np.floor(middle) if self.whole else middle
 
     def coordinate(self, value: float) -> float:
@@ -53,33 +56,42 @@ class Axis:
 class Fit:
     """`parameters` has a value for everything, fitted or not. `entries` are those compared."""
 
-    def __init__(self, windows: Windows, parameters: Array, axes: list[Axis], entries: Array) -> None:
-        self._windows, self._parameters, self._axes, self._entries = windows, parameters, axes, entries
-        self._errors = functools.lru_cache(64)(self._simulate)
+    def __init__(
+        self, windows: Windows, parameters: Array, axes: list[Axis], entries: Array
+    ) -> None:
+        self._windows, self._parameters, self._axes, self._entries = (
+            windows,
+            parameters,
+            axes,
+            entries,
+        )
+        self._misfit_at = functools.cache(self._total_misfit)
+        self._errors = functools.lru_cache(48)(self._simulate)
         self._low, self._high = np.array([(axis.low, axis.high) for axis in axes]).T
-        self._smooth = np.flatnonzero([not axis.whole for axis in axes])
+        self._smooth = [index for index, axis in enumerate(axes) if not axis.whole]
         self._point = np.array([axis.start for axis in axes])
-        motion = np.nan_to_num(windows.measured - windows.measured[0])[..., entries]
+        motion = np.nan_to_num(windows.measured - windows.start)[..., entries]
         self._least = _LEAST_ERROR * motion.std(axis=(0, 1)) + 1e-4
+        self._misfit_if_still = self._misfits(motion)
         self._rescale()
 
     def parameters(self, point: Array | None = None) -> Array:
         values = self._parameters.copy()
-        for axis, coordinate in zip(self._axes, self._point if point is None else point, strict=True):
+        for axis, coordinate in zip(
+            self._axes, self._point if point is None else point, strict=True
+        ):
             values[axis.column] = axis.value(coordinate)
         return values
 
     def estimates(self, on_stage: Callable[[], object]) -> list[Estimate]:
-        for reach in (1.0, 0.3):
-            self._sweep_counts()
-            self._sweep(reach)
-            self._rescale()
-            on_stage()
-        for _ in range(2):
-            self._descend()
-            self._rescale()
+        self._sweep_counts()
+        on_stage()
+        for _ in range(3):
+            self._search()
             if not self._sweep_counts():
                 break
+        on_stage()
+        self._descend()
         on_stage()
         found = [self._estimate(index) for index in range(len(self._axes))]
         on_stage()
@@ -92,9 +104,24 @@ class Fit:
     def _scaled(self, point: Array) -> Array:
         return self._errors(tuple(np.clip(point, self._low, self._high))) / self._scale
 
+    def _typical(self, errors: Array) -> Array:
+        return np.maximum(2 * np.median(np.abs(errors), axis=(0, 1)), self._least)
+
+    def _misfits(self, errors: Array) -> Array:
+        """Return each entry's cost at the scale that suits it, which compares far-apart fits."""
+        scale = self._typical(errors)
+        return (np.log1p(np.square(errors / scale)) + np.log(scale)).sum(axis=(0, 1))
+
+    def _total_misfit(self, point: tuple[float, ...]) -> float:
+        return np.minimum(self._misfits(self._errors(point)), self._misfit_if_still).sum()
+
+    def _misfit(self, point: Array) -> float:
+        return self._misfit_at(tuple(point))
+
     def _rescale(self) -> None:
-        typical = np.median(np.abs(self._errors(tuple(self._point))), axis=(0, 1))
-        self._scale = np.maximum(2 * typical, self._least)
+        errors = self._errors(tuple(self._point))
+        counts = self._misfits(errors) < self._misfit_if_still
+        self._scale = np.where(counts, self._typical(errors), np.inf)
 
     def _costs(self, point: Array) -> Array:
         """Return one for each block."""
@@ -103,8 +130,9 @@ class Fit:
 
     def _take_best(self, points: list[Array]) -> bool:
         points = [self._point, *(np.clip(point, self._low, self._high) for point in points)]
-        best = int(np.argmin([self._costs(point).sum() for point in points]))
+        best = int(np.argmin([self._misfit(point) for point in points]))
         self._point = points[best]
+        self._rescale()
         return best > 0
 
     def _with(self, index: int, coordinate: float) -> Array:
@@ -122,11 +150,28 @@ class Fit:
             changed |= self._take_best([*points, *(np.where(others, self._low, p) for p in points)])
         return changed
 
-    def _sweep(self, reach: float) -> None:
-        for index in self._smooth:
-            low, high, here = self._low[index], self._high[index], self._point[index]
-            grid = here + reach * (high - low) * np.linspace(-0.5, 0.5, _GRID)
-            self._take_best([self._with(index, value) for value in grid])
+    def _search(self) -> None:
+        from cmaes import CMA
+
+        if not len(smooth := self._smooth):
+            return
+        low, width = self._low[smooth], (self._high - self._low)[smooth]
+        random = np.random.default_rng(0)
+        declared = np.array([self._axes[index].declared for index in smooth]).T
+        for ends in (declared, (low, low + width)):
+            points = np.tile(self._point, (_SCATTERED, 1))
+            points[:, smooth] = random.uniform(*ends, (_SCATTERED, len(smooth)))
+            self._take_best(list(points))
+        size = max(len(smooth), 2)  # CMA-ES needs two dimensions
+        start = np.resize(np.clip((self._point[smooth] - low) / width, 0.02, 0.98), size)
+        bounds = np.tile([0.0, 1.0], (size, 1))
+        optimizer = CMA(start, 0.1, bounds, seed=0, population_size=_POPULATION)
+        for _ in range(_GENERATIONS + size):
+            asked = np.array([optimizer.ask() for _ in range(_POPULATION)])
+            points = np.tile(self._point, (_POPULATION, 1))
+            points[:, smooth] = low + width * asked[:, : len(smooth)]
+            optimizer.tell(list(zip(asked, map(self._misfit, points), strict=True)))
+            self._take_best(list(points))
 
     def _linearized(self) -> tuple[Array, Array]:
         """Return the cost's curvature and slope. Wide differences see past contact's roughness."""
@@ -166,8 +211,8 @@ class Fit:
         axis, here, ends = self._axes[index], self._point[index], []
         direction = np.eye(len(self._point))[index]
         if not axis.whole:
-            row = self._covariance[list(self._smooth).index(index)]
-            direction[self._smooth] = row / row[list(self._smooth).index(index)]
+            row = self._covariance[self._smooth.index(index)]
+            direction[self._smooth] = row / row[self._smooth.index(index)]
         for sign, limit in ((-1, axis.low), (1, axis.high)):
             for distance in (1, 2) if axis.whole else _PROBES:
                 if sign * (here + sign * distance - limit) > 0:

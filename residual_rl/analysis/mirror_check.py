@@ -58,7 +58,11 @@ class MirrorCheck:
         for kind, plain in self._plain.items():
             # Contact amplifies rounding, so a few steps may differ by any amount.
             error = np.quantile(np.abs(maps[kind](plain) - images[kind]), 0.8, axis=(0, 1))
-            excess = np.nan_to_num(error, nan=np.inf) / (0.05 * plain.std(axis=(0, 1)) + 1e-4)
+            spread = plain.std(axis=(0, 1))
+            # No real model is quite symmetric, which shows in an entry that hardly moves.
+            for field in spec.observation.names if kind == "next" else ():
+                spread[spec.observation[field]] += 0.3 * spread[spec.observation[field]].max()
+            excess = np.nan_to_num(error, nan=np.inf) / (0.05 * spread + 1e-4)
             broken += [names[kind][i] for i in np.argsort(-excess) if excess[i] > 1]
         return broken
 

@@ -121,7 +121,7 @@ def study(task: Mapping[str, Any], objective: Measure) -> Figure:
         )
         final.plot(rates, np.full(len(rates), row + 0.2), ".", color=colour)
         final.plot(variant[objective.name], row, "|", color=colour, markersize=14, mew=2)
-        for run in variant["runs"]:
+        for run in filter(lambda run: run["learning"], variant["runs"]):
             curves.plot(
                 run["learning"]["steps"], run["learning"][objective.name], colour, lw=1, alpha=0.7
             )

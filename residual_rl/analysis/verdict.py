@@ -41,8 +41,10 @@ def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:
 
 def learning_figures(
     rows: Sequence[Mapping[str, float]], objective: Measure = SUCCESS
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     name, sign = objective.name, objective.sign
+    if name not in rows[0]:  # a run on a robot makes no evaluations
+        return None
     worst = min(rows, key=lambda row: sign * row[name])
     dip = max(0.0, sign * (rows[0][f"base_{name}"] - worst[name]))
     return {

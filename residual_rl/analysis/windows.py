@@ -48,7 +48,7 @@ class Windows:
         self._env, self._lead = simulate(len(starts)), lead
         cuts = [_cut(recordings[n], start, lead or 0, steps, self._env.spec) for n, start in starts]
         self._seen, self._sent = (np.stack(part, axis=1) for part in zip(*cuts, strict=True))
-        self.measured = self._seen[-steps:]
+        self.start, self.measured = self._seen[-steps - 1], self._seen[-steps:]
         self._seeds = np.array([recordings[n].seed or 0 for n, _ in starts], dtype=np.uint64)
         labels = [(number, start // max(_BLOCK_STEPS, steps)) for number, start in starts]
         self.blocks = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
@@ -57,8 +57,10 @@ class Windows:
         env, lead = self._env, self._lead or 0
         env.reset(np.ones(env.count, dtype=bool), self._seeds, np.tile(parameters, (env.count, 1)))
         if self._lead is not None:
-            states = np.where(np.isnan(self._seen[: lead + 1]), env.truth, self._seen[: lead + 1])
-            env.resume(states, self._sent[:lead])
+            delays = [unit == "steps" for unit in env.parameter_layout.units.values()]
+            first = max(lead - int(parameters[delays].sum()), 0)
+            states = self._seen[first : lead + 1]
+            env.resume(np.where(np.isnan(states), env.truth, states), self._sent[first:lead])
         rows = []
         for command in self._sent[lead:]:
             env.step(command)

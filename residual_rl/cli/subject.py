@@ -7,6 +7,7 @@ from hydra.core.hydra_config import HydraConfig
 
 from residual_rl.core.errors import UserError
 from residual_rl.deploy.bundle import Bundle
+from residual_rl.deploy.robots import robot_settings
 from residual_rl.runs import catalog
 from residual_rl.runs.bundles import open_bundle
 from residual_rl.runs.problem import POLICY_KEYS, Problem
@@ -56,6 +57,13 @@ def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Problem]:
                 f"env.{name} is part of the bundle; train and export again to change it"
             )
     return bundle, problem
+
+
+def chosen_driver(config: dict[str, Any]) -> Any:
+    driver = robot_settings(config)
+    if driver.name != "sim" and any(key.startswith("randomization") for key in typed_keys()):
+        raise UserError("only robot=sim takes a randomization; give it to the stand-in instead")
+    return driver
 
 
 def _changed(problem: Problem, source: Path, config: dict[str, Any]) -> Problem:

@@ -39,7 +39,9 @@ def joined(
     """Return several steps as one. `ran` says which episodes took each of them."""
     steps = np.sum(ran, axis=0)
     last = np.maximum(steps - 1, 0), np.arange(len(steps))
-    totals = {m: np.sum(np.array([o.measures[m.name] for o in outcomes]) * ran, 0) for m in measures}
+    totals = {
+        m: np.sum(np.array([o.measures[m.name] for o in outcomes]) * ran, 0) for m in measures
+    }
     return Outcome(
         reward=np.sum([one.reward for one in outcomes], axis=0),
         terminated=np.any([one.terminated for one in outcomes], axis=0),

@@ -53,7 +53,9 @@ class Learner:
         hidden, norm = settings.hidden, settings.layer_norm
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.actor = ActorNetwork(inputs.feature_size, inputs.residual_size, hidden, norm, floor)
+            self.actor = ActorNetwork(
+                inputs.feature_size, inputs.residual_size, hidden, norm, floor
+            )
             norm |= settings.critic_layer_norm
             self.critics = Critics(inputs.state_size, actions, count, hidden, norm, floor)
         self.networks.update({"actor": self.actor, "critics": self.critics})

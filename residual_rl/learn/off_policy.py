@@ -13,6 +13,7 @@ from residual_rl.core.settings import within
 from residual_rl.learn.collector import Collector, Penalties
 from residual_rl.learn.hindsight import relabel
 from residual_rl.learn.learner import Learner, LearnerSettings
+from residual_rl.learn.networks import ActorNetwork
 from residual_rl.learn.recorder import Recorder
 from residual_rl.learn.replay import Replay
 
@@ -45,6 +46,13 @@ class OffPolicyLearner(Learner):
 
     def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
         raise NotImplementedError
+
+    def start_from(self, trained: ActorNetwork) -> None:
+        """Take over an actor. The critics, which must see what it sees, start afresh."""
+        self.critics.normalizer.load_state_dict(trained.normalizer.state_dict())
+        for network in self.networks.values():
+            if isinstance(network, ActorNetwork):
+                network.load_state_dict(trained.state_dict())
 
     def learn_from(self, replay: Replay, updates: int, move_actor: bool) -> dict[str, float]:
         losses: dict[str, float] = {}
@@ -83,7 +91,9 @@ class OffPolicyLoop:
         settings: OffPolicySettings = learner.settings
         design, env = collector.controller.design, collector.env
         if settings.hindsight_goals and (env.spec.codec or not env.spec.has_goal):
-            raise UserError("this task has no goal that can be relabelled; set algo.hindsight_goals=0")
+            raise UserError(
+                "this task has no goal that can be relabelled; set algo.hindsight_goals=0"
+            )
         least = settings.envs * (env.spec.episode_steps + 1) * (settings.hindsight_goals + 1)
         if settings.replay_size < least:
             raise UserError(

@@ -50,7 +50,9 @@ class Widening:
         self._settings, self._layout = settings, layout
         self._terms = {name: terms[name] for name in _ranged(terms)}
         sizes = settings.most ** np.linspace(0, 1, _NOTCHES + 1)
-        ends = [np.array([t.widened(size).support for size in sizes]).T for t in self._terms.values()]
+        ends = [
+            np.array([t.widened(size).support for size in sizes]).T for t in self._terms.values()
+        ]
         self._ladders = [list(dict.fromkeys(end.tolist())) for pair in ends for end in pair]
         self._movable = np.flatnonzero([len(ladder) > 1 for ladder in self._ladders])
         self._notch, self._played, self._won = np.zeros((3, len(self._ladders)), dtype=np.int64)
@@ -89,7 +91,9 @@ class Widening:
             self._testing[self._testing == end] = -1  # those under way have the old value
 
     def state(self) -> State:
-        return {name: getattr(self, f"_{name}").copy() for name in ("notch", "played", "won", "testing")}
+        return {
+            name: getattr(self, f"_{name}").copy() for name in ("notch", "played", "won", "testing")
+        }
 
     def load_state(self, state: State) -> None:
         for name, values in state.items():

@@ -31,7 +31,11 @@ class RobotModel:
         """Write MJCF, with the files that it needs in a folder beside it."""
         spec = self.spec.copy()
         spec.assets = assets = dict(self.spec.assets)
-        for kind, folder in (("meshes", "meshdir"), ("hfields", "meshdir"), ("textures", "texturedir")):
+        for kind, folder in (
+            ("meshes", "meshdir"),
+            ("hfields", "meshdir"),
+            ("textures", "texturedir"),
+        ):
             for number, part in enumerate(getattr(spec, kind)):
                 if part.file and part.file not in assets:
                     source = Path(spec.modelfiledir, getattr(spec, folder), part.file)

@@ -43,7 +43,9 @@ def read_mesh(reference: str, folder: Path) -> tuple[Path, bytes]:
 
 
 def _places(reference: str, folder: Path) -> Iterator[Path]:
-    match = re.fullmatch(r"(?:(?:package|model)://|(?:file://)?\$\(find )([^/)]+)\)?/(.*)", reference)
+    match = re.fullmatch(
+        r"(?:(?:package|model)://|(?:file://)?\$\(find )([^/)]+)\)?/(.*)", reference
+    )
     if match is None:
         yield from (root / reference.removeprefix("file://") for root in (folder, folder.parent))
         return
@@ -58,7 +60,9 @@ def _places(reference: str, folder: Path) -> Iterator[Path]:
 def _in_any_case(path: Path) -> Path | None:
     if path.is_file():
         return path
-    beside = path.parent.iterdir() if os.access(path.parent, os.R_OK) and path.parent.is_dir() else ()
+    beside = (
+        path.parent.iterdir() if os.access(path.parent, os.R_OK) and path.parent.is_dir() else ()
+    )
     return next((p for p in beside if p.name.lower() == path.name.lower() and p.is_file()), None)
 
 

@@ -83,7 +83,10 @@ class ModelTask(Task):
         )
         by_position = self.control == "position"
         low, high, rest = np.array(
-            [(j.low, j.high, j.start) if by_position else (-j.max_torque, j.max_torque, 0) for j in driven]
+            [
+                (j.low, j.high, j.start) if by_position else (-j.max_torque, j.max_torque, 0)
+                for j in driven
+            ]
         ).T
         action = Field(self.control, tuple(j.name for j in driven), unit if by_position else "N m")
         return TaskSpec(
@@ -118,7 +121,9 @@ class ModelTask(Task):
 
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
         ids, stage = np.arange(engine.count), self._stage
-        position, velocity = (self.read(observation, f"joint_{n}") for n in ("position", "velocity"))
+        position, velocity = (
+            self.read(observation, f"joint_{n}") for n in ("position", "velocity")
+        )
         if stage.followers:
             moved = (position - engine.joint_position(self._names)) @ stage.coupling
             moved += engine.joint_position(stage.followers)
@@ -154,7 +159,7 @@ class ModelTask(Task):
         layout = self.spec.observation
         tip, jacobian = self._stage.kinematics(observation[:, layout["joint_position"]])
         observation[:, layout["tip_position"]] = tip
-        observation[:, layout["tip_jacobian"]] = jacobian.reshape(len(observation), -1)
+        observation[:, layout["tip_jacobian"]] = jacobian.reshape(-1, 3 * len(self.joints))
         observation[:, layout[ACHIEVED_GOAL]] = self.achieved(observation)
 
     @functools.cached_property

@@ -140,21 +140,24 @@ def _make_servos(
             part.armature = _ROTOR_SHARE * inertia[model.jnt_type == model.jnt_type[joint]].max()
             carried += part.armature
             repairs["guessed a rotor inertia for"].append(name)
-        stiffness = SERVO_RAD_S**2 * carried
+        sticking = _STICKING * (1.0 if model.jnt_type[joint] == HINGE else 0.1)
+        stiffness = max(SERVO_RAD_S**2 * carried, part.frictionloss / (3 * sticking))
         if not part.frictionloss:
-            sticking = _STICKING * (1.0 if model.jnt_type[joint] == HINGE else 0.1)
             part.frictionloss = min(sticking * stiffness, 0.05 * part.actfrcrange[1] or np.inf)
             repairs["guessed a friction, which identify can fit, for"].append(name)
         if not part.actfrcrange[1] > 0:
             part.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
         servo = spec.add_actuator(name=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
-        servo.set_to_position(kp=stiffness, kv=2 * SERVO_RAD_S * carried)
+        servo.set_to_position(kp=stiffness, kv=2 * stiffness / SERVO_RAD_S)
         repairs["added position servos, within the joints' limits, to"].append(name)
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     roots = model.body_rootid[model.jnt_bodyid[bare]]
-    if len(bare) == len(own) and not (model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE))[
-        np.isin(model.body_rootid[model.jnt_bodyid], roots)
-    ].any():
+    if (
+        len(bare) == len(own)
+        and not (model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE))[
+            np.isin(model.body_rootid[model.jnt_bodyid], roots)
+        ].any()
+    ):
         for body in np.flatnonzero(np.isin(model.body_rootid, roots)):
             spec.bodies[body].gravcomp = 1.0
         repairs["compensated gravity, as an arm's own controller does, for"].append("its links")

@@ -19,7 +19,7 @@ def write_project(folder: Path, name: str, robot: RobotModel) -> None:
     robot.save(folder / "model.xml")
     staged = stage(folder / "model.xml", "position", 0.04)
     model, rig, kinematics = staged.scene.model, staged.rig, staged.kinematics
-    lever_m = max(np.linalg.norm(kinematics(kinematics.start[None])[1][0], ord=2), 0.01)
+    lever_m = max(float(np.linalg.norm(kinematics(kinematics.start[None])[1][0], ord=2)), 0.01)
     first = joints.own_joints(model)[0]
     driven = [rig.joints.index(joint) for joint in rig.driven]
     facts = {

@@ -117,6 +117,12 @@ def _couple(spec: mujoco.MjSpec, mimics: dict[str, Element], repairs: Repairs) -
         if (leader := mimic.get("joint")) not in joints:
             raise ValueError(f"the joint '{name}' mimics '{leader}', which does not move or exist")
         coupling = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=leader)
-        coupling.data[:5] = float(mimic.get("offset", 0)), float(mimic.get("multiplier", 1)), 0, 0, 0
+        coupling.data[:5] = (
+            float(mimic.get("offset", 0)),
+            float(mimic.get("multiplier", 1)),
+            0,
+            0,
+            0,
+        )
         coupling.solref, coupling.solimp[:2] = [0.01, 1.0], 0.999
         repairs["coupled mimic joints to their leaders"].append(name)

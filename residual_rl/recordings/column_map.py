@@ -93,10 +93,12 @@ class ColumnMap:
         if unit is None:
             raise UserError(
                 f"'{channel.names[0]}' has no unit, and may be in degrees or percent. State it, as "
-                f"in columns='{{{entry.rpartition('.')[0] or entry}: {{unit: deg}}}}', or give a scale"
+                f"in columns='{{{entry.partition('.')[0]}: {{unit: deg}}}}', or give a scale"
             )
         if entry != EPISODE and channel.values.dtype.kind != "f":
-            raise UserError(f"'{channel.names[0]}' holds text, and {entry} needs numbers; correct it")
+            raise UserError(
+                f"'{channel.names[0]}' holds text, and {entry} needs numbers; correct it"
+            )
         try:
             size = 1.0 if entry == EPISODE else factor(unit, wanted, self._step_s)
         except UserError as error:

@@ -119,7 +119,7 @@ def _check_decimal_marks(body: dict[int, list[str]], path: Path) -> None:
 
 
 def _values(cells: list[str], lines: list[int], path: Path) -> Array:
-    """A column of labels becomes their numbers, in order of appearance, and dates become seconds."""
+    """Labels become whole numbers, in order of appearance, and dates become seconds."""
     words = [
         (line, cell)
         for line, cell in zip(lines, cells, strict=True)

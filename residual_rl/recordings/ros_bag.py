@@ -32,7 +32,9 @@ def read_bag(path: Path) -> list[Channel]:
                 for name, alias, ahead_s, value in _values(one.msgtype, message, one.topic):
                     series[f"{one.topic}/{name}", alias].append((seconds + ahead_s, value))
                     if (count := count + 1) > MAX_VALUES:
-                        raise UserError(f"{path} passes the limit of {MAX_VALUES:,} values; split it")
+                        raise UserError(
+                            f"{path} passes the limit of {MAX_VALUES:,} values; split it"
+                        )
     except UserError:
         raise
     except Exception as error:  # the storage and decoding errors share no narrower class

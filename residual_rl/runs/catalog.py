@@ -1,4 +1,4 @@
-"""The shipped configs and the project's, read without Hydra so that the library works inside any program."""
+"""The shipped configs and the project's, read without Hydra, so that any program can use them."""
 
 from collections.abc import Mapping
 from pathlib import Path

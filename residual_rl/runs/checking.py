@@ -151,7 +151,9 @@ class Checks:
         said = f"succeeds in {scores.success.sum()} of {count} episodes"
         if scores.diverged.any():
             cause = f"its simulation diverged in {scores.diverged.sum()} of {count} episodes"
-            return Finding("base", "fault", f"{cause}. Shorten the physics step, or narrow the ranges")
+            return Finding(
+                "base", "fault", f"{cause}. Shorten the physics step, or narrow the ranges"
+            )
         if (objective := env.spec.objective) != SUCCESS:
             value = objective.show(scores.of(objective).mean())
             return Finding("base", "ok", f"its {objective.label} is {value} over {count} episodes")

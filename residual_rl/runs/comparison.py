@@ -139,7 +139,9 @@ class Comparison:
         if not settings.episodes:
             return "No video was asked for."
         try:
-            renderer = open_renderer(self._env, settings.width, settings.height, self._settings.camera)
+            renderer = open_renderer(
+                self._env, settings.width, settings.height, self._settings.camera
+            )
         except NoRenderer as error:
             print(f"No video: {error}", file=sys.stderr)
             return f"No video: {error}"
@@ -152,7 +154,9 @@ class Comparison:
                 video.write_gif(partial, out / "comparison.mp4")
         return ""
 
-    def _frames(self, draw: Callable[[int], Array], scores: Mapping[str, Scores]) -> Iterator[Image.Image]:
+    def _frames(
+        self, draw: Callable[[int], Array], scores: Mapping[str, Scores]
+    ) -> Iterator[Image.Image]:
         env, settings = self._env, self._settings.video
         episodes = video.choose_episodes(
             scores, settings.episodes, settings.lost, self._spec.objective

@@ -69,7 +69,7 @@ class Identification:
         self._used, self._held_out = _split(recordings, self._spec.episode_steps)
         observation = self._spec.observation
         given = [n for n in observation.names if n not in (*problem.task.computed, DESIRED_GOAL)]
-        recorded = np.isfinite([one.observation[0] for one in recordings]).all(axis=0)
+        recorded = np.isfinite(np.sum([one.observation[0] for one in recordings], axis=0))
         measurable = observation.indices(given)
         self._entries = measurable[recorded[measurable]]
         self._unrecorded = [observation.entries[i] for i in measurable[~recorded[measurable]]]
@@ -92,7 +92,7 @@ class Identification:
         }
         units = {field.name: field.unit for field in self._layout.fields}
         both = {"before": self._before, "fitted": fit.parameters()}
-        figures = {
+        figures: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "env": self._problem.settings.name,
             "fitted_on": len(self._used),
@@ -155,7 +155,9 @@ class Identification:
     def _errors(self, both: Mapping[str, Array]) -> dict[str, Any]:
         """Return each field's mean absolute error over the held-out windows."""
         windows, layout = self._cut(self._held_out), self._spec.observation
-        errors = {k: np.abs(windows.simulated(values) - windows.measured) for k, values in both.items()}
+        errors = {
+            k: np.abs(windows.simulated(values) - windows.measured) for k, values in both.items()
+        }
         return {
             field.name: {
                 "unit": field.unit,
@@ -168,7 +170,10 @@ class Identification:
 
     def _traces(self, both: Mapping[str, Array]) -> dict[str, Any]:
         shown = self._held_out[:_PLOTTED_RECORDINGS]
-        windows, units = self._whole(shown, _PLOTTED_STEPS), list(self._spec.observation.units.items())
+        windows, units = (
+            self._whole(shown, _PLOTTED_STEPS),
+            list(self._spec.observation.units.items()),
+        )
         series = {"measured": windows.measured} | {k: windows.simulated(v) for k, v in both.items()}
         # Positions say more to the eye than speeds, and smooth motion more than noise.
         moves = np.nanstd(windows.measured, axis=0).mean(axis=0)
@@ -200,7 +205,11 @@ def _steady_terms(problem: Problem) -> dict[str, Term]:
         if term.parameter not in (*SENSOR_PARAMETERS, "push")
     }
     kinds = {term.parameter for term in terms.values()}
-    if "action_delay" in kinds and _OTHER_LATENCY not in {*kinds, *terms} and problem.task.can_place:
+    if (
+        "action_delay" in kinds
+        and _OTHER_LATENCY not in {*kinds, *terms}
+        and problem.task.can_place
+    ):
         terms[_OTHER_LATENCY] = Term(_OTHER_LATENCY, "constant", value=0)
     return terms
 

@@ -20,7 +20,9 @@ _KEPT = re.compile(r"base-[0-9a-f]{12}(\.onnx)?")
 def locate(reference: str, holder: Path | None) -> tuple[Path, str]:
     """Return the base's path and its kept name. `holder` is the run or bundle that names it."""
     if holder is not None and not _KEPT.fullmatch(reference):
-        raise UserError(f"the base '{reference}' lies outside {holder}; undo any edit to its config")
+        raise UserError(
+            f"the base '{reference}' lies outside {holder}; undo any edit to its config"
+        )
     path = Path(reference).expanduser() if holder is None else holder / reference
     if sum(bool(_KEPT.fullmatch(part)) for part in path.parts) > MAX_NESTED_BUNDLES:
         raise UserError(f"bundles may be nested at most {MAX_NESTED_BUNDLES} deep, as bases")

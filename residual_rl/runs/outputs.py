@@ -26,6 +26,11 @@ def is_used(folder: Path) -> bool:
     return folder.exists() and any(path.name != _LOCK for path in folder.iterdir())
 
 
+def refuse_if_used(folder: Path, otherwise: str = "") -> None:
+    if is_used(folder):
+        raise UserError(f"{folder} is not empty; choose another out={otherwise}")
+
+
 def output_file(out: str | Path, overwrite: bool) -> Path:
     """Check, before any long work, that the file may be written."""
     path = Path(out).expanduser()

@@ -134,7 +134,7 @@ def _tunables(
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise UserError(f"env.base_ranges.{name} must be [low, high], with low below high")
     chosen = ranges or {
-        name: sorted((value / _TUNED_WITHIN, value * _TUNED_WITHIN))
+        name: tuple(sorted((value / _TUNED_WITHIN, value * _TUNED_WITHIN)))
         for name, value in numbers.items()
         if isinstance(value, float) and 0 < abs(value) < float("inf")
     }

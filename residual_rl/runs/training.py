@@ -62,7 +62,9 @@ class Training:
         self.learner = learner_type(config.algo.name)(
             config.algo, inputs, settings.normalization_floor, settings.seed, settings.device
         )
-        self._collector = Collector(env, self._design, self.learner.explore, "train", settings.seed, self._widening())
+        self._collector = Collector(
+            env, self._design, self.learner.explore, "train", settings.seed, self._widening()
+        )
         self._loop = _LOOPS[self.learner.family](
             self.learner, self._collector, settings.penalties, settings.normalization == "running"
         )
@@ -145,7 +147,9 @@ class Training:
         if settings.normalization == "none":
             return
         before, inputs = self._collector.state(), self.learner.inputs
-        rollouts = Collector(env, self._design, self.learner.explore, "normalize", settings.seed, self._widening())
+        rollouts = Collector(
+            env, self._design, self.learner.explore, "normalize", settings.seed, self._widening()
+        )
         for _ in range(max(_NORMALIZER_STEPS // env.count, min(env.spec.episode_steps, 200))):
             step = rollouts.step()
             self.learner.observe(inputs.state(step.decision.features, step.truth, step.parameters))

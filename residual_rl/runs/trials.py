@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
+import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +16,7 @@ from residual_rl.analysis.scoring import MAX_EPISODES, Scores, gathered, tally
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.files import write_json, write_text
-from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.core.settings import within
 from residual_rl.deploy.bundle import Bundle
 from residual_rl.deploy.guards import GuardSettings
@@ -47,14 +48,26 @@ class RolloutSettings:
         return self.mode or ("full" if self.robot["name"] == "sim" else "shadow")
 
     @property
+    def attended(self) -> bool:
+        at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
+        usually = self.robot["name"] != "sim" and at_a_terminal
+        return usually if self.operator is None else self.operator
+
+    @property
     def most_episodes(self) -> int:
         return self.episodes or (_AB_EPISODES if self.stage == "ab" else _EPISODES)
 
 
 class Trials:
     def __init__(
-        self, settings: RolloutSettings, bundle: Bundle, runtime: Runtime, operator: Operator | None
+        self,
+        settings: RolloutSettings,
+        bundle: Bundle,
+        runtime: Runtime,
+        operator: Operator | None,
+        purpose: Purpose = "test",
     ) -> None:
+        self._purpose = purpose
         self._settings, self._bundle, self._runtime, self._operator = (
             settings,
             bundle,
@@ -75,12 +88,17 @@ class Trials:
                 "goal=[x,y,z] needs a task with a goal, and a robot that speaks in joints"
             )
 
-    def run(self, out: Path) -> None:
-        """Play the episodes. However they end, the robot stops and the results are written."""
+    def run(self, out: Path, goes_on: Callable[[Path], bool] = lambda log: True) -> None:
+        """Play the episodes. However they end, the robot stops and the results are written.
+
+        `goes_on` gets each episode's log, while the robot holds still.
+        """
         stopped: str | None = None
         try:
             for number, (seed, policy) in enumerate(self._schedule(), start=1):
-                self._episode(out / f"episode_{number:04}.jsonl", number, seed, policy)
+                self._episode(log := out / f"episode_{number:04}.jsonl", number, seed, policy)
+                if not goes_on(log):
+                    break
         except BaseException as error:
             stopped = str(error) or type(error).__name__
             raise
@@ -98,7 +116,7 @@ class Trials:
 
     def _schedule(self) -> Iterator[tuple[int, str]]:
         settings, count = self._settings, self._settings.most_episodes
-        seeds = episode_seeds("test", settings.seed, np.arange(count)).tolist()
+        seeds = episode_seeds(self._purpose, settings.seed, np.arange(count)).tolist()
         if settings.stage != "ab":
             yield from (
                 (seed, "base" if settings.stage == "shadow" else "residual") for seed in seeds

@@ -17,7 +17,9 @@ from residual_rl.sim.batch_env import LARGEST_OBSERVATION, BatchEnv
 class _Face:
     """What the single and the vector environment share."""
 
-    def __init__(self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None) -> None:
+    def __init__(
+        self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None
+    ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
         self.env, self._rescale = env, rescale
@@ -65,7 +67,9 @@ class _Face:
 
 
 class SingleEnv(gymnasium.Env):
-    def __init__(self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None) -> None:
+    def __init__(
+        self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None
+    ) -> None:
         self._face = face = _Face(env, flatten, rescale, render_mode)
         self.metadata, self.render_mode = face.metadata, render_mode
         self.observation_space, self.action_space = face.observation_space, face.action_space
@@ -108,7 +112,9 @@ class SingleEnv(gymnasium.Env):
 class VectorEnv(gymnasium.vector.VectorEnv):
     """An episode that ends is reset by the next `step`, as is Gymnasium's default."""
 
-    def __init__(self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None) -> None:
+    def __init__(
+        self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None
+    ) -> None:
         self._face = face = _Face(env, flatten, rescale, render_mode)
         self.num_envs, self.render_mode = env.count, render_mode
         self.metadata = {

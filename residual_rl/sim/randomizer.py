@@ -7,7 +7,14 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field, Layout
-from residual_rl.core.randomization import DELAYS_IN_STEPS, FACTORS, SENSOR_PARAMETERS, MAX_DELAY_STEPS, Randomization, Term
+from residual_rl.core.randomization import (
+    DELAYS_IN_STEPS,
+    FACTORS,
+    MAX_DELAY_STEPS,
+    SENSOR_PARAMETERS,
+    Randomization,
+    Term,
+)
 from residual_rl.core.seeds import Draws
 from residual_rl.core.task import Task
 from residual_rl.sim import mujoco_parameters

@@ -99,7 +99,9 @@ class Plant:
         driven, controls = self._driven, self._target[self._driven]
         if self._servos.size:  # otherwise the model has servos of its own
             stiffness, damping = self._servos
-            servo = stiffness * (controls - self._position[driven]) - damping * self._velocity[driven]
+            servo = (
+                stiffness * (controls - self._position[driven]) - damping * self._velocity[driven]
+            )
             controls = self._torque[driven] + np.nan_to_num(servo)
         self._engine.set_controls([self._names[index] for index in driven], controls)
 

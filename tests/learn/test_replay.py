@@ -44,7 +44,7 @@ def test_relabelled_and_mirrored_samples_still_obey_the_dynamics():
         "ddpg", Line(4, 1.0), hindsight_goals=3, n_step=1, batch_size=256, reward_scale=1.0
     )
     trainer._collect(6)
-    (batch,) = trainer.batches(1)
+    (batch,) = trainer.learner.batches(trainer.replay, 1)
     position, goal, base = batch.states[:, 0], batch.states[:, 1], batch.states[:, 4]
     assert (goal < 0).float().mean() == 0.5 and len(goal.abs().unique()) > 4
     reached = position + base + 0.5 * batch.residuals[:, 0]

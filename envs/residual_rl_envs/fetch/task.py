@@ -10,7 +10,11 @@ import numpy as np
 from residual_rl.core.arrays import Array, length
 from residual_rl.core.errors import UserError
 from residual_rl.core.rig import Rig
-from residual_rl.core.rotations import euler_from_quaternion, matrix_from_quaternion, quaternion_from_euler
+from residual_rl.core.rotations import (
+    euler_from_quaternion,
+    matrix_from_quaternion,
+    quaternion_from_euler,
+)
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
@@ -74,7 +78,10 @@ class FetchTask(Task):
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
         if not engine.has_joint(_HAND_JOINTS[0]):
             raise UserError("an observation does not show the arm's pose; use engine=mujoco")
-        seen = {name: observation[:, self.spec.observation[name]] for name in self.spec.observation.names}
+        seen = {
+            name: observation[:, self.spec.observation[name]]
+            for name in self.spec.observation.names
+        }
         ids, hand_velocity = np.arange(engine.count), seen["grip_velocity"] / CONTROL_PERIOD_S
         memory["goal"][...] = seen[DESIRED_GOAL]
         hand = self._as_reported(seen["grip_position"], -hand_velocity) - self.setup.grip_start

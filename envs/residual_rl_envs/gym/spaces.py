@@ -102,4 +102,6 @@ def _native(space: Any, vector: Array) -> Any:
     members = list(space.values() if isinstance(space, spaces.Dict) else space)
     parts = np.split(vector, np.cumsum([spaces.flatdim(member) for member in members])[:-1])
     natives = [_native(member, part) for member, part in zip(members, parts, strict=True)]
-    return dict(zip(space, natives, strict=True)) if isinstance(space, spaces.Dict) else tuple(natives)
+    return (
+        dict(zip(space, natives, strict=True)) if isinstance(space, spaces.Dict) else tuple(natives)
+    )
