@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import pytest
 
@@ -20,11 +21,18 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_a_new_project_with_its_true_mirror_has_no_fault(inside):
+@pytest.fixture
+def balanced(inside):
+    """The file's links have their mass to one side, so the arm is not its own mirror image."""
+    model = inside / "model.xml"
+    model.write_text(re.sub('inertial pos="[^"]*"', 'inertial pos="0 0 0"', model.read_text()))
+
+
+def test_a_new_project_with_its_true_mirror_has_no_fault(balanced):
     assert faults(problem("arm", mirrored_joints=SIDEWAYS)) == []
 
 
-def test_a_joint_that_the_mirror_forgets_is_named(inside):
+def test_a_joint_that_the_mirror_forgets_is_named(balanced):
     (fault,) = faults(problem("arm", mirrored_joints=[SIDEWAYS[0], *SIDEWAYS[2:]]))
     assert "wrong sign for 'lbr_iiwa_joint_3'" in fault
 
