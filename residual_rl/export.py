@@ -41,7 +41,7 @@ def _export(config: dict[str, Any]) -> None:
     manifest, network = build_bundle(run, settings.checkpoint, settings.episodes, settings.threads)
     with holding(out):
         _refuse_if_used(out, settings.overwrite)
-        run.config.problem.keep_base_in(out)
+        run.config.problem.keep_files_in(out)
         write_bundle(out, manifest, network)
     open_bundle(out)
     print(f"Wrote {out}: step {manifest.checkpoint_steps:,} of {name}, and checked its commands")

@@ -68,7 +68,7 @@ def _finetune(config: dict[str, Any]) -> None:
     work = Finetuning(source, settings.checkpoint, algo, settings.minutes, rollout.seed, out)
     # The guards keep to what the simulated policy met and did.
     with tempfile.TemporaryDirectory() as folder:
-        trained.keep_base_in(Path(folder))
+        trained.keep_files_in(Path(folder))
         write_bundle(Path(folder), *build_bundle(source, settings.checkpoint, _EXPORT_EPISODES, 1))
         bundle, problem = chosen_bundle({"bundle": folder, **changes})
     for recording in read_recordings(settings.logs, trained.task, {}) if settings.logs else ():

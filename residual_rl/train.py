@@ -72,17 +72,11 @@ def _is_study() -> bool:
 
 
 def _new_run(config: dict[str, Any], out: str | None) -> "Run":
-    from residual_rl.runs.config import RunConfig
+    from residual_rl.runs.config import RunConfig, with_advice
     from residual_rl.runs.folder import Run
 
     params_file = config.pop("base_params")
-    # A task may suggest settings that only one learner has. The caller's own come first.
-    for key, value in config.pop("algo_defaults", {}).get(config["algo"]["name"], {}).items():
-        if f"algo.{key}" not in typed_keys():
-            config["algo"][key] = value
-    if config["logs"] is not None and "privileged_critic" not in typed_keys():
-        config["privileged_critic"] = False
-    parsed = RunConfig.from_config(config)
+    parsed = RunConfig.from_config(with_advice(config, typed_keys()))
     if "algo.envs" not in typed_keys():
         parsed = parsed.fitted_to_engine()
     parsed = dataclasses.replace(parsed, problem=apply_base_params(parsed.problem, params_file))

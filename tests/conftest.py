@@ -18,7 +18,7 @@ def missing(what):
 
 @pytest.fixture(scope="session")
 def opengl():
-    from residual_rl.sim.rendering import NoRenderer, _context_type
+    from residual_rl.sim.canvas import NoRenderer, _context_type
 
     try:
         _context_type()

@@ -57,14 +57,14 @@ def read(env, name, source="truth"):
 
 def run_config(algo="ppo", env="push", algo_settings=None, options=None, **changes):
     """A small training config, as `train` would compose it."""
-    from residual_rl.runs.config import RunConfig
+    from residual_rl.runs.config import RunConfig, with_advice
 
     config = catalog.read(".", "train")
     for key in ("defaults", "out", "resume", "base_params"):
         del config[key]
     learner = catalog.read("algo", algo)
-    if learner.pop("defaults", None):
-        learner = {**catalog.read("algo", "td3"), **learner}
+    if parents := learner.pop("defaults", None):
+        learner = catalog.merged(catalog.read("algo", parents[0]), learner)
     small = {
         "algo": {"envs": 8, "hidden": [16], "critic_warmup_steps": 0, "batch_size": 32},
         "evaluation": {"times": 2, "episodes": 4, "final_episodes": 4},
@@ -72,7 +72,7 @@ def run_config(algo="ppo", env="push", algo_settings=None, options=None, **chang
         "threads": 1,
     }
     task = catalog.task_config(env)
-    suggested = task.pop("algo_defaults", {}).get(algo, {})
+    suggested = task.pop("algo_defaults", {}).get(learner["name"], {})
     for layer in (
         {"algo": learner},
         task,
@@ -82,4 +82,5 @@ def run_config(algo="ppo", env="push", algo_settings=None, options=None, **chang
         changes,
     ):
         config = catalog.merged(config, layer)
-    return RunConfig.from_config(config)
+    typed = [*changes, *(f"algo.{key}" for key in algo_settings or {})]
+    return RunConfig.from_config(with_advice(config, typed))

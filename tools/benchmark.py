@@ -127,6 +127,22 @@ ROWS = {
         "episodes=100",
         figures=_CUBE,
     ),
+    "walker_walk": Row(
+        "+env=walker",
+        tuple(
+            f"{learner} {flip}"
+            for learner in ("", "algo=ddpg evaluation.times=5")
+            for flip in ("", "symmetry=false")
+        ),
+        "episodes=200",
+        figures=("success_rate", "distance", "speed_error", "effort"),
+    ),
+    "walker_run": Row(
+        "+env=walker env.objective=run",
+        ("steps=4000000",),
+        "episodes=200",
+        figures=("distance", "success_rate"),
+    ),
 }
 
 

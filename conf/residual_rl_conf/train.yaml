@@ -16,6 +16,7 @@ device: cpu
 threads: 0                 # for physics; 0 uses every core
 
 history: 3                 # past steps that the actor sees
+pixels: false              # the actor sees the task's cameras too; env.vision sets them up
 symmetry: true             # train on mirrored or rotated images too
 privileged_critic: true    # the critic sees the true state and the drawn parameters
 normalization: running     # or fixed (from rollouts of the base), or none

@@ -76,7 +76,7 @@ def play(
     env.reset(running, seeds)
     controller.reset(np.ones(env.count, dtype=bool))
     while running.any():
-        decision = controller(env.observation)
+        decision = controller(env.observation, image=controller.look(env))
         outcome = env.step(decision.command)
         yield running, decision, outcome
         running = running & ~outcome.ended

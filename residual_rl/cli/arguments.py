@@ -35,6 +35,8 @@ _LITERAL = (
     "env.base",
     "env.task",
     "env.id",
+    "env.vision.estimator",
+    "images",
 )
 _OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 _typed: list[str] = []

@@ -18,7 +18,14 @@ if TYPE_CHECKING:
 # A task's config also holds training advice, which these commands have no use for.
 _TRAINING_KEYS = (
     *("algo", "algo_defaults", "history", "penalties", "evaluation"),
-    *("symmetry", "privileged_critic", "normalization", "normalization_floor", "widening"),
+    *(
+        "symmetry",
+        "privileged_critic",
+        "normalization",
+        "normalization_floor",
+        "widening",
+        "pixels",
+    ),
 )
 
 
@@ -84,6 +91,8 @@ def _changed(problem: Problem, source: Path, config: dict[str, Any]) -> Problem:
             raise UserError(f"env.{key} is part of the trained policy; train again to change it")
     if "randomization" not in typed:
         randomization = catalog.merged(stored["randomization"], randomization)
+    if "estimator" in env.get("vision", {}):
+        raise UserError("env.vision.estimator is part of the trained policy; train again with it")
     changed = Problem.from_config(catalog.merged(stored["env"], env), randomization, source)
     if changed.spec.interface != problem.spec.interface:
         raise UserError(

@@ -8,12 +8,15 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, State, clip
 from residual_rl.core.base_policy import BasePolicy
+from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.features import Features
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import AffineMap, Transform
+from residual_rl.core.vision import Vision
 
-# Raw features to residuals. The normalizer is inside it.
+# Raw features to residuals. The normalizer is inside it. A recurrent actor's memory follows both,
+# and an image follows the features and the memory.
 Actor: TypeAlias = Callable[[Array], Array]
 
 
@@ -23,6 +26,8 @@ class Design:
     `bounds` gives the largest correction for action groups or entries, in their own units. The
     residual has one entry in [-1, 1] for each action entry whose bound is above zero. It is zero
     while the base is in one of the phases that `off_in` names.
+
+    memory: how many numbers the actor carries from step to step. vision: the cameras that it sees.
     """
 
     def __init__(
@@ -34,7 +39,12 @@ class Design:
         history: int = 0,
         hidden: Sequence[str] = (),
         off_in: Sequence[str] = (),
+        memory: int = 0,
+        vision: Vision | None = None,
     ) -> None:
+        self.memory, self.vision = memory, vision
+        self.image = vision.shape if vision else ()
+        self.estimated = spec.observation.indices(vision.estimates if vision else ())
         self.spec = spec
         self.base = base
         self.base_params = base.complete_params(base_params)
@@ -101,46 +111,58 @@ class Controller:
         spec = design.spec
         self._observations = np.zeros((count, design.features.history + 1, spec.observation.size))
         self._commands = np.zeros((count, design.command_memory, spec.action.size))
+        self._memory = np.zeros((count, design.memory), dtype=np.float32)
         self._fresh = np.ones(count, dtype=bool)
         self.reset(self._fresh.copy())
 
     def reset(self, mask: Array) -> None:
         self.base.reset(mask)
         self._commands[mask] = self.design.spec.idle_action
-        self._fresh[mask] = True
+        self._fresh[mask], self._memory[mask] = True, 0.0
 
     def __call__(
-        self, observation: Array, combine: Callable[[Array, Array], Array] | None = None
+        self,
+        observation: Array,
+        combine: Callable[[Array, Array], Array] | None = None,
+        image: Array | None = None,
     ) -> Decision:
         """Advance the base and the history by exactly one observation.
 
         `combine` stands in for `design.command`, so that a robot's guards can temper its result.
         """
-        features, base_action = self._advance(observation)
+        features, base_action = self._advance(observation, image)
+        size = self.design.residual_size
         if self.actor is None:
-            residual = np.zeros((len(observation), self.design.residual_size))
+            residual = np.zeros((len(observation), size))
         else:
+            answer = self.actor(features)
             residual = np.where(
-                self.design.open_phases[self.base.phase, None], self.actor(features), 0.0
+                self.design.open_phases[self.base.phase, None], answer[:, :size], 0.0
             )
+            if answer.shape[1] > size:  # a guard's stand-in answer leaves the memory as it was
+                self._memory[...] = answer[:, size:]
         command = (combine or self.design.command)(base_action, residual)
         jerk = self.design.jerk(command, self._commands)
         self._commands[:, 1:] = self._commands[:, :-1]
         self._commands[:, 0] = command
         return Decision(features, base_action, self.base.phase.copy(), residual, command, jerk)
 
-    def preview(self, observation: Array) -> tuple[Array, Array, Array]:
+    def look(self, env: Environment) -> Array | None:
+        """Return the environment's image if the actor sees it. Drawing one is slow."""
+        return env.image() if self.design.image and self.actor is not None else None
+
+    def preview(self, observation: Array, image: Array | None = None) -> tuple[Array, Array, Array]:
         """Return the features, base action and phase of an observation, without advancing.
 
         Learners need these for an episode's final observation, to bootstrap from it.
         """
         before = self.state()
-        features, base_action = self._advance(observation)
+        features, base_action = self._advance(observation, image)
         phase = self.base.phase.copy()
         self.load_state(before)
         return features, base_action, phase
 
-    def _advance(self, observation: Array) -> tuple[Array, Array]:
+    def _advance(self, observation: Array, image: Array | None) -> tuple[Array, Array]:
         self._observations[:, 1:] = self._observations[:, :-1]
         self._observations[:, 0] = observation
         if self._fresh.any():
@@ -150,7 +172,12 @@ class Controller:
         features = self.design.features(
             self._observations, self._commands, base_action, self.base.phase
         )
-        return features, base_action
+        extras = [self._memory] * bool(self.design.memory)
+        if self.design.image and self.actor is not None:
+            if image is None:
+                raise UserError("this policy sees a camera, so each observation needs its 'image'")
+            extras.append(image.reshape(len(image), -1))
+        return np.hstack([features, *extras]) if extras else features, base_action
 
     def state(self) -> State:
         return {
@@ -158,6 +185,7 @@ class Controller:
             "observations": self._observations.copy(),
             "commands": self._commands.copy(),
             "fresh": self._fresh.copy(),
+            "memory": self._memory.copy(),
         }
 
     def load_state(self, state: State) -> None:
@@ -165,3 +193,4 @@ class Controller:
         self._observations[...] = state["observations"]
         self._commands[...] = state["commands"]
         self._fresh[...] = state["fresh"]
+        self._memory[...] = state.get("memory", 0.0)

@@ -75,6 +75,9 @@ class Environment(Protocol):
 
     def step(self, command: Array) -> Outcome: ...
 
+    def image(self) -> Array:
+        """Return what the cameras see, as (batch, height, width, 3 for each camera) bytes."""
+
     def reward(self, truth: Array) -> Array:
         """Return the reward for arriving at these true observations."""
 

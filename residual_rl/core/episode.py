@@ -25,6 +25,7 @@ class Episodes:
     parameters: Array
     length: Array
     terminated: Array
+    image: Array  # flat bytes; none if the actor sees no camera
 
     def select(self, indices: Array) -> "Episodes":
         """Return copies of some episodes."""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, Controller, Design
 from residual_rl.core.errors import UserError
+from residual_rl.core.vision import IMAGE
 
 
 class Policy:
@@ -44,18 +45,32 @@ class Policy:
                 f"the batch size changed from {self._controller.base.count} to {len(batch)}; "
                 "call reset() first"
             )
-        command = self._controller(batch).command.astype(np.float32)
+        command = self._controller(
+            batch, image=self._image(observation, len(batch))
+        ).command.astype(np.float32)
         if codec:
             return codec.native_action(command[0])
         return command if vectors.ndim == 2 else command[0]
 
+    def _image(self, observation: Any, count: int) -> Array | None:
+        shape = self._design.image
+        if not (shape and isinstance(observation, Mapping) and IMAGE in observation):
+            return None
+        image = np.asarray(observation[IMAGE])
+        if image.dtype != np.uint8 or image.shape not in (shape, (count, *shape)):
+            raise UserError(
+                f"an image must be bytes of shape {shape}, not {image.dtype} {image.shape}"
+            )
+        return image.reshape(count, *shape)
+
     def _flatten(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:
         spec = self._design.spec
         if isinstance(observation, Mapping):
-            if not spec.keys or not set(spec.keys) <= set(observation):
-                expected = f"the keys {', '.join(spec.keys)}" if spec.keys else "a flat vector"
+            keys = spec.keys or ["observation"] * bool(self._design.image)
+            if not keys or not set(keys) <= set(observation):
+                expected = f"the keys {', '.join(keys)}" if keys else "a flat vector"
                 raise UserError(f"this policy expects {expected}, not {list(observation)}")
-            observation = np.concatenate([observation[key] for key in spec.keys], axis=-1)
+            observation = np.concatenate([observation[key] for key in keys], axis=-1)
         vectors = np.asarray(observation, dtype=float)
         if vectors.ndim not in (1, 2) or vectors.shape[-1] != spec.observation.size:
             raise UserError(

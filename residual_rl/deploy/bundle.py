@@ -9,7 +9,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Controller, Design
 from residual_rl.core.errors import UserError, needed
-from residual_rl.deploy.manifest import MANIFEST, NETWORK, Manifest, describe
+from residual_rl.deploy.manifest import MANIFEST, NETWORK, Manifest, describe, test_image
 
 MAX_NETWORK_BYTES = 500_000_000
 TOLERANCE = 1e-5
@@ -53,7 +53,13 @@ class Bundle:
 
     def actor(self, features: Array) -> Array:
         """Implements `core.controller.Actor`."""
-        return self._session.run(None, {"features": features})[0].astype(np.float64)
+        design, numbers = self.design, self.design.features.size
+        inputs = {"features": features[:, :numbers]}
+        if design.memory:
+            inputs["memory"] = features[:, numbers : numbers + design.memory]
+        if design.image:
+            inputs["image"] = features[:, numbers + design.memory :].reshape(-1, *design.image)
+        return np.concatenate(self._session.run(None, inputs), axis=1, dtype=np.float64)
 
     def _read_network(self) -> bytes:
         file = self.path / NETWORK
@@ -69,7 +75,10 @@ class Bundle:
         errors = []
         for vector in self.manifest.test_vectors:
             controller = Controller(self.design, 1, self.actor)
-            commands = [controller(row[None]).command[0] for row in np.array(vector.observations)]
+            commands = [
+                controller(row[None], image=test_image(self.design, step)).command[0]
+                for step, row in enumerate(np.array(vector.observations))
+            ]
             errors.append(np.abs(np.array(commands) - vector.commands).max())
         return float(np.max(errors))
 

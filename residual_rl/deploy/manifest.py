@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Design
 from residual_rl.core.errors import UserError
 from residual_rl.core.files import check_version, parse_json, read_text, write_text
@@ -39,12 +40,14 @@ class TestVector:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """`env`, `randomization`, `base`, `history` and `engine` are as in the run's config."""
+    """`env`, `randomization`, `base`, `history`, `pixels` and `engine` are the run's."""
 
     env: dict[str, Any]
     randomization: dict[str, Any]
     base: Literal["scripted", "none"]
     history: int = within(0, 100)
+    memory: int = within(0, 100_000, default=0)
+    pixels: bool = False
     engine: str
     checkpoint_steps: int
     interface: dict[str, Any]
@@ -77,6 +80,14 @@ class Manifest:
             return parse(cls, data)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
+
+
+def test_image(design: Design, step: int) -> Array | None:
+    """Return the stripes that stand for a test vector's camera, which would be large to store."""
+    if not design.image:
+        return None
+    row, column, channel = np.indices(design.image)
+    return ((7 * row + 3 * column * (channel + 1) + 11 * step) % 256).astype(np.uint8)[None]
 
 
 def describe(design: Design) -> dict[str, Any]:

@@ -80,6 +80,9 @@ def bundle_base(bundle: Bundle, spec: TaskSpec) -> type[BasePolicy]:
             f"use +env={bundle.manifest.env['name']} with the options that it was trained with"
         )
 
+    if bundle.design.image:
+        raise UserError(f"the bundle {bundle.path} sees a camera, which a base cannot; use another")
+
     class BundleBase(BasePolicy):
         phases = bundle.design.base.phases
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -13,12 +13,14 @@ class Reading:
 
     age_s: since the oldest of the joint values was measured. pose_age_s: the same for objects.
     ended: whether a simulated robot's episode is over.
+    image: for a policy that sees, its cameras' newest, as (64, 64, 3 for each camera) bytes.
     """
 
     values: Mapping[str, float]
     age_s: float = 0.0
     pose_age_s: float = 0.0
     ended: bool = False
+    image: Any = None
 
 
 class Robot:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,7 @@ class Runtime:
         self._limiter = Limiter(spec.action.entries, spec.action_low, spec.action_high, step)
         wiring = wire(robot, task, bundle.manifest.rig, step, guards)
         self.connection = Connection(robot, wiring, guards, interrupts)
+        self._checked(self.connection.read().image if design.image else None)
         self.familiarity = Familiarity(design, experience, guards.unfamiliar_margin)
         deadline_s = guards.residual_deadline * spec.control_period_s
         self._actor = PunctualActor(actor or bundle.actor, design.residual_size, deadline_s)
@@ -99,7 +101,7 @@ class Runtime:
             asked = share()
             if len(decisions) % self._repeat == 0:
                 weight = asked * self.familiarity(observation[0], fired)
-                decision = self._decide(controller, observation, weight, fired)
+                decision = self._decide(controller, observation, reading.image, weight, fired)
             self.statistics.controller_s.append(time.monotonic() - observed_at)
             connection.limit(wiring.translate(decision.command), fired)
             self.statistics.step_s.append(time.monotonic() - read_at)
@@ -129,7 +131,12 @@ class Runtime:
             decisions.append(dataclasses.replace(decision, residual=weight * decision.residual))
 
     def _decide(
-        self, controller: Controller, observation: Array, weight: float, fired: list[str]
+        self,
+        controller: Controller,
+        observation: Array,
+        image: Any,
+        weight: float,
+        fired: list[str],
     ) -> Decision:
         def combine(base_action: Array, residual: Array) -> Array:
             if not np.isfinite(base_action).all():
@@ -137,9 +144,19 @@ class Runtime:
             wanted = self._design.command(base_action, weight * clip(residual, -1.0, 1.0))
             return self._limiter(wanted[0], fired)[None]
 
-        decision = controller(observation, combine)
+        decision = controller(observation, combine, self._checked(image))
         fired += [self._actor.trouble] if self._actor.trouble else []
         return decision
+
+    def _checked(self, image: Any) -> Array | None:
+        if not (shape := self._design.image):
+            return None
+        if getattr(image, "shape", None) != shape or image.dtype != np.uint8:
+            raise RobotFault(
+                f"the policy sees, but the robot's reading has no {shape} image of bytes. "
+                "Only robot=sim and a driver of your own can give one"
+            )
+        return image[None]
 
     def _outcome(self, observation: Array, ended: bool) -> Outcome:
         """Judge a step by the sensors, as the simulator does by the truth."""

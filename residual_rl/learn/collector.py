@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, State
+from residual_rl.core.arrays import Array, State, clip
 from residual_rl.core.controller import Actor, Controller, Decision, Design
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.seeds import Purpose, episode_seeds
@@ -52,6 +52,7 @@ class Collector:
         self.env, self.widening = env, widening
         self.controller = Controller(design, env.count, actor)
         self.steps = 0
+        self.reach = 1.0  # the share of its bound within which even an exploring residual stays
         self._purpose, self._seed = purpose, seed
         self._returns = np.zeros(env.count)
         self._totals = dict.fromkeys(("started", "ended", "success", "return", "diverged"), 0.0)
@@ -64,10 +65,10 @@ class Collector:
     def step(self) -> Transition:
         env = self.env
         observation, truth, parameters = env.observation, env.truth, env.parameters.copy()
-        decision = self.controller(observation)
+        decision = self.controller(observation, self._combine, self.controller.look(env))
         outcome = env.step(decision.command)
         ended = outcome.ended
-        final = self.controller.preview(env.observation) if ended.any() else None
+        final = self.upcoming() if ended.any() else None
         transition = Transition(
             observation, truth, parameters, decision, outcome, env.observation, env.truth, final
         )
@@ -82,6 +83,12 @@ class Collector:
                 self.widening.record(ended, outcome.success)
             self._restart(ended)
         return transition
+
+    def upcoming(self) -> tuple[Array, Array, Array]:
+        return self.controller.preview(self.env.observation, self.controller.look(self.env))
+
+    def _combine(self, base_action: Array, residual: Array) -> Array:
+        return self.controller.design.command(base_action, clip(residual, -self.reach, self.reach))
 
     def recent(self) -> dict[str, float]:
         """Return how the episodes that ended since the last call went, exploration included."""

@@ -1,5 +1,6 @@
 """The learner's view of a step, and that view's images under the task's symmetry."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,24 +12,30 @@ from residual_rl.core.controller import Design
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import AffineMap, side_by_side
+from residual_rl.learn.eyes import shifted
 
 
 class Inputs:
     """A state is the actor's features, followed by what only the critic may see.
 
     With `privileged`, that is the true observation and the episode's randomized parameters.
+    extras: the end of the features, with the actor's memory and `pixels`. Critics skip it.
     """
 
     def __init__(
         self, design: Design, parameters: Layout, privileged: bool, symmetric: bool
     ) -> None:
-        spec = design.spec
-        self.feature_size = design.features.size
+        self.design, spec, numbers = design, design.spec, design.features.size
+        self.feature_size = numbers + design.memory + math.prod(design.image or [0])
+        self.extras = slice(numbers, self.feature_size)
+        self.pixels = slice(numbers + design.memory, self.feature_size)
+        self.estimated = numbers + design.estimated
         self.residual_size = design.residual_size
         self._privileged = privileged
         self._open_phases = torch.tensor(design.open_phases).float()
         secrets = [spec.observation, parameters] if privileged else []
         self.state_size = self.feature_size + sum(layout.size for layout in secrets)
+        self.number_size = self.state_size - (self.feature_size - numbers)
         group = spec.symmetry if symmetric else ()
         for element in group:
             if (element.on(design.features.phases)(design.open_phases) != design.open_phases).any():
@@ -55,12 +62,44 @@ class Inputs:
 
     def gate(self, states: Tensor) -> Tensor:
         """Return 1 for the states in which the residual acts, and 0 for the others."""
-        phase = self.features(states)[..., -len(self._open_phases) :]
+        phase = states[..., self.extras.start - len(self._open_phases) : self.extras.start]
         return phase @ self._open_phases.to(states.device)
 
     def state_image(self, states: Tensor, element: int) -> Tensor:
         """Return the states under one element of the group. Element 0 is the identity."""
-        return _image(self._state_maps, states, element)
+        if not (element and self.design.image):
+            return _image(self._state_maps, states, element)
+        start, stop = self.extras.start, self.extras.stop
+        numbers = torch.cat([states[:, :start], states[:, stop:]], dim=1)
+        numbers = _image(self._state_maps, numbers, element)
+        flipped = states[:, self.pixels].reshape(-1, *self.design.image).flip(2).flatten(1)
+        return torch.cat([numbers[:, :start], flipped, numbers[:, start:]], dim=1)
+
+    def shifted(self, states: Tensor, moves: Array) -> Tensor:
+        states = states.clone()
+        states[:, self.pixels] = shifted(states[:, self.pixels], self.design.image, moves)
+        return states
+
+    def spread_over_images(self, states: Tensor, *residuals: Tensor) -> None:
+        """Put an equal share of the rows under each element of the group, in place."""
+        for element in range(1, self.group_size):
+            share = slice(element, None, self.group_size)
+            states[share] = self.state_image(states[share], element)
+            for column in residuals:
+                column[share] = self.residual_image(column[share], element)
+
+    def command(self, states: Tensor, residuals: Tensor) -> Tensor:
+        """Return the corrected entries of base plus residual, from -1 to 1 across their range."""
+        design, spec = self.design, self.design.spec
+        first = self.extras.start - len(self._open_phases) - spec.action.size
+        low, half, scale = (
+            states.new_tensor(values)
+            for values in (spec.action_low, spec.action_half_range, design.scale)
+        )
+        base = (states[:, first : first + spec.action.size] - low) / half - 1.0
+        total = base[:, design.corrected] + residuals * scale / half[design.corrected]
+        # Limited as the robot's is, but an actor beyond the limit still feels the way back.
+        return total + (total.clamp(-1.0, 1.0) - total).detach()
 
     def residual_image(self, residuals: Tensor, element: int) -> Tensor:
         return _image(self._residual_maps, residuals, element)

@@ -1,25 +1,28 @@
 """The off-policy loop: store episodes, and learn from random samples of them."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from residual_rl.core.arrays import State
+from residual_rl.core.arrays import Array, State, clip
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import within
 from residual_rl.learn.collector import Collector, Penalties
 from residual_rl.learn.hindsight import relabel
 from residual_rl.learn.learner import Learner, LearnerSettings
 from residual_rl.learn.networks import ActorNetwork
+from residual_rl.learn.parameter_noise import ParameterNoise
 from residual_rl.learn.recorder import Recorder
 from residual_rl.learn.replay import Replay
 
 # Control steps between bursts of updates. Sampling for a whole burst at once is much cheaper.
 _BURST_STEPS = 10
-_SAMPLED_TOGETHER = 64
+_SAMPLED_TOGETHER, _PRIORITIZED_TOGETHER = 64, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +31,9 @@ class OffPolicySettings(LearnerSettings):
     batch_size: int = within(1, 65_536)
     updates_per_step: float = within(1e-6, 100.0)
     n_step: int = within(1, 100)
-    hindsight_goals: int = within(0, 64)
+    target_rate: float = within(0.0, 1.0)
+    priority_exponent: float = within(0.0, 10.0, default=0.0)
+    importance_exponent: float = within(0.0, 1.0, default=0.4)
 
 
 class Batch(NamedTuple):
@@ -39,13 +44,63 @@ class Batch(NamedTuple):
     rewards: Tensor
     weights: Tensor
     next_states: Tensor
+    importance: Tensor | float = 1.0
 
 
 class OffPolicyLearner(Learner):
+    """A subclass explores in `try_out`. The schedule `residual_on` then lets a share through."""
+
     family = "off_policy"
+    scheduled = (*Learner.scheduled, "residual_on")
+    shaken: ParameterNoise | None = None
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        self._online: list[Tensor] = []
+        self._targets: list[Tensor] = []
+        self._errors: list[Tensor] = []
+        super().__init__(*arguments, **named)
+
+    def try_out(self, features: Array) -> Array:
+        raise NotImplementedError
 
     def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
         raise NotImplementedError
+
+    def explore(self, features: Array) -> Array:
+        reach = self.factor("bound")
+        residual = clip(self.try_out(features), -reach, reach)
+        if (share := self.factor("residual_on")) < 1:
+            residual *= self.random.random((len(residual), 1)) < share
+        return residual
+
+    def start_episodes(self, mask: Array) -> None:
+        if self.shaken is not None:
+            self.shaken.renew()
+
+    def add_target(self, name: str) -> Any:
+        """Return a slow copy of a network. It shares the original's statistics."""
+        online: Any = self.networks[name]
+        target = copy.deepcopy(online).requires_grad_(False)
+        for shared in {"normalizer", "popart", "reach"} & set(dir(online)):
+            setattr(target, shared, getattr(online, shared))
+        self.networks[f"target_{name}"] = target
+        self._online += online.parameters()
+        self._targets += target.parameters()
+        return target
+
+    @torch.no_grad()
+    def move_targets(self) -> None:
+        torch._foreach_lerp_(self._targets, self._online, self.settings.target_rate)
+
+    def fit_critics(
+        self, batch: Batch, values_of: Callable[[], Tensor], targets: Tensor
+    ) -> dict[str, float]:
+        errors = self.value_errors(values_of, targets)
+        loss = (batch.importance * errors.square()).mean()
+        self.descend("critic", loss)
+        if self.settings.priority_exponent:
+            self._errors.append(errors.detach().abs().mean(dim=0))
+        return {"critic_loss": loss.item()}
 
     def start_from(self, trained: ActorNetwork) -> None:
         """Take over an actor. The critics, which must see what it sees, start afresh."""
@@ -55,33 +110,40 @@ class OffPolicyLearner(Learner):
                 network.load_state_dict(trained.state_dict())
 
     def learn_from(self, replay: Replay, updates: int, move_actor: bool) -> dict[str, float]:
-        losses: dict[str, float] = {}
-        for done in range(0, updates, _SAMPLED_TOGETHER):
-            for batch in self.batches(replay, min(updates - done, _SAMPLED_TOGETHER)):
+        exponent, losses = self.settings.priority_exponent, {}
+        together = _PRIORITIZED_TOGETHER if exponent else _SAMPLED_TOGETHER
+        together = 1 if self.inputs.design.image else together
+        for done in range(0, updates, together):
+            for batch in self.batches(replay, min(updates - done, together)):
                 losses |= self.update(batch, move_actor)
+            if exponent:
+                replay.prioritize(torch.cat(self._errors).cpu().numpy(), exponent)
+                self._errors.clear()
         return losses
 
     def batches(self, replay: Replay, count: int) -> list[Batch]:
         """Sample batches in which an equal share lies under each element of the symmetry group."""
-        inputs = self.inputs
         settings: OffPolicySettings = self.settings
-        sample = replay.sample(
-            count * settings.batch_size, settings.n_step, settings.discount, self.random
+        size = count * settings.batch_size
+        sample = replay.sample(size, settings.n_step, settings.discount, self.random)
+        # The correction for sampling by priority becomes whole as the run ends.
+        correction = 1 - (1 - settings.importance_exponent) * max(1 - self.progress, 0.0)
+        importance = (sample.chances / sample.chances.min()) ** -correction
+        rewards = settings.reward_scale * sample.rewards
+        states, residuals, *rest, following = map(
+            self.tensor,
+            (sample.states, sample.residuals, rewards, sample.weights, sample.next_states),
         )
-        whole = Batch(
-            self.tensor(sample.states),
-            self.tensor(sample.residuals),
-            self.tensor(settings.reward_scale * sample.rewards),
-            self.tensor(sample.weights),
-            self.tensor(sample.next_states),
-        )
-        for element in range(1, inputs.group_size):
-            share = slice(element, None, inputs.group_size)
-            whole.states[share] = inputs.state_image(whole.states[share], element)
-            whole.next_states[share] = inputs.state_image(whole.next_states[share], element)
-            whole.residuals[share] = inputs.residual_image(whole.residuals[share], element)
-        parts = (torch.split(column, settings.batch_size) for column in whole)
+        self.inputs.spread_over_images(states, residuals)
+        self.inputs.spread_over_images(following)
+        whole = (self.augmented(states), residuals, *rest, self.augmented(following))
+        parts = (column.split(settings.batch_size) for column in (*whole, self.tensor(importance)))
         return [Batch(*columns) for columns in zip(*parts, strict=True)]
+
+    def new_replay(self, penalties: Penalties) -> Replay:
+        settings, inputs = self.settings, self.inputs
+        prioritized = settings.priority_exponent > 0
+        return Replay(settings.replay_size, inputs.design, inputs, penalties, prioritized)
 
 
 class OffPolicyLoop:
@@ -90,18 +152,19 @@ class OffPolicyLoop:
     ) -> None:
         settings: OffPolicySettings = learner.settings
         design, env = collector.controller.design, collector.env
-        if settings.hindsight_goals and (env.spec.codec or not env.spec.has_goal):
+        self._copies = getattr(settings, "hindsight_goals", 0)
+        if self._copies and (env.spec.codec or not env.spec.has_goal):
             raise UserError(
                 "this task has no goal that can be relabelled; set algo.hindsight_goals=0"
             )
-        least = settings.envs * (env.spec.episode_steps + 1) * (settings.hindsight_goals + 1)
+        least = settings.envs * (env.spec.episode_steps + 1) * (self._copies + 1)
         if settings.replay_size < least:
             raise UserError(
                 f"algo.replay_size must hold an episode of every simulation: at least {least}"
             )
         self.learner = learner
         self.collector = collector
-        self.replay = Replay(settings.replay_size, design, learner.inputs, penalties)
+        self.replay = learner.new_replay(penalties)
         self._recorder = Recorder(design, env.count, env.parameter_layout.size)
         self._running_normalizer = running
         self._updates_due = 0.0
@@ -128,7 +191,7 @@ class OffPolicyLoop:
                 continue
             learner.start_episodes(step.outcome.ended)
             self.replay.add(episodes)
-            if copies := learner.settings.hindsight_goals:
+            if copies := self._copies:
                 design, reward_of = collector.controller.design, collector.env.reward
                 self.replay.add(relabel(episodes, copies, design, reward_of, learner.random))
         if self._running_normalizer:

@@ -1,6 +1,8 @@
 """The on-policy loop: collect a rollout, learn from it, throw it away."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -15,12 +17,14 @@ from residual_rl.learn.returns import advantages
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(LearnerSettings):
     rollout_steps: int = within(1, 100_000)
-    gae_lambda: float = within(0.0, 1.0)
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """Samples in any order. `residuals` are as sampled, before their bound was enforced."""
+    """Samples, a step of every simulation after another.
+
+    `residuals` are as sampled, before their bound was enforced.
+    """
 
     states: Array
     residuals: Array
@@ -29,14 +33,28 @@ class Rollout:
 
 
 class OnPolicyLearner(Learner):
-    family = "on_policy"
+    """whole_episodes: whether a rollout must be long enough to hold one."""
 
-    def critic_shape(self) -> tuple[int, int]:
-        return 0, 1
+    family = "on_policy"
+    whole_episodes: ClassVar[bool] = False
 
     @torch.no_grad()
     def value(self, states: Array) -> Array:
         return self.critics(self.tensor(states))[0].cpu().numpy()
+
+    def values_along(self, states: Array, residuals: Array) -> Array:
+        """Return a value for each of (time + 1, batch) states, given what was done in them."""
+        return self.value(states.reshape(-1, states.shape[2])).reshape(len(states), -1)
+
+    def advantages(self, rewards: Array, values: Array, following: Array, ended: Array) -> Array:
+        """Steps that get NaN are left out."""
+        settings = self.settings
+        return advantages(rewards, values, following, ended, settings.discount, settings.gae_lambda)
+
+    def minibatches(self, size: int) -> Iterator[Array]:
+        yield from np.array_split(
+            self.random.permutation(size), max(1, size // self.settings.batch_size)
+        )
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         raise NotImplementedError
@@ -54,7 +72,10 @@ class OnPolicyLoop:
     def iterate(self, most_steps: int) -> dict[str, float]:
         settings: OnPolicySettings = self.learner.settings
         warm = self.collector.steps >= settings.critic_warmup_steps
-        rollout = self.collect(min(settings.rollout_steps, -(-most_steps // settings.envs)))
+        least = self.collector.env.spec.episode_steps * self.learner.whole_episodes
+        length = min(max(settings.rollout_steps, least), -(-most_steps // settings.envs))
+        if not len((rollout := self.collect(length)).returns):
+            return {}
         losses = self.learner.update(rollout, move_actor=warm)
         # Only after the update, which must see the policy that collected the rollout.
         if self._running_normalizer:
@@ -77,24 +98,15 @@ class OnPolicyLoop:
             if step.final is not None:
                 final = inputs.state(step.final[0], step.next_truth, step.parameters)
                 final_values[t] = outcome.truncated * learner.value(final)
-        upcoming = self.collector.controller.preview(env.observation)[0]
-        states[length] = inputs.state(upcoming, env.truth, env.parameters)
+        states[length] = inputs.state(self.collector.upcoming()[0], env.truth, env.parameters)
 
-        values = learner.value(states.reshape(-1, inputs.state_size)).reshape(length + 1, -1)
-        gains = advantages(
-            settings.reward_scale * rewards,
-            values[:-1],
-            np.where(ended, final_values, values[1:]),
-            ended,
-            settings.discount,
-            settings.gae_lambda,
-        )
-        return Rollout(
-            states[:-1].reshape(-1, inputs.state_size),
-            residuals.reshape(-1, inputs.residual_size),
-            gains.ravel(),
-            (gains + values[:-1]).ravel(),
-        )
+        values = learner.values_along(states, residuals)
+        following = np.where(ended, final_values, values[1:])
+        gains = learner.advantages(settings.reward_scale * rewards, values[:-1], following, ended)
+        columns = (states[:-1], residuals, gains, gains + values[:-1])
+        if (unknown := np.isnan(gains)).any():
+            return Rollout(*(column[~unknown] for column in columns))
+        return Rollout(*(column.reshape(gains.size, *column.shape[2:]) for column in columns))
 
     def state(self) -> State:
         return {}

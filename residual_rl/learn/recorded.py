@@ -15,6 +15,8 @@ def as_episode(recording: Recording, design: Design, task: Task, parameters: int
     """
     spec, seen = design.spec, recording.observation.copy()
     task.complete(seen)
+    if design.image:
+        raise UserError("logs hold no images, so a policy with pixels=true cannot learn from them")
     for index in np.flatnonzero(~np.isfinite(seen).all(axis=0))[:1]:
         raise UserError(
             f"{recording.name} has no {spec.observation.entries[index]}, which learning needs; "
@@ -44,5 +46,6 @@ def as_episode(recording: Recording, design: Design, task: Task, parameters: int
         reward=np.r_[np.add.reduceat(task.reward_of(seen[1:]), rows), 0.0][None],
         parameters=np.zeros((1, parameters)),
         length=np.array([len(rows)]),
+        image=np.zeros((1, len(observation), 0), dtype=np.uint8),
         terminated=task.terminated(seen[-1:]),
     )

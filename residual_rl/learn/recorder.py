@@ -1,5 +1,6 @@
 """Assembles the steps of running simulations into whole episodes."""
 
+import math
 from dataclasses import fields
 
 import numpy as np
@@ -14,6 +15,7 @@ class Recorder:
     def __init__(self, design: Design, count: int, parameter_size: int) -> None:
         spec = design.spec
         rows = (count, spec.episode_steps + 1)
+        self._pixels = slice(design.features.size, None)
         self._open = Episodes(
             observation=np.zeros((*rows, spec.observation.size)),
             truth=np.zeros((*rows, spec.observation.size)),
@@ -26,6 +28,7 @@ class Recorder:
             parameters=np.zeros((count, parameter_size)),
             length=np.zeros(count, dtype=np.int64),
             terminated=np.zeros(count, dtype=bool),
+            image=np.zeros((*rows, math.prod(design.image or [0])), dtype=np.uint8),
         )
 
     def add(self, step: Transition) -> Episodes | None:
@@ -36,6 +39,7 @@ class Recorder:
         episodes.base_action[row], episodes.phase[row] = decision.base_action, decision.phase
         episodes.residual[row] = np.clip(decision.residual, -1.0, 1.0)
         episodes.command[row], episodes.jerk[row] = decision.command, decision.jerk
+        episodes.image[row] = decision.features[:, self._pixels]
         episodes.reward[row] = step.outcome.reward
         episodes.length[...] += 1
         if step.final is None:
@@ -45,6 +49,7 @@ class Recorder:
         episodes.observation[last] = step.next_observation[ids]
         episodes.truth[last] = step.next_truth[ids]
         episodes.base_action[last], episodes.phase[last] = step.final[1][ids], step.final[2][ids]
+        episodes.image[last] = step.final[0][ids, self._pixels]
         episodes.parameters[ids] = step.parameters[ids]
         episodes.terminated[ids] = step.outcome.terminated[ids]
         finished = episodes.select(ids)

@@ -11,6 +11,8 @@ from residual_rl.learn.collector import Penalties
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.returns import n_step_return
 
+_LEAST_ERROR = 1e-3
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -21,10 +23,21 @@ class Sample:
     rewards: Array
     weights: Array
     next_states: Array
+    chances: Array  # of being drawn, up to a common factor
 
 
 class Replay:
-    def __init__(self, capacity: int, design: Design, inputs: Inputs, penalties: Penalties) -> None:
+    """If `prioritized`, rows are drawn in proportion to a priority (Schaul et al., 2016)."""
+
+    def __init__(
+        self,
+        capacity: int,
+        design: Design,
+        inputs: Inputs,
+        penalties: Penalties,
+        prioritized: bool = False,
+    ) -> None:
+        self._prioritized, self._last_drawn = prioritized, np.zeros(0, dtype=np.intp)
         self._capacity = capacity
         self._design = design
         self._inputs = inputs
@@ -46,6 +59,11 @@ class Replay:
             "age": age,
             "remaining": episodes.length[episode] - age,
         }
+        if self._design.image:
+            rows["image"] = episodes.image[episode, age]
+        if self._prioritized:  # a new row is as urgent as any, and a final one begins no step
+            most = self._rows["priority"].max() if len(self) else 1.0
+            rows["priority"] = np.where(rows["remaining"] > 0, most, 0.0)
         slots = (self._written + np.arange(len(age))) % self._capacity
         for name, values in rows.items():
             self._column(name, values)[slots] = values
@@ -55,12 +73,7 @@ class Replay:
         self, count: int, n_step: int, discount: float, random: np.random.Generator
     ) -> Sample:
         rows = self._rows
-        # Rows are numbered as written. The oldest may have lost their history to newer ones.
-        oldest = max(0, self._written - self._capacity + self._design.features.history)
-        chosen = random.integers(oldest, self._written, count)
-        while len(final := np.flatnonzero(rows["remaining"][chosen % self._capacity] == 0)):
-            chosen[final] = random.integers(oldest, self._written, len(final))
-        chosen %= self._capacity
+        chosen = self._last_drawn = self._draw(count, random)
         remaining = rows["remaining"][chosen]
         steps = np.minimum(remaining, n_step)
         ahead = (chosen[:, None] + np.arange(n_step)) % self._capacity
@@ -68,7 +81,25 @@ class Replay:
         terminated = rows["terminated"][chosen] & (steps == remaining)
         rewards, weights = n_step_return(rows["reward"][ahead] - costs, steps, terminated, discount)
         following = self._states((chosen + steps) % self._capacity)
-        return Sample(self._states(chosen), rows["residual"][chosen], rewards, weights, following)
+        chances = rows["priority"][chosen] if self._prioritized else np.ones(count)
+        states, residuals = self._states(chosen), rows["residual"][chosen]
+        return Sample(states, residuals, rewards, weights, following, chances)
+
+    def prioritize(self, errors: Array, exponent: float) -> None:
+        """Set the priorities of the last sample's rows from their errors."""
+        self._rows["priority"][self._last_drawn] = (errors + _LEAST_ERROR) ** exponent
+
+    def _draw(self, count: int, random: np.random.Generator) -> Array:
+        # Rows are numbered as written. The oldest may have lost their history to newer ones.
+        oldest = max(0, self._written - self._capacity + self._design.features.history)
+        if self._prioritized:
+            slots = np.arange(oldest, self._written) % self._capacity
+            passed = np.cumsum(self._rows["priority"][slots], dtype=float)
+            return slots[np.searchsorted(passed, passed[-1] * random.random(count), side="right")]
+        chosen = random.integers(oldest, self._written, count)
+        while len(final := np.flatnonzero(self._rows["remaining"][chosen % self._capacity] == 0)):
+            chosen[final] = random.integers(oldest, self._written, len(final))
+        return chosen % self._capacity
 
     def _states(self, slots: Array) -> Array:
         """Rebuild exactly what the controller and the critic saw at these rows."""
@@ -81,6 +112,8 @@ class Replay:
         features = design.features(
             rows["observation"][past], commands, rows["base_action"][slots], rows["phase"][slots]
         )
+        if design.image:
+            features = np.hstack([features, rows["image"][slots]])
         return self._inputs.state(features, rows["truth"][slots], rows["parameters"][slots])
 
     def _column(self, name: str, like: Array) -> Array:

@@ -21,7 +21,7 @@ def open_bundle(folder: str | Path) -> tuple[Bundle, Problem]:
     try:
         problem = Problem.from_config(manifest.env, manifest.randomization, path)
         learned = problem.from_scratch() if manifest.base == "none" else problem
-        design = learned.design(manifest.history)
+        design = learned.design(manifest.history, manifest.memory, manifest.pixels)
     except UserError as error:
         raise UserError(f"{path / MANIFEST}: {error}") from None
     return Bundle(path, manifest, design), problem

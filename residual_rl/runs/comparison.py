@@ -21,7 +21,8 @@ from residual_rl.runs.judging import CompareSettings
 from residual_rl.runs.problem import Problem
 from residual_rl.runs.progress import progress_bar
 from residual_rl.sim.batch_env import BatchEnv
-from residual_rl.sim.rendering import NoRenderer, choose_camera, open_renderer
+from residual_rl.sim.canvas import NoRenderer
+from residual_rl.sim.rendering import choose_camera, open_renderer
 
 if TYPE_CHECKING:
     from residual_rl.runs.folder import Run

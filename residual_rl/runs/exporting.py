@@ -12,7 +12,14 @@ from residual_rl.core.controller import Actor, Controller, Design
 from residual_rl.core.environment import Environment
 from residual_rl.core.files import replacing
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.deploy.manifest import NETWORK, Experience, Manifest, TestVector, describe
+from residual_rl.deploy.manifest import (
+    NETWORK,
+    Experience,
+    Manifest,
+    TestVector,
+    describe,
+    test_image,
+)
 from residual_rl.learn.onnx_graph import actor_as_onnx
 from residual_rl.runs.folder import Run
 
@@ -31,6 +38,8 @@ def build_bundle(
         **json.loads(json.dumps(problem.to_config())),
         base=settings.base,
         history=settings.history,
+        memory=design.memory,
+        pixels=settings.pixels,
         engine=settings.engine,
         checkpoint_steps=steps,
         interface=describe(design),
@@ -70,9 +79,11 @@ def _test_vector(env: Environment, design: Design, actor: Actor, number: int) ->
     first = np.arange(env.count) == 0
     env.reset(first, episode_seeds("normalize", 1, np.array([number])))
     controller, observations, commands = Controller(design, 1, actor), [], []
-    for _ in range(_TEST_STEPS):
+    for step in range(_TEST_STEPS):
         observations.append(env.observation[0].round(6))
-        commands.append(controller(observations[-1][None]).command[0])
+        commands.append(
+            controller(observations[-1][None], image=test_image(design, step)).command[0]
+        )
         if env.step(np.tile(commands[-1], (env.count, 1))).ended[0]:
             break
     return TestVector(np.array(observations).tolist(), np.round(commands, 8).tolist())

@@ -18,7 +18,6 @@ from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.off_policy import OffPolicyLearner
 from residual_rl.learn.recorded import as_episode
-from residual_rl.learn.replay import Replay
 from residual_rl.recordings.sources import from_log
 from residual_rl.runs.checkpoint import save_checkpoint
 from residual_rl.runs.config import RunConfig
@@ -71,9 +70,7 @@ class Finetuning:
         inputs = Inputs(self._design, Layout([]), privileged=False, symmetric=settings.symmetry)
         self._learner = kind(config.algo, inputs, settings.normalization_floor, seed)
         self._learner.start_from(network)
-        self._replay = Replay(
-            self._learner.settings.replay_size, self._design, inputs, settings.penalties
-        )
+        self._replay = self._learner.new_replay(settings.penalties)
         self.steps, self._stored, self._updates_due = 0, 0, 0.0
         self._recent: list[dict[str, float]] = []
         self._metrics: list[dict[str, float]] = []

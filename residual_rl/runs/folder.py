@@ -7,6 +7,7 @@ from residual_rl.core.arrays import State
 from residual_rl.core.controller import Actor, Design
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.files import check_version
+from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.learner import to_tensors
 from residual_rl.learn.networks import ActorNetwork
 from residual_rl.runs.checkpoint import load_checkpoint
@@ -34,7 +35,7 @@ class Run:
             raise UserError(f"{file}: {error}") from None
 
     def write_config(self) -> None:
-        self.config.problem.keep_base_in(self.path)
+        self.config.problem.keep_files_in(self.path)
         stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
         write_yaml(self.path / "config.yaml", stored)
 
@@ -66,13 +67,8 @@ class Run:
     def network(self, which: str | int) -> tuple[Design, ActorNetwork, int]:
         config, checkpoint = self.config, self.checkpoint(which)
         design = config.design()
-        actor = ActorNetwork(
-            design.features.size,
-            design.residual_size,
-            config.algo.hidden,
-            config.algo.layer_norm,
-            config.settings.normalization_floor,
-        )
+        floor = config.settings.normalization_floor
+        actor = learner_type(config.algo.name).make_actor(config.algo, design, floor)
         try:
             actor.load_state_dict(to_tensors(checkpoint["actor"]))
         except (KeyError, RuntimeError):

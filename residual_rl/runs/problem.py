@@ -15,7 +15,9 @@ from residual_rl.core.randomization import Randomization, Term
 from residual_rl.core.settings import convert, parse, within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.task import Task
-from residual_rl.runs import network_bases, project, references
+from residual_rl.core.vision import Vision
+from residual_rl.deploy.estimator import onnx_estimator
+from residual_rl.runs import kept_networks, project, references
 
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
@@ -50,6 +52,7 @@ class EnvSettings:
     bounds: dict[str, float] = within(0.0, default_factory=dict)
     action_repeat: int = within(1, 100, default=1)
     rescale_actions: bool = False
+    vision: Vision = field(default_factory=Vision)
     hidden: tuple[str, ...] = ()
     residual_off_in: tuple[str, ...] = ()
     default_steps: dict[str, int] = within(1)
@@ -60,13 +63,16 @@ class EnvSettings:
 
 @dataclass(frozen=True)
 class Problem:
-    """A task under a randomization, with the scripted controller that it starts from."""
+    """A task under a randomization, with the scripted controller that it starts from.
+
+    files: where the networks are that the settings name.
+    """
 
     settings: EnvSettings
     task: Task
     base: type[BasePolicy] = field(compare=False)
     randomization: Randomization
-    base_file: Path | None = field(default=None, compare=False)
+    files: Mapping[str, Path] = field(default_factory=dict, compare=False)
 
     @classmethod
     def from_config(
@@ -86,19 +92,33 @@ class Problem:
         if task.imports:
             project.trusted_folder(task.imports)
         problem = cls(settings, task, NoBase, parse_terms(randomization))
-        return problem._with_base(holder).with_base_params(settings.base_params)
+        return (
+            problem._with_estimator(holder)
+            ._with_base(holder)
+            .with_base_params(settings.base_params)
+        )
+
+    def _with_estimator(self, holder: Path | None) -> "Problem":
+        if (named := self.settings.vision.estimator) is None:
+            return self
+        path, kept_name = kept_networks.locate(named, holder, "estimator")
+        return dataclasses.replace(self.with_vision(estimator=kept_name), files={kept_name: path})
+
+    def with_vision(self, **changes: Any) -> "Problem":
+        vision = dataclasses.replace(self.settings.vision, **changes)
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, vision=vision))
 
     def _with_base(self, holder: Path | None) -> "Problem":
         named, rescale = self.settings, self.settings.rescale_actions
         if references.is_code(named.base):
             base = references.base_class(named.base, named.base_options, named.base_ranges, rescale)
             return dataclasses.replace(self, base=base)
-        path, kept_name = network_bases.locate(named.base, holder)
+        path, kept_name = kept_networks.locate(named.base, holder, "base")
         return dataclasses.replace(
             self,
             settings=dataclasses.replace(named, base=kept_name),
-            base=network_bases.network_base(path, self.spec, rescale),
-            base_file=path,
+            base=kept_networks.network_base(path, self.spec, rescale),
+            files={**self.files, kept_name: path},
         )
 
     @property
@@ -113,16 +133,21 @@ class Problem:
         options = dataclasses.asdict(self.task)  # type: ignore[call-overload]
         return {"env": {**dataclasses.asdict(self.settings), **options}, "randomization": terms}
 
-    def keep_base_in(self, folder: Path) -> None:
-        if self.base_file is not None:
-            network_bases.keep(self.base_file, folder / self.settings.base)
+    def keep_files_in(self, folder: Path) -> None:
+        for name, path in self.files.items():
+            kept_networks.keep(path, folder / name)
 
     def plant(self) -> "Problem":
         """Return the robot alone: it has no base, and takes a command in each of its own steps."""
         settings = EnvSettings(
             name=self.settings.name, task=self.settings.task, base="none", default_steps={}
         )
-        return Problem(settings, self.task, NoBase, self.randomization)
+        vision, files = self.settings.vision, {}
+        if vision.estimator is not None:  # by its path, so that another process finds it
+            path = self.files[vision.estimator].resolve()
+            vision, files = dataclasses.replace(vision, estimator=str(path)), {str(path): path}
+        settings = dataclasses.replace(settings, vision=vision)
+        return Problem(settings, self.task, NoBase, self.randomization, files)
 
     def with_base_params(self, params: Mapping[str, float]) -> "Problem":
         complete = self.base.complete_params({**self.settings.base_params, **params})
@@ -134,7 +159,7 @@ class Problem:
         """Return the controller that is the scripted base alone."""
         return Design(self.spec, self.base, self.settings.base_params, bounds={})
 
-    def design(self, history: int) -> Design:
+    def design(self, history: int, memory: int = 0, pixels: bool = False) -> Design:
         """Return the controller that is the base with a residual."""
         settings, spec = self.settings, self.spec
         absent = set(self.task.optional) - {*spec.action.names, *spec.observation.names}
@@ -146,6 +171,8 @@ class Problem:
             history,
             [name for name in (*settings.hidden, *self.task.unobservable) if name not in absent],
             settings.residual_off_in,
+            memory,
+            self.seeing() if pixels else None,
         )
         if not design.residual_size:
             raise UserError("every entry of env.bounds is 0, so nothing can be learned; raise one")
@@ -155,12 +182,20 @@ class Problem:
             )
         return design
 
+    def seeing(self) -> Vision:
+        if not (self.settings.vision.cameras and self.settings.vision.estimates):
+            raise UserError(
+                "this task has no camera set up; give env.vision.cameras and env.vision.estimates"
+            )
+        return self.settings.vision
+
     def _bounds(self, given: Mapping[str, float]) -> Mapping[str, float]:
         """Return them in the action's own units. If none is given, each entry gets the default."""
         action, half_range = self.spec.action, self.spec.action_half_range
         if given and not self.settings.rescale_actions:
             return given
-        default = 1.0 if self.base is NoBase else _DEFAULT_BOUND
+        is_discrete = self.spec.codec and self.spec.codec.choices
+        default = 1.0 if self.base is NoBase else 2.0 if is_discrete else _DEFAULT_BOUND
         return {
             action.entries[index]: share * half_range[index]
             for group, share in (given or dict.fromkeys(action.names, default)).items()
@@ -181,8 +216,12 @@ class Problem:
     def simulate(self, count: int, engine: str, threads: int) -> "BatchEnv":
         from residual_rl.sim.batch_env import BatchEnv
 
-        repeat = self.settings.action_repeat
-        return BatchEnv(self.task, self.randomization, count, engine, threads, repeat)
+        repeat, vision = self.settings.action_repeat, self.settings.vision
+        estimator = None
+        if vision.estimator is not None:
+            estimator = onnx_estimator(self.files[vision.estimator], vision, self.spec.observation)
+        terms = self.randomization
+        return BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator)
 
     def simulate_for_scoring(self, episodes: int, engine: str, threads: int) -> "BatchEnv":
         """Return a batch that plays this many episodes, in waves if they are many."""
@@ -195,7 +234,8 @@ class Problem:
 
     def for_scoring(self) -> "Problem":
         """Return the problem with the episodes on which a result is judged."""
-        return dataclasses.replace(self, task=self.task.for_scoring())
+        unseen = self.with_vision(texture_set=self.settings.vision.texture_set + 1)
+        return dataclasses.replace(unseen, task=self.task.for_scoring())
 
 
 def parse_terms(config: object) -> Randomization:

@@ -46,8 +46,11 @@ def _simulate(
     engine: str | None = None,
     threads: int = 0,
     flatten: bool = False,
+    pixels: bool = False,
     **options: Any,
-) -> tuple[Any, bool, bool]:
+) -> tuple[Any, Any]:
+    from residual_rl.sim.gymnasium_env import Form
+
     config = catalog.task_config(name)
     if isinstance(randomization, str):
         default = randomization == "default"
@@ -56,4 +59,5 @@ def _simulate(
         )
     problem = Problem.from_config({**config["env"], **options}, randomization)
     env = problem.simulate(count, engine or config.get("engine", "mujoco"), threads)
-    return env, flatten, problem.settings.rescale_actions
+    image = problem.seeing().shape if pixels else ()
+    return env, Form(flatten, problem.settings.rescale_actions, image)

@@ -41,7 +41,7 @@ class Training:
         self._started = time.monotonic()
         self.run = run
         config, settings = run.config, run.config.settings
-        _check_device(settings.device)
+        check_device(settings.device)
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
         torch.set_num_threads(1)
         self._design = config.design()
@@ -76,8 +76,6 @@ class Training:
         config = self.run.config
         if self.learner.family != "off_policy":
             raise UserError(f"algo={config.algo.name} cannot learn from logs; use algo=td3")
-        if config.settings.privileged_critic:
-            raise UserError("logs hold no true state for a critic; set privileged_critic=false")
         task, size = config.problem.task, self._collector.env.parameter_layout.size
         for recording in read_recordings(logs, task, {}):
             self._loop.replay.add(as_episode(recording, self._design, task, size))
@@ -113,19 +111,24 @@ class Training:
             progress_bar("training", total, "step", collector.steps) as bar,
         ):
             if not self._metrics:
+                self._follow_schedules(0.0)
                 self._fit_normalizers()
                 self._evaluate({}, board)
             losses: dict[str, float] = {}
             while collector.steps < total:
                 self._show(bar)
                 before = collector.steps
-                self.learner.anneal(before / total)
+                self._follow_schedules(before / total)
                 losses |= self._iterate(total - before)
                 if min(collector.steps, total) * times // total > before * times // total:
                     self._evaluate(losses, board)
                 bar.update(min(collector.steps, total) - before)
             self._show(bar)
         return self._write_result()
+
+    def _follow_schedules(self, progress: float) -> None:
+        self.learner.anneal(progress)
+        self._collector.reach = self.learner.factor("bound")
 
     def _iterate(self, most_steps: int) -> dict[str, float]:
         try:
@@ -247,7 +250,7 @@ class Training:
         return result
 
 
-def _check_device(name: str) -> None:
+def check_device(name: str) -> None:
     kind = name.partition(":")[0]
     if kind not in ("cpu", "cuda"):
         raise UserError(f"unknown device '{name}'. Valid: cpu, cuda")

@@ -1,5 +1,7 @@
 """A task, an engine and a randomization, joined into one batched environment."""
 
+import functools
+
 import numpy as np
 
 from residual_rl.core.arrays import Array, State
@@ -8,6 +10,8 @@ from residual_rl.core.errors import unknown_name
 from residual_rl.core.randomization import Randomization
 from residual_rl.core.seeds import Draws
 from residual_rl.core.task import Task
+from residual_rl.core.vision import Estimator, Vision
+from residual_rl.sim.cameras import Cameras
 from residual_rl.sim.engines import engine_type
 from residual_rl.sim.randomizer import Randomizer
 
@@ -29,12 +33,14 @@ class BatchEnv:
         engine: str = "mujoco",
         threads: int = 0,
         repeat: int = 1,
+        vision: Vision | None = None,
+        estimator: Estimator | None = None,
     ) -> None:
         if engine not in task.engines:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
         self.task = task
         self.spec = task.spec if repeat == 1 else task.spec.repeated(repeat)
-        self._repeat = repeat
+        self._repeat, self._vision, self._estimator = repeat, vision or Vision(), estimator
         self.count = count
         scene, period_s = task.scene(engine), task.spec.control_period_s
         self.engine = engine_type(engine)(scene, count, period_s, threads)
@@ -44,6 +50,7 @@ class BatchEnv:
         self.truth = np.zeros((count, self.spec.observation.size))
         self.observation = np.zeros_like(self.truth)
         self.running = np.zeros(count, dtype=bool)
+        self._images, self._undrawn = np.zeros(0, dtype=np.uint8), np.zeros(count, dtype=bool)
         self.wild = np.zeros(self.spec.observation.size, dtype=bool)
         self._memory = {name: np.zeros((count, *shape)) for name, shape in task.memory.items()}
         self._seeds = np.zeros(count, dtype=np.uint64)
@@ -132,6 +139,18 @@ class BatchEnv:
     def reward(self, truth: Array) -> Array:
         return self._repeat * self.task.reward_of(truth)
 
+    def image(self) -> Array:
+        """Draw what has changed since the last call."""
+        if not self._images.size:
+            self._images = np.zeros((self.count, *self._vision.shape), dtype=np.uint8)
+        if len(ids := np.flatnonzero(self._undrawn)):
+            self._images[ids], self._undrawn[ids] = self._cameras.draw(ids, self._seeds[ids]), False
+        return self._images
+
+    @functools.cached_property
+    def _cameras(self) -> Cameras:
+        return Cameras(self.engine, self._vision)
+
     def _observe(self) -> Array:
         truth = self.task.observe(self.engine, self._memory)
         self.task.complete(truth)
@@ -143,7 +162,13 @@ class BatchEnv:
         self.truth[ids] = truth[ids]
         draws = Draws(self._seeds[ids], self._steps[ids])
         reading = self.task.sense(truth[ids], ids, draws, self._memory, first)
-        self.observation[ids] = self._randomizer.sense(ids, reading, draws, first)
+        reading, self._undrawn[ids] = self._randomizer.sense(ids, reading, draws, first), True
+        if self._estimator is not None and len(ids):
+            layout, vision = self.spec.observation, self._vision
+            known = reading[:, layout.indices(vision.known)]
+            reading[:, layout.indices(vision.estimates)] = self._estimator(self.image()[ids], known)
+            self.task.complete(reading)
+        self.observation[ids] = reading
 
     def _arrays(self) -> dict[str, Array]:
         return {
@@ -165,6 +190,7 @@ class BatchEnv:
     def load_state(self, state: State) -> None:
         self.engine.load_state(state["engine"])
         self._randomizer.load_state(state["randomizer"])
+        self._undrawn[...] = True
         self.truth, self.observation = self.truth.copy(), self.observation.copy()
         for name, value in self._arrays().items():
             value[...] = state[name]

@@ -1,6 +1,6 @@
 """The Gymnasium face of a batched environment, single and vector."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -11,19 +11,28 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL
+from residual_rl.core.vision import IMAGE
 from residual_rl.sim.batch_env import LARGEST_OBSERVATION, BatchEnv
+
+
+class Form(NamedTuple):
+    """How observations and actions look from outside. `image` is a shape, if there is one."""
+
+    flatten: bool
+    rescale: bool
+    image: tuple[int, ...]
 
 
 class _Face:
     """What the single and the vector environment share."""
 
-    def __init__(
-        self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None
-    ) -> None:
+    def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
-        self.env, self._rescale = env, rescale
-        self._keys = {} if flatten else env.spec.keys
+        self.env, self._form = env, form
+        self._keys = {} if form.flatten else env.spec.keys
+        if form.image:
+            self._keys = self._keys or {"observation": slice(0, env.spec.observation.size)}
         self._renderer: Any = None
         self.metadata = {
             "render_modes": ["rgb_array"],
@@ -36,20 +45,25 @@ class _Face:
             if sizes
             else spaces.Box(-bound, bound, (spec.observation.size,), np.float64)
         )
+        if isinstance(self.observation_space, spaces.Dict) and form.image:
+            self.observation_space[IMAGE] = spaces.Box(0, 255, form.image, np.uint8)
         low, high = spec.action_low.astype(np.float32), spec.action_high.astype(np.float32)
-        self.action_space = spaces.Box(-1.0, 1.0, low.shape) if rescale else spaces.Box(low, high)
+        self.action_space = (
+            spaces.Box(-1.0, 1.0, low.shape) if form.rescale else spaces.Box(low, high)
+        )
 
     def observation(self, rows: int | slice) -> Any:
         vectors = self.env.observation[rows]
-        return {
-            key: vectors[..., part].copy() for key, part in self._keys.items()
-        } or vectors.copy()
+        parts = {key: vectors[..., part].copy() for key, part in self._keys.items()}
+        if self._form.image:
+            parts[IMAGE] = self.env.image()[rows].copy()
+        return parts or vectors.copy()
 
     def commands(self, actions: Any, shape: tuple[int, ...]) -> Array:
         commands = np.asarray(actions, dtype=float)
         if commands.shape != shape or not np.isfinite(commands).all():
             raise UserError(f"an action must be finite numbers of shape {shape}, not {actions!r}")
-        if self._rescale:
+        if self._form.rescale:
             commands = self.env.spec.action_low + (commands + 1) * self.env.spec.action_half_range
         return commands.reshape(self.env.count, -1)
 
@@ -67,10 +81,8 @@ class _Face:
 
 
 class SingleEnv(gymnasium.Env):
-    def __init__(
-        self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None
-    ) -> None:
-        self._face = face = _Face(env, flatten, rescale, render_mode)
+    def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
+        self._face = face = _Face(env, form, render_mode)
         self.metadata, self.render_mode = face.metadata, render_mode
         self.observation_space, self.action_space = face.observation_space, face.action_space
 
@@ -112,10 +124,8 @@ class SingleEnv(gymnasium.Env):
 class VectorEnv(gymnasium.vector.VectorEnv):
     """An episode that ends is reset by the next `step`, as is Gymnasium's default."""
 
-    def __init__(
-        self, env: BatchEnv, flatten: bool, rescale: bool, render_mode: str | None
-    ) -> None:
-        self._face = face = _Face(env, flatten, rescale, render_mode)
+    def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
+        self._face = face = _Face(env, form, render_mode)
         self.num_envs, self.render_mode = env.count, render_mode
         self.metadata = {
             **face.metadata,

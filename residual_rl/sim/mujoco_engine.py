@@ -104,6 +104,10 @@ class MujocoEngine:
         row = self._sensors[:, start : start + 13]
         return Motion(row[:, 0:3], row[:, 3:7], row[:, 7:10], row[:, 10:13])
 
+    @property
+    def positions(self) -> Array:
+        return self._qpos
+
     def has_joint(self, joint: str) -> bool:
         return joint in self._joints
 

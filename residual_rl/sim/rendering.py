@@ -1,59 +1,19 @@
-"""Draws simulations into images, with no display and no GPU."""
-
-import ctypes.util
-import functools
-import importlib
-import os
-import subprocess
-import sys
-from typing import Any
+"""Draws simulations for a video."""
 
 import mujoco
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.errors import unknown_name
 from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl.sim.batch_env import BatchEnv
+from residual_rl.sim.canvas import Canvas, NoRenderer
 from residual_rl.sim.scene import Camera
 
-_MAX_GEOMS = 1000
 _GOAL_COLOUR = np.array([0.9, 0.15, 0.15, 0.45], dtype=np.float32)
 _GOAL_OUTLINE = "#d62626"
 _BACKGROUND = (214, 221, 230)
-_LIBRARIES = {"egl": "EGL", "osmesa": "OSMesa"}
-_PROBE = "import mujoco; mujoco.GLContext(8, 8).make_current()"
-
-
-class NoRenderer(UserError):
-    """This machine has no OpenGL that works without a display."""
-
-
-@functools.cache
-def _context_type() -> Any:
-    """Return the class of the first OpenGL backend that works. MUJOCO_GL may name one."""
-    if sys.platform != "linux" or "MUJOCO_GL" in os.environ:
-        if hasattr(mujoco, "GLContext"):
-            return mujoco.GLContext
-    else:
-        for backend, library in _LIBRARIES.items():
-            if ctypes.util.find_library(library) and _works(backend):
-                os.environ.setdefault("PYOPENGL_PLATFORM", backend)
-                return importlib.import_module(f"mujoco.{backend}").GLContext
-        if os.environ.get("DISPLAY") and _works("glfw"):
-            return mujoco.GLContext
-    raise NoRenderer(
-        "there is no OpenGL library to render with. Install one, for example with "
-        "'sudo apt-get install libosmesa6', and leave MUJOCO_GL unset"
-    )
-
-
-def _works(backend: str) -> bool:
-    # In another process, because a process can load only one backend, and a bad one may crash.
-    environment = {**os.environ, "MUJOCO_GL": backend}
-    probe = subprocess.run([sys.executable, "-c", _PROBE], env=environment, capture_output=True)
-    return probe.returncode == 0
 
 
 def choose_camera(env: BatchEnv, name: str | None) -> Camera:
@@ -76,46 +36,19 @@ class Renderer:
     def __init__(self, env: BatchEnv, width: int, height: int, camera: str | None = None) -> None:
         self._env = env
         self._camera = choose_camera(env, camera)
-        self._viewport = mujoco.MjrRect(0, 0, width, height)
-        context_type = _context_type()
-        model, _ = env.engine.snapshot(0)
-        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
-        model.vis.quality.offsamples = model.vis.quality.shadowsize = 0  # slow without a GPU
-        try:
-            self._gl = context_type(width, height)
-            self._gl.make_current()
-            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        except (mujoco.FatalError, RuntimeError, ImportError) as error:
-            raise NoRenderer(f"OpenGL did not start ({error}); try MUJOCO_GL=osmesa") from None
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self._scene = mujoco.MjvScene(model, _MAX_GEOMS)
-        for effect in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
-            self._scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{effect}")] = False
+        self._canvas = Canvas(env.engine.snapshot(0)[0], width, height)
+        self._scene = self._canvas.scene
 
     def frame(self, index: int) -> Array:
         """Return one simulation of the batch as (height, width, 3) bytes."""
         model, data = self._env.engine.snapshot(index)
-        everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(
-            model,
-            data,
-            mujoco.MjvOption(),
-            None,
-            _aimed(self._camera, data),
-            everything,
-            self._scene,
-        )
+        self._canvas.compose(model, data, _aimed(self._camera, data))
         spec = self._env.spec
         goal = self._env.truth[index, spec.observation[DESIRED_GOAL]][:3] if spec.has_goal else None
         if goal is not None:
             self._mark_goal(goal)
-        image = np.empty((self._viewport.height, self._viewport.width, 3), dtype=np.uint8)
-        self._gl.make_current()
-        mujoco.mjr_render(self._viewport, self._scene, self._context)
-        depth = np.empty(image.shape[:2], dtype=np.float32)
-        mujoco.mjr_readPixels(image, depth, self._viewport, self._context)
-        image[depth == 1.0] = _BACKGROUND
-        return image[::-1].copy() if goal is None else self._outline_goal(image[::-1], goal)
+        image = self._canvas.paint(_BACKGROUND)
+        return image.copy() if goal is None else self._outline_goal(image, goal)
 
     def _mark_goal(self, position: Array) -> None:
         size = np.full(3, self._env.engine.scene.goal_radius)
@@ -140,9 +73,7 @@ class Renderer:
         return np.array(picture)
 
     def close(self) -> None:
-        self._gl.make_current()
-        self._context.free()
-        self._gl.free()
+        self._canvas.close()
 
 
 class OwnRenderer:

@@ -1,7 +1,7 @@
 """What a task hands to the MuJoCo engine."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mujoco
 
@@ -15,13 +15,17 @@ _MOTION_SENSORS = {
 
 @dataclass(frozen=True)
 class Camera:
-    """A view for videos. Angles are in degrees. It moves along x with a body that it `follows`."""
+    """A view for videos. Angles are in degrees. It moves along x with a body that it `follows`.
+
+    One that is `mounted` on a site has `look_at` and its angles in that site's frame.
+    """
 
     look_at: tuple[float, float, float]
     distance: float
     azimuth: float
     elevation: float
     follows: str | None = None
+    mounted: str | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Scene:
     cameras: named views; the first is the default.
     goal_radius: the size of the marker that videos draw at a goal-conditioned task's goal.
     dress: turns a simulation into what the camera sees, such as a fuller model in the same pose.
+    source: what the model was compiled from, to which a policy's cameras add textures.
+    eyes: further views, for those cameras alone. backdrop: the geoms that get the textures.
     """
 
     model: mujoco.MjModel
@@ -39,6 +45,9 @@ class Scene:
     dress: (
         Callable[[mujoco.MjModel, mujoco.MjData], tuple[mujoco.MjModel, mujoco.MjData]] | None
     ) = None
+    source: mujoco.MjSpec | None = None
+    eyes: Mapping[str, Camera] = field(default_factory=dict)
+    backdrop: tuple[str, ...] = ()
 
 
 def track_sites(spec: mujoco.MjSpec, sites: Iterable[str]) -> None:

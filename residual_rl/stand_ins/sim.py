@@ -3,6 +3,7 @@
 A command starts a control step at once. If none comes in time, the last one stays in force.
 """
 
+import base64
 import contextlib
 import math
 import socket
@@ -39,13 +40,14 @@ class _Episode:
         if env.running[0]:
             self.due = since + _PATIENCE * env.spec.control_period_s
 
-    def state(self) -> dict[str, Any]:
+    def state(self, pixels: bool) -> dict[str, Any]:
         env, steps = self._env, max(self._steps, 1)
         means = {m.name: self._totals[m.name] / steps for m in env.spec.measures if m.averaged}
         return {
             "observation": env.observation[0].tolist(),
             "ended": not env.running[0],
             "outcome": {**self._totals, **means, "success": self._success},
+            **({"image": base64.b64encode(env.image().tobytes()).decode()} if pixels else {}),
         }
 
 
@@ -67,12 +69,12 @@ def serve(link: Link) -> None:
                 episode.command = message["command"]
             else:
                 episode = _Episode(env, message["seed"])
-                link.send(seed=message["seed"], **episode.state())
+                link.send(seed=message["seed"], **episode.state(config["pixels"]))
         if commanded or time.monotonic() >= episode.due:
             episode.step(
                 time.monotonic() - (not commanded) * (_PATIENCE - 1) * spec.control_period_s
             )
-            link.send(**episode.state())
+            link.send(**episode.state(config["pixels"]))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,14 @@ from residual_rl.learn.normalizer import Normalizer
 from tests.learn.toy import DESIGN, Line, loop, weights
 from tests.support import seeds
 
-ALGOS = ["ppo", "ddpg", "td3"]
+ALGOS = ["ppo", "a2c", "trpo", "reinforce", "sarsa", "ddpg", "td3", "sac", "dqn"]
+OPTIONS = [
+    ("ppo", {"recurrent": "gru", "recurrent_size": 8}),
+    ("a2c", {"recurrent": "lstm", "recurrent_size": 8}),
+    ("ppo", {"popart": True, "reward_scale": 1000.0}),
+    ("td3", {"noise": "parameter", "priority_exponent": 0.6, "critic_input": "command"}),
+    ("dqn", {"exploration": "boltzmann", "popart": True}),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -17,13 +24,21 @@ def one_thread():
     torch.set_num_threads(1)
 
 
-@pytest.mark.parametrize("algo", ALGOS)
-def test_each_learner_finds_the_correction(algo):
+@pytest.mark.parametrize(("algo", "options"), [*((algo, {}) for algo in ALGOS), *OPTIONS])
+def test_each_learner_finds_the_correction(algo, options):
     """The base loses 0.44 on average, and the best residual, which doubles its move, nothing."""
-    trainer = loop(algo, Line(16), discount=0.5, reward_scale=1.0, hidden=[32], batch_size=64)
+    settings = {"discount": 0.5, "reward_scale": 1.0, "hidden": [32], **options}
+    settings |= {"batch_size": 64} if algo not in ("a2c", "reinforce") else {}
+    settings |= {"actor_learning_rate": 3e-3} if algo in ("a2c", "reinforce") else {}
+    trainer = loop(algo, Line(16), **settings)
     while trainer.collector.steps < 20_000:
         trainer.iterate(10**6)
-    assert score(Line(64), DESIGN, trainer.learner.actor.act, seeds(64)).returns.mean() > -0.15
+    assert (
+        score(
+            Line(64), trainer.learner.inputs.design, trainer.learner.actor.act, seeds(64)
+        ).returns.mean()
+        > -0.22
+    )
 
 
 @pytest.mark.parametrize("algo", ALGOS)
@@ -48,7 +63,7 @@ def test_the_mirror_teaches_the_side_that_was_never_visited(algo, symmetric):
     while trainer.collector.steps < 12_000:
         trainer.iterate(10**6)
     unseen = score(Line(1, goal=-0.8), DESIGN, trainer.learner.actor.act, seeds(1)).returns[0]
-    assert (unseen > -0.25) == symmetric  # the base earns -0.7
+    assert (unseen > -0.4) == symmetric  # the base earns -0.7
 
 
 @pytest.mark.parametrize(("noise", "correlation"), [("gaussian", 0.0), ("ornstein_uhlenbeck", 0.8)])

@@ -1,5 +1,6 @@
 """A point on a line that should reach a goal. Simple enough to work through by hand."""
 
+import copy
 from enum import IntEnum
 
 import numpy as np
@@ -78,11 +79,15 @@ class Line:
 def loop(
     algo, env, explore=True, symmetric=True, penalties=NO_PENALTIES, design=DESIGN, **settings
 ):
-    settings = run_config(algo, algo_settings={"envs": env.count, **settings}).algo
-    inputs = Inputs(design, env.parameter_layout, privileged=True, symmetric=symmetric)
-    learner = learner_type(algo)(settings, inputs, floor=0.01, seed=0)
+    config = run_config(algo, algo_settings={"envs": env.count, **settings})
+    design, run = copy.copy(design), config.settings
+    design.memory = config.algo.memory
+    inputs = Inputs(design, env.parameter_layout, run.privileged_critic, symmetric and run.symmetry)
+    learner = learner_type(config.algo.name)(config.algo, inputs, floor=0.01, seed=0)
+    learner.anneal(0.0)
     collector = Collector(env, design, learner.explore if explore else None, "train", 0)
-    return (OnPolicyLoop if algo == "ppo" else OffPolicyLoop)(learner, collector, penalties, True)
+    kind = OnPolicyLoop if learner.family == "on_policy" else OffPolicyLoop
+    return kind(learner, collector, penalties, True)
 
 
 def weights(network):

@@ -10,10 +10,14 @@ gae_lambda: 0.9
 reward_scale: 0.1
 actor_learning_rate: 1.0e-3
 critic_learning_rate: 1.5e-3
-final_learning_rate_share: 0.05  # the rates fall linearly to this share
 max_gradient_norm: 1.0
 critic_warmup_steps: 12800       # the actor stays still for this long
 clip_range: 0.2
 max_kl: 0.05                     # beyond this, the actor skips the remaining epochs
 initial_std: 0.4                 # of exploration, as a share of the residual's bound
 entropy_weight: 0.0
+recurrent: none                  # or gru, lstm
+recurrent_size: 64
+popart: false                    # normalize the critic's values
+schedules:                       # factors over the run; docs/learning.md lists them
+  learning_rate: {kind: linear, end: 0.05}

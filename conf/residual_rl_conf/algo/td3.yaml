@@ -11,7 +11,6 @@ discount: 0.96
 reward_scale: 0.1
 actor_learning_rate: 5.0e-4
 critic_learning_rate: 1.0e-3
-final_learning_rate_share: 0.1   # the rates fall linearly to this share
 max_gradient_norm: 10.0
 critic_warmup_steps: 10000       # the actor stays still for this long
 critics: 2                       # the target is their minimum
@@ -21,6 +20,12 @@ actor_delay: 2                   # critic updates for each actor update
 target_rate: 0.02
 target_noise: 0.1
 target_noise_clip: 0.3
-noise: gaussian                  # or ornstein_uhlenbeck
+noise: gaussian                  # or ornstein_uhlenbeck, parameter
 noise_std: 0.3                   # as a share of the residual's bound
 noise_reversion: 0.5             # Ornstein-Uhlenbeck only: the share that decays in a step
+critic_input: residual           # or command: base plus residual
+priority_exponent: 0.0           # above 0, replay is drawn by its error to this power
+importance_exponent: 0.4         # how far that is corrected for at first; it rises to 1
+popart: false                    # normalize the critic's values
+schedules:                       # factors over the run; docs/learning.md lists them
+  learning_rate: {kind: linear, end: 0.1}

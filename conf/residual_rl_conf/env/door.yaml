@@ -13,6 +13,12 @@ env:
   reward: shaped   # or sparse
   bounds: {hand: 0.5, wrist: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   residual_off_in: [grasp]  # phases of the base; the hand keeps still while the fingers close
+  vision:  # for residual_rl.see, and for pixels=true
+    cameras: [wrist, overhead]
+    estimates: [handle_position]
+    known: [grip_position, grip_rotation]
+    shake_m: 0.002
+    shake_rad: 0.005
   default_steps: {on_policy: 700000, off_policy: 400000}
 
 algo:

@@ -92,6 +92,11 @@ _CAMERAS = {
     "other_side": Camera((0.58, 0.0, 0.62), 1.1, -48, -28),
     "top": Camera((0.6, 0.0, 0.68), 1.5, 0, -70),
 }
+_EYES = {
+    "wrist": Camera((0.06, 0.0, 0.0), 0.24, 15, -42, mounted="grip"),
+    "overhead": Camera((0.68, 0.0, 0.68), 0.62, 0, -58),
+}
+_BACKDROP = ("panel", "post", "hinge_post", "lintel", "floor")
 
 
 @functools.cache
@@ -110,7 +115,7 @@ def door_scene(handle: Handle) -> Scene:
         pos=[-0.03, 0, -0.235], size=[0.14, 0.12, 0.235], rgba=[0.3, 0.32, 0.36, 1], **scenery
     )
     spec.worldbody.add_geom(
-        pos=[0.5, 0, -0.49], size=[3, 3, 0.02], rgba=[0.6, 0.63, 0.67, 1], **scenery
+        name="floor", pos=[0.5, 0, -0.49], size=[3, 3, 0.02], rgba=[0.6, 0.63, 0.67, 1], **scenery
     )
     _add_contacts(spec)
     track_sites(spec, ["grip", "handle"])
@@ -126,7 +131,7 @@ def door_scene(handle: Handle) -> Scene:
     model.key_qpos[0, -9:] = [*start_pose(handle), FINGER_TRAVEL_M, FINGER_TRAVEL_M]
     # Episodes move these parts, so MuJoCo must not assume that they share their body's frame.
     model.geom_sameframe[:] = model.site_sameframe[:] = model.body_sameframe[:] = 0
-    return Scene(model, _CAMERAS)
+    return Scene(model, _CAMERAS, source=spec, eyes=_EYES, backdrop=_BACKDROP)
 
 
 def _add_contacts(spec: mujoco.MjSpec) -> None:

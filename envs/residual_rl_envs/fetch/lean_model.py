@@ -79,6 +79,10 @@ _FINGER_SIDES = {"right_finger": 1, "left_finger": -1}
 
 @functools.cache
 def lean_model(setup: Setup, step_s: float) -> mujoco.MjModel:
+    return lean_source(setup, step_s).compile()
+
+
+def lean_source(setup: Setup, step_s: float) -> mujoco.MjSpec:
     if step_s not in HAND_RESPONSE:
         raise unknown_name("env.physics_step_s", step_s, map(str, HAND_RESPONSE))
     sides = _FINGER_SIDES if setup.gripper_moves else {}
@@ -103,4 +107,4 @@ def lean_model(setup: Setup, step_s: float) -> mujoco.MjModel:
     add_scenery(spec, setup)
     # A finger meets the table at its tip's one contact alone, which is far cheaper than four.
     spec.geom("table").contype = 0
-    return spec.compile()
+    return spec

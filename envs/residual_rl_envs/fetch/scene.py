@@ -7,8 +7,8 @@ import numpy as np
 
 from residual_rl.sim.scene import Camera, Scene
 from residual_rl_envs.fetch.full_model import ARM_JOINTS, POINTING_DOWN, full_model
-from residual_rl_envs.fetch.lean_model import lean_model
-from residual_rl_envs.fetch.setups import TABLE_TOP, Setup
+from residual_rl_envs.fetch.lean_model import lean_model, lean_source
+from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y, TABLE_TOP, Setup
 
 # Of the steps that the lean hand is fitted for, the nearest to PyBullet's own 1/240 s.
 _BULLET_STEP_S = 0.005
@@ -26,10 +26,19 @@ def fetch_scene(setup: Setup, engine: str, step_s: float | None, goal_radius: fl
     }
     if engine == "reference":
         return Scene(full_model(setup), cameras, goal_radius)
-    model = lean_model(
-        setup, step_s or (_BULLET_STEP_S if engine == "bullet" else setup.lean_step_s)
+    step_s = step_s or (_BULLET_STEP_S if engine == "bullet" else setup.lean_step_s)
+    return Scene(
+        lean_model(setup, step_s),
+        cameras,
+        goal_radius,
+        _Arm(setup),
+        lean_source(setup, step_s),
+        eyes={
+            name: Camera((x + 0.04, MIRROR_PLANE_Y, TABLE_TOP), 0.62, azimuth, -38)
+            for name, azimuth in (("facing", 180), ("head", 0))
+        },
+        backdrop=("table", "floor"),
     )
-    return Scene(model, cameras, goal_radius, _Arm(setup))
 
 
 class _Arm:

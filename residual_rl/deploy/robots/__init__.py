@@ -35,7 +35,9 @@ def make_robot(settings: Any, manifest: Manifest, problem: Mapping[str, Any]) ->
     """Return the driver, not yet connected. `problem` is what a simulated robot is to simulate."""
     match settings.name:
         case "sim":
-            return sim.SimulatedRobot(settings, {**problem, "engine": manifest.engine})
+            return sim.SimulatedRobot(
+                settings, {**problem, "engine": manifest.engine, "pixels": manifest.pixels}
+            )
         case "ros2":
             return ros2.Ros2Robot(settings, rig_of(manifest))
         case "trifinger":

@@ -1,5 +1,6 @@
 """The task's own simulation, in another process that keeps to real time."""
 
+import base64
 import math
 import socket
 import subprocess
@@ -9,7 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.core.vision import SIDE
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.link import Link
 
@@ -67,7 +71,11 @@ class SimulatedRobot(Robot):
         # Before its first command and after its last, the simulation waits.
         age_s = 0.0 if self._state["ended"] else max(time.monotonic() - self._received_at, 0.0)
         values = dict(zip(self.inputs, self._state["observation"], strict=True))
-        return Reading(values, age_s, ended=self._state["ended"])
+        image = None
+        if "image" in self._state:
+            image = np.frombuffer(base64.b64decode(self._state["image"]), np.uint8)
+            image = image.reshape(SIDE, SIDE, -1)
+        return Reading(values, age_s, ended=self._state["ended"], image=image)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
         self._link.send(command=[command[name] for name in self.outputs])

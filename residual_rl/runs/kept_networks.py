@@ -1,4 +1,4 @@
-"""A base that is a file. Each run and bundle keeps a copy, under a name made from its content."""
+"""A base or estimator that is a file. Runs and bundles keep a copy, named for its content."""
 
 import hashlib
 import re
@@ -14,14 +14,14 @@ from residual_rl.deploy.manifest import MANIFEST, NETWORK
 from residual_rl.deploy.network_base import bundle_base, onnx_base
 
 MAX_NESTED_BUNDLES = 8
-_KEPT = re.compile(r"base-[0-9a-f]{12}(\.onnx)?")
+_KEPT = re.compile(r"(base|estimator)-[0-9a-f]{12}(\.onnx)?")
 
 
-def locate(reference: str, holder: Path | None) -> tuple[Path, str]:
-    """Return the base's path and its kept name. `holder` is the run or bundle that names it."""
+def locate(reference: str, holder: Path | None, kind: str) -> tuple[Path, str]:
+    """Return its path and its kept name. `holder` is the run or bundle that names it."""
     if holder is not None and not _KEPT.fullmatch(reference):
         raise UserError(
-            f"the base '{reference}' lies outside {holder}; undo any edit to its config"
+            f"the {kind} '{reference}' lies outside {holder}; undo any edit to its config"
         )
     path = Path(reference).expanduser() if holder is None else holder / reference
     if sum(bool(_KEPT.fullmatch(part)) for part in path.parts) > MAX_NESTED_BUNDLES:
@@ -29,12 +29,12 @@ def locate(reference: str, holder: Path | None) -> tuple[Path, str]:
     file = path / MANIFEST if path.is_dir() else path
     if not file.is_file():
         raise UserError(
-            f"the base {path} is not an ONNX file or a bundle. Check the path, export a run "
+            f"the {kind} {path} is not an ONNX file or a bundle. Check the path, export a run "
             "first, or name code as in mine.py:Mine"
         )
     digest = hashlib.sha256(read_network(file)).hexdigest()[:12]
     if holder is None:
-        return path, f"base-{digest}{'' if path.is_dir() else '.onnx'}"
+        return path, f"{kind}-{digest}{'' if path.is_dir() else '.onnx'}"
     if not path.is_dir() and digest not in reference:  # a bundle has checksums of its own
         raise UserError(f"{path} is damaged; copy the whole folder again")
     return path, reference

@@ -1,0 +1,17 @@
+# Settings without a comment are as in ppo.yaml.
+name: reinforce
+envs: 64
+rollout_steps: 1  # it is never less than an episode
+actor_learning_rate: 1.0e-3
+critic_learning_rate: 5.0e-3
+initial_std: 0.4
+entropy_weight: 0.0
+hidden: [128, 128]
+layer_norm: false
+discount: 0.96
+reward_scale: 0.1
+max_gradient_norm: 1.0
+critic_warmup_steps: 32000
+popart: false                    # normalize the critic's values
+schedules:                       # factors over the run; docs/learning.md lists them
+  learning_rate: {kind: linear, end: 0.05}

@@ -1,0 +1,71 @@
+"""What TD3 and SAC share: critics of a state and a residual, and an actor that climbs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from residual_rl.core.arrays import State
+from residual_rl.core.settings import within
+from residual_rl.learn.networks import Critics
+from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(OffPolicySettings):
+    actor_learning_rate: float = within(0.0)
+    hindsight_goals: int = within(0, 64)
+    critics: int = within(1, 32)
+    critic_input: Literal["residual", "command"] = "residual"
+    critic_layer_norm: bool = False
+    actor_delay: int = within(1)
+    actor_l2: float = within(0.0)
+
+
+class ActorCritic(OffPolicyLearner):
+    lacks = ()
+
+    def build(self) -> None:
+        self.add_critics(self.inputs.residual_size, self.settings.critics)
+        self.target_critics = self.add_target("critics")
+        self.optimizers["actor"] = torch.optim.Adam(self.actor.parameters(), fused=True)
+        self._updates = 0
+
+    def q(
+        self,
+        critics: Critics,
+        states: Tensor,
+        residuals: Tensor,
+        chosen: Sequence[int] | None = None,
+    ) -> Tensor:
+        summed = self.settings.critic_input == "command"
+        return critics(
+            states, self.inputs.command(states, residuals) if summed else residuals, chosen
+        )
+
+    def target(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def improve(self, states: Tensor) -> dict[str, float]:
+        """Take a step with the actor, in states where it acts."""
+        raise NotImplementedError
+
+    def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
+        losses = self.fit_critics(
+            batch, lambda: self.q(self.critics, batch.states, batch.residuals), self.target(batch)
+        )
+        self._updates += 1
+        if self._updates % self.settings.actor_delay == 0:
+            if move_actor and len(acted := batch.states[self.inputs.gate(batch.states) > 0]):
+                losses |= self.improve(acted)
+            self.move_targets()
+        return losses
+
+    def state(self) -> State:
+        return {**super().state(), "updates": self._updates}
+
+    def load_state(self, state: State) -> None:
+        super().load_state(state)
+        self._updates = state["updates"]

@@ -1,0 +1,60 @@
+"""Deep Q-learning (Mnih et al., 2015), with the double (van Hasselt et al., 2016) and dueling
+(Wang et al., 2016) variants.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from residual_rl.core.arrays import Array
+from residual_rl.learn.choices import ChoiceLearner, ChoiceSettings
+from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
+from residual_rl.learn.parameter_noise import ParameterNoise
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(OffPolicySettings, ChoiceSettings):
+    exploration: Literal["epsilon_greedy", "boltzmann", "parameter"]
+    double: bool
+
+
+class DQN(ChoiceLearner, OffPolicyLearner):
+    settings_type = DQNSettings
+    settings: DQNSettings
+    scheduled = (*ChoiceLearner.scheduled, "residual_on")
+
+    def build(self) -> None:
+        super().build()
+        self.target_critics = self.add_target("critics")
+        if self.settings.exploration == "parameter":
+            self.networks["shaken"] = self.shaken = ParameterNoise(self.actor)
+
+    def try_out(self, features: Array) -> Array:
+        if self.shaken is None:
+            return self.choose(features)
+        # As many choices should differ as epsilon-greedy would change.
+        wanted = self.factor("exploration") * self.settings.epsilon
+        return self.shaken.act(features, self.random, wanted, lambda gap: gap.any(axis=1).mean())
+
+    @torch.no_grad()
+    def target(self, batch: Batch) -> Tensor:
+        """y = r + weight * Q'(s', argmax Q(s', .)). Without `double`, Q' chooses too."""
+        values = self.target_critics(batch.next_states)[0]
+        judge = self.critics(batch.next_states)[0] if self.settings.double else values
+        best = judge.argmax(dim=1) * self.inputs.gate(batch.next_states).long()
+        return batch.rewards + batch.weights * values.gather(1, best[:, None])[:, 0]
+
+    def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
+        rows = self.rows_of(batch.residuals)[None]
+        losses = self.fit_critics(
+            batch, lambda: self.critics(batch.states).gather(2, rows)[..., 0], self.target(batch)
+        )
+        if move_actor:
+            self.follow_critic()
+        self.move_targets()
+        return losses
+
+
+LEARNER = DQN

@@ -1,0 +1,49 @@
+"""A residual that is uniform within its bound, and learns nothing: the floor for the others."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.controller import Design
+from residual_rl.learn.learner import CollectingSettings
+from residual_rl.learn.networks import ActorNetwork, HashActor
+from residual_rl.learn.on_policy import OnPolicyLearner, Rollout
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomSettings(CollectingSettings):
+    rollout_steps: ClassVar[int] = 50
+    critic_warmup_steps: ClassVar[int] = 0
+    reward_scale: ClassVar[float] = 1.0
+
+
+class Random(OnPolicyLearner):
+    settings_type = RandomSettings
+    lacks = ("pixels", "symmetry", "privileged_critic")
+
+    @classmethod
+    def make_actor(cls, settings: Any, design: Design, floor: float) -> ActorNetwork:
+        return HashActor(design.features.size, design.residual_size)
+
+    def build(self) -> None:
+        """It has no critic and no optimizer."""
+
+    def explore(self, features: Array) -> Array:
+        return self.actor.act(features)
+
+    def observe(self, states: Array) -> None:
+        """It has nothing to normalize."""
+
+    def value(self, states: Array) -> Array:
+        return np.zeros(len(states))
+
+    def advantages(self, rewards: Array, values: Array, following: Array, ended: Array) -> Array:
+        return rewards
+
+    def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        return {}
+
+
+LEARNER = Random

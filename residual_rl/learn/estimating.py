@@ -1,0 +1,74 @@
+"""Trains a network to read observation entries from a stored set of images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from residual_rl.core.arrays import Array
+from residual_rl.learn.eyes import Eyes
+from residual_rl.learn.normalizer import Normalizer
+from residual_rl.learn.onnx_graph import Graph
+
+_BATCH = 128
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    image: Array
+    known: Array
+    truth: Array
+
+
+class EstimatorNetwork(nn.Module):
+    """A linear guess from the known entries, which the eyes then correct."""
+
+    def __init__(self, data: ImageSet) -> None:
+        super().__init__()
+        known, truth = torch.tensor(data.known), torch.tensor(data.truth)
+        self.eyes = Eyes(data.image.shape[1:], truth.shape[1], known.shape[1])
+        self.inputs, self.errors = Normalizer(known.shape[1]), Normalizer(truth.shape[1], 1e-4)
+        self.inputs.observe(known)
+        terms = torch.cat([self.inputs(known), torch.ones(len(known), 1)], dim=1).double()
+        ridge = terms.T @ terms + 1e-3 * len(terms) * torch.eye(terms.shape[1])
+        weights = torch.linalg.solve(ridge, terms.T @ truth.double())[:-1].float()
+        self.weights = nn.Parameter(weights, requires_grad=False)
+        self.errors.observe(truth - self.inputs(known) @ weights)
+
+    def forward(self, image: Tensor, known: Tensor) -> Tensor:
+        numbers = self.inputs(known)
+        seen = self.eyes(torch.cat([image.flatten(1).float(), numbers], dim=1))
+        correction = seen[:, -self.eyes.estimates :] / self.errors.gain + self.errors.shift
+        return numbers @ self.weights + correction
+
+    def as_onnx(self) -> bytes:
+        graph = Graph()
+        numbers = graph.normalized("known", self.inputs)
+        scaled = graph("Div", graph.seen(self.eyes, numbers)[1], self.errors.gain)
+        guess = graph("Add", graph("MatMul", numbers, self.weights), self.errors.shift)
+        inputs = {"image": self.eyes.shape, "known": (self.eyes.known,)}
+        return graph.model(inputs, {"estimate": (graph("Add", guess, scaled), self.eyes.estimates)})
+
+
+def train_estimator(
+    data: ImageSet, updates: int, seed: int, device: str, on_update: Callable[[], object]
+) -> EstimatorNetwork:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = EstimatorNetwork(data).to(device)
+    image, known, truth = (torch.as_tensor(part, device=device) for part in vars(data).values())
+    optimizer = torch.optim.Adam(network.eyes.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, updates + 2, pct_start=0.1)
+    random = np.random.default_rng(seed)
+    for _ in range(updates):
+        rows = torch.as_tensor(random.integers(len(image), size=_BATCH), device=device)
+        errors = (network(image[rows], known[rows]) - truth[rows]) * network.errors.gain
+        optimizer.zero_grad()
+        nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.05).backward()
+        nn.utils.clip_grad_norm_(network.eyes.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        on_update()
+    return network.cpu()

@@ -1,0 +1,114 @@
+"""What the policy-gradient learners share: a Gaussian around the actor, and a value network."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.settings import within
+from residual_rl.learn.on_policy import OnPolicyLearner, OnPolicySettings, Rollout
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianSettings(OnPolicySettings):
+    initial_std: float = within(1e-4, 10.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientSettings(GaussianSettings):
+    actor_learning_rate: float = within(0.0)
+    entropy_weight: float = within(0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecurrentSettings(GradientSettings):
+    gae_lambda: float = within(0.0, 1.0)
+    recurrent: Literal["none", "gru", "lstm"] = "none"
+    recurrent_size: int = within(1, 4096, default=64)
+
+    @property
+    def memory(self) -> int:
+        return self.recurrent_size * {"none": 0, "gru": 1, "lstm": 2}[self.recurrent]
+
+
+class GaussianLearner(OnPolicyLearner):
+    scheduled = (*OnPolicyLearner.scheduled, "entropy_weight")
+
+    @classmethod
+    def refused(cls, settings: Any) -> dict[str, str]:
+        # Nobody knows what an actor would have remembered of a mirrored past.
+        forgetful = {"symmetry": "algo.recurrent"} if settings.memory else {}
+        return super().refused(settings) | forgetful
+
+    def build(self) -> None:
+        self.add_critics()
+        start = math.log(self.settings.initial_std)
+        self._log_std = nn.Parameter(
+            torch.full((self.inputs.residual_size,), start, device=self.device)
+        )
+        self.networks["exploration"] = nn.ParameterList([self._log_std])
+        self.policy_parameters = [*self.actor.parameters(), self._log_std]
+        if hasattr(self.settings, "actor_learning_rate"):
+            self.optimizers["actor"] = torch.optim.Adam(self.policy_parameters, fused=True)
+
+    @property
+    def log_std(self) -> Tensor:
+        return self._log_std + math.log(max(self.factor("exploration"), 1e-3))
+
+    def explore(self, features: Array) -> Array:
+        answer, std = self.actor.act(features), self.log_std.detach().exp().cpu().numpy()
+        answer[:, : len(std)] += std * self.random.standard_normal((len(answer), len(std)))
+        return answer
+
+    def means(self, states: Tensor, sequences: int = 0) -> Tensor:
+        """For a recurrent actor, the rows are a step of each of `sequences` after another."""
+        features = self.inputs.features(states)
+        if self.actor.cell is None:
+            return self.actor(features)
+        return self.actor.unrolled(features.unflatten(0, (-1, sequences))).flatten(0, 1)
+
+    def log_probability(self, states: Tensor, residuals: Tensor, sequences: int = 0) -> Tensor:
+        """Up to a constant, which cancels in ratios and gradients."""
+        log_std = self.log_std
+        deviation = (residuals - self.means(states, sequences)) / log_std.exp()
+        return -0.5 * deviation.square().sum(dim=1) - log_std.sum()
+
+    def entropy_bonus(self) -> Tensor:
+        return self.factor("entropy_weight") * self.settings.entropy_weight * self.log_std.sum()
+
+    def standardized(self, advantages: Array, states: Tensor) -> tuple[Tensor, Array]:
+        """Return the advantages, and the steps in which the gate let the residual act.
+
+        The other steps train the critic alone.
+        """
+        acted = self.inputs.gate(states).cpu().numpy() > 0
+        counted = advantages[acted] if acted.any() else np.zeros(1)
+        return self.tensor((advantages - counted.mean()) / (counted.std() + 1e-8)), acted
+
+    def spread(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """Return states and residuals, with an equal share under each symmetry."""
+        states, residuals = self.tensor(rollout.states).clone(), self.tensor(rollout.residuals)
+        self.inputs.spread_over_images(states, residuals)
+        return states, residuals
+
+    def fit_values(self, states: Tensor, returns: Tensor) -> float:
+        loss = self.value_errors(lambda: self.critics(states)[0], returns).square().mean()
+        self.descend("critic", loss)
+        return loss.item()
+
+    def follow_gradient(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Step once along mean(advantage * log pi(residual | state)), and once for the critic."""
+        states, residuals = self.spread(rollout)
+        advantage, acted = self.standardized(rollout.advantages, states)
+        if move_actor and acted.any():
+            gain = advantage * self.log_probability(states, residuals, self.settings.envs)
+            self.descend("actor", -gain[acted].mean() - self.entropy_bonus())
+        return self.report([self.fit_values(states, self.tensor(rollout.returns))])
+
+    def report(self, value_losses: list[float], **more: float) -> dict[str, float]:
+        std = float(self.log_std.detach().exp().mean())
+        return {"critic_loss": float(np.mean(value_losses)), **more, "exploration": std}

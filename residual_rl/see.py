@@ -1,0 +1,82 @@
+"""Train a network that reads part of the observation from cameras, to feed the base.
+
+Examples:
+  python -m residual_rl.see +env=door out=vision
+  python -m residual_rl.evaluate +env=door policy=base env.vision.estimator=vision/estimator.onnx
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from residual_rl.cli.arguments import same_task_command
+from residual_rl.cli.launch import launch
+from residual_rl.cli.subject import chosen_problem, without_problem
+from residual_rl.core.arrays import length
+from residual_rl.core.files import replacing, write_json
+from residual_rl.core.settings import parse, within
+from residual_rl.deploy.estimator import onnx_estimator
+from residual_rl.runs.outputs import dated, holding, refuse_if_used
+from residual_rl.runs.progress import progress_bar
+
+_RESULT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    images: str | None
+    count: int = within(32, 500_000)
+    updates: int = within(1)
+    seed: int = within(0)
+    device: str
+    threads: int = within(0, 4096)
+    out: str | None
+
+
+def _see(config: dict[str, Any]) -> None:
+    problem = chosen_problem(config, run=None)
+    settings, vision = parse(_Settings, without_problem(config)), problem.seeing()
+    name = f"{problem.settings.name}_vision"
+    out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
+    refuse_if_used(out)
+    from residual_rl.learn.estimating import train_estimator
+    from residual_rl.runs.image_sets import read_set, render_set, write_set
+    from residual_rl.runs.training import check_device
+
+    check_device(settings.device)
+    held_out = min(max(settings.count // 10, 32), 2000)
+    with progress_bar(
+        "rendering", held_out + settings.count * (not settings.images), "image"
+    ) as bar:
+        if settings.images is None:
+            data = render_set(problem, settings.count, "train", settings.threads, bar.update)
+        else:
+            data = read_set(Path(settings.images).expanduser(), problem)
+        unseen = render_set(problem.for_scoring(), held_out, "test", settings.threads, bar.update)
+    file = out / "estimator.onnx"
+    with holding(out):
+        refuse_if_used(out)
+        if settings.images is None:
+            write_set(out / "images.safetensors", data, problem)
+        with progress_bar("training", settings.updates, "update") as bar:
+            network = train_estimator(
+                data, settings.updates, settings.seed, settings.device, bar.update
+            )
+        with replacing(file) as partial:
+            partial.write_bytes(network.as_onnx())
+        estimate = onnx_estimator(file, vision, problem.spec.observation)
+        errors = length(estimate(unseen.image, unseen.known) - unseen.truth)
+        median, worst = np.quantile(errors, [0.5, 0.95]).tolist()
+        figures = {"images": len(data.image), "median_error": median, "error_95": worst}
+        write_json(out / "result.json", {"format_version": _RESULT_VERSION, **figures})
+    print(
+        f"On {held_out} images with unseen textures, {', '.join(vision.estimates)} is off by "
+        f"{median:.3g} at the median, and by {worst:.3g} at the 95th percentile"
+    )
+    print(f"Next: {same_task_command('evaluate', policy='base', **{'env.vision.estimator': file})}")
+
+
+if __name__ == "__main__":
+    launch("see", _see, __doc__)

@@ -1,0 +1,83 @@
+"""A policy's cameras. Each episode has its own textures, light and small errors of camera pose."""
+
+import mujoco
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.rotations import matrix_from_turn
+from residual_rl.core.seeds import Draws
+from residual_rl.core.vision import SIDE, Vision
+from residual_rl.sim.canvas import Canvas
+from residual_rl.sim.mujoco_engine import MujocoEngine
+from residual_rl.sim.scene import Camera
+from residual_rl.sim.textures import TEXTURES, textured
+
+_NEAREST_M = 0.02
+_SEEN_FIELDS = (
+    "geom_size",
+    "geom_pos",
+    "geom_quat",
+    "body_pos",
+    "body_quat",
+    "jnt_axis",
+    "jnt_pos",
+)
+
+
+class Cameras:
+    def __init__(self, engine: MujocoEngine, vision: Vision) -> None:
+        scene = engine.scene
+        if getattr(scene, "source", None) is None:
+            raise UserError("this task has no cameras for a policy on this engine; use another")
+        views = {**scene.eyes, **scene.cameras}
+        for name in set(vision.cameras) - set(views):
+            raise unknown_name("camera in env.vision.cameras", name, views)
+        self._engine, self._vision = engine, vision
+        self._views = [views[name] for name in vision.cameras]
+        self._model, self._materials = textured(scene.source, vision.texture_set)
+        self._model.geom_sameframe[:] = self._model.body_sameframe[:] = 0
+        self._data = mujoco.MjData(self._model)
+        self._backdrop = [self._model.geom(name).id for name in scene.backdrop]
+        self._model.geom_rgba[self._backdrop] = 1.0
+        self._model.vis.map.znear = _NEAREST_M / self._model.stat.extent
+        self._canvas = Canvas(self._model, SIDE, SIDE)
+
+    def draw(self, ids: Array, seeds: Array) -> Array:
+        model, data, engine, count = self._model, self._data, self._engine, len(self._views)
+        draws, images = Draws(seeds), np.empty((len(ids), *self._vision.shape), dtype=np.uint8)
+        patterns = (TEXTURES * draws.uniform("textures", len(self._backdrop))).astype(int)
+        lights = draws.uniform("light", 6)
+        moves = self._vision.shake_m * draws.uniform("camera/place", 3 * count, -1, 1)
+        turns = self._vision.shake_rad * draws.uniform("camera/turn", 3 * count, -1, 1)
+        moves, turns = moves.reshape(-1, count, 3), matrix_from_turn(turns.reshape(-1, count, 3))
+        fields = [(getattr(model, name), engine.values(name)) for name in _SEEN_FIELDS]
+        for row, index in enumerate(ids.tolist()):
+            for ours, values in fields:
+                ours[...] = values[index]
+            model.geom_matid[self._backdrop] = self._materials[patterns[row]]
+            model.light_dir[0] = *(2 * lights[row, :2] - 1), -1.0
+            model.light_diffuse[0] = 0.2 + 0.4 * lights[row, 2] + 0.15 * lights[row, 3:]
+            data.qpos[:] = engine.positions[index]
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_camlight(model, data)
+            for number, view in enumerate(self._views):
+                self._canvas.compose(model, data, mujoco.MjvCamera())
+                self._aim(view, moves[row, number], turns[row, number])
+                images[row, ..., 3 * number : 3 * number + 3] = self._canvas.paint()
+        return images
+
+    def _aim(self, view: Camera, move: Array, turn: Array) -> None:
+        across, down = np.radians([view.azimuth, view.elevation])
+        level, up = np.array([np.cos(across), np.sin(across), 0.0]), np.array([0.0, 0.0, 1.0])
+        forward = np.cos(down) * level + np.sin(down) * up
+        place = view.look_at - view.distance * forward + move
+        forward, up = turn @ forward, turn @ (np.cos(down) * up - np.sin(down) * level)
+        if view.mounted is not None:
+            site = self._data.site(view.mounted)
+            axes = site.xmat.reshape(3, 3)
+            place, forward, up = site.xpos + axes @ place, axes @ forward, axes @ up
+        scene = self._canvas.scene
+        for eye in scene.camera:
+            eye.pos, eye.forward, eye.up = place, forward, up
+        scene.lights[0].dir = forward  # the headlight
