@@ -27,7 +27,7 @@ from residual_rl.runs.trials import RolloutSettings, Trials
 
 _AS_IN_ROLLOUT = ("robot", "seed", "ramp_seconds", "goal", "operator", "guards")
 _EXPORT_EPISODES = 128
-_FROM_THE_RUN = ("algo.hidden", "algo.layer_norm", "algo.envs", "algo.hindsight_goals")
+_FROM_THE_RUN = ("algo.hidden", "algo.layer_norm", "algo.envs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +47,6 @@ def _finetune(config: dict[str, Any]) -> None:
     changes: dict[str, Any] = {
         key: config.pop(key) for key in ("env", "randomization") if key in config
     }
-    for key, value in config.pop("on_a_robot").items():
-        if key in config["algo"] and f"algo.{key}" not in typed_keys():
-            config["algo"][key] = value
     settings, driver = parse(_Settings, config), chosen_driver(rollout.robot)
     if settings.run is None:
         raise UserError("name the run to start from with run=DIR")
@@ -64,7 +61,9 @@ def _finetune(config: dict[str, Any]) -> None:
     name = f"{trained.settings.name}_finetuned"
     out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
-    algo = {"critic_layer_norm": True, **settings.algo}
+    algo = dict(settings.algo)
+    if not trained.spec.can_relabel and "algo.hindsight_goals" not in typed_keys():
+        algo["hindsight_goals"] = 0
     work = Finetuning(source, settings.checkpoint, algo, settings.minutes, rollout.seed, out)
     # The guards keep to what the simulated policy met and did.
     with tempfile.TemporaryDirectory() as folder:

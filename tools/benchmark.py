@@ -79,6 +79,21 @@ ROWS = {
         on_retuned=True,
     ),
     "push_off_policy": Row("+env=push", ("algo=ddpg", "algo=td3"), "episodes=1000"),
+    "push_learners": Row(
+        "+env=push",
+        (
+            *(f"algo={name}" for name in ("trpo", "a2c", "sac", "dqn", "sarsa", "reinforce")),
+            "algo=random steps=0",
+        ),
+        "episodes=1000",
+        full_model=False,
+    ),
+    "push_rlpd": Row(
+        "+env=push",
+        ("algo=rlpd steps=100000 evaluation.times=20",),
+        "episodes=1000",
+        full_model=False,
+    ),
     "push_ablation": Row(
         "+env=push",
         tuple(f"steps=500000 evaluation.times=5 {change}" for change in _ABLATIONS),

@@ -1,11 +1,11 @@
 defaults:
   - quiet_hydra
   - robot: sim
-  - algo: td3
+  - algo: on_robot
   - randomization: null
   - _self_
 
-run: null         # a run folder, from any learner
+run: null         # a run folder, with a plain actor
 checkpoint: best  # best, latest, or a step
 minutes: 30       # of the robot's driving
 logs: null        # earlier rollout logs, to learn from first
@@ -15,5 +15,3 @@ goal: null
 operator: null
 guards: {}
 out: null         # the new run folder; by default a new dated one under runs/
-on_a_robot:       # in place of the learner's usual settings; algo.NAME= comes first
-  updates_per_step: 0.5

@@ -158,9 +158,9 @@ class Fit:
         low, width = self._low[smooth], (self._high - self._low)[smooth]
         random = np.random.default_rng(0)
         declared = np.array([self._axes[index].declared for index in smooth]).T
-        for ends in (declared, (low, low + width)):
+        for least, most in (declared, np.array([low, low + width])):
             points = np.tile(self._point, (_SCATTERED, 1))
-            points[:, smooth] = random.uniform(*ends, (_SCATTERED, len(smooth)))
+            points[:, smooth] = random.uniform(least, most, (_SCATTERED, len(smooth)))
             self._take_best(list(points))
         size = max(len(smooth), 2)  # CMA-ES needs two dimensions
         start = np.resize(np.clip((self._point[smooth] - low) / width, 0.02, 0.98), size)

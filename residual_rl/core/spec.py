@@ -73,6 +73,10 @@ class TaskSpec:
         return ACHIEVED_GOAL in self.observation and DESIRED_GOAL in self.observation
 
     @property
+    def can_relabel(self) -> bool:
+        return self.has_goal and self.codec is None
+
+    @property
     def reported(self) -> tuple[Measure, ...]:
         """Success and the task's measures, with the objective first."""
         return tuple(dict.fromkeys((self.objective, SUCCESS, *self.measures)))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from residual_rl.core.arrays import State
 from residual_rl.core.settings import within
-from residual_rl.learn.networks import Critics
+from residual_rl.learn.networks import ActorNetwork, Critics
 from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
 
 
@@ -26,6 +26,8 @@ class ActorCriticSettings(OffPolicySettings):
 
 class ActorCritic(OffPolicyLearner):
     lacks = ()
+    scheduled = (*OffPolicyLearner.scheduled, "actor_l2")
+    _origin: ActorNetwork | None = None
 
     def build(self) -> None:
         self.add_critics(self.inputs.residual_size, self.settings.critics)
@@ -44,6 +46,20 @@ class ActorCritic(OffPolicyLearner):
         return critics(
             states, self.inputs.command(states, residuals) if summed else residuals, chosen
         )
+
+    def start_from(self, trained: ActorNetwork) -> None:
+        """Take over an actor. The critics, which must see what it sees, start afresh."""
+        self._origin = trained.requires_grad_(False)
+        self.critics.normalizer.load_state_dict(trained.normalizer.state_dict())
+        for network in self.networks.values():
+            if isinstance(network, ActorNetwork):
+                network.load_state_dict(trained.state_dict())
+
+    def straying(self, states: Tensor, residuals: Tensor) -> Tensor:
+        """Return the loss for differing from the first actor, which usually gave zero."""
+        if self._origin is not None:
+            residuals = residuals - self._origin(self.inputs.features(states))
+        return self.factor("actor_l2") * self.settings.actor_l2 * residuals.square().mean()
 
     def target(self, batch: Batch) -> Tensor:
         raise NotImplementedError

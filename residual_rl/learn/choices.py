@@ -1,7 +1,7 @@
 """What DQN and SARSA share: a table of residuals, a value for each row, and ways to choose."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -42,7 +42,7 @@ def table_for(design: Design, levels: tuple[float, ...]) -> Array:
 class ChoiceLearner(Learner):
     """The critic learns the values. The actor is its copy, which stays behind during warm-up."""
 
-    scheduled = ("learning_rate", "exploration")
+    scheduled: ClassVar[tuple[str, ...]] = ("learning_rate", "exploration")
     lacks = ("pixels", "privileged_critic")
     actor: TableActor
 

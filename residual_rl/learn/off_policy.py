@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from residual_rl.core.arrays import Array, State, clip
+from residual_rl.core.episode import Episodes
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import within
 from residual_rl.learn.collector import Collector, Penalties
 from residual_rl.learn.hindsight import relabel
 from residual_rl.learn.learner import Learner, LearnerSettings
-from residual_rl.learn.networks import ActorNetwork
 from residual_rl.learn.parameter_noise import ParameterNoise
 from residual_rl.learn.recorder import Recorder
 from residual_rl.learn.replay import Replay
@@ -59,6 +59,9 @@ class OffPolicyLearner(Learner):
         self._targets: list[Tensor] = []
         self._errors: list[Tensor] = []
         super().__init__(*arguments, **named)
+        self.copies = getattr(self.settings, "hindsight_goals", 0)
+        if self.copies and not self.inputs.design.spec.can_relabel:
+            raise UserError("this task has no goal to relabel; set algo.hindsight_goals=0")
 
     def try_out(self, features: Array) -> Array:
         raise NotImplementedError
@@ -102,15 +105,16 @@ class OffPolicyLearner(Learner):
             self._errors.append(errors.detach().abs().mean(dim=0))
         return {"critic_loss": loss.item()}
 
-    def start_from(self, trained: ActorNetwork) -> None:
-        """Take over an actor. The critics, which must see what it sees, start afresh."""
-        self.critics.normalizer.load_state_dict(trained.normalizer.state_dict())
-        for network in self.networks.values():
-            if isinstance(network, ActorNetwork):
-                network.load_state_dict(trained.state_dict())
+    def store(
+        self, replay: Replay, episodes: Episodes, reward_of: Callable[[Array], Array]
+    ) -> None:
+        replay.add(episodes)
+        if self.copies:
+            replay.add(relabel(episodes, self.copies, self.inputs.design, reward_of, self.random))
 
     def learn_from(self, replay: Replay, updates: int, move_actor: bool) -> dict[str, float]:
-        exponent, losses = self.settings.priority_exponent, {}
+        exponent = self.settings.priority_exponent
+        losses: dict[str, float] = {}
         together = _PRIORITIZED_TOGETHER if exponent else _SAMPLED_TOGETHER
         together = 1 if self.inputs.design.image else together
         for done in range(0, updates, together):
@@ -152,12 +156,7 @@ class OffPolicyLoop:
     ) -> None:
         settings: OffPolicySettings = learner.settings
         design, env = collector.controller.design, collector.env
-        self._copies = getattr(settings, "hindsight_goals", 0)
-        if self._copies and (env.spec.codec or not env.spec.has_goal):
-            raise UserError(
-                "this task has no goal that can be relabelled; set algo.hindsight_goals=0"
-            )
-        least = settings.envs * (env.spec.episode_steps + 1) * (self._copies + 1)
+        least = settings.envs * (env.spec.episode_steps + 1) * (learner.copies + 1)
         if settings.replay_size < least:
             raise UserError(
                 f"algo.replay_size must hold an episode of every simulation: at least {least}"
@@ -190,10 +189,7 @@ class OffPolicyLoop:
             if (episodes := self._recorder.add(step)) is None:
                 continue
             learner.start_episodes(step.outcome.ended)
-            self.replay.add(episodes)
-            if copies := self._copies:
-                design, reward_of = collector.controller.design, collector.env.reward
-                self.replay.add(relabel(episodes, copies, design, reward_of, learner.random))
+            learner.store(self.replay, episodes, collector.env.reward)
         if self._running_normalizer:
             learner.observe(np.concatenate(states))
 

@@ -53,7 +53,8 @@ class Graph:
                 shape = {"strides": layer.stride, "pads": [*layer.padding] * 2}
                 source = self("Conv", source, layer.weight, layer.bias, **shape)
             else:
-                source = self({nn.ReLU: "Relu"}[type(layer)], source)
+                assert isinstance(layer, nn.ReLU)
+                source = self("Relu", source)
         return source
 
     def seen(self, eyes: Eyes, *known: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ def followers(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
     """Return each coupled joint's leader, offset and ratio."""
     coupled = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
     return {
-        int(model.eq_obj1id[i]): (int(model.eq_obj2id[i]), *model.eq_data[i, :2].tolist())
+        int(model.eq_obj1id[i]): (int(model.eq_obj2id[i]), model.eq_data[i, 0], model.eq_data[i, 1])
         for i in np.flatnonzero(coupled)
     }
 
@@ -56,9 +56,9 @@ class TipKinematics:
         data = mujoco.MjData(model)
         data.qpos[:] = qpos
         mujoco.mj_kinematics(model, data)
-        bodies, body = [], model.site(TIP).bodyid[0]
-        while body:
-            bodies, body = [*bodies, body], model.body_parentid[body]
+        bodies = [model.site(TIP).bodyid[0]]
+        while bodies[-1]:
+            bodies.append(model.body_parentid[bodies[-1]])
         carries = np.isin(model.jnt_bodyid, bodies) & np.isin(model.jnt_type, (HINGE, SLIDE))
         chain = np.flatnonzero(carries)
         self.start = qpos[model.jnt_qposadr[own_joints(model)]]

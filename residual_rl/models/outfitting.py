@@ -129,7 +129,7 @@ def _make_servos(
 ) -> None:
     own, coupling = joints.own_joints(model), joints.coupling(model)
     inertia = model.dof_M0[model.jnt_dofadr].copy()
-    for joint in np.flatnonzero(coupling.any(axis=0)):
+    for joint in np.flatnonzero(coupling.any(axis=0)).tolist():
         unit, force = np.eye(model.nv)[model.jnt_dofadr[joint]], np.zeros(model.nv)
         mujoco.mj_mulM(model, data, force, unit)
         inertia[joint] = unit @ force

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.settings import parse
@@ -69,6 +71,9 @@ class ColumnMap:
         needs = [*self.commands, *[TIME] * (channels[0].times is None and not self.counts_rows)]
         if missing := [entry for entry in needs if entry not in found]:
             raise _not_found(f"{missing[0]}. Name one with columns=", channels)
+        for entry in needs:
+            if np.isnan(found[entry].values).all():
+                raise UserError(f"'{found[entry].names[0]}' is empty, and {entry} needs numbers")
         if not found.keys() - {TIME, EPISODE, *self.commands}:
             raise _not_found(f"any of {', '.join(self._layout.names[2:])}. Use columns=", channels)
         return found

@@ -26,6 +26,7 @@ _BRACKETED = re.compile(r"(.*?)\s*[\[(]([^\[(]*)[\])]")
 def read_csv(path: Path) -> list[Channel]:
     """Columns are named by the header, and by their numbers from 1."""
     text = read_text(path, MAX_TABLE_BYTES).replace("\N{MINUS SIGN}", "-")
+    text = re.sub(r"#(DIV/0!|N/A|VALUE!|REF!|NUM!)", "nan", text)  # a spreadsheet's, and no comment
     lines = {
         number: line.replace("\N{NO-BREAK SPACE}", " ")
         for number, line in enumerate(text.split("\n"), start=1)
@@ -80,7 +81,7 @@ def _is_data(row: list[str]) -> bool:
 
 def _layout(sample: list[str], path: Path) -> tuple[str, int]:
     """Return the separator under which the largest share of cells are numbers, and the width."""
-    scored = []
+    scored: list[tuple[float, int, str, int]] = []
     for separator in _SEPARATORS:
         rows = [row for line in sample if _is_data(row := _cells(line, separator))]
         if rows:

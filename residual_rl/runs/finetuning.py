@@ -13,10 +13,11 @@ from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.deploy.log import read_log
+from residual_rl.learn.actor_critic import ActorCritic
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
-from residual_rl.learn.off_policy import OffPolicyLearner
+from residual_rl.learn.networks import ActorNetwork
 from residual_rl.learn.recorded import as_episode
 from residual_rl.recordings.sources import from_log
 from residual_rl.runs.checkpoint import save_checkpoint
@@ -40,7 +41,14 @@ class Finetuning:
         out: Path,
     ) -> None:
         self._design, network, _ = source.network(checkpoint)
-        trained = source.config
+        trained, kind = source.config, learner_type(algo["name"])
+        if not issubclass(kind, ActorCritic):
+            raise UserError(f"algo={algo['name']} cannot take over an actor; use sac, td3 or ddpg")
+        if type(network) is not ActorNetwork or self._design.memory or self._design.image:
+            raise UserError(
+                f"the actor of {source.path} has a memory, eyes or a table, which cannot be "
+                "fine-tuned; start from a plain one"
+            )
         config = RunConfig.from_config(
             {
                 **trained.to_config(),
@@ -48,6 +56,7 @@ class Finetuning:
                     **algo,
                     **{key: getattr(trained.algo, key) for key in ("hidden", "layer_norm")},
                     "envs": 1,
+                    "critic_layer_norm": True,
                 },
                 "steps": round(60 * minutes / self._design.spec.control_period_s),
                 "seed": seed,
@@ -60,11 +69,6 @@ class Finetuning:
             },
             source.path,
         )
-        kind = learner_type(config.algo.name)
-        if not issubclass(kind, OffPolicyLearner):
-            raise UserError(
-                f"algo={config.algo.name} needs too many steps for a robot; use algo=td3"
-            )
         torch.set_num_threads(1)
         self.run, settings = Run(out, config), config.settings
         inputs = Inputs(self._design, Layout([]), privileged=False, symmetric=settings.symmetry)
@@ -83,9 +87,11 @@ class Finetuning:
     def learn(self, recording: Recording) -> int:
         """Store an episode, make the updates that it pays for, and return its steps."""
         learner, settings = self._learner, self._learner.settings
-        episode = as_episode(recording, self._design, self.run.config.problem.task)
+        problem = self.run.config.problem
+        episode = as_episode(recording, self._design, problem.task)
         steps = int(episode.length[0])
-        self._replay.add(episode)
+        repeat = problem.settings.action_repeat
+        learner.store(self._replay, episode, lambda truth: repeat * problem.task.reward_of(truth))
         self._stored += steps
         self._updates_due += steps * settings.updates_per_step
         updates, self._updates_due = divmod(self._updates_due, 1)

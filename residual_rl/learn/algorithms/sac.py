@@ -86,7 +86,7 @@ class SAC(ActorCritic):
         values = self.q(self.critics, states, residual)
         value = values.mean(0) if settings.critics > settings.target_critics else values.amin(0)
         loss = (self.temperature * density - value).mean()
-        loss += settings.actor_l2 * residual.square().mean()
+        loss += self.straying(states, residual)
         self.descend("actor", loss + self.seeing_loss(states))
         entropy = -density.detach().mean() / self.inputs.residual_size
         self.descend(

@@ -69,7 +69,7 @@ class TD3(ActorCritic):
     def improve(self, states: Tensor) -> dict[str, float]:
         residual = self.actor(self.inputs.features(states))
         value = self.q(self.critics, states, residual, chosen=[0]).mean()
-        loss = self.settings.actor_l2 * residual.square().mean() - value
+        loss = self.straying(states, residual) - value
         self.descend("actor", loss + self.seeing_loss(states))
         return {"actor_loss": loss.item()}
 

@@ -71,13 +71,14 @@ class TRPO(GaussianLearner):
             each = self.log_std - old_log_std + apart / (2 * (2 * self.log_std).exp()) - 0.5
             return each.sum(dim=1).mean()
 
-        def gradient(value: Tensor, **keep: bool) -> Tensor:
-            return torch.cat([g.flatten() for g in torch.autograd.grad(value, parameters, **keep)])
+        def gradient(value: Tensor, twice: bool = False) -> Tensor:
+            parts = torch.autograd.grad(value, parameters, retain_graph=True, create_graph=twice)
+            return torch.cat([part.flatten() for part in parts])
 
-        slope = gradient(divergence(slice(None, None, settings.curvature_every)), create_graph=True)
+        slope = gradient(divergence(slice(None, None, settings.curvature_every)), twice=True)
 
         def fisher_times(vector: Tensor) -> Tensor:
-            return gradient(slope @ vector, retain_graph=True) + settings.damping * vector
+            return gradient(slope @ vector) + settings.damping * vector
 
         before = gain()
         direction = conjugate_gradient(fisher_times, gradient(before), settings.solver_steps)
