@@ -144,10 +144,10 @@ class Learner:
         moves = self.random.integers(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (len(states), 2))
         return self.inputs.shifted(states, moves)
 
-    def seeing_loss(self, states: Tensor) -> Tensor | float:
+    def seeing_loss(self, states: Tensor) -> Tensor:
         """Return the error of the eyes' estimate of the truth. Rewards alone teach them slowly."""
         if (eyes := self.actor.eyes) is None:
-            return 0.0
+            return states.new_zeros(())
         states = states[torch.as_tensor(self.random.permutation(len(states))[:_ESTIMATED_AT_ONCE])]
         truth = self.critics.normalizer(self.critics.numbers(states))[:, self.inputs.estimated]
         estimate = eyes(states[:, self.inputs.pixels])[:, -eyes.estimates :]

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from residual_rl.core.arrays import Array
+from residual_rl.core.arrays import Array, length
 from residual_rl.core.errors import unknown_name
 from residual_rl.models import joints
 from residual_rl.models.joints import HINGE, TIP, TipKinematics
@@ -75,7 +75,10 @@ def _start_pose(model: mujoco.MjModel) -> Array:
     bends = np.concatenate([bend * np.diag(model.jnt_type[own] == HINGE) for bend in (0, *_BENDS)])
     for _ in range(2):
         poses = np.clip(pose + bends, *inner)
-        freedom = np.prod(np.linalg.svdvals(kinematics(poses)[1]) + 0.01, axis=1)
+        tips, jacobians = kinematics(poses)
+        # Most arms stand on a table, so the tip keeps well above the base if it began there.
+        stays_up = tips[:, 2] >= np.minimum(0.5 * length(tips), tips[0, 2] - 1e-9)
+        freedom = stays_up * np.prod(np.linalg.svdvals(jacobians) + 0.01, axis=1)
         pose = poses[freedom.argmax()] if freedom.max() > 1.3 * freedom[0] else pose
     qpos = model.qpos0.copy()
     qpos[model.jnt_qposadr[own]] = pose

@@ -14,6 +14,7 @@ from residual_rl.sim.scene import Camera
 from residual_rl.sim.textures import TEXTURES, textured
 
 _NEAREST_M = 0.02
+_BANDS = 64  # pictures on one canvas, because each reading waits for the renderer
 _SEEN_FIELDS = (
     "geom_size",
     "geom_pos",
@@ -40,12 +41,19 @@ class Cameras:
         self._data = mujoco.MjData(self._model)
         self._backdrop = [self._model.geom(name).id for name in scene.backdrop]
         self._model.geom_rgba[self._backdrop] = 1.0
+        self._together = min(engine.count, _BANDS // len(self._views))
         self._model.vis.map.znear = _NEAREST_M / self._model.stat.extent
-        self._canvas = Canvas(self._model, SIDE, SIDE)
+        self._canvas = Canvas(self._model, SIDE, SIDE * self._together * len(self._views))
 
     def draw(self, ids: Array, seeds: Array) -> Array:
+        """A simulation keeps to one band, because another may round a pixel differently."""
+        sheets = ids // self._together
+        parts = [sheets == sheet for sheet in np.unique(sheets)]
+        return np.concatenate([self._draw_together(ids[part], seeds[part]) for part in parts])
+
+    def _draw_together(self, ids: Array, seeds: Array) -> Array:
         model, data, engine, count = self._model, self._data, self._engine, len(self._views)
-        draws, images = Draws(seeds), np.empty((len(ids), *self._vision.shape), dtype=np.uint8)
+        draws = Draws(seeds)
         patterns = (TEXTURES * draws.uniform("textures", len(self._backdrop))).astype(int)
         lights = draws.uniform("light", 6)
         moves = self._vision.shake_m * draws.uniform("camera/place", 3 * count, -1, 1)
@@ -61,11 +69,12 @@ class Cameras:
             data.qpos[:] = engine.positions[index]
             mujoco.mj_kinematics(model, data)
             mujoco.mj_camlight(model, data)
+            self._canvas.compose(model, data, mujoco.MjvCamera())
             for number, view in enumerate(self._views):
-                self._canvas.compose(model, data, mujoco.MjvCamera())
                 self._aim(view, moves[row, number], turns[row, number])
-                images[row, ..., 3 * number : 3 * number + 3] = self._canvas.paint()
-        return images
+                self._canvas.paint((index % self._together * count + number) * SIDE, SIDE)
+        bands = self._canvas.read().reshape(-1, count, SIDE, SIDE, 3)[ids % self._together]
+        return np.moveaxis(bands, 1, 3).reshape(-1, *self._vision.shape)
 
     def _aim(self, view: Camera, move: Array, turn: Array) -> None:
         across, down = np.radians([view.azimuth, view.elevation])

@@ -79,12 +79,17 @@ class Canvas:
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self._options, None, camera, everything, self.scene)
 
-    def paint(self, background: tuple[int, int, int] | None = None) -> Array:
-        """Return the scene as (height, width, 3) bytes."""
+    def paint(self, top: int = 0, height: int = 0) -> None:
+        """Draw the scene on the whole canvas, or on a band of it."""
+        width, whole = self._viewport.width, self._viewport.height
+        band = mujoco.MjrRect(0, whole - top - height, width, height) if height else self._viewport
+        self._gl.make_current()
+        mujoco.mjr_render(band, self.scene, self._context)
+
+    def read(self, background: tuple[int, int, int] | None = None) -> Array:
+        """Return the canvas as (height, width, 3) bytes."""
         image = np.empty((self._viewport.height, self._viewport.width, 3), dtype=np.uint8)
         depth = np.empty(image.shape[:2], dtype=np.float32) if background else None
-        self._gl.make_current()
-        mujoco.mjr_render(self._viewport, self.scene, self._context)
         mujoco.mjr_readPixels(image, depth, self._viewport, self._context)
         if depth is not None:
             image[depth == 1.0] = background

@@ -47,7 +47,8 @@ class Renderer:
         goal = self._env.truth[index, spec.observation[DESIRED_GOAL]][:3] if spec.has_goal else None
         if goal is not None:
             self._mark_goal(goal)
-        image = self._canvas.paint(_BACKGROUND)
+        self._canvas.paint()
+        image = self._canvas.read(_BACKGROUND)
         return image.copy() if goal is None else self._outline_goal(image, goal)
 
     def _mark_goal(self, position: Array) -> None:

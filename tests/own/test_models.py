@@ -137,3 +137,9 @@ def test_an_mjcf_keeps_its_motors_limit_its_passive_joint_and_its_object(tmp_pat
         ("swing", "rad", 0),
     ]
     assert list(rig.objects) == ["ball"]
+
+
+def test_an_upright_arm_starts_bent_and_above_its_table():
+    kinematics = stage(ROBOTS / ARMS[0], "position", 0.04).kinematics
+    tip, jacobian = kinematics(kinematics.start[None])
+    assert tip[0, 2] > 0.3 and np.linalg.svdvals(jacobian).min() > 0.1

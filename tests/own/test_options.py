@@ -1,5 +1,7 @@
 """Gymnasium environments as tasks, and the options that every task has."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from residual_rl.core.randomization import Term
 from residual_rl.learn.widening import Widening, WideningSettings
 from residual_rl.runs.folder import Run
 from residual_rl.runs.training import Training
+from residual_rl.stand_ins.plant import Plant
 from residual_rl_envs.gym.spaces import SpaceCodec
 from tests.support import constant, problem, read, run_config, seeds, started
 
@@ -145,3 +148,22 @@ def test_training_widens_and_evaluation_keeps_the_declared_ranges(tmp_path):
     low, high = results[1]["reached_ranges"]["friction"]
     assert low < 0.1 and high > 1 and results[1]["reached_ranges"]["action_delay"][1] > 2
     assert training.run.config.problem == problem("push")
+
+
+def test_an_own_task_with_torques_and_an_object_is_placed_and_stands_in(inside):
+    model = inside / "model.xml"
+    ball = '<body pos="1 0 1"><freejoint name="ball"/><geom size="0.05"/></body></worldbody>'
+    text = re.sub("<keyframe>.*</keyframe>", "", model.read_text(), flags=re.DOTALL)
+    model.write_text(text.replace("</worldbody>", ball))
+    one = problem("arm", {}, control="torque", bounds={"torque": 5.0}, base="none")
+    env, other = started(one), started(one)
+    for _ in range(5):
+        env.step(np.ones((1, 7)))
+    assert read(env, "ball_velocity.z")[0, 0] == pytest.approx(-9.81 * 0.2)
+    other.place(env.truth)
+    np.testing.assert_allclose(other.truth, env.truth, atol=1e-9)
+
+    plant, joint = Plant(one, one.task.rig(), "mujoco"), one.task.joints[0]
+    plant.command({f"position.{joint.name}": joint.start + 0.1})
+    *_, last = (plant.tick() for _ in range(500))
+    assert last.position[0] == pytest.approx(joint.start + 0.1, abs=0.01)

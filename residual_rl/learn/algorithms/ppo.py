@@ -82,7 +82,8 @@ class PPO(GaussianLearner):
             if divergences and len(originals := torch.cat(divergences)):
                 kl = float((originals.exp() - 1 - originals).mean())
                 move_actor = kl <= settings.max_kl
-        return self.report(value_losses, kl=kl)
+        seeing = {"seeing_loss": self.seeing_loss(state).item()} if inputs.design.image else {}
+        return self.report(value_losses, kl=kl, **seeing)
 
 
 LEARNER = PPO
