@@ -89,11 +89,17 @@ class GaussianLearner(OnPolicyLearner):
         counted = advantages[acted] if acted.any() else np.zeros(1)
         return self.tensor((advantages - counted.mean()) / (counted.std() + 1e-8)), acted
 
-    def spread(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
-        """Return states and residuals, with an equal share under each symmetry."""
-        states, residuals = self.tensor(rollout.states).clone(), self.tensor(rollout.residuals)
-        self.inputs.spread_over_images(states, residuals)
-        return states, residuals
+    def with_images(self, rollout: Rollout) -> tuple[Tensor, Tensor, Array, Tensor]:
+        """Return the rollout's columns, with every sample under each element of the symmetry.
+
+        An image shares its original's advantage and return.
+        """
+        inputs, group = self.inputs, self.inputs.group_size
+        states = inputs.all_state_images(self.tensor(rollout.states)).flatten(0, 1)
+        sampled = self.tensor(rollout.residuals)
+        residuals = torch.cat([inputs.residual_image(sampled, g) for g in range(group)])
+        returns = self.tensor(rollout.returns).repeat(group)
+        return states, residuals, np.tile(rollout.advantages, group), returns
 
     def fit_values(self, states: Tensor, returns: Tensor) -> float:
         loss = self.value_errors(lambda: self.critics(states)[0], returns).square().mean()
@@ -102,12 +108,12 @@ class GaussianLearner(OnPolicyLearner):
 
     def follow_gradient(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         """Step once along mean(advantage * log pi(residual | state)), and once for the critic."""
-        states, residuals = self.spread(rollout)
-        advantage, acted = self.standardized(rollout.advantages, states)
+        states, residuals, advantages, returns = self.with_images(rollout)
+        advantage, acted = self.standardized(advantages, states)
         if move_actor and acted.any():
             gain = advantage * self.log_probability(states, residuals, self.settings.envs)
             self.descend("actor", -gain[acted].mean() - self.entropy_bonus())
-        return self.report([self.fit_values(states, self.tensor(rollout.returns))])
+        return self.report([self.fit_values(states, returns)])
 
     def report(self, value_losses: list[float], **more: float) -> dict[str, float]:
         std = float(self.log_std.detach().exp().mean())

@@ -1,5 +1,6 @@
 """The shipped configs and the project's, read without Hydra, so that any program can use them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ def project_configs() -> Path | None:
 
 def _files(group: str) -> dict[str, Path]:
     roots = filter(None, (project_configs(), _ROOT))  # a shipped name wins, as it does in Hydra
-    return {path.stem: path for root in roots for path in (root / group).glob("[!_]*.yaml")}
+    paths = (path for root in roots for path in (root / group).glob("*.yaml"))
+    return {path.stem: path for path in paths if re.fullmatch(r"[^\W_][\w-]*", path.stem)}
 
 
 def choices(group: str) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 
+from residual_rl.core.errors import UserError
 from residual_rl.runs import catalog
 from residual_rl.runs.problem import Problem
 
@@ -14,7 +15,11 @@ def gymnasium_id(name: str) -> str:
 
 
 def register_environments() -> None:
-    for name in catalog.choices("env"):
+    try:
+        names = catalog.choices("env")
+    except UserError:  # an import must not fail; whatever needs the project will say so
+        names = []
+    for name in names:
         if name == "gym":  # those have ids of their own
             continue
         gymnasium.register(

@@ -159,7 +159,7 @@ def _over_seeds(label: str, runs: list[dict[str, Any]], spec: TaskSpec) -> dict[
 
 
 def _tidy_rows(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Iterator[list[Any]]:
-    columns = [*_MEASURES, *dict.fromkeys(m.name for spec in specs for m in spec.measures)]
+    columns = dict.fromkeys([*_MEASURES, *(m.name for spec in specs for m in spec.measures)])
     yield ["task", "policy", "run", "seed", "steps", *columns]
     for task in figures["tasks"]:
         label = _as_text(task["label"])

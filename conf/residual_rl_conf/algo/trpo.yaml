@@ -4,11 +4,11 @@ envs: 256
 rollout_steps: 25
 gae_lambda: 0.9
 initial_std: 0.4
-max_kl: 0.02        # of each step
+max_kl: 0.02        # of each step; it follows the learning rate's schedule
 solver_steps: 10    # of conjugate gradient
 damping: 0.1        # added to the Fisher matrix
-curvature_every: 4  # one sample in this many measures the Fisher matrix
-epochs: 4           # these three are for the critic
+curvature_every: 5  # one sample in this many measures the Fisher matrix
+epochs: 2           # these three are for the critic
 batch_size: 800
 critic_learning_rate: 1.5e-3
 hidden: [128, 128]

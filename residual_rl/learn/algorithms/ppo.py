@@ -49,12 +49,10 @@ class PPO(GaussianLearner):
         settings, inputs = self.settings, self.inputs
         size, group = len(rollout.returns), inputs.group_size
         # Row element * size + i is sample i under that element of the symmetry group. An image
-        # shares its original's old probability, advantage and return.
-        states = inputs.all_state_images(self.tensor(rollout.states)).flatten(0, 1)
-        sampled, returns = self.tensor(rollout.residuals), self.tensor(rollout.returns)
-        residuals = torch.cat([inputs.residual_image(sampled, g) for g in range(group)])
+        # shares its original's old probability too.
+        states, residuals, _, returns = self.with_images(rollout)
         with torch.no_grad():
-            old = self.log_probability(states[:size], sampled, settings.envs)
+            old = self.log_probability(states[:size], residuals[:size], settings.envs)
         advantage, acted = self.standardized(rollout.advantages, states[:size])
         clip_range = self.factor("clip_range") * settings.clip_range
 

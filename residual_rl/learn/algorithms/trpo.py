@@ -44,9 +44,8 @@ class TRPO(GaussianLearner):
     scheduled = OnPolicyLearner.scheduled
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
-        states, residuals = self.spread(rollout)
-        advantage, acted = self.standardized(rollout.advantages, states)
-        kl, returns = 0.0, self.tensor(rollout.returns)
+        states, residuals, advantages, returns = self.with_images(rollout)
+        (advantage, acted), kl = self.standardized(advantages, states), 0.0
         if move_actor and acted.any():
             kl = self.improve(states[acted], residuals[acted], advantage[acted])
         value_losses = [
@@ -59,6 +58,7 @@ class TRPO(GaussianLearner):
     def improve(self, states: Tensor, residuals: Tensor, advantage: Tensor) -> float:
         """Maximize mean(ratio * advantage) subject to KL(old, new) <= max_kl. Return the KL."""
         settings, parameters = self.settings, self.policy_parameters
+        max_kl = self.factor("learning_rate") * settings.max_kl
         with torch.no_grad():
             old, old_means = self.log_probability(states, residuals), self.means(states)
             old_log_std, start = self.log_std.clone(), parameters_to_vector(parameters)
@@ -82,11 +82,11 @@ class TRPO(GaussianLearner):
 
         before = gain()
         direction = conjugate_gradient(fisher_times, gradient(before), settings.solver_steps)
-        step = direction * (2 * settings.max_kl / (direction @ fisher_times(direction))).sqrt()
+        step = direction * (2 * max_kl / (direction @ fisher_times(direction))).sqrt()
         with torch.no_grad():
             for tries in range(_BACKTRACKS):
                 self._move_to(start + _SHRINK**tries * step)
-                if (kl := divergence()) <= settings.max_kl and gain() > before:
+                if (kl := divergence()) <= max_kl and gain() > before:
                     return float(kl)
             self._move_to(start)
         return 0.0
