@@ -82,7 +82,8 @@ ROWS = {
     "push_learners": Row(
         "+env=push",
         (
-            *(f"algo={name}" for name in ("trpo", "a2c", "sac", "dqn", "sarsa", "reinforce")),
+            *(f"algo={name} steps=600000 evaluation.times=4" for name in ("trpo", "a2c")),
+            *(f"algo={name}" for name in ("sac", "dqn", "sarsa", "reinforce")),
             "algo=random steps=0",
         ),
         "episodes=1000",
