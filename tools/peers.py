@@ -108,8 +108,8 @@ def theirs(name: str, match: Match, seed: int, out: Path) -> float:
     from stable_baselines3.common.noise import NormalActionNoise
 
     def make() -> gymnasium.Env:
-        env = gymnasium.make(match.env)
-        return env if name == "dqn" else gymnasium.wrappers.RescaleAction(env, -1, 1)
+        env, one = gymnasium.make(match.env), np.float32(1)
+        return env if name == "dqn" else gymnasium.wrappers.RescaleAction(env, -one, one)
 
     policy, settings = {"net_arch": HIDDEN, "activation_fn": torch.nn.ReLU}, dict(match.theirs)
     if "gae_lambda" in settings:

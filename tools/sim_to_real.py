@@ -92,16 +92,27 @@ def loop(folder: Path, seeds: list[int]) -> None:
         print(f"{default(folder, seed)}, fitted {fitted}. {judged['sentence']}", flush=True)
 
 
+def finetuned(folder: Path, source: str, name: str, seed: int, minutes: int) -> None:
+    words = f"run={source} seed={seed} robot.engine=bullet {hidden(OUTSIDE)} {PATIENT}"
+    before = on_the_stand_in(folder, source)
+    run(folder, "finetune", f"{words} minutes={minutes}", name)
+    print(f"{source}: {before}, fine-tuned {on_the_stand_in(folder, name)}", flush=True)
+
+
 def finetune(folder: Path, seeds: list[int]) -> None:
     for seed in seeds:
-        before, name = default(folder, seed), f"finetuned_{seed}"
-        words = f"run=default_{seed} seed={seed} robot.engine=bullet {hidden(OUTSIDE)} {PATIENT}"
-        run(folder, "finetune", f"{words} minutes=30", name)
-        print(f"{before}, fine-tuned {on_the_stand_in(folder, name)}", flush=True)
+        default(folder, seed)
+        finetuned(folder, f"default_{seed}", f"finetuned_{seed}", seed, 30)
+
+
+def finetune_sac(folder: Path, seeds: list[int]) -> None:
+    for seed in seeds:
+        run(folder, "train", f"+env=push algo=sac seed={seed} threads=1", f"sac_{seed}")
+        finetuned(folder, f"sac_{seed}", f"sac_finetuned_{seed}", seed, 20)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (identify, loop, finetune)}
+    parts = {part.__name__: part for part in (identify, loop, finetune, finetune_sac)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, default=Path("runs/sim_to_real"))
