@@ -101,6 +101,14 @@ class GaussianLearner(OnPolicyLearner):
         returns = self.tensor(rollout.returns).repeat(group)
         return states, residuals, np.tile(rollout.advantages, group), returns
 
+    def trusted(self, log_probability: Tensor) -> Tensor:
+        """Return each row's weight: for an image, how likely it is beside its original, up to 1.
+
+        The policy never drew the images. Taken at face value, unlikely ones drive it to diverge.
+        """
+        rows = log_probability.detach().reshape(self.inputs.group_size, -1)
+        return (rows - rows[0]).clamp(max=0.0).exp().flatten()
+
     def fit_values(self, states: Tensor, returns: Tensor) -> float:
         loss = self.value_errors(lambda: self.critics(states)[0], returns).square().mean()
         self.descend("critic", loss)
@@ -111,7 +119,8 @@ class GaussianLearner(OnPolicyLearner):
         states, residuals, advantages, returns = self.with_images(rollout)
         advantage, acted = self.standardized(advantages, states)
         if move_actor and acted.any():
-            gain = advantage * self.log_probability(states, residuals, self.settings.envs)
+            log_probability = self.log_probability(states, residuals, self.settings.envs)
+            gain = self.trusted(log_probability) * advantage * log_probability
             self.descend("actor", -gain[acted].mean() - self.entropy_bonus())
         return self.report([self.fit_values(states, returns)])
 

@@ -121,7 +121,11 @@ def _parse_algo(learner: type[Learner], config: Any) -> CollectingSettings:
     valid = [field.name for field in dataclasses.fields(learner.settings_type)]
     for name in given:
         if name not in valid:
-            raise unknown_name(f"setting for algo={given['name']}", f"algo.{name}", valid)
+            raise unknown_name(
+                f"setting for algo={given['name']}",
+                f"algo.{name}",
+                (f"algo.{one}" for one in valid),
+            )
     return parse(learner.settings_type, given, "algo")
 
 

@@ -72,7 +72,7 @@ def test_tuned_parameters_serve_evaluate_and_train(tmp_path):
     [
         ("train", "choose a task"),
         ("train +env=psuh", "Did you mean 'push'"),
-        ("train +env=push algo=sarsa2", "ddpg, ppo, td3"),
+        ("train +env=push algo=sarsa2", "a2c, ddpg, dqn"),
         ("train +env=push algo.epoch=3", "algo.epochs"),
         ("train +env=push steps=many", "whole number"),
         ("train +env=push steps", "name=value"),

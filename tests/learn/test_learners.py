@@ -28,6 +28,8 @@ def one_thread():
 def test_each_learner_finds_the_correction(algo, options):
     """The base loses 0.44 on average, and the best residual, which doubles its move, nothing."""
     settings = {"discount": 0.5, "reward_scale": 1.0, "hidden": [32], **options}
+    if "critic_input" in options:  # a sum takes longer to tell from its parts
+        settings |= {"updates_per_step": 0.1, "critic_warmup_steps": 3000}
     settings |= {"batch_size": 64} if algo not in ("a2c", "reinforce") else {}
     settings |= {"actor_learning_rate": 3e-3} if algo in ("a2c", "reinforce") else {}
     trainer = loop(algo, Line(16), **settings)

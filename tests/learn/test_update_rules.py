@@ -262,3 +262,9 @@ def test_an_option_that_does_not_apply_is_refused_by_name(algo, settings, change
 def test_a_schedule_that_does_not_apply_is_refused_by_name():
     with pytest.raises(UserError, match="schedule for algo=td3 'clip_range'"):
         loop("td3", Line(1), schedules={"clip_range": {"end": 0.5}})
+
+
+def test_an_unlikely_mirror_image_counts_for_less_and_a_likely_one_for_no_more():
+    learner = loop("a2c", Line(2)).learner
+    weights = learner.trusted(torch.tensor([0.4, 0.2, 0.1, 0.8]).log())
+    torch.testing.assert_close(weights, torch.tensor([1, 1, 0.25, 1]))

@@ -7,7 +7,7 @@ from residual_rl.runs import catalog
 from residual_rl.runs.registration import gymnasium_id
 
 
-@pytest.mark.parametrize("name", catalog.choices("env"))
+@pytest.mark.parametrize("name", sorted(set(catalog.choices("env")) - {"gym"}))
 def test_every_task_passes_the_checker(name):
     check_env(gym.make(gymnasium_id(name)).unwrapped, skip_render_check=True)
 

@@ -47,6 +47,8 @@ class TRPO(GaussianLearner):
         states, residuals, advantages, returns = self.with_images(rollout)
         (advantage, acted), kl = self.standardized(advantages, states), 0.0
         if move_actor and acted.any():
+            with torch.no_grad():
+                advantage *= self.trusted(self.log_probability(states, residuals))
             kl = self.improve(states[acted], residuals[acted], advantage[acted])
         value_losses = [
             self.fit_values(states[chosen], returns[chosen])
