@@ -7,7 +7,7 @@ Examples:
 
 import gc
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,7 @@ def _finetune(config: dict[str, Any]) -> None:
         trained.keep_files_in(Path(folder))
         write_bundle(Path(folder), *build_bundle(source, settings.checkpoint, _EXPORT_EPISODES, 1))
         bundle, problem = chosen_bundle({"bundle": folder, **changes})
+    problem = replace(problem, files=trained.files)  # the folder's copies are gone
     for recording in read_recordings(settings.logs, trained.task, {}) if settings.logs else ():
         work.learn(recording)
 
@@ -91,8 +92,8 @@ def _finetune(config: dict[str, Any]) -> None:
                 trials.run(out / "rollout", work.after_episode)
             finally:
                 work.save()
-    print(f"{trials.summary()}, while learning and exploring")
-    print(f"Next: {next_command('export', run=out)}, and judge it with rollout mode=ab")
+    print(f"{trials.summary()}, while exploring. It may now be worse: judge it with mode=ab")
+    print(f"Next: {next_command('export', run=out)}")
 
 
 if __name__ == "__main__":
