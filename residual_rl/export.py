@@ -14,7 +14,7 @@ from residual_rl.cli.launch import launch
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
 from residual_rl.runs.bundles import is_bundle, open_bundle
-from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.runs.outputs import dated, holding, refuse_if_used
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +49,9 @@ def _export(config: dict[str, Any]) -> None:
 
 
 def _refuse_if_used(out: Path, overwrite: bool) -> None:
-    if is_used(out) and not is_bundle(out):
-        raise UserError(f"{out} is not empty; choose another out=")
-    if is_bundle(out) and not overwrite:
+    if not is_bundle(out):
+        refuse_if_used(out)
+    elif not overwrite:
         raise UserError(f"{out} holds a bundle; choose another out=, or add overwrite=true")
 
 

@@ -16,7 +16,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
 from residual_rl.recordings.sources import read_recordings
 from residual_rl.runs.identifying import FitSettings, Identification, describe
-from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.runs.outputs import dated, holding, refuse_if_used
 from residual_rl.runs.yaml_files import read_yaml
 
 
@@ -27,8 +27,8 @@ def _identify(config: dict[str, Any]) -> None:
         raise UserError("name the recordings with logs=PATH, as a file or a folder")
     name, columns = problem.settings.name, settings.columns
     out = dated("runs", f"{name}_fit") if settings.out is None else Path(settings.out).expanduser()
-    if is_used(out) and not (settings.overwrite and (out / "fit.json").is_file()):
-        raise UserError(f"{out} is not empty; choose another out=, or add overwrite=true for a fit")
+    if not (settings.overwrite and (out / "fit.json").is_file()):
+        refuse_if_used(out, ", or add overwrite=true for a fit")
     rules = read_yaml(Path(columns).expanduser()) if isinstance(columns, str) else columns or {}
     work = Identification(settings, problem, read_recordings(settings.logs, problem.task, rules))
     with holding(out):

@@ -21,7 +21,7 @@ from residual_rl.cli.subject import typed_keys
 from residual_rl.core.errors import UserError
 from residual_rl.runs import catalog
 from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.runs.outputs import dated, holding, refuse_if_used
 from residual_rl.runs.problem import parse_terms
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def _new_run(config: dict[str, Any], out: str | None) -> "Run":
 
 
 def _refuse_if_used(path: Path) -> None:
-    if is_used(path):
-        raise UserError(f"{path} is not empty; choose another out=, or continue it with resume=")
+    refuse_if_used(path, ", or continue it with resume=")
 
 
 def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
