@@ -58,7 +58,9 @@ class DynamixelRobot(Robot):
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._device = settings, settings.check()
-        self._sdk = needed("dynamixel_sdk", "robot=dynamixel", 'Run: pip install ".[dynamixel]"')
+        self._sdk = needed(
+            "dynamixel_sdk", "robot=dynamixel", 'Run: pip install "residual-rl[dynamixel]"'
+        )
         self.inputs = {
             n: u for joint in settings.ids for n, u in joint_channels(joint, "rad").items()
         }

@@ -91,7 +91,7 @@ class Settings:
 
 class Node:
     def __init__(self, settings: Settings) -> None:
-        fix = 'Run: pip install ".[ros2]"'
+        fix = 'Run: pip install "residual-rl[ros2]"'
         self.messages = needed(f"{__package__}.ros2_messages", "robot=ros2", fix)
         from cyclonedds.domain import Domain, DomainParticipant
 

@@ -85,7 +85,9 @@ class TriFingerRobot(Robot):
             ).TriFingerPlatformWithObjectFrontend()
             self._action = needed("robot_interfaces", purpose, fix).trifinger.Action
         else:
-            package = needed("trifinger_simulation", purpose, 'Run: pip install ".[trifinger]"')
+            package = needed(
+                "trifinger_simulation", purpose, 'Run: pip install "residual-rl[trifinger]"'
+            )
             pose = cube and SimpleNamespace(position=cube[:3], orientation=np.roll(cube[3:], -1))
             self._frontend = package.TriFingerPlatform(initial_object_pose=pose)
             self._action = self._frontend.Action
