@@ -37,6 +37,7 @@ def comparison_page(
         **figures,
         judged=[one for one in (figures, figures["training_engine"]) if one],
         spec=spec,
+        judged_by_return=spec.objective.name == "mean_return",
         labels=labels,
         curve=learning and plots.learning_curve(learning, spec.objective, labels["residual"]),
         sweep_plots={
