@@ -37,9 +37,13 @@ class Features:
         shown = np.isin(self._desired, self.visible) & np.isin(self._achieved, self.visible)
         self._changing = np.setdiff1d(self.visible, np.r_[self._desired, self._achieved])
         self._desired, self._achieved = self._desired[shown], self._achieved[shown]
+        # Parts 2 and 3 are one subtraction, of entries of the observations laid end to end.
+        past = [ago * layout.size + self._changing for ago in range(1, history + 1)]
+        self._differing = np.concatenate([self._desired, *past])
+        self._subtracted = np.concatenate([self._achieved, *[self._changing] * history])
+        self.present = len(self.visible) + len(self._desired)  # the first two parts
         self.size = (
-            len(self.visible)
-            + len(self._desired)
+            self.present
             + history * len(self._changing)
             + (history + 1) * spec.action.size
             + self.phases.size
@@ -53,12 +57,11 @@ class Features:
         `observations` is (batch, history + 1, entries) and `commands` is (batch, at least
         history, entries). Both have the newest first.
         """
-        now, count = observations[:, 0], len(observations)
-        changing = observations[:, :, self._changing]
+        count = len(observations)
+        flat = observations.reshape(count, -1)
         parts = [
-            now[:, self.visible],
-            now[:, self._desired] - now[:, self._achieved],
-            (changing[:, 1:] - changing[:, :1]).reshape(count, -1),
+            flat[:, self.visible],
+            flat[:, self._differing] - flat[:, self._subtracted],
             commands[:, : self.history].reshape(count, -1),
             base_action,
             phase[:, None] == np.arange(self.phases.size),

@@ -159,9 +159,9 @@ class BatchEnv:
     def _record(self, ids: Array, truth: Array, first: bool) -> None:
         # New arrays each time, so that callers may keep the old ones.
         self.truth, self.observation = self.truth.copy(), self.observation.copy()
-        self.truth[ids] = truth[ids]
+        self.truth[ids] = truth = truth[ids]
         draws = Draws(self._seeds[ids], self._steps[ids])
-        reading = self.task.sense(truth[ids], ids, draws, self._memory, first)
+        reading = self.task.sense(truth, ids, draws, self._memory, first)
         reading, self._undrawn[ids] = self._randomizer.sense(ids, reading, draws, first), True
         if self._estimator is not None and len(ids):
             layout, vision = self.spec.observation, self._vision

@@ -2,14 +2,20 @@
 
 from typing import Any
 
-from residual_rl.sim.bullet_engine import BulletEngine
-from residual_rl.sim.gymnasium_engine import GymnasiumEngine
-from residual_rl.sim.mujoco_engine import MujocoEngine
-
 
 def engine_type(name: str) -> Any:
-    """Every other name is one of a task's MuJoCo models."""
-    return {"bullet": BulletEngine, "gymnasium": GymnasiumEngine}.get(name, MujocoEngine)
+    """Every other name is one of a task's MuJoCo models. Each is slow to import."""
+    if name == "bullet":
+        from residual_rl.sim.bullet_engine import BulletEngine
+
+        return BulletEngine
+    if name == "gymnasium":
+        from residual_rl.sim.gymnasium_engine import GymnasiumEngine
+
+        return GymnasiumEngine
+    from residual_rl.sim.mujoco_engine import MujocoEngine
+
+    return MujocoEngine
 
 
 def fitting_batch(engine: str, wanted: int) -> int:

@@ -3,7 +3,6 @@
 import functools
 import logging
 import operator
-import os
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -12,6 +11,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from residual_rl.core.arrays import Array, State
+from residual_rl.core.cores import available_cores
 from residual_rl.core.errors import UserError
 from residual_rl.core.task import Motion
 from residual_rl.sim.scene import Scene
@@ -23,12 +23,6 @@ _DIVERGENCE_WARNINGS = [
     for name in ("QPOS", "QVEL", "QACC", "CTRL")
 ]
 _POSITION_SIZE = {int(mujoco.mjtJoint.mjJNT_FREE): 7, int(mujoco.mjtJoint.mjJNT_BALL): 4}
-
-
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class MujocoEngine:

@@ -127,14 +127,16 @@ class Randomizer:
         if first:
             self._truths[ids] = truth[:, None]
         else:
-            self._truths[ids, 1:] = self._truths[ids, :-1]
-            self._truths[ids, 0] = truth
+            rows = slice(None) if len(ids) == len(self._truths) else ids  # a slice copies less
+            self._truths[rows, 1:] = self._truths[rows, :-1]
+            self._truths[rows, 0] = truth
         observation = truth.copy()
         if delays := self._drawn("sensor_delay"):
-            lag = np.zeros(truth.shape, dtype=np.intp)
+            _, depth, size = self._truths.shape
+            places = ids[:, None] * depth * size + np.arange(size)
             for name, steps in delays:
-                lag[:, self._targets[name]] += steps[ids].astype(np.intp)
-            observation = self._truths[ids[:, None], lag, np.arange(truth.shape[1])]
+                places[:, self._targets[name]] += size * steps[ids].astype(np.intp)
+            observation = self._truths.take(places)
         for name, bias in self._drawn("sensor_bias"):
             observation[:, self._targets[name]] += bias[ids]
         for name, std in self._drawn("sensor_noise"):
