@@ -70,6 +70,13 @@ class Design:
         """Return the residual that turns `base_action` into `command`, even if out of bounds."""
         return (command - base_action)[..., self.corrected] / self.scale
 
+    def beyond_bound(self, base_action: Array, command: Array, phase: Array) -> Array:
+        """Return whether each entry of a command is one that no residual gives."""
+        room = np.zeros(self.spec.action.size)
+        room[self.corrected] = self.scale
+        room = room * self.open_phases[phase][..., None] + 1e-6 * self.spec.action_half_range
+        return np.abs(command - base_action) > room
+
     def jerk(self, command: Array, previous: Array) -> Array:
         """Return the mean square of the command's second difference, in half action ranges."""
         change = command - 2.0 * previous[..., 0, :] + previous[..., 1, :]
@@ -99,6 +106,7 @@ class Decision:
     residual: Array
     command: Array
     jerk: Array
+    observation: Array
 
 
 class Controller:
@@ -145,7 +153,8 @@ class Controller:
         jerk = self.design.jerk(command, self._commands)
         self._commands[:, 1:] = self._commands[:, :-1]
         self._commands[:, 0] = command
-        return Decision(features, base_action, self.base.phase.copy(), residual, command, jerk)
+        phase = self.base.phase.copy()
+        return Decision(features, base_action, phase, residual, command, jerk, observation)
 
     def look(self, env: Environment) -> Array | None:
         """Return the environment's image if the actor sees it. Drawing one is slow."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 
 from residual_rl.core.arrays import Array
 
+MAX_SHOWN_STEPS = 1_000_000  # of demonstrations, in one run
+
 
 @dataclass(frozen=True)
 class Episodes:
@@ -38,9 +40,11 @@ class Recording:
 
     `observation` has one row more than `command`, and NaN for entries that were not recorded.
     `seed` is that of the episode, if the recording begins at the start of one.
+    With a `stride`, a row stands for that many steps, over which its command was held.
     """
 
     name: str
     observation: Array
     command: Array
     seed: int | None = None
+    stride: int = 1

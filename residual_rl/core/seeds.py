@@ -14,7 +14,9 @@ import numpy as np
 from residual_rl.core.arrays import Array
 
 # Each purpose has its own episodes. Nothing is trained, tuned or selected on "test".
-Purpose = Literal["train", "normalize", "select", "tune", "test", "gymnasium", "finetune"]
+Purpose = Literal[
+    "train", "normalize", "select", "tune", "test", "gymnasium", "finetune", "demonstrate"
+]
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 

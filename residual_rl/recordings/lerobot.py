@@ -15,16 +15,31 @@ _USUALLY = {"observation.state": "joint_position", "action": "command.position"}
 _BOOKKEEPING = {"timestamp": ("time", "s"), "episode_index": ("episode", "")}
 
 
+def read_info(folder: Path) -> dict[str, Any]:
+    info = parse_json(read_text(folder / INFO), folder / INFO)
+    features = info.get("features")
+    if not isinstance(features, dict) or not all(isinstance(f, dict) for f in features.values()):
+        raise UserError(f"{folder / INFO} lists no features; copy the data set again")
+    return info
+
+
+def data_files(folder: Path) -> list[Path]:
+    if not (files := sorted(folder.glob("data/*/*.parquet"))):
+        raise UserError(f"{folder} has no data/chunk-*/*.parquet; download the whole data set")
+    return files
+
+
+def entry_names(feature: dict[str, Any]) -> list[str]:
+    parts = feature.get("names")
+    parts = next(iter(parts.values()), None) if isinstance(parts, dict) else parts
+    return list(map(str, parts)) if isinstance(parts, list) else []
+
+
 def read_lerobot(folder: Path) -> Iterator[tuple[Path, list[Channel]]]:
     """Yield each file's columns. The format has no units, so they must be stated."""
     install = 'Run: pip install "residual-rl[logs]"'
     parquet = needed("pyarrow.parquet", "a LeRobot data set", install)
-    features = parse_json(read_text(folder / INFO), folder / INFO).get("features")
-    if not isinstance(features, dict) or not all(isinstance(f, dict) for f in features.values()):
-        raise UserError(f"{folder / INFO} lists no features; copy the data set again")
-    files = sorted(folder.glob("data/*/*.parquet"))
-    if not files:
-        raise UserError(f"{folder} has no data/chunk-*/*.parquet; download the whole data set")
+    features, files = read_info(folder)["features"], data_files(folder)
     wanted = [
         name
         for name, feature in features.items()
@@ -42,7 +57,7 @@ def read_lerobot(folder: Path) -> Iterator[tuple[Path, list[Channel]]]:
                 name: np.array(table[name].to_pylist(), dtype=float).reshape(len(table), -1)
                 for name in table.column_names
             }
-        except (ValueError, TypeError, OSError) as error:
+        except (ValueError, TypeError, OSError, RuntimeError, LookupError) as error:
             raise UserError(
                 f"cannot read {file}: {error!s:.200}. If it is a Git LFS pointer, run: git lfs pull"
             ) from None
@@ -53,11 +68,9 @@ def _channels(name: str, feature: dict[str, Any], values: np.ndarray) -> list[Ch
     if name in _BOOKKEEPING:
         alias, unit = _BOOKKEEPING[name]
         return [Channel((name, alias), values[:, 0], unit)]
-    parts = feature.get("names")
-    parts = next(iter(parts.values()), None) if isinstance(parts, dict) else parts
-    if not isinstance(parts, list) or len(parts) != values.shape[1]:
-        parts = list(range(values.shape[1]))
-    stems = [str(part).removesuffix(".pos") for part in parts]
+    if len(parts := entry_names(feature)) != values.shape[1]:
+        parts = list(map(str, range(values.shape[1])))
+    stems = [part.removesuffix(".pos") for part in parts]
     return [
         Channel((f"{name}.{part}", f"{name}.{stem}", f"{_USUALLY.get(name, name)}.{stem}"), v, None)
         for part, stem, v in zip(parts, stems, values.T, strict=True)

@@ -93,7 +93,8 @@ def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
             raise ValueError
         if not (np.isfinite(observation).all() and np.isfinite(command).all()):
             raise ValueError
-        return [Recording(path.name, observation, command, int(np.uint64(log["seed"])))]
+        seed = None if log["seed"] is None else int(np.uint64(log["seed"]))
+        return [Recording(path.name, observation, command, seed)]
     except UserError:
         raise
     except (KeyError, TypeError, ValueError, OverflowError):

@@ -127,12 +127,11 @@ def test_any_text_is_read_or_refused(tmp_path_factory, content):
     assert len({len(channel.values) for channel in channels}) == 1
 
 
-@pytest.mark.parametrize("plugin", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
-def test_a_bag_is_matched_by_joint_name(tmp_path, plugin):
+def write_bag(path, plugin):
     store = get_typestore(Stores.ROS2_HUMBLE)
     kinds, none = {name.rpartition("/")[2]: kind for name, kind in store.types.items()}, np.zeros(0)
     header = kinds["Header"](kinds["Time"](0, 0), "")
-    with Writer(tmp_path / "bag", version=9, storage_plugin=plugin) as bag:
+    with Writer(path, version=9, storage_plugin=plugin) as bag:
         topics = {}
         for time, position, command in zip(TIMES, POSITION, COMMAND, strict=True):
             point = kinds["JointTrajectoryPoint"](
@@ -149,6 +148,11 @@ def test_a_bag_is_matched_by_joint_name(tmp_path, plugin):
                     topics[topic] = bag.add_connection(topic, kind, typestore=store)
                 stamp = 1_700_000_000 * 10**9 + round(1e9 * time)
                 bag.write(topics[topic], stamp, store.serialize_cdr(message, kind))
+
+
+@pytest.mark.parametrize("plugin", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
+def test_a_bag_is_matched_by_joint_name(tmp_path, plugin):
+    write_bag(tmp_path / "bag", plugin)
     assert_is_the_recording(tmp_path)
     (file,) = (path for path in (tmp_path / "bag").iterdir() if path.suffix != ".yaml")
     assert_is_the_recording(file)
@@ -157,8 +161,7 @@ def test_a_bag_is_matched_by_joint_name(tmp_path, plugin):
         read_recordings(tmp_path, Arm(), {})
 
 
-@pytest.mark.parametrize("files", [["episode_000000", "episode_000001"], ["file-000"]])
-def test_a_lerobot_set_needs_its_units_stated(tmp_path, files):
+def write_lerobot(root, files):
     names = [f"{joint}.pos" for joint in JOINTS]
     features = {
         "observation.state": {"dtype": "float32", "shape": [2], "names": names},
@@ -166,9 +169,9 @@ def test_a_lerobot_set_needs_its_units_stated(tmp_path, files):
         "observation.images.top": {"dtype": "video"},
         **{"timestamp": {"dtype": "float32"}, "episode_index": {"dtype": "int64"}},
     }
-    (tmp_path / "meta").mkdir()
-    (tmp_path / "meta" / "info.json").write_text(json.dumps({"features": features}))
-    (folder := tmp_path / "data" / "chunk-000").mkdir(parents=True)
+    (root / "meta").mkdir()
+    (root / "meta" / "info.json").write_text(json.dumps({"features": features}))
+    (folder := root / "data" / "chunk-000").mkdir(parents=True)
     each = 2 // len(files)
     for number, name in enumerate(files):
         table = {
@@ -178,10 +181,16 @@ def test_a_lerobot_set_needs_its_units_stated(tmp_path, files):
             "episode_index": np.repeat(number + np.arange(each), 12),
         }
         parquet.write_table(pa.table(table), folder / f"{name}.parquet")
+    return folder / f"{name}.parquet"
+
+
+@pytest.mark.parametrize("files", [["episode_000000", "episode_000001"], ["file-000"]])
+def test_a_lerobot_set_needs_its_units_stated(tmp_path, files):
+    last = write_lerobot(tmp_path, files)
     with pytest.raises(UserError, match="has no unit"):
         read_recordings(tmp_path, Arm(), {})
     degrees = {"unit": "deg"}
     assert_is_the_recording(tmp_path, {"joint_position": degrees, "command": degrees}, count=2)
-    (folder / f"{name}.parquet").write_text("version https://git-lfs.github.com/spec/v1\n")
+    last.write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(UserError, match="git lfs pull"):
         read_recordings(tmp_path, Arm(), {"joint_position": degrees, "command": degrees})

@@ -1,0 +1,1 @@
+"""Demonstrations: reading and writing their formats, and fitting them to a task."""
