@@ -5,6 +5,7 @@ Examples:
   python -m residual_rl.train +env=push algo=td3 seed=1 out=runs/push
   python -m residual_rl.train resume=runs/push
   python -m residual_rl.train -m +env=push seed=0,1,2 algo=ppo,td3
+  python -m residual_rl.train +env=push algo=bc demos=demos/push
 """
 
 import dataclasses
@@ -18,7 +19,9 @@ from hydra.types import RunMode
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
 from residual_rl.cli.subject import typed_keys
+from residual_rl.cluster.workers import ClusterSettings, connected
 from residual_rl.core.errors import UserError
+from residual_rl.core.settings import parse
 from residual_rl.runs import catalog
 from residual_rl.runs.base_params import apply_base_params
 from residual_rl.runs.outputs import dated, holding, refuse_if_used
@@ -30,27 +33,38 @@ if TYPE_CHECKING:
 _MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
 
 
-def _train(config: dict[str, Any]) -> None:
+def _train(config: dict[str, Any]) -> float:
+    """Return the best checkpoint's merit on its selection episodes, which a search maximizes."""
     out, resume = config.pop("out"), config.pop("resume")
+    cluster = parse(ClusterSettings, config.pop("cluster"), "cluster")
     if resume is None and "env" not in typed_keys():
         raise UserError(f"choose a task with +env=NAME. Tasks: {', '.join(catalog.choices('env'))}")
-    from residual_rl.runs.training import Training  # slow, so only once the arguments look right
+    # These are slow, so they come only once the arguments look right.
+    from residual_rl.cluster.placement import OnCluster
+    from residual_rl.runs.history import merit
+    from residual_rl.runs.training import Training
 
     run = _new_run(config, out) if resume is None else _resumed_run(config, resume, out)
-    training = Training(run)
-    with holding(run.path):
-        if resume is None:
-            _refuse_if_used(run.path)
-        else:
-            training.restore()
-        print(f"Run folder: {run.path}", flush=True)
-        if run.config.problem.settings.note:
-            print(run.config.problem.settings.note, flush=True)
-        try:
-            result = training.finish()
-        except KeyboardInterrupt:
-            print(f"To continue: {next_command('train', resume=run.path)}", file=sys.stderr)
-            raise
+    with connected(cluster):
+        training = Training(run, OnCluster(cluster))
+        with holding(run.path):
+            if resume is None:
+                _refuse_if_used(run.path)
+            else:
+                training.restore()
+            print(f"Run folder: {run.path}", flush=True)
+            if run.config.problem.settings.note:
+                print(run.config.problem.settings.note, flush=True)
+            try:
+                result = training.finish()
+            except KeyboardInterrupt:
+                print(f"To continue: {next_command('train', resume=run.path)}", file=sys.stderr)
+                raise
+    _report(run, result)
+    return merit(training.history.best)
+
+
+def _report(run: "Run", result: dict[str, Any]) -> None:
     objective = run.config.problem.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
     print(
@@ -72,11 +86,11 @@ def _is_study() -> bool:
 
 
 def _new_run(config: dict[str, Any], out: str | None) -> "Run":
-    from residual_rl.runs.config import RunConfig, with_advice
+    from residual_rl.runs.config import with_advice
     from residual_rl.runs.folder import Run
 
     params_file = config.pop("base_params")
-    parsed = RunConfig.from_config(with_advice(config, typed_keys()))
+    parsed = with_advice(config, typed_keys())
     if "algo.envs" not in typed_keys():
         parsed = parsed.fitted_to_engine()
     parsed = dataclasses.replace(parsed, problem=apply_base_params(parsed.problem, params_file))
@@ -106,7 +120,9 @@ def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
     for key in typed_keys():
         if key in _MAY_CHANGE_ON_RESUME:
             stored[key] = config[key]
-        elif key not in ("resume", "out") and not _repeats(key, config, run):
+        elif key.partition(".")[0] not in ("resume", "out", "cluster") and not _repeats(
+            key, config, run
+        ):
             raise UserError(
                 f"a resumed run keeps its settings, so leave out {key}=. "
                 f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change"
@@ -119,6 +135,8 @@ def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
     problem = run.config.problem
     if key == "base_params":
         return apply_base_params(problem, config[key]) == problem
+    if key in ("demos", "agent_demos") and config[key] is not None:
+        return str(Path(config[key]).expanduser().absolute()) == getattr(run.config.settings, key)
     if key == "randomization":
         return parse_terms(config[key]) == problem.randomization
     path = [key, "name"] if key in ("env", "algo") else key.split(".")

@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
@@ -46,3 +48,25 @@ def push_run(tmp_path_factory):
     done = command("train", "+env=push", "steps=3200", *QUICK, f"out={out}", cwd=out.parent)
     assert done.returncode == 0, done.stderr
     return out
+
+
+_BRING_UP_LOOPBACK = """
+import fcntl, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))
+print("up", flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture
+def isolated():
+    """A command prefix that enters a network with loopback alone, for DDS and Ray."""
+    words = ["unshare", "-rn", sys.executable, "-c", _BRING_UP_LOOPBACK]
+    try:
+        holder = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    except FileNotFoundError:
+        missing("unshare")
+    with holder:
+        if holder.stdout.readline() != b"up\n":
+            missing("a network namespace")
+        yield ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]

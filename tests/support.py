@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -57,10 +58,10 @@ def read(env, name, source="truth"):
 
 def run_config(algo="ppo", env="push", algo_settings=None, options=None, **changes):
     """A small training config, as `train` would compose it."""
-    from residual_rl.runs.config import RunConfig, with_advice
+    from residual_rl.runs.config import with_advice
 
     config = catalog.read(".", "train")
-    for key in ("defaults", "out", "resume", "base_params"):
+    for key in ("defaults", "out", "resume", "base_params", "cluster"):
         del config[key]
     learner = catalog.read("algo", algo)
     if parents := learner.pop("defaults", None):
@@ -83,4 +84,23 @@ def run_config(algo="ppo", env="push", algo_settings=None, options=None, **chang
     ):
         config = catalog.merged(config, layer)
     typed = [*changes, *(f"algo.{key}" for key in algo_settings or {})]
-    return RunConfig.from_config(with_advice(config, typed))
+    return with_advice(config, typed)
+
+
+class Trap:
+    """Unpickling it leaves a file behind."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def garbled(content, draws):
+    """Return the bytes with a short stretch changed, dropped or doubled."""
+    start = draws.randrange(len(content))
+    stop = start + draws.randint(1, 8)
+    junk = [draws.randbytes(stop - start), b"", 2 * content[start:stop]]
+    junk += [b"-", b"1e999", b"null", b"[]", b'"', b"\n", b"0"]
+    return content[:start] + draws.choice(junk) + content[stop:]

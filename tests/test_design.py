@@ -1,6 +1,7 @@
 """The import rules of docs/design.md."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,10 +14,12 @@ MAY_IMPORT = {
     "sim": {"core", "sim"},
     "models": {"core", "sim", "models"},
     "recordings": {"core", "deploy", "recordings"},
+    "demonstrations": {"core", "deploy", "recordings", "demonstrations"},
     "learn": {"core", "learn"},
     "analysis": {"core", "analysis"},
     "deploy": {"core", "deploy"},
-    "runs": {"core", "sim", "learn", "analysis", "deploy", "recordings", "runs"},
+    "runs": {"core", "sim", "learn", "analysis", "deploy", "recordings", "demonstrations", "runs"},
+    "cluster": {"core", "runs", "cluster"},
     "stand_ins": {"core", "sim", "deploy", "runs", "stand_ins"},
 }
 
@@ -44,3 +47,14 @@ def test_the_package_and_the_bases_need_neither_torch_nor_a_simulator():
         "print(sorted({'torch', 'mujoco', 'pybullet', 'hydra'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_one_file_has_ray_and_no_learner_or_task_is_named_outside_its_own():
+    sources = {path: path.read_text() for path in (ROOT / "residual_rl").rglob("*.py")}
+    with_ray = [
+        path.name for path, text in sources.items() if re.search(r'needed\("ray|import ray', text)
+    ]
+    assert with_ray == ["workers.py"]
+    for path, text in sources.items():
+        assert "residual_rl_envs." not in text or path.name == "references.py", path
+        assert "learn.algorithms." not in text or path.parent.name == "algorithms", path

@@ -12,8 +12,10 @@ base: scripted             # or none, to learn from scratch
 base_params: null          # a file from residual_rl.tune
 engine: mujoco             # or bullet, or reference: the task's full model
 logs: null                 # rollout logs, with which an off-policy learner's replay starts
+demos: null                # demonstrations: a file, or a folder that is watched while training
+agent_demos: null          # the same for an agent's episodes, which algo=ppod may later drop
 device: cpu
-threads: 0                 # for physics; 0 uses every core
+threads: 0                 # cores to use; 0 uses all
 
 history: 3                 # past steps that the actor sees
 pixels: false              # the actor sees the task's cameras too; env.vision sets them up
@@ -24,6 +26,11 @@ normalization_floor: 0.01  # least standard deviation
 penalties:                 # reward lost per step
   size: 0.02               # times the residual's mean square
   jerk: 0.02               # times the mean square of the command's second difference
+cloning:                   # of the demonstrations, before any other learning
+  updates: null            # by default 4000, or 0 for a learner with another use for them
+  batch_size: 256
+  learning_rate: 2.0e-3
+  validation: 0.1          # the share of episodes that only choose when to stop
 evaluation:
   times: 10                # evaluations and checkpoints over the run
   episodes: 256            # in each; these choose the best checkpoint
@@ -33,3 +40,7 @@ widening:                  # automatic randomization; evaluation keeps the decla
   success: 0.7             # at a range's end, for it to move out; below half this it moves back
   episodes: 40             # at an end, for each decision
   most: 4.0                # times as far out as declared
+cluster:                   # workers on a running Ray cluster; they change no result
+  address: auto
+  samplers: 0              # share out the algo.envs simulations
+  evaluators: 0            # score checkpoints while training goes on

@@ -37,6 +37,11 @@ _LITERAL = (
     "env.id",
     "env.vision.estimator",
     "images",
+    "cluster.address",
+    "inspect",
+    "convert",
+    "demos",
+    "agent_demos",
 )
 _OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w.]*)=(.*)", re.DOTALL)
 _typed: list[str] = []

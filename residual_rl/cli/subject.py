@@ -49,7 +49,7 @@ def chosen_problem(config: dict[str, Any], run: "Run | None", alternative: str =
             raise UserError(f"choose a task with +env=NAME{alternative}. Tasks: {tasks}")
         return Problem.from_config(config.get("env", {}), config.get("randomization", {}))
 
-    return _changed(run.config.problem, run.path, config)
+    return changed_problem(run.config.problem, run.path, config)
 
 
 def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Problem]:
@@ -57,7 +57,7 @@ def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Problem]:
     if config["bundle"] is None:
         raise UserError("name a bundle with bundle=DIR. Make one with residual_rl.export")
     bundle, trained = open_bundle(config["bundle"])
-    problem = _changed(trained, bundle.path, config).for_scoring()
+    problem = changed_problem(trained, bundle.path, config).for_scoring()
     for name in problem.task.rig_options:
         if getattr(problem.task, name) != getattr(trained.task, name):
             raise UserError(
@@ -73,7 +73,7 @@ def chosen_driver(config: dict[str, Any]) -> Any:
     return driver
 
 
-def _changed(problem: Problem, source: Path, config: dict[str, Any]) -> Problem:
+def changed_problem(problem: Problem, source: Path, config: dict[str, Any]) -> Problem:
     typed, stored = typed_keys(), problem.to_config()
     env, randomization = config.get("env", {}), config.get("randomization", {})
     if "env" in typed:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from residual_rl.core.arrays import State
 from residual_rl.core.settings import within
+from residual_rl.learn.adam import Adam
 from residual_rl.learn.networks import ActorNetwork, Critics
 from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
+
+_IMAGES_AN_UPDATE = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +34,7 @@ class ActorCritic(OffPolicyLearner):
     def build(self) -> None:
         self.add_critics(self.inputs.residual_size, self.settings.critics)
         self.target_critics = self.add_target("critics")
-        self.optimizers["actor"] = torch.optim.Adam(self.actor.parameters(), fused=True)
+        self.optimizers["actor"] = Adam(self.actor.deciding_parameters())
         self._updates = 0
 
     def q(
@@ -51,9 +53,7 @@ class ActorCritic(OffPolicyLearner):
         """Take over an actor. The critics, which must see what it sees, start afresh."""
         self._origin = trained.requires_grad_(False)
         self.critics.normalizer.load_state_dict(trained.normalizer.state_dict())
-        for network in self.networks.values():
-            if isinstance(network, ActorNetwork):
-                network.load_state_dict(trained.state_dict())
+        self.take_weights(trained.state_dict())
 
     def straying(self, states: Tensor, residuals: Tensor) -> Tensor:
         """Return the loss for differing from the first actor, which usually gave zero."""
@@ -77,7 +77,7 @@ class ActorCritic(OffPolicyLearner):
             if move_actor and len(acted := batch.states[self.inputs.gate(batch.states) > 0]):
                 losses |= self.improve(acted)
             self.move_targets()
-        return losses
+        return losses | self.learn_to_see(batch.states, _IMAGES_AN_UPDATE)
 
     def state(self) -> State:
         return {**super().state(), "updates": self._updates}

@@ -43,7 +43,7 @@ class ChoiceLearner(Learner):
     """The critic learns the values. The actor is its copy, which stays behind during warm-up."""
 
     scheduled: ClassVar[tuple[str, ...]] = ("learning_rate", "exploration")
-    lacks = ("pixels", "privileged_critic")
+    lacks = ("pixels", "privileged_critic", "cloning")
     actor: TableActor
 
     @classmethod

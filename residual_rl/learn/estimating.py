@@ -12,7 +12,7 @@ from residual_rl.learn.eyes import Eyes
 from residual_rl.learn.normalizer import Normalizer
 from residual_rl.learn.onnx_graph import Graph
 
-_BATCH = 128
+_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class EstimatorNetwork(nn.Module):
 
     def forward(self, image: Tensor, known: Tensor) -> Tensor:
         numbers = self.inputs(known)
-        seen = self.eyes(torch.cat([image.flatten(1).float(), numbers], dim=1))
+        seen = self.eyes(image.flatten(1).float(), numbers)
         correction = seen[:, -self.eyes.estimates :] / self.errors.gain + self.errors.shift
         return numbers @ self.weights + correction
 

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.settings import within
+from residual_rl.learn.adam import Adam
 from residual_rl.learn.on_policy import OnPolicyLearner, OnPolicySettings, Rollout
+
+_SATURATED, _SATURATION_WEIGHT = 2.0, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,9 +54,9 @@ class GaussianLearner(OnPolicyLearner):
             torch.full((self.inputs.residual_size,), start, device=self.device)
         )
         self.networks["exploration"] = nn.ParameterList([self._log_std])
-        self.policy_parameters = [*self.actor.parameters(), self._log_std]
+        self.policy_parameters = [*self.actor.deciding_parameters(), self._log_std]
         if hasattr(self.settings, "actor_learning_rate"):
-            self.optimizers["actor"] = torch.optim.Adam(self.policy_parameters, fused=True)
+            self.optimizers["actor"] = Adam(self.policy_parameters)
 
     @property
     def log_std(self) -> Tensor:
@@ -68,8 +71,15 @@ class GaussianLearner(OnPolicyLearner):
         """For a recurrent actor, the rows are a step of each of `sequences` after another."""
         features = self.inputs.features(states)
         if self.actor.cell is None:
-            return self.actor(features)
-        return self.actor.unrolled(features.unflatten(0, (-1, sequences))).flatten(0, 1)
+            hidden = self.actor.trunk(features)
+        else:
+            hidden = self.actor.unrolled(features.unflatten(0, (-1, sequences))).flatten(0, 1)
+        self._before_tanh = self.actor.head(hidden)
+        return self.actor.reach * self._before_tanh.tanh()
+
+    def saturation(self) -> Tensor:
+        """Return a loss for the last means. Far out on a tanh, no gradient brings them back."""
+        return _SATURATION_WEIGHT * (self._before_tanh.abs() - _SATURATED).relu().square().mean()
 
     def log_probability(self, states: Tensor, residuals: Tensor, sequences: int = 0) -> Tensor:
         """Up to a constant, which cancels in ratios and gradients."""
@@ -121,7 +131,7 @@ class GaussianLearner(OnPolicyLearner):
         if move_actor and acted.any():
             log_probability = self.log_probability(states, residuals, self.settings.envs)
             gain = self.trusted(log_probability) * advantage * log_probability
-            self.descend("actor", -gain[acted].mean() - self.entropy_bonus())
+            self.descend("actor", self.saturation() - gain[acted].mean() - self.entropy_bonus())
         return self.report([self.fit_values(states, returns)])
 
     def report(self, value_losses: list[float], **more: float) -> dict[str, float]:

@@ -12,7 +12,6 @@ from residual_rl.core.controller import Design
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import AffineMap, side_by_side
-from residual_rl.learn.eyes import shifted
 
 
 class Inputs:
@@ -74,11 +73,6 @@ class Inputs:
         numbers = _image(self._state_maps, numbers, element)
         flipped = states[:, self.pixels].reshape(-1, *self.design.image).flip(2).flatten(1)
         return torch.cat([numbers[:, :start], flipped, numbers[:, start:]], dim=1)
-
-    def shifted(self, states: Tensor, moves: Array) -> Tensor:
-        states = states.clone()
-        states[:, self.pixels] = shifted(states[:, self.pixels], self.design.image, moves)
-        return states
 
     def spread_over_images(self, states: Tensor, *residuals: Tensor) -> None:
         """Put an equal share of the rows under each element of the group, in place."""

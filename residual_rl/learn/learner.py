@@ -1,6 +1,6 @@
 """What every learner has: an actor, critics, their optimizers, and random state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -12,7 +12,8 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.controller import Design
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.settings import within
-from residual_rl.learn.eyes import LARGEST_SHIFT, Eyes
+from residual_rl.learn.adam import Adam
+from residual_rl.learn.eyes import LARGEST_SHIFT, ActorEyes, shifted
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.networks import ActorNetwork, Critics
 from residual_rl.learn.popart import PopArt
@@ -20,7 +21,7 @@ from residual_rl.learn.schedules import Schedule
 
 # More rows than this would cost time and hardly move the normalizers.
 _OBSERVED_AT_ONCE = 1024
-_ESTIMATED_AT_ONCE = 256
+_LESSON_IMAGES, _LESSON_BATCH, _EYES_LEARNING_RATE = 1024, 16, 1.5e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,21 +53,25 @@ class Learner:
     """A subclass adds `explore` and `update`, in the form that its loop expects.
 
     scheduled: what `algo.schedules` may name. lacks: the options of a run that do not apply.
+    imitates: what it takes from demonstrations as it trains. Any actor may be cloned beforehand.
     """
 
     family: ClassVar[Literal["on_policy", "off_policy"]]
     settings_type: ClassVar[type[CollectingSettings]]
     scheduled: ClassVar[tuple[str, ...]] = ("learning_rate", "exploration", "bound")
     lacks: ClassVar[tuple[str, ...]] = ("pixels",)
+    imitates: ClassVar[Literal["never", "steps", "rewards"]] = "never"
+    needs_demos: ClassVar[bool] = False
+    threads = 1  # how many cores an update may use
 
     def __init__(
         self, settings: Any, inputs: Inputs, floor: float, seed: int, device: str = "cpu"
     ) -> None:
         self.settings, self.inputs, self.floor = settings, inputs, floor
-        self.device, self.progress = torch.device(device), 0.0
+        self.device, self.progress, self.seed = torch.device(device), 0.0, seed
         self.random = np.random.default_rng(seed)
         self.networks = nn.ModuleDict()
-        self.optimizers: dict[str, torch.optim.Optimizer] = {}
+        self.optimizers: dict[str, Adam] = {}
         self._schedules = {n: one for n, one in getattr(settings, "schedules", {}).items() if one}
         for name, schedule in self._schedules.items():
             if name not in self.scheduled:
@@ -77,11 +82,13 @@ class Learner:
             self.actor = self.make_actor(settings, inputs.design, floor).to(self.device)
             self.networks["actor"] = self.actor
             self.build()
+        if self.actor.eyes is not None:
+            self.optimizers["eyes"] = Adam(self.actor.eyes.parameters())
         self.networks.to(self.device)
 
     @classmethod
     def make_actor(cls, settings: Any, design: Design, floor: float) -> ActorNetwork:
-        eyes = Eyes(design.image, len(design.estimated)) if design.image else None
+        eyes = ActorEyes(design) if design.image else None
         shape = (settings.hidden, settings.layer_norm, floor)
         cell = getattr(settings, "recurrent", "none")
         return ActorNetwork(
@@ -105,7 +112,13 @@ class Learner:
         if settings.popart:
             self.critics.popart = PopArt()
         self.networks["critics"] = self.critics.to(self.device)
-        self.optimizers["critic"] = torch.optim.Adam(self.critics.parameters(), fused=True)
+        self.optimizers["critic"] = Adam(self.critics.parameters())
+
+    def take_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """Give the actor, and every copy of it, these weights."""
+        for network in self.networks.modules():
+            if isinstance(network, ActorNetwork):
+                network.load_state_dict(weights)
 
     def explore(self, features: Array) -> Array:
         """Return residuals to train on."""
@@ -122,7 +135,8 @@ class Learner:
         sample = states[:: 1 + len(states) // _OBSERVED_AT_ONCE]
         images = self.inputs.all_state_images(self.tensor(sample)).flatten(0, 1)
         self.actor.normalizer.observe(images[:, : self.actor.inputs])
-        self.critics.normalizer.observe(self.critics.numbers(images))
+        if "critics" in self.networks:
+            self.critics.normalizer.observe(self.critics.numbers(images))
 
     def factor(self, name: str) -> float:
         """Return the present factor on a scheduled setting."""
@@ -133,25 +147,28 @@ class Learner:
         self.progress = progress
         self.actor.reach.fill_(self.factor("bound"))
         for name, optimizer in self.optimizers.items():
-            rate = getattr(self.settings, f"{name}_learning_rate")
-            for group in optimizer.param_groups:
-                group["lr"] = self.factor("learning_rate") * rate
+            rate = (
+                _EYES_LEARNING_RATE
+                if name == "eyes"
+                else getattr(self.settings, f"{name}_learning_rate")
+            )
+            optimizer.rate = self.factor("learning_rate") * rate
 
-    def augmented(self, states: Tensor) -> Tensor:
-        """Return the states with each image shifted at random."""
-        if not self.inputs.design.image:
-            return states
-        moves = self.random.integers(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (len(states), 2))
-        return self.inputs.shifted(states, moves)
-
-    def seeing_loss(self, states: Tensor) -> Tensor:
-        """Return the error of the eyes' estimate of the truth. Rewards alone teach them slowly."""
+    def learn_to_see(self, states: Tensor, most: int = _LESSON_IMAGES) -> dict[str, float]:
+        """Regress the eyes on the truth, from shifted images. Rewards would teach them slowly."""
         if (eyes := self.actor.eyes) is None:
-            return states.new_zeros(())
-        states = states[torch.as_tensor(self.random.permutation(len(states))[:_ESTIMATED_AT_ONCE])]
-        truth = self.critics.normalizer(self.critics.numbers(states))[:, self.inputs.estimated]
-        estimate = eyes(states[:, self.inputs.pixels])[:, -eyes.estimates :]
-        return nn.functional.smooth_l1_loss(estimate, truth, beta=0.1)
+            return {}
+        chosen, losses = self.random.permutation(len(states))[:most], []
+        for rows in np.array_split(chosen, max(len(chosen) // _LESSON_BATCH, 1)):
+            batch = states[torch.as_tensor(rows)]
+            truth = self.critics.normalizer(self.critics.numbers(batch))[:, self.inputs.estimated]
+            moves = self.random.integers(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (len(rows), 2))
+            images = shifted(batch[:, self.inputs.pixels], eyes.shape, moves)
+            estimate = eyes.estimate(images, self.actor.normalizer(batch[:, : self.actor.inputs]))
+            loss = nn.functional.smooth_l1_loss(estimate, truth, beta=0.1)
+            self.optimizers["eyes"].descend(loss, 1.0)
+            losses.append(loss.item())
+        return {"seeing_loss": float(np.mean(losses))}
 
     def value_errors(self, values_of: Callable[[], Tensor], targets: Tensor) -> Tensor:
         """Return the critics' errors, in units of the targets' spread if Pop-Art is on."""
@@ -163,34 +180,19 @@ class Learner:
 
     def descend(self, name: str, loss: Tensor) -> None:
         """Take one clipped gradient step with the named optimizer."""
-        optimizer = self.optimizers[name]
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        # The fused optimizers misread a gradient that is a broadcast view.
-        gradients = [g.contiguous() for g in torch.autograd.grad(loss, parameters)]
-        norm = float(torch.linalg.vector_norm(torch.cat([g.flatten() for g in gradients])))
-        if not np.isfinite(norm):
-            raise FloatingPointError(f"the {name}'s gradient is not finite")
-        if norm > self.settings.max_gradient_norm:
-            torch._foreach_mul_(gradients, self.settings.max_gradient_norm / norm)
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.grad = gradient
-        optimizer.step()
+        self.optimizers[name].descend(loss, self.settings.max_gradient_norm)
 
     def state(self) -> State:
         return {
             "networks": to_arrays(self.networks.state_dict()),
-            "optimizers": {
-                name: {str(k): to_arrays(v) for k, v in optimizer.state_dict()["state"].items()}
-                for name, optimizer in self.optimizers.items()
-            },
+            "optimizers": {name: optimizer.state() for name, optimizer in self.optimizers.items()},
             "random": self.random.bit_generator.state,
         }
 
     def load_state(self, state: State) -> None:
         self.networks.load_state_dict(to_tensors(state["networks"]))
         for name, optimizer in self.optimizers.items():
-            moments = {int(k): to_tensors(v) for k, v in state["optimizers"][name].items()}
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+            optimizer.load_state(state["optimizers"][name])
         self.random.bit_generator.state = state["random"]
 
 

@@ -10,18 +10,36 @@ import torch
 from torch import Tensor, nn
 
 from residual_rl.core.arrays import Array
-from residual_rl.learn.eyes import Eyes
+from residual_rl.core.errors import UserError
+from residual_rl.learn.eyes import ActorEyes
 from residual_rl.learn.normalizer import Normalizer
+
+MAX_LAYERS, MAX_WEIGHTS = 16, 20_000_000
+_SEEN_TOGETHER = 64  # images; more would not fit in a processor's cache
+
+
+class Layers(nn.Sequential):
+    """Calls its layers directly. In a small network, the usual way costs as much as they do."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        for layer in self._modules.values():
+            input = layer.forward(input)
+        return input
 
 
 def mlp(inputs: int, hidden: Sequence[int], layer_norm: bool) -> nn.Sequential:
+    if len(hidden) > MAX_LAYERS or sum(map(math.prod, pairwise([inputs, *hidden]))) > MAX_WEIGHTS:
+        raise UserError(
+            f"algo.hidden passes the limit of {MAX_LAYERS} layers or {MAX_WEIGHTS:,} weights; "
+            "make it smaller"
+        )
     layers: list[nn.Module] = []
     for before, after in pairwise([inputs, *hidden]):
         layers.append(nn.Linear(before, after))
         if layer_norm:
             layers.append(nn.LayerNorm(after))
         layers.append(nn.ReLU(inplace=True))
-    return nn.Sequential(*layers)
+    return Layers(*layers)
 
 
 class ActorNetwork(nn.Module):
@@ -42,7 +60,7 @@ class ActorNetwork(nn.Module):
         floor: float,
         cell: str = "none",
         memory: int = 0,
-        eyes: Eyes | None = None,
+        eyes: ActorEyes | None = None,
     ) -> None:
         super().__init__()
         self.inputs, self.memory, self.eyes = inputs, memory, eyes
@@ -61,10 +79,25 @@ class ActorNetwork(nn.Module):
     def trunk(self, features: Tensor) -> Tensor:
         numbers = self.normalizer(features[..., : self.inputs])
         if self.eyes is not None:
-            numbers = torch.cat(
-                [numbers, self.eyes(features[..., self.inputs + self.memory :])], -1
-            )
+            seen = self.having_looked(features)[..., self.inputs + self.memory :]
+            numbers = torch.cat([numbers, seen], dim=-1)
         return self.body(numbers)
+
+    @torch.no_grad()
+    def having_looked(self, features: Tensor) -> Tensor:
+        """Put what the eyes make of an image in its place, so that it can be used many times."""
+        start = self.inputs + self.memory
+        if self.eyes is None or features.shape[-1] == start + self.eyes.outputs:
+            return features
+        seen = [
+            self.eyes.report(part[:, start:], self.normalizer(part[:, : self.inputs]))
+            for part in features.split(_SEEN_TOGETHER)
+        ]
+        return torch.cat([features[..., :start], torch.cat(seen)], dim=-1)
+
+    def deciding_parameters(self) -> list[nn.Parameter]:
+        """Return those that rewards train, which the eyes' are not."""
+        return [p for name, p in self.named_parameters() if not name.startswith("eyes.")]
 
     def finish(self, hidden: Tensor) -> Tensor:
         return self.reach * torch.tanh(self.head(hidden))
@@ -77,7 +110,7 @@ class ActorNetwork(nn.Module):
         return torch.cat([self.finish(hidden), memory], dim=1)
 
     def unrolled(self, features: Tensor) -> Tensor:
-        """Return residuals for (time, batch, entries), with gradients through the memory.
+        """Return the head's input for (time, batch, entries), with gradients through the memory.
 
         The features' own memory gives the first step's, and is zero where an episode began.
         """
@@ -86,7 +119,7 @@ class ActorNetwork(nn.Module):
         for hidden, goes_on in zip(self.trunk(features), carried, strict=True):
             hidden, memory = self._remember(hidden, memory * goes_on)
             steps.append(hidden)
-        return self.finish(torch.stack(steps))
+        return torch.stack(steps)
 
     def _memory_in(self, features: Tensor) -> Tensor:
         return features[..., self.inputs : self.inputs + self.memory]
@@ -170,14 +203,12 @@ class Critics(nn.Module):
         self.popart: nn.Module = nn.Identity()
         width = [inputs + actions, *hidden][-1]
         self.members: Any = nn.ModuleList(
-            nn.Sequential(
-                mlp(inputs + actions, hidden, layer_norm), nn.Linear(width, outputs + dueling)
-            )
+            Layers(mlp(inputs + actions, hidden, layer_norm), nn.Linear(width, outputs + dueling))
             for _ in range(count)
         )
 
     def numbers(self, state: Tensor) -> Tensor:
-        if self._skipped.start == self._skipped.stop:
+        if state.shape[1] == len(self.normalizer.gain):
             return state
         return torch.cat([state[:, : self._skipped.start], state[:, self._skipped.stop :]], dim=1)
 

@@ -1,7 +1,7 @@
 """The off-policy loop: store episodes, and learn from random samples of them."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from residual_rl.core.arrays import Array, State, clip
-from residual_rl.core.episode import Episodes
+from residual_rl.core.episode import MAX_SHOWN_STEPS, Episodes
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import within
 from residual_rl.learn.collector import Collector, Penalties
@@ -18,7 +18,7 @@ from residual_rl.learn.hindsight import relabel
 from residual_rl.learn.learner import Learner, LearnerSettings
 from residual_rl.learn.parameter_noise import ParameterNoise
 from residual_rl.learn.recorder import Recorder
-from residual_rl.learn.replay import Replay
+from residual_rl.learn.replay import Replay, Sample
 
 # Control steps between bursts of updates. Sampling for a whole burst at once is much cheaper.
 _BURST_STEPS = 10
@@ -34,6 +34,7 @@ class OffPolicySettings(LearnerSettings):
     target_rate: float = within(0.0, 1.0)
     priority_exponent: float = within(0.0, 10.0, default=0.0)
     importance_exponent: float = within(0.0, 1.0, default=0.4)
+    demo_share: float = within(0.0, 0.99, default=0.25)
 
 
 class Batch(NamedTuple):
@@ -52,7 +53,10 @@ class OffPolicyLearner(Learner):
 
     family = "off_policy"
     scheduled = (*Learner.scheduled, "residual_on")
+    imitates = "rewards"
     shaken: ParameterNoise | None = None
+    demonstrations: Replay | None = None
+    updates_due = 0.0
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         self._online: list[Tensor] = []
@@ -102,7 +106,7 @@ class OffPolicyLearner(Learner):
         loss = (batch.importance * errors.square()).mean()
         self.descend("critic", loss)
         if self.settings.priority_exponent:
-            self._errors.append(errors.detach().abs().mean(dim=0))
+            self._errors.append(errors.detach().abs().mean(dim=0)[self._shown_in_batch :])
         return {"critic_loss": loss.item()}
 
     def store(
@@ -111,6 +115,13 @@ class OffPolicyLearner(Learner):
         replay.add(episodes)
         if self.copies:
             replay.add(relabel(episodes, self.copies, self.inputs.design, reward_of, self.random))
+
+    def earned_updates(self, steps: int) -> int:
+        """Return the whole updates that these steps pay for. The rest carries over."""
+        whole, self.updates_due = divmod(
+            self.updates_due + steps * self.settings.updates_per_step, 1
+        )
+        return int(whole)
 
     def learn_from(self, replay: Replay, updates: int, move_actor: bool) -> dict[str, float]:
         exponent = self.settings.priority_exponent
@@ -125,14 +136,27 @@ class OffPolicyLearner(Learner):
                 self._errors.clear()
         return losses
 
+    @property
+    def _shown_in_batch(self) -> int:
+        """How many rows, at the start of each batch, are from demonstrations."""
+        return (
+            int(self.settings.demo_share * self.settings.batch_size) if self.demonstrations else 0
+        )
+
     def batches(self, replay: Replay, count: int) -> list[Batch]:
         """Sample batches in which an equal share lies under each element of the symmetry group."""
         settings: OffPolicySettings = self.settings
-        size = count * settings.batch_size
-        sample = replay.sample(size, settings.n_step, settings.discount, self.random)
+        size, shown = settings.batch_size, self._shown_in_batch
+        drawing = settings.n_step, settings.discount, self.random
+        sample = replay.sample(count * (size - shown), *drawing)
         # The correction for sampling by priority becomes whole as the run ends.
         correction = 1 - (1 - settings.importance_exponent) * max(1 - self.progress, 0.0)
         importance = (sample.chances / sample.chances.min()) ** -correction
+        if self.demonstrations and shown:
+            given = self.demonstrations.sample(count * shown, *drawing)
+            pairs = zip(vars(given).values(), vars(sample).values(), strict=True)
+            sample = Sample(*(_in_each_batch(count, *pair) for pair in pairs))
+            importance = _in_each_batch(count, given.chances, importance)
         rewards = settings.reward_scale * sample.rewards
         states, residuals, *rest, following = map(
             self.tensor,
@@ -140,14 +164,19 @@ class OffPolicyLearner(Learner):
         )
         self.inputs.spread_over_images(states, residuals)
         self.inputs.spread_over_images(following)
-        whole = (self.augmented(states), residuals, *rest, self.augmented(following))
-        parts = (column.split(settings.batch_size) for column in (*whole, self.tensor(importance)))
+        whole = (states, residuals, *rest, following, self.tensor(importance))
+        parts = (column.split(size) for column in whole)
         return [Batch(*columns) for columns in zip(*parts, strict=True)]
 
     def new_replay(self, penalties: Penalties) -> Replay:
         settings, inputs = self.settings, self.inputs
         prioritized = settings.priority_exponent > 0
         return Replay(settings.replay_size, inputs.design, inputs, penalties, prioritized)
+
+
+def _in_each_batch(count: int, first: Array, rest: Array) -> Array:
+    parts = [rows.reshape(count, -1, *rows.shape[1:]) for rows in (first, rest)]
+    return np.concatenate(parts, axis=1).reshape(-1, *rest.shape[1:])
 
 
 class OffPolicyLoop:
@@ -164,9 +193,15 @@ class OffPolicyLoop:
         self.learner = learner
         self.collector = collector
         self.replay = learner.new_replay(penalties)
+        self._shown = learner.demonstrations = Replay(
+            MAX_SHOWN_STEPS * (learner.copies + 2), design, learner.inputs, penalties
+        )
         self._recorder = Recorder(design, env.count, env.parameter_layout.size)
         self._running_normalizer = running
-        self._updates_due = 0.0
+
+    def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
+        for episode in episodes:
+            self.learner.store(self._shown, episode, self.collector.env.reward)
 
     def iterate(self, most_steps: int) -> dict[str, float]:
         learner = self.learner
@@ -175,10 +210,8 @@ class OffPolicyLoop:
         self._collect(length)
         if not len(self.replay):
             return {}
-        self._updates_due += length * settings.envs * settings.updates_per_step
-        updates, self._updates_due = divmod(self._updates_due, 1)
         warm = self.collector.steps > settings.critic_warmup_steps
-        return learner.learn_from(self.replay, int(updates), warm)
+        return learner.learn_from(self.replay, learner.earned_updates(length * settings.envs), warm)
 
     def _collect(self, length: int) -> None:
         learner, collector = self.learner, self.collector
@@ -196,11 +229,14 @@ class OffPolicyLoop:
     def state(self) -> State:
         return {
             "replay": self.replay.state(),
+            "shown": self._shown.state(),
             "recorder": self._recorder.state(),
-            "updates_due": self._updates_due,
+            "updates_due": self.learner.updates_due,
         }
 
     def load_state(self, state: State) -> None:
         self.replay.load_state(state["replay"])
+        if "shown" in state:
+            self._shown.load_state(state["shown"])
         self._recorder.load_state(state["recorder"])
-        self._updates_due = state["updates_due"]
+        self.learner.updates_due = state["updates_due"]

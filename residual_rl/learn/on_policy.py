@@ -1,6 +1,6 @@
 """The on-policy loop: collect a rollout, learn from it, throw it away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,10 +8,13 @@ import numpy as np
 import torch
 
 from residual_rl.core.arrays import Array, State
+from residual_rl.core.episode import Episodes
 from residual_rl.core.settings import within
 from residual_rl.learn.collector import Collector, Penalties
+from residual_rl.learn.keeper import Keeper
 from residual_rl.learn.learner import Learner, LearnerSettings
 from residual_rl.learn.returns import advantages
+from residual_rl.learn.trajectories import Trajectory, trajectories
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +36,25 @@ class Rollout:
 
 
 class OnPolicyLearner(Learner):
-    """whole_episodes: whether a rollout must be long enough to hold one."""
+    """whole_episodes: whether a rollout must be long enough to hold one.
+
+    keeps_episodes: whether `remember` gets each one that ends.
+    """
 
     family = "on_policy"
     whole_episodes: ClassVar[bool] = False
+    keeps_episodes: ClassVar[bool] = False
+
+    def add_demonstrations(self, shown: list[Trajectory], lasting: bool) -> None:
+        """For a learner that `imitates`. A person's are `lasting`."""
+        raise NotImplementedError
+
+    def remember(self, episodes: list[Trajectory], rewarded: Array) -> None:
+        raise NotImplementedError
+
+    def rewards(self, states: Array, residuals: Array, earned: Array) -> Array:
+        """Return the (time, batch) rewards to learn from, given the task's."""
+        return earned
 
     @torch.no_grad()
     def value(self, states: Array) -> Array:
@@ -68,6 +86,17 @@ class OnPolicyLoop:
         self.collector = collector
         self._penalties = penalties
         self._running_normalizer = running
+        self.keeper = None
+        if learner.keeps_episodes:
+            self.keeper = Keeper(collector, learner.settings.saved_episodes)
+
+    def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
+        self.learner.add_demonstrations([t for e in episodes for t in self._learned(e)], lasting)
+        if self.keeper:
+            self.keeper.compare_with(episodes)
+
+    def _learned(self, episodes: Episodes) -> list[Trajectory]:
+        return trajectories(episodes, self.learner.inputs, self._penalties)
 
     def iterate(self, most_steps: int) -> dict[str, float]:
         settings: OnPolicySettings = self.learner.settings
@@ -87,19 +116,23 @@ class OnPolicyLoop:
         settings: OnPolicySettings = learner.settings
         states = np.empty((length + 1, env.count, inputs.state_size), dtype=np.float32)
         residuals = np.empty((length, env.count, inputs.residual_size))
-        rewards, final_values = np.zeros((2, length, env.count))
+        earned, costs, final_values = np.zeros((3, length, env.count))
         ended = np.zeros((length, env.count), dtype=bool)
         for t in range(length):
             step = self.collector.step()
             decision, outcome = step.decision, step.outcome
             states[t] = inputs.state(decision.features, step.truth, step.parameters)
             residuals[t], ended[t] = decision.residual, outcome.ended
-            rewards[t] = outcome.reward - self._penalties.cost(decision.residual, decision.jerk)
+            earned[t] = outcome.reward
+            costs[t] = self._penalties.cost(decision.residual, decision.jerk)
+            if self.keeper and (finished := self.keeper.add(step)):
+                learner.remember(self._learned(finished[0]), finished[1])
             if step.final is not None:
                 final = inputs.state(step.final[0], step.next_truth, step.parameters)
                 final_values[t] = outcome.truncated * learner.value(final)
         states[length] = inputs.state(self.collector.upcoming()[0], env.truth, env.parameters)
 
+        rewards = learner.rewards(states[:-1], residuals, earned) - costs
         values = learner.values_along(states, residuals)
         following = np.where(ended, final_values, values[1:])
         gains = learner.advantages(settings.reward_scale * rewards, values[:-1], following, ended)
@@ -109,7 +142,8 @@ class OnPolicyLoop:
         return Rollout(*(column.reshape(gains.size, *column.shape[2:]) for column in columns))
 
     def state(self) -> State:
-        return {}
+        return self.keeper.state() if self.keeper else {}
 
     def load_state(self, state: State) -> None:
-        """Nothing outlives an iteration."""
+        if self.keeper:
+            self.keeper.load_state(state)

@@ -49,6 +49,8 @@ class Graph:
                 source = self(
                     "LayerNormalization", source, layer.weight, layer.bias, epsilon=layer.eps
                 )
+            elif isinstance(layer, nn.InstanceNorm2d):
+                source = self("InstanceNormalization", source, layer.weight, layer.bias)
             elif isinstance(layer, nn.Conv2d):
                 shape = {"strides": layer.stride, "pads": [*layer.padding] * 2}
                 source = self("Conv", source, layer.weight, layer.bias, **shape)
@@ -92,8 +94,11 @@ def actor_as_onnx(actor: ActorNetwork) -> bytes:
     if isinstance(actor, HashActor):
         return graph.model(inputs, {"residual": (_hashed(graph, actor), size)})
     hidden, outputs = graph.normalized("features", actor.normalizer), {}
-    if actor.eyes is not None:
-        hidden = graph("Concat", hidden, *graph.seen(actor.eyes), axis=1)
+    if (eyes := actor.eyes) is not None:
+        told = [graph("MatMul", hidden, eyes.told)] if eyes.known else []
+        points, estimate = graph.seen(eyes, *told)
+        difference = graph("Sub", estimate, graph("MatMul", hidden, eyes.sensed))
+        hidden = graph("Concat", hidden, points, graph("Mul", difference, eyes.GAIN), axis=1)
     hidden = graph.layers(hidden, actor.body)
     if actor.cell is not None:
         output, memory = _remembered(graph, hidden, actor.cell)

@@ -22,7 +22,7 @@ def as_episode(recording: Recording, design: Design, task: Task, parameters: int
             f"{recording.name} has no {spec.observation.entries[index]}, which learning needs; "
             "record every observation entry"
         )
-    repeat = round(spec.control_period_s / task.spec.control_period_s)
+    repeat = round(spec.control_period_s / task.spec.control_period_s) // recording.stride
     rows = np.arange(0, len(recording.command), repeat)
     observation = seen[[*rows, -1]]
     command = spec.limit(recording.command[[*rows, -1]])
@@ -35,6 +35,7 @@ def as_episode(recording: Recording, design: Design, task: Task, parameters: int
         np.concatenate([getattr(decision, name) for decision in decisions])[None]
         for name in ("base_action", "phase", "jerk")
     )
+    rewards = recording.stride * np.add.reduceat(task.reward_of(seen[1:]), rows)
     return Episodes(
         observation=observation[None],
         truth=observation[None],
@@ -43,9 +44,33 @@ def as_episode(recording: Recording, design: Design, task: Task, parameters: int
         residual=design.residual_for(base_action, command),
         command=command[None],
         jerk=jerk,
-        reward=np.r_[np.add.reduceat(task.reward_of(seen[1:]), rows), 0.0][None],
+        reward=np.r_[rewards, 0.0][None],
         parameters=np.zeros((1, parameters)),
         length=np.array([len(rows)]),
         image=np.zeros((1, len(observation), 0), dtype=np.uint8),
         terminated=task.terminated(seen[-1:]),
     )
+
+
+class BoundCheck:
+    """Counts the demonstrated steps that base plus residual could not reproduce."""
+
+    def __init__(self, design: Design) -> None:
+        self._design, self._steps, self._beyond = design, 0, 0
+        self._by_entry = np.zeros(design.spec.action.size)
+
+    def add(self, episode: Episodes) -> None:
+        beyond = self._design.beyond_bound(episode.base_action, episode.command, episode.phase)
+        beyond = beyond[0, : episode.length[0]]
+        self._steps += len(beyond)
+        self._beyond += int(beyond.any(axis=1).sum())
+        self._by_entry += beyond.sum(axis=0)
+
+    @property
+    def share(self) -> float:
+        return self._beyond / max(self._steps, 1)
+
+    def sentence(self) -> str:
+        entry = self._design.spec.action.entries[self._by_entry.argmax()]
+        worst = f", most often in {entry}; env.bounds sets it" * bool(self._beyond)
+        return f"{self.share:.1%} of {self._steps:,} steps lie outside the residual's bound{worst}"

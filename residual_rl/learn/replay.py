@@ -77,12 +77,12 @@ class Replay:
         remaining = rows["remaining"][chosen]
         steps = np.minimum(remaining, n_step)
         ahead = (chosen[:, None] + np.arange(n_step)) % self._capacity
-        costs = self._penalties.cost(rows["residual"][ahead], rows["jerk"][ahead])
+        costs = self._penalties.cost(rows["residual"].take(ahead, axis=0), rows["jerk"][ahead])
         terminated = rows["terminated"][chosen] & (steps == remaining)
         rewards, weights = n_step_return(rows["reward"][ahead] - costs, steps, terminated, discount)
-        following = self._states((chosen + steps) % self._capacity)
+        following = self.states((chosen + steps) % self._capacity)
         chances = rows["priority"][chosen] if self._prioritized else np.ones(count)
-        states, residuals = self._states(chosen), rows["residual"][chosen]
+        states, residuals = self.states(chosen), rows["residual"][chosen]
         return Sample(states, residuals, rewards, weights, following, chances)
 
     def prioritize(self, errors: Array, exponent: float) -> None:
@@ -101,20 +101,23 @@ class Replay:
             chosen[final] = random.integers(oldest, self._written, len(final))
         return chosen % self._capacity
 
-    def _states(self, slots: Array) -> Array:
+    def states(self, slots: Array) -> Array:
         """Rebuild exactly what the controller and the critic saw at these rows."""
-        rows, design = self._rows, self._design
-        back = np.arange(design.features.history + 1)
-        age = rows["age"][slots, None]
+        design, back = self._design, np.arange(self._design.features.history + 1)
+
+        def read(name: str, where: Array = slots) -> Array:
+            return self._rows[name].take(where, axis=0)  # three times as quick as indexing
+
+        age = read("age")[:, None]
         past = (slots[:, None] - np.minimum(back, age)) % self._capacity
-        commands = rows["command"][past[:, 1:]]
+        commands = read("command", past[:, 1:])
         commands[back[1:] > age] = design.spec.idle_action
         features = design.features(
-            rows["observation"][past], commands, rows["base_action"][slots], rows["phase"][slots]
+            read("observation", past), commands, read("base_action"), read("phase")
         )
         if design.image:
-            features = np.hstack([features, rows["image"][slots]])
-        return self._inputs.state(features, rows["truth"][slots], rows["parameters"][slots])
+            features = np.hstack([features, read("image")])
+        return self._inputs.state(features, read("truth"), read("parameters"))
 
     def _column(self, name: str, like: Array) -> Array:
         if name not in self._rows:

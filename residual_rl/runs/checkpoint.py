@@ -18,6 +18,12 @@ FORMAT_VERSION = 1
 _ARRAY = "$array"
 
 
+class DamagedCheckpoint(UserError):
+    def __init__(self, finding: str) -> None:
+        super().__init__(f"{finding}; restore it or use another")
+        self.finding = finding
+
+
 def save_checkpoint(path: Path, state: State) -> None:
     arrays: dict[str, Array] = {}
     tree = json.dumps(_split(state, "", arrays))
@@ -35,11 +41,11 @@ def save_checkpoint(path: Path, state: State) -> None:
 
 def load_checkpoint(path: Path) -> State:
     if not path.is_file():
-        raise UserError(f"the checkpoint {path} does not exist")
+        raise DamagedCheckpoint(f"the checkpoint {path} does not exist")
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            check_version(int(metadata.get("format_version", 0)), FORMAT_VERSION, path)
+            check_version(max(int(metadata["format_version"]), 1), FORMAT_VERSION, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if str(_checksum(metadata["tree"], arrays)) != metadata["crc32"]:
             raise ValueError("its checksum does not match")
@@ -49,9 +55,7 @@ def load_checkpoint(path: Path) -> State:
     except UserError:
         raise
     except (SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise UserError(
-            f"the checkpoint {path} is damaged ({error}); restore it or use another"
-        ) from None
+        raise DamagedCheckpoint(f"the checkpoint {path} is damaged ({error})") from None
 
 
 def _split(node: Any, name: str, arrays: dict[str, Array]) -> Any:

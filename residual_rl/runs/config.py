@@ -11,13 +11,16 @@ from residual_rl.core.controller import Design
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.settings import parse, within
 from residual_rl.learn.algorithms import learner_type
+from residual_rl.learn.cloning import USUAL_UPDATES, CloningSettings
 from residual_rl.learn.collector import Penalties
 from residual_rl.learn.learner import CollectingSettings, Learner
+from residual_rl.learn.networks import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
 from residual_rl.learn.widening import WideningSettings
 from residual_rl.runs.problem import Problem
 
 FORMAT_VERSION = 1
+_OPTIONAL = ("symmetry", "privileged_critic")
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,14 @@ class TrainSettings:
     widening: WideningSettings = dataclasses.field(default_factory=WideningSettings)
     pixels: bool = False
     logs: str | None = None
+    demos: str | None = None
+    agent_demos: str | None = None
+    cloning: CloningSettings = dataclasses.field(default_factory=CloningSettings)
     finetuned_from: str | None = None
+
+    @property
+    def has_demos(self) -> bool:
+        return self.demos is not None or self.agent_demos is not None
 
 
 @dataclass(frozen=True)
@@ -57,36 +67,72 @@ class RunConfig:
     problem: Problem
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], holder: Path | None = None) -> "RunConfig":
+    def from_config(
+        cls,
+        config: Mapping[str, Any],
+        holder: Path | None = None,
+        typed: Sequence[str] | None = None,
+    ) -> "RunConfig":
+        """With the names that a caller `typed`, a default that is ruled out is switched off."""
         rest = dict(config)
         problem = Problem.from_config(
             rest.pop("env", None), rest.pop("randomization", None), holder
         )
         algo = rest.pop("algo", None)
         learner = learner_type(algo.get("name") if isinstance(algo, Mapping) else algo)
-        settings = parse(TrainSettings, rest)
-        if settings.steps is None:
-            steps = problem.settings.default_steps.get(learner.family)
-            if steps is None:
-                raise UserError(f"env.default_steps has no {learner.family}; give steps=N")
-            settings = dataclasses.replace(settings, steps=steps)
+        settings = _completed(parse(TrainSettings, rest), problem, learner)
         run = cls(settings, _parse_algo(learner, algo), problem)
-        for option, cause in run.refused().items():
-            if getattr(settings, option):
-                raise UserError(f"{option} does not apply with {cause}; set {option}=false")
+        if typed is not None:
+            run = run._adapted(typed)
+        run._check(learner)
+        return run
+
+    def _adapted(self, typed: Sequence[str]) -> "RunConfig":
+        off = set(_OPTIONAL) & set(self.refused()) - set(typed)
+        changes: dict[str, Any] = dict.fromkeys(off, False)
+        for key in ("demos", "agent_demos"):  # so that a run resumes from any folder
+            if (path := getattr(self.settings, key)) is not None:
+                changes[key] = str(Path(path).expanduser().absolute())
+        for key in typed if not self.settings.has_demos else ():
+            if key.startswith(("cloning", "algo.demo_share")):
+                raise UserError(f"{key} applies only to demonstrations; give demos=PATH")
+        problem = self.problem
+        if self.settings.base == "none" and not any(key.startswith("env.bounds") for key in typed):
+            problem = problem.with_every_action()
+        algo, hindsight = self.algo, getattr(self.algo, "hindsight_goals", 0)
+        if hindsight and "algo.hindsight_goals" not in typed and not problem.spec.can_relabel:
+            algo = dataclasses.replace(algo, hindsight_goals=0)  # type: ignore[call-arg]
+        return RunConfig(dataclasses.replace(self.settings, **changes), algo, problem)
+
+    def _check(self, learner: type[Learner]) -> None:
+        settings, name = self.settings, f"algo={self.algo.name}"
+        for option, cause in self.refused().items():
+            if value := getattr(settings, option):
+                fix = f"set {option}=false" if value is True else f"leave out {option}="
+                raise UserError(f"{option} does not apply with {cause}; {fix}")
         if settings.pixels and not settings.privileged_critic:
             raise UserError(
                 "with pixels=true the truth teaches the eyes; set privileged_critic=true"
             )
-        return run
+        if learner.needs_demos and not settings.has_demos:
+            raise UserError(f"{name} needs demos=PATH. Record some with residual_rl.demos")
+        if settings.has_demos and learner.imitates == "never" and not settings.cloning.updates:
+            raise UserError(f"{name} uses demonstrations only by cloning; raise cloning.updates")
+        if settings.cloning.updates and (self.algo.memory or "cloning" in learner.lacks):
+            cause = "algo.recurrent" if self.algo.memory else name
+            raise UserError(f"cloning does not apply with {cause}; use algo=bc or plain algo=ppo")
 
     def refused(self) -> dict[str, str]:
         """Return the options that cannot be on, each with what rules it out."""
-        refused = learner_type(self.algo.name).refused(self.algo)
-        if self.settings.pixels and not self.problem.settings.vision.mirrored:
+        settings, learner = self.settings, learner_type(self.algo.name)
+        refused = learner.refused(self.algo)
+        refused.pop("cloning", None)
+        if settings.pixels and not self.problem.settings.vision.mirrored:
             refused["symmetry"] = "a camera that is off the mirror's plane"
-        if self.settings.logs is not None:
-            refused["privileged_critic"] = "logs, which hold no true state"
+        if settings.logs is not None or (settings.has_demos and learner.imitates == "rewards"):
+            refused["privileged_critic"] = "recorded episodes, which hold no true state"
+        if settings.logs is not None or settings.has_demos:
+            refused["pixels"] = "recorded episodes, which hold no images"
         return refused
 
     def to_config(self) -> dict[str, Any]:
@@ -109,9 +155,28 @@ class RunConfig:
             changes["rollout_steps"] = self.algo.rollout_steps * self.algo.envs // changes["envs"]
         return dataclasses.replace(self, algo=dataclasses.replace(self.algo, **changes))
 
+    def untrained_actor(self, design: Design) -> ActorNetwork:
+        floor = self.settings.normalization_floor
+        return learner_type(self.algo.name).make_actor(self.algo, design, floor)
+
     def design(self) -> Design:
         problem = self.problem.from_scratch() if self.settings.base == "none" else self.problem
         return problem.design(self.settings.history, self.algo.memory, self.settings.pixels)
+
+
+def _completed(settings: TrainSettings, problem: Problem, learner: type[Learner]) -> TrainSettings:
+    """Fill in the defaults that depend on the task or the learner."""
+    steps, updates = settings.steps, settings.cloning.updates
+    if steps is None:
+        steps = (
+            0 if "steps" in learner.lacks else problem.settings.default_steps.get(learner.family)
+        )
+        if steps is None:
+            raise UserError(f"env.default_steps has no {learner.family}; give steps=N")
+    if updates is None:
+        updates = USUAL_UPDATES * (settings.has_demos and learner.imitates == "never")
+    cloning = dataclasses.replace(settings.cloning, updates=updates)
+    return dataclasses.replace(settings, steps=steps, cloning=cloning)
 
 
 def _parse_algo(learner: type[Learner], config: Any) -> CollectingSettings:
@@ -129,10 +194,10 @@ def _parse_algo(learner: type[Learner], config: Any) -> CollectingSettings:
     return parse(learner.settings_type, given, "algo")
 
 
-def with_advice(config: Mapping[str, Any], typed: Sequence[str]) -> dict[str, Any]:
-    """Return a composed config with the task's advice taken, unless the caller typed otherwise.
+def with_advice(config: Mapping[str, Any], typed: Sequence[str]) -> RunConfig:
+    """Check a composed config, and take the task's advice unless the caller typed otherwise.
 
-    Advice for a setting that the learner lacks is dropped, and so is a default that is ruled out.
+    Advice for a setting that the learner lacks is dropped.
     """
     result = {key: value for key, value in config.items() if key != "algo_defaults"}
     algo, advice = dict(config["algo"]), config.get("algo_defaults", {})
@@ -141,8 +206,4 @@ def with_advice(config: Mapping[str, Any], typed: Sequence[str]) -> dict[str, An
             algo[key] = value
     valid = {field.name for field in dataclasses.fields(learner_type(algo["name"]).settings_type)}
     result["algo"] = {k: v for k, v in algo.items() if k in valid or f"algo.{k}" in typed}
-    optional = ("symmetry", "privileged_critic")
-    bare = RunConfig.from_config(result | dict.fromkeys((*optional, "pixels"), False))
-    seeing = dataclasses.replace(bare.settings, pixels=result["pixels"] is True)
-    refused = dataclasses.replace(bare, settings=seeing).refused()
-    return result | {key: False for key in optional if key in refused and key not in typed}
+    return RunConfig.from_config(result, typed=typed)

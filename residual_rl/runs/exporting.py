@@ -54,7 +54,7 @@ def build_bundle(
 def write_bundle(folder: Path, manifest: Manifest, network: bytes) -> None:
     with replacing(folder / NETWORK) as partial:
         partial.write_bytes(network)
-    manifest.write(folder)
+        manifest.write(folder)  # both are on the disk before either takes an older one's place
 
 
 def _experience(env: Environment, design: Design, actor: Actor, episodes: int) -> Experience:

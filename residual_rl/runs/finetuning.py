@@ -46,8 +46,8 @@ class Finetuning:
             raise UserError(f"algo={algo['name']} cannot take over an actor; use sac, td3 or ddpg")
         if type(network) is not ActorNetwork or self._design.memory or self._design.image:
             raise UserError(
-                f"the actor of {source.path} has a memory, eyes or a table, which cannot be "
-                "fine-tuned; start from a plain one"
+                f"the actor of {source.path} cannot be fine-tuned: it is random, or has a memory, "
+                "eyes or a table. Start from a plain one"
             )
         config = RunConfig.from_config(
             {
@@ -64,7 +64,8 @@ class Finetuning:
                 "privileged_critic": False,
                 "normalization": "fixed",
                 "widening": {},
-                "logs": None,
+                **dict.fromkeys(("logs", "demos", "agent_demos")),
+                "cloning": {},
                 "finetuned_from": str(source.path),
             },
             source.path,
@@ -75,7 +76,7 @@ class Finetuning:
         self._learner = kind(config.algo, inputs, settings.normalization_floor, seed)
         self._learner.start_from(network)
         self._replay = self._learner.new_replay(settings.penalties)
-        self.steps, self._stored, self._updates_due = 0, 0, 0.0
+        self.steps = self._stored = 0
         self._recent: list[dict[str, float]] = []
         self._metrics: list[dict[str, float]] = []
         self._losses: dict[str, float] = {}
@@ -93,12 +94,10 @@ class Finetuning:
         repeat = problem.settings.action_repeat
         learner.store(self._replay, episode, lambda truth: repeat * problem.task.reward_of(truth))
         self._stored += steps
-        self._updates_due += steps * settings.updates_per_step
-        updates, self._updates_due = divmod(self._updates_due, 1)
         learner.anneal(self.steps / max(self.run.config.steps, 1))
         warm = self._stored > settings.critic_warmup_steps
         try:
-            self._losses |= learner.learn_from(self._replay, int(updates), warm)
+            self._losses |= learner.learn_from(self._replay, learner.earned_updates(steps), warm)
         except FloatingPointError as error:
             raise UserError(f"learning stopped because {error}; lower the learning rates") from None
         learner.start_episodes(np.ones(1, dtype=bool))

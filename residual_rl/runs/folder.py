@@ -7,7 +7,6 @@ from residual_rl.core.arrays import State
 from residual_rl.core.controller import Actor, Design
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.files import check_version
-from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.learner import to_tensors
 from residual_rl.learn.networks import ActorNetwork
 from residual_rl.runs.checkpoint import load_checkpoint
@@ -67,8 +66,7 @@ class Run:
     def network(self, which: str | int) -> tuple[Design, ActorNetwork, int]:
         config, checkpoint = self.config, self.checkpoint(which)
         design = config.design()
-        floor = config.settings.normalization_floor
-        actor = learner_type(config.algo.name).make_actor(config.algo, design, floor)
+        actor = config.untrained_actor(design)
         try:
             actor.load_state_dict(to_tensors(checkpoint["actor"]))
         except (KeyError, RuntimeError):

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import os
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from residual_rl.core.errors import UserError
+from residual_rl.core.files import PARTIAL
 
 _LOCK = ".lock"
 
@@ -23,12 +26,23 @@ def dated(parent: str | Path, name: str, suffix: str = "") -> Path:
 def is_used(folder: Path) -> bool:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file; give a folder as out=")
-    return folder.exists() and any(path.name != _LOCK for path in folder.iterdir())
+    return folder.exists() and not all(
+        p.name.startswith((_LOCK, PARTIAL)) for p in folder.iterdir()
+    )
 
 
 def refuse_if_used(folder: Path, otherwise: str = "") -> None:
     if is_used(folder):
         raise UserError(f"{folder} is not empty; choose another out={otherwise}")
+
+
+def empty(folder: Path) -> None:
+    """Take back what was written to a folder that was empty when it was first held."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != _LOCK:
+            path.unlink()
 
 
 def output_file(out: str | Path, overwrite: bool) -> Path:
@@ -38,6 +52,8 @@ def output_file(out: str | Path, overwrite: bool) -> Path:
         raise UserError(f"{path} is a folder; give a file name as out=")
     if path.exists() and not overwrite:
         raise UserError(f"{path} exists; choose another out=, or add overwrite=true")
+    if not os.access(nearest := next(p for p in path.absolute().parents if p.exists()), os.W_OK):
+        raise UserError(f"{nearest} is read-only; choose another out=")
     return path
 
 

@@ -202,6 +202,11 @@ class Problem:
             for index in action.indices([group], "action group")
         }
 
+    def with_every_action(self) -> "Problem":
+        """Let a policy with no base move the groups too that a residual leaves to the base."""
+        bounds = {group: bound or 1.0 for group, bound in self.settings.bounds.items()}
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, bounds=bounds))
+
     def from_scratch(self) -> "Problem":
         """With no base, the network has the whole range of each group that it may move."""
         spec, bounds = self.spec, dict(self.settings.bounds)

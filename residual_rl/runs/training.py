@@ -1,19 +1,21 @@
-"""Drives a training loop: evaluates it, keeps its checkpoints, and scores the result."""
+"""Drives a training loop: has it evaluated, keeps its checkpoints, and scores the result."""
 
+import collections
+import copy
 import dataclasses
 import time
 from typing import Any
 
 import numpy as np
 import torch
-from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
 from residual_rl.analysis.scoring import score
 from residual_rl.core.arrays import State
+from residual_rl.core.cores import available_cores
+from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.files import write_json
-from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.collector import Collector
@@ -21,109 +23,118 @@ from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.off_policy import OffPolicyLoop
 from residual_rl.learn.on_policy import OnPolicyLoop
-from residual_rl.learn.recorded import as_episode
 from residual_rl.learn.widening import Widening
-from residual_rl.recordings.sources import read_recordings
-from residual_rl.runs.checkpoint import save_checkpoint
+from residual_rl.runs.config import RunConfig
+from residual_rl.runs.demo_feed import DemoFeed, save_episodes
 from residual_rl.runs.folder import Run
-from residual_rl.runs.metrics import write_metrics
+from residual_rl.runs.head_start import HeadStart
+from residual_rl.runs.history import History
+from residual_rl.runs.metrics import Board
+from residual_rl.runs.problem import Problem
 from residual_rl.runs.progress import progress_bar
+from residual_rl.runs.selection import Evaluator, LocalEvaluator, Selection
 
 RESULT_VERSION = 1
 _LOOPS: dict[str, Any] = {"on_policy": OnPolicyLoop, "off_policy": OffPolicyLoop}
-_NORMALIZER_STEPS = 10_000
+
+
+class Placement:
+    """Where a run simulates and is evaluated: here, in its own process."""
+
+    def simulations(self, config: RunConfig, problem: Problem) -> Environment:
+        return problem.simulate(config.algo.envs, config.settings.engine, config.settings.threads)
+
+    def evaluators(self, config: RunConfig) -> list[Evaluator]:
+        settings = config.settings
+        return [LocalEvaluator(Selection(config, settings.threads, settings.device))]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Moment:
+    """A run as it was when an evaluation began."""
+
+    evaluator: Evaluator
+    row: dict[str, float]
+    actor: State
+    rest: State
 
 
 class Training:
     """Building one checks the whole config and writes nothing."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, placement: Placement | None = None) -> None:
         self._started = time.monotonic()
-        self.run = run
+        self.run, self.history, placement = run, History(run), placement or Placement()
         config, settings = run.config, run.config.settings
         check_device(settings.device)
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
         torch.set_num_threads(1)
-        self._design = config.design()
+        self._design = design = config.design()
         terms = config.problem.randomization
         widest = dataclasses.replace(config.problem, randomization=settings.widening.widest(terms))
-        env = widest.simulate(config.algo.envs, settings.engine, settings.threads)
-        self._widening = lambda: (
-            Widening(settings.widening, terms, env.parameter_layout, env.count)
-            if settings.widening.enabled
-            else None
-        )
-        self._scoring_env = config.problem.simulate_for_scoring(
-            settings.evaluation.episodes, settings.engine, settings.threads
-        )
-        inputs = Inputs(
-            self._design, env.parameter_layout, settings.privileged_critic, settings.symmetry
-        )
+        env = placement.simulations(config, widest)
+        self._idle = placement.evaluators(config)
+        self._waiting: collections.deque[_Moment] = collections.deque()
+        layout, widening = env.parameter_layout, None
+        inputs = Inputs(design, layout, settings.privileged_critic, settings.symmetry)
         self.learner = learner_type(config.algo.name)(
             config.algo, inputs, settings.normalization_floor, settings.seed, settings.device
         )
+        self.learner.threads = settings.threads or available_cores()
+        if settings.widening.enabled:
+            widening = Widening(settings.widening, terms, layout, env.count)
         self._collector = Collector(
-            env, self._design, self.learner.explore, "train", settings.seed, self._widening()
+            env, design, self.learner.explore, "train", settings.seed, widening
         )
         self._loop = _LOOPS[self.learner.family](
             self.learner, self._collector, settings.penalties, settings.normalization == "running"
         )
-        self._metrics: list[dict[str, float]] = []
-        if settings.logs is not None and not run.checkpoint_path("latest").exists():
-            self._start_from_logs(settings.logs)
-
-    def _start_from_logs(self, logs: str) -> None:
-        config = self.run.config
-        if self.learner.family != "off_policy":
-            raise UserError(f"algo={config.algo.name} cannot learn from logs; use algo=td3")
-        task, size = config.problem.task, self._collector.env.parameter_layout.size
-        for recording in read_recordings(logs, task, {}):
-            self._loop.replay.add(as_episode(recording, self._design, task, size))
+        self._feed = DemoFeed(config, design, layout.size)
+        if not self.history.has_begun:
+            self._head_start = HeadStart(config, self._loop, self._feed)
 
     def restore(self) -> None:
-        """Continue from the latest checkpoint, if the run got as far as writing one."""
+        """Continue from the last sound checkpoint, if the run got as far as writing one."""
         run = self.run
-        if not run.checkpoint_path("latest").exists() and not any(run.checkpoint_steps()):
+        if not self.history.has_begun:
             return
-        state = run.checkpoint("latest")
+        state = self.history.last_sound(tqdm.write)
         if run.config.steps < state["steps"] - run.config.algo.envs:
             raise UserError(f"this run already has {state['steps']} steps; give a larger steps=N")
         try:
             self.learner.load_state(state["learner"])
             self._collector.load_state(state["collector"])
             self._loop.load_state(state["loop"])
-        except (KeyError, ValueError, RuntimeError):
+            self._feed.load_state(state.get("demos", {"taken": []}))
+        except (KeyError, ValueError, IndexError, RuntimeError):
             raise run.mismatch("latest") from None
-        self._metrics = state["metrics"]
-        self._started -= self._metrics[-1]["seconds"]
+        self.history.rows = state["metrics"]
+        self._started -= self.history.rows[-1]["seconds"]
 
     def finish(self) -> dict[str, Any]:
         """Train up to `steps`, write result.json, and return it."""
         run, collector = self.run, self._collector
         total, times = run.config.steps, run.config.settings.evaluation.times
-        (run.path / "checkpoints").mkdir(exist_ok=True)
         run.write_config()
-        self._drop_unfinished_work()
-        if collector.steps < total:
-            (run.path / "result.json").unlink(missing_ok=True)  # it marks a run as finished
-        with (
-            SummaryWriter(str(run.path / "tensorboard"), purge_step=collector.steps + 1) as board,
-            progress_bar("training", total, "step", collector.steps) as bar,
-        ):
-            if not self._metrics:
+        (run.path / "checkpoints").mkdir(exist_ok=True)
+        self.history.drop_unfinished_work()
+        board = Board(run.path / "tensorboard", collector.steps + 1)
+        with progress_bar("training", total, "step", collector.steps) as bar:
+            if not self.history.rows:
                 self._follow_schedules(0.0)
-                self._fit_normalizers()
-                self._evaluate({}, board)
+                self._evaluate(self._head_start.prepare())
             losses: dict[str, float] = {}
             while collector.steps < total:
-                self._show(bar)
+                self._record(board, bar)
+                self._feed.look_again(self._loop)
                 before = collector.steps
                 self._follow_schedules(before / total)
                 losses |= self._iterate(total - before)
                 if min(collector.steps, total) * times // total > before * times // total:
-                    self._evaluate(losses, board)
+                    self._record(board, bar, wait_for=int(not self._idle))
+                    self._evaluate(losses)
                 bar.update(min(collector.steps, total) - before)
-            self._show(bar)
+            self._record(board, bar, wait_for=len(self._waiting))
         return self._write_result()
 
     def _follow_schedules(self, progress: float) -> None:
@@ -139,43 +150,15 @@ class Training:
                 "train again with lower learning rates or algo.reward_scale"
             ) from None
 
-    def _show(self, bar: tqdm) -> None:
-        last, objective = self._metrics[-1], self._design.spec.objective
-        now, base = (objective.show(last[prefix + objective.name]) for prefix in ("", "base_"))
-        bar.set_postfix_str(f"{objective.label} {now}, base {base}", refresh=False)
-
-    def _fit_normalizers(self) -> None:
-        """Start the statistics from rollouts of the base, with the learner's exploration."""
-        settings, env = self.run.config.settings, self._collector.env
-        if settings.normalization == "none":
-            return
-        before, inputs = self._collector.state(), self.learner.inputs
-        rollouts = Collector(
-            env, self._design, self.learner.explore, "normalize", settings.seed, self._widening()
-        )
-        for _ in range(max(_NORMALIZER_STEPS // env.count, min(env.spec.episode_steps, 200))):
-            step = rollouts.step()
-            self.learner.observe(inputs.state(step.decision.features, step.truth, step.parameters))
-        self._collector.load_state(before)
-
-    def _evaluate(self, losses: dict[str, float], board: SummaryWriter) -> None:
-        config, steps = self.run.config, self._collector.steps
-        settings, env = config.settings, self._scoring_env
-        seeds = episode_seeds("select", settings.seed, np.arange(settings.evaluation.episodes))
-        scores = score(env, self._design, self.learner.actor.act, seeds)
-        if self._metrics:
-            base = {name: v for name, v in self._metrics[0].items() if name.startswith("base_")}
-        else:
-            alone = score(env, config.problem.base_design(), None, seeds)
-            base = {f"base_{m.name}": float(alone.of(m).mean()) for m in env.spec.reported}
+    def _evaluate(self, losses: dict[str, float]) -> None:
+        collector, evaluator = self._collector, self._idle.pop()
+        actor = to_arrays(self.learner.actor.state_dict())
+        evaluator.send("figures", actor, not (self.history.rows or self._waiting))
         row = {
-            "steps": steps,
+            "steps": collector.steps,
             "seconds": time.monotonic() - self._started,
-            **base,
-            **{name: value for name, value in scores.summary().items() if name != "episodes"},
-            **({} if env.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
-            "diverged": self._collector.diverged,
-            **self._collector.recent(),
+            "diverged": collector.diverged,
+            **collector.recent(),
             **{
                 f"{name}.{side}": end
                 for name, ends in self._reached_ranges().items()
@@ -183,50 +166,36 @@ class Training:
             },
             **losses,
         }
-        self._metrics.append(row)
-        self._save()
-        for name, value in row.items():
-            if name != "steps":
-                board.add_scalar(name, value, steps)
-        board.flush()
+        rest = {
+            "learner": self.learner.state(),
+            "collector": collector.state(),
+            "loop": self._loop.state(),
+            "demos": self._feed.state(),
+        }
+        if self._waiting or not evaluator.is_done():  # training will go on, and change the replay
+            rest = copy.deepcopy(rest)
+        self._waiting.append(_Moment(evaluator, row, actor, rest))
+
+    def _record(self, board: Board, bar: tqdm, wait_for: int = 0) -> None:
+        """Write out, in order, the evaluations that are done, and at least `wait_for`."""
+        rows, objective = self.history.rows, self._design.spec.objective
+        while self._waiting and (wait_for > 0 or self._waiting[0].evaluator.is_done()):
+            moment, wait_for = self._waiting.popleft(), wait_for - 1
+            base = {k: v for first in rows[:1] for k, v in first.items() if k.startswith("base_")}
+            when = {key: moment.row[key] for key in ("steps", "seconds")}
+            row = when | base | moment.evaluator.receive() | moment.row
+            self._idle.append(moment.evaluator)
+            if keeper := getattr(self._loop, "keeper", None):
+                save_episodes(self.run.path / "best_episodes", keeper.best, self.run.config.problem)
+            self.history.add(row, moment.actor, moment.rest)
+            board.add(row)
+        if rows:
+            now, was = (objective.show(rows[-1][key + objective.name]) for key in ("", "base_"))
+            bar.set_postfix_str(f"{objective.label} {now}, base {was}", refresh=False)
 
     def _reached_ranges(self) -> dict[str, tuple[float, float]]:
         widening = self._collector.widening
         return {name: term.support for name, term in widening.terms().items()} if widening else {}
-
-    def _best_steps(self) -> int:
-        key = "merit" if "merit" in self._metrics[0] else SUCCESS.name
-        return int(max(self._metrics, key=lambda row: (row[key], row["mean_return"]))["steps"])
-
-    def _save(self) -> None:
-        run, steps = self.run, self._collector.steps
-        policy: State = {
-            "steps": steps,
-            "actor": to_arrays(self.learner.actor.state_dict()),
-            "metrics": self._metrics,
-        }
-        save_checkpoint(run.checkpoint_path(steps), policy)
-        if self._best_steps() == steps:
-            save_checkpoint(run.checkpoint_path("best"), policy)
-        write_metrics(run.path / "metrics.csv", self._metrics)
-        # Last, so that everything a resumed run refers to exists.
-        rest = {
-            "learner": self.learner.state(),
-            "collector": self._collector.state(),
-            "loop": self._loop.state(),
-        }
-        save_checkpoint(run.checkpoint_path("latest"), policy | rest)
-
-    def _drop_unfinished_work(self) -> None:
-        """Undo an evaluation that was cut off before it reached the latest checkpoint."""
-        run = self.run
-        if not self._metrics:
-            return
-        save_checkpoint(run.checkpoint_path("best"), run.checkpoint(self._best_steps()))
-        write_metrics(run.path / "metrics.csv", self._metrics)
-        for steps in run.checkpoint_steps():
-            if steps > self._collector.steps:
-                run.checkpoint_path(steps).unlink()
 
     def _write_result(self) -> dict[str, Any]:
         problem, settings = self.run.config.problem.for_scoring(), self.run.config.settings

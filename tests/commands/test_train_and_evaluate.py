@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ def test_a_run_folder_holds_what_the_manual_says(push_run):
         result["residual"]
     )
     rows = list(csv.DictReader((push_run / "metrics.csv").read_text().splitlines()))
-    assert [row["steps"] for row in rows] == ["0", "1600", "3200"]
+    assert [row["steps"] for row in rows] == ["0", "1728", "3200"]  # rollouts of 192
     logged = EventAccumulator(str(push_run / "tensorboard")).Reload().Scalars("success_rate")
     assert [event.value for event in logged] == [float(row["success_rate"]) for row in rows]
     assert [path.name for path in push_run.parent.iterdir()] == [push_run.name]
@@ -72,7 +73,7 @@ def test_tuned_parameters_serve_evaluate_and_train(tmp_path):
     [
         ("train", "choose a task"),
         ("train +env=psuh", "Did you mean 'push'"),
-        ("train +env=push algo=sarsa2", "a2c, ddpg, dqn"),
+        ("train +env=push algo=sarsa2", "a2c, bc, ddpg"),
         ("train +env=push algo.epoch=3", "algo.epochs"),
         ("train +env=push steps=many", "whole number"),
         ("train +env=push steps", "name=value"),
@@ -126,3 +127,13 @@ def test_training_and_tuning_fit_their_batches_to_pybullet(tmp_path):
     assert (algo["envs"], algo["rollout_steps"]) == (32, 200)
     search = ["search.generations=1", "search.population=4", "search.episodes=9", "episodes=4"]
     assert command("tune", *short, *search, "out=tuned.yaml", cwd=tmp_path).returncode == 0
+
+
+def test_a_command_that_only_runs_a_network_keeps_torch_to_one_thread(push_run, tmp_path):
+    script = (
+        "import runpy; runpy.run_module('residual_rl.evaluate', run_name='__main__');"
+        "import torch; print(torch.get_num_threads())"
+    )
+    words = [sys.executable, "-c", script, f"run={push_run}", "episodes=1"]
+    env = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    assert subprocess.check_output(words, cwd=tmp_path, env=env).split()[-1] == b"1"

@@ -65,6 +65,6 @@ def test_td3_takes_the_lower_critic():
 
 def test_ppo_clips_only_what_would_help():
     ratio, advantage = torch.tensor([1.5, 1.5, 0.5, 0.5]), torch.tensor([1.0, -1.0, 1.0, -1.0])
-    assert clipped_objective(ratio.log(), advantage, 0.2).item() == pytest.approx(
+    assert clipped_objective(ratio.log(), advantage, 0.2).mean().item() == pytest.approx(
         (1.2 - 1.5 + 0.5 - 0.8) / 4
     )

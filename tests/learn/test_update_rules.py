@@ -268,3 +268,11 @@ def test_an_unlikely_mirror_image_counts_for_less_and_a_likely_one_for_no_more()
     learner = loop("a2c", Line(2)).learner
     weights = learner.trusted(torch.tensor([0.4, 0.2, 0.1, 0.8]).log())
     torch.testing.assert_close(weights, torch.tensor([1, 1, 0.25, 1]))
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a2c", "trpo"])
+def test_a_mean_that_is_stuck_at_its_bound_comes_back(algo):
+    learner = loop(algo, Line(2), symmetric=False, hidden=[]).learner
+    learner.actor.head.bias.data.fill_(12.0)
+    learner.update(two_tries(learner), move_actor=True)
+    assert learner.actor.head.bias.item() < 11.9999

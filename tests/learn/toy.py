@@ -79,7 +79,8 @@ class Line:
 def loop(
     algo, env, explore=True, symmetric=True, penalties=NO_PENALTIES, design=DESIGN, **settings
 ):
-    config = run_config(algo, algo_settings={"envs": env.count, **settings})
+    unread = {"demos": "unread"} if algo in ("gail", "ppod") or "demo_share" in settings else {}
+    config = run_config(algo, algo_settings={"envs": env.count, **settings}, **unread)
     design, run = copy.copy(design), config.settings
     design.memory = config.algo.memory
     inputs = Inputs(design, env.parameter_layout, run.privileged_critic, symmetric and run.symmetry)

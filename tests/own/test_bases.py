@@ -16,7 +16,7 @@ from residual_rl.runs import project
 from residual_rl.runs.folder import Run
 from residual_rl.runs.training import Training
 from tests.deploy.bench import random_bundle
-from tests.support import QUICK, command, problem, run_config, seeds, started
+from tests.support import QUICK, TINY_SEARCH, command, problem, run_config, seeds, started
 
 CONTROLLERS = """
 total = 0.0
@@ -196,3 +196,14 @@ def test_a_discrete_controller_balances_the_pole_and_its_policy_drives_the_real_
     for _ in range(100):
         observation, _, terminated, *_ = env.step(policy(observation))
         assert not terminated
+
+
+def test_a_report_that_judges_by_return_shows_it_once(tmp_path):
+    task = ["+env=gym", "env.id=Pendulum-v1", "env.episode_steps=5", "env.base=mine.py:function"]
+    small = ["episodes=2", "video.episodes=0", *TINY_SEARCH]
+    (tmp_path / "mine.py").write_text(CONTROLLERS)
+    done = command("compare", *task, *small, "out=verdict", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    page = (tmp_path / "verdict" / "report.html").read_text()
+    header, row = page.split('id="scores"')[1].split("</tr>")[:2]
+    assert header.lower().count("return") == 1 and header.count("<th") == row.count("<td")

@@ -38,7 +38,7 @@ def test_it_resumes_and_its_bundle_gives_its_commands(tmp_path, request, algo, s
         folder.mkdir()
     whole.finish()
     iterate = broken._iterate
-    broken._iterate = lambda most: 1 / 0 if len(broken._metrics) > 1 else iterate(most)
+    broken._iterate = lambda most: 1 / 0 if len(broken.history.rows) > 1 else iterate(most)
     with pytest.raises(ZeroDivisionError):
         broken.finish()
     resumed = Training(Run.open(broken.run.path))

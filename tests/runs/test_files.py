@@ -1,6 +1,5 @@
 import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from residual_rl.core.files import replacing
 from residual_rl.runs.base_params import apply_base_params
 from residual_rl.runs.checkpoint import load_checkpoint, save_checkpoint
 from residual_rl.runs.outputs import holding
-from tests.support import problem
+from tests.support import Trap, problem
 
 CLEAN = "format_version: 1\nbase: fetch:PushBase\nparams:\n  push_gain: 5\n  standoff: 0.08\n"
 
@@ -94,14 +93,6 @@ def test_a_checkpoint_with_any_byte_changed_is_refused_or_still_whole(
         assert state["steps"] == 3 and state["net"]["weights"].tolist() == list(range(20))
 
 
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return Path.touch, (self.path,)
-
-
 def test_a_pickle_in_place_of_a_checkpoint_is_never_run(push_run, tmp_path):
     run = shutil.copytree(push_run, tmp_path / "run")
     (run / "checkpoints" / "best.safetensors").write_bytes(pickle.dumps(Trap(tmp_path / "ran")))
@@ -129,3 +120,10 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
 def test_two_commands_cannot_share_a_folder(tmp_path):
     with holding(tmp_path), pytest.raises(UserError, match="another command"), holding(tmp_path):
         pass
+
+
+def test_a_stored_config_cannot_ask_for_a_network_that_fills_the_memory(push_run, tmp_path):
+    config = shutil.copytree(push_run, tmp_path / "run") / "config.yaml"
+    config.write_text(config.read_text().replace("hidden:\n  - 16", "hidden:" + "\n  - 8192" * 9))
+    with pytest.raises(UserError, match="20,000,000 weights"):
+        residual_rl.load(config.parent)

@@ -66,7 +66,7 @@ def test_a_nan_in_one_simulation_is_counted_and_never_reaches_the_learner(tmp_pa
         return iterate(most_steps)
 
     trainer._iterate = poisoned
-    assert trainer.finish()["diverged"] == {"ppo": 8, "td3": 20}[algo]
+    assert trainer.finish()["diverged"] == {"ppo": 17, "td3": 20}[algo]
     assert all(value.isfinite().all() for value in trainer.learner.networks.state_dict().values())
 
 

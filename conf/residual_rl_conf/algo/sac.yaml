@@ -25,6 +25,7 @@ discount: 0.96
 reward_scale: 0.1
 max_gradient_norm: 10.0
 critic_warmup_steps: 10000
+demo_share: 0.25                 # of each batch, with demos=
 priority_exponent: 0.0           # above 0, replay is drawn by its error to this power
 importance_exponent: 0.4         # how far that is corrected for at first; it rises to 1
 popart: false                    # normalize the critic's values

@@ -24,6 +24,7 @@ noise: gaussian                  # or ornstein_uhlenbeck, parameter
 noise_std: 0.3                   # as a share of the residual's bound
 noise_reversion: 0.5             # Ornstein-Uhlenbeck only: the share that decays in a step
 critic_input: residual           # or command: base plus residual
+demo_share: 0.25                 # of each batch, with demos=
 priority_exponent: 0.0           # above 0, replay is drawn by its error to this power
 importance_exponent: 0.4         # how far that is corrected for at first; it rises to 1
 popart: false                    # normalize the critic's values

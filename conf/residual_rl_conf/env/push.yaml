@@ -10,4 +10,12 @@ env:
   reward: shaped  # or sparse, dense
   bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   hidden: [finger_position, finger_velocity]  # from the actor; the fingers stay closed
-  default_steps: {on_policy: 1500000, off_policy: 500000}
+  default_steps: {on_policy: 600000, off_policy: 300000}
+
+# Small, noisy entries such as velocities then stay small, and the commands stand out.
+normalization_floor: 0.3
+evaluation:
+  times: 6
+algo_defaults:
+  ppo: {rollout_steps: 12, epochs: 3, batch_size: 768, discount: 0.98, gae_lambda: 0.65, initial_std: 0.35, critic_warmup_steps: 6000}
+  reinforce: {envs: 32, discount: 0.9, actor_learning_rate: 2.0e-3, critic_warmup_steps: 48000}

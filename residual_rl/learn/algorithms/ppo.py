@@ -1,7 +1,9 @@
 """Proximal policy optimization (Schulman et al., 2017)."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.settings import within
 from residual_rl.learn.gaussian import GaussianLearner, RecurrentSettings
 from residual_rl.learn.on_policy import Rollout
+from residual_rl.learn.threads import side_by_side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,18 +25,18 @@ class PPOSettings(RecurrentSettings):
 
 
 def clipped_objective(log_ratio: Tensor, advantage: Tensor, clip_range: float) -> Tensor:
-    """mean(min(r * A, clip(r, 1 - e, 1 + e) * A)), where r is the probability ratio."""
+    """min(r * A, clip(r, 1 - e, 1 + e) * A), where r is the probability ratio."""
     # A mirrored sample can be far less or more likely than its original; keep exp() finite.
     ratio = log_ratio.clamp(max=5.0).exp()
     clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-    return torch.minimum(ratio * advantage, clipped * advantage).mean()
+    return torch.minimum(ratio * advantage, clipped * advantage)
 
 
 class PPO(GaussianLearner):
     settings_type = PPOSettings
     settings: PPOSettings
     scheduled = (*GaussianLearner.scheduled, "clip_range")
-    lacks = ()
+    lacks: ClassVar[tuple[str, ...]] = ()
 
     def minibatches(self, size: int) -> Iterator[Array]:
         """A recurrent actor gets all the steps of some simulations."""
@@ -45,43 +48,66 @@ class PPO(GaussianLearner):
         for chosen in np.array_split(self.random.permutation(self.settings.envs), count):
             yield rows[:, chosen].ravel()
 
-    def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
-        settings, inputs = self.settings, self.inputs
-        size, group = len(rollout.returns), inputs.group_size
-        # Row element * size + i is sample i under that element of the symmetry group. An image
-        # shares its original's old probability too.
-        states, residuals, _, returns = self.with_images(rollout)
-        with torch.no_grad():
-            old = self.log_probability(states[:size], residuals[:size], settings.envs)
-        advantage, acted = self.standardized(rollout.advantages, states[:size])
-        clip_range = self.factor("clip_range") * settings.clip_range
+    def gains(self, log_ratio: Tensor, advantage: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each sample's objective, and whether the present policy drew it."""
+        clip_range = self.factor("clip_range") * self.settings.clip_range
+        return clipped_objective(log_ratio, advantage, clip_range), samples >= 0
 
-        first_element = self.random.integers(group, size=size)
-        value_losses, kl = [], 0.0
-        for epoch in range(settings.epochs):
-            # Each epoch shows each sample once, in its next image, so symmetry costs no time.
-            elements = (first_element + epoch) % group
+    def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        size, group = len(rollout.returns), self.inputs.group_size
+        # Row element * size + i is sample i under that element of the symmetry group. Each epoch
+        # shows each sample once, in its next image, so symmetry costs no time.
+        states, residuals, _, returns = self.with_images(rollout)
+        first = self.random.integers(group, size=size)
+        epochs = [
+            [
+                torch.as_tensor((first[chosen] + epoch) % group * size + chosen, device=self.device)
+                for chosen in self.minibatches(size)
+            ]
+            for epoch in range(self.settings.epochs)
+        ]
+        numbers = self.critics.numbers(states)
+        value_losses, kl = side_by_side(
+            lambda: [
+                self.fit_values(numbers.index_select(0, rows), returns[rows])
+                for rows in itertools.chain(*epochs)
+            ],
+            lambda: (
+                self.improve(states, residuals, rollout.advantages, epochs) if move_actor else 0
+            ),
+            self.threads > 1,
+        )
+        return self.report(value_losses, kl=kl, **self.learn_to_see(states))
+
+    def improve(
+        self, states: Tensor, residuals: Tensor, advantages: Array, epochs: list[list[Tensor]]
+    ) -> float:
+        """Return the KL divergence. An image has its original's advantage and probability."""
+        settings, size, kl = self.settings, len(advantages), 0.0
+        advantage, acted = self.standardized(advantages, states[:size])
+        gate, always = torch.as_tensor(acted, device=self.device), acted.all()
+        features = self.actor.having_looked(self.inputs.features(states))
+        with torch.no_grad():
+            old = self.log_probability(features[:size], residuals[:size], settings.envs)
+        for batches in epochs:
             divergences = []
-            for chosen in self.minibatches(size):
-                rows = torch.as_tensor(elements[chosen] * size + chosen, device=self.device)
-                samples, state = rows % size, self.augmented(states.index_select(0, rows))
-                value_losses.append(self.fit_values(state, returns[samples]))
-                if move_actor and acted[chosen].any():
-                    sequences = len(chosen) * settings.envs // size
-                    log_ratio = (
-                        self.log_probability(state, residuals[rows], sequences) - old[samples]
-                    )
-                    if not acted[chosen].all():
-                        kept = torch.as_tensor(acted[chosen], device=self.device)
-                        rows, samples, log_ratio = rows[kept], samples[kept], log_ratio[kept]
-                    gain = clipped_objective(log_ratio, advantage[samples], clip_range)
-                    self.descend("actor", self.seeing_loss(state) - gain - self.entropy_bonus())
-                    divergences.append(log_ratio.detach()[rows < size])
+            for rows in batches:
+                samples, sequences = rows % size, len(rows) * settings.envs // size
+                if not (always or gate[samples].any()):
+                    continue
+                seen = features.index_select(0, rows)
+                log_ratio = self.log_probability(seen, residuals[rows], sequences) - old[samples]
+                if not always:
+                    kept = gate[samples]
+                    rows, samples, log_ratio = rows[kept], samples[kept], log_ratio[kept]
+                gains, drawn = self.gains(log_ratio, advantage[samples], samples)
+                self.descend("actor", self.saturation() - gains.mean() - self.entropy_bonus())
+                divergences.append(log_ratio.detach()[drawn & (rows < size)])
             if divergences and len(originals := torch.cat(divergences)):
                 kl = float((originals.exp() - 1 - originals).mean())
-                move_actor = kl <= settings.max_kl
-        seeing = {"seeing_loss": self.seeing_loss(state).item()} if inputs.design.image else {}
-        return self.report(value_losses, kl=kl, **seeing)
+                if kl > settings.max_kl:
+                    break
+        return kl
 
 
 LEARNER = PPO

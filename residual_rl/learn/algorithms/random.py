@@ -21,7 +21,7 @@ class RandomSettings(CollectingSettings):
 
 class Random(OnPolicyLearner):
     settings_type = RandomSettings
-    lacks = ("pixels", "symmetry", "privileged_critic")
+    lacks = ("pixels", "symmetry", "privileged_critic", "cloning")
 
     @classmethod
     def make_actor(cls, settings: Any, design: Design, floor: float) -> ActorNetwork:

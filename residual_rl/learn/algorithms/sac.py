@@ -14,6 +14,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import within
 from residual_rl.learn.actor_critic import ActorCritic, ActorCriticSettings
+from residual_rl.learn.adam import Adam
 from residual_rl.learn.off_policy import Batch
 
 
@@ -44,8 +45,10 @@ class SAC(ActorCritic):
         self.log_temperature = nn.Parameter(torch.tensor([start], device=self.device))
         self.networks["spread"] = self.spread.to(self.device)
         self.networks["temperature"] = nn.ParameterList([self.log_temperature])
-        self.optimizers["actor"].add_param_group({"params": list(self.spread.parameters())})
-        self.optimizers["temperature"] = torch.optim.Adam([self.log_temperature], fused=True)
+        self.optimizers["actor"] = Adam(
+            [*self.actor.deciding_parameters(), *self.spread.parameters()]
+        )
+        self.optimizers["temperature"] = Adam([self.log_temperature])
 
     @property
     def temperature(self) -> Tensor:
@@ -87,7 +90,7 @@ class SAC(ActorCritic):
         value = values.mean(0) if settings.critics > settings.target_critics else values.amin(0)
         loss = (self.temperature * density - value).mean()
         loss += self.straying(states, residual)
-        self.descend("actor", loss + self.seeing_loss(states))
+        self.descend("actor", loss)
         entropy = -density.detach().mean() / self.inputs.residual_size
         self.descend(
             "temperature", (self.log_temperature * (entropy - settings.target_entropy)).sum()

@@ -1,7 +1,7 @@
 """Twin delayed deep deterministic policy gradient (Fujimoto et al., 2018)."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.settings import within
 from residual_rl.learn.actor_critic import ActorCritic, ActorCriticSettings
+from residual_rl.learn.adam import Adam
 from residual_rl.learn.off_policy import Batch
 from residual_rl.learn.parameter_noise import ParameterNoise
 
@@ -31,10 +32,8 @@ class TD3(ActorCritic):
     def build(self) -> None:
         super().build()
         self.target_actor = self.add_target("actor")
-        weights = [p for p in self.critics.parameters() if p.ndim > 1]
-        others = [p for p in self.critics.parameters() if p.ndim == 1]
-        decayed: dict[str, Any] = {"params": weights, "weight_decay": self.settings.critic_l2}
-        self.optimizers["critic"] = torch.optim.Adam([decayed, {"params": others}], fused=True)
+        matrices_first = sorted(self.critics.parameters(), key=lambda p: -p.ndim)  # as stored
+        self.optimizers["critic"] = Adam(matrices_first, decay=self.settings.critic_l2)
         self._noise = np.zeros((self.settings.envs, self.inputs.residual_size))
         if self.settings.noise == "parameter":
             self.networks["shaken"] = self.shaken = ParameterNoise(self.actor)
@@ -70,7 +69,7 @@ class TD3(ActorCritic):
         residual = self.actor(self.inputs.features(states))
         value = self.q(self.critics, states, residual, chosen=[0]).mean()
         loss = self.straying(states, residual) - value
-        self.descend("actor", loss + self.seeing_loss(states))
+        self.descend("actor", loss)
         return {"actor_loss": loss.item()}
 
     def state(self) -> State:

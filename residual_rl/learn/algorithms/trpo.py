@@ -66,7 +66,8 @@ class TRPO(GaussianLearner):
             old_log_std, start = self.log_std.clone(), parameters_to_vector(parameters)
 
         def gain() -> Tensor:
-            return (advantage * (self.log_probability(states, residuals) - old).exp()).mean()
+            ratio = (self.log_probability(states, residuals) - old).exp()
+            return (advantage * ratio).mean() - self.saturation()
 
         def divergence(rows: slice = slice(None)) -> Tensor:
             apart = (2 * old_log_std).exp() + (old_means[rows] - self.means(states[rows])).square()

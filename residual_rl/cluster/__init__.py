@@ -1,0 +1,1 @@
+"""Simulation and evaluation in the processes of a Ray cluster."""
