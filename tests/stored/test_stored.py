@@ -8,11 +8,20 @@ import numpy as np
 import pytest
 
 import residual_rl
+from residual_rl.demonstrations.fitting import fitted
+from residual_rl.demonstrations.sources import read_demonstrations
+from residual_rl.deploy import manifest
+from residual_rl.deploy.estimator import onnx_estimator
 from residual_rl.runs.base_params import apply_base_params
-from tests.support import command, problem
+from residual_rl.runs.config import RunConfig
+from residual_rl.runs.folder import Run
+from residual_rl.runs.image_sets import read_set
+from residual_rl.runs.randomization_file import read_randomization
+from residual_rl.runs.training import Training
+from tests.support import problem
 
 HERE = Path(__file__).parent
-RUNS = ["v1/push_ppo", "v1/door_td3"]
+RUNS = ["v1/push_ppo", "v1/door_td3", "v1/reach_gru", "v1/reach_ppod"]
 
 
 @pytest.mark.parametrize("run", RUNS)
@@ -25,11 +34,42 @@ def test_a_stored_run_still_gives_its_recorded_commands(run):
 @pytest.mark.parametrize("run", RUNS)
 def test_a_stored_run_still_resumes(run, tmp_path):
     shutil.copytree(HERE / run, tmp_path / "run")
-    done = command("train", "resume=run", "steps=300", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert json.loads((tmp_path / "run" / "result.json").read_text())["steps"] == 300
+    stored = Run.open(tmp_path / "run")
+    longer = RunConfig.from_config(stored.config.to_config() | {"steps": 300}, stored.path)
+    training = Training(Run(stored.path, longer))
+    training.restore()
+    assert training.finish()["steps"] == 300
+    assert training.history.rows[1]["steps"] == stored.config.steps
 
 
 def test_stored_base_parameters_still_apply():
     tuned = apply_base_params(problem(), str(HERE / "v1" / "push_tuned.yaml"))
     assert tuned.settings.base_params["push_gain"] == 14.59
+
+
+@pytest.mark.parametrize("name", ["reach_demos", "reach_minari", "converted.jsonl"])
+def test_stored_demonstrations_still_fit_their_task(name):
+    first = fitted(next(read_demonstrations(HERE / "v1" / name, print)), problem("reach").task, 1)
+    lines = (HERE / "v1/reach_demos/episode_0001.jsonl").read_text().splitlines()
+    *steps, final, end = map(json.loads, lines[1:])
+    assert first.action.tolist() == [step["command"] for step in steps]
+    assert first.observation["observation"][-1].tolist() == final["observation"]
+    assert first.returned == end["end"]["returns"]
+
+
+def test_stored_images_an_estimator_and_a_policy_with_eyes_still_give_their_answers():
+    task = problem("biased_push")
+    images = read_set(HERE / "v1/images.safetensors", task)
+    estimate = onnx_estimator(HERE / "v1/estimator.onnx", task.seeing(), task.spec.observation)
+    np.testing.assert_allclose(
+        estimate(images.image, images.known), [[0.07775, 0.06888]], atol=1e-5
+    )
+    design, actor, _ = Run.open(HERE / "v1/push_pixels").policy()
+    features = np.r_[np.ones(design.features.size), manifest.test_image(design, 0).ravel()]
+    residual = actor(features[None].astype(np.float32))
+    np.testing.assert_allclose(residual, [[-0.025679, -0.004613, -0.013093]], atol=1e-5)
+
+
+def test_a_stored_randomization_still_applies():
+    terms = read_randomization(HERE / "v1/fitted.yaml")
+    assert terms["friction"].support == pytest.approx((0.643, 0.904), abs=1e-3)

@@ -1,0 +1,99 @@
+"""The public names, commands and settings. Once released, a line of surface.txt never goes.
+
+After adding one on purpose, run: python -m tests.stored.test_surface
+"""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import gymnasium
+
+import residual_rl
+from residual_rl import toolkit
+from residual_rl.learn.algorithms import learner_type
+from residual_rl.runs import catalog, registration
+from residual_rl.runs.problem import EnvSettings
+from residual_rl.runs.references import base_class, task_class
+from residual_rl.sim import randomizer
+
+PINNED = Path(__file__).with_name("surface.txt")
+
+
+def keys(tree, prefix=""):
+    for key, value in tree.items():
+        if key != "defaults":
+            yield prefix + key
+            if isinstance(value, dict) and key != "schedules":
+                yield from keys(value, f"{prefix}{key}.")
+
+
+def arguments(function):
+    parameters = inspect.signature(function).parameters.values()
+    return f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+
+
+def is_offered(module, member):
+    """The toolkit's classes also have members for our own use, which the manual leaves out."""
+    root = Path(__file__).parents[2]
+    pages = [root / "docs" / "own-robot.md", *root.glob("residual_rl/models/templates/*.py.jinja")]
+    text = toolkit.BasePolicy.__doc__ + "".join(page.read_text() for page in pages)
+    return module is residual_rl or re.search(rf"(`|\.|def ){member}\b", text)
+
+
+def python_names():
+    for module in (residual_rl, toolkit):
+        for name in module.__all__:
+            thing, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield path + (arguments(thing) if inspect.isfunction(thing) else "")
+            for member, value in (
+                inspect.getmembers(thing) if inspect.isclass(thing) and name != "UserError" else ()
+            ):
+                if member == "__call__" or (member[0] != "_" and is_offered(module, member)):
+                    yield f"{path}.{member}{arguments(value) if inspect.isfunction(value) else ''}"
+            if dataclasses.is_dataclass(thing):
+                yield from (f"{path}.{field.name}" for field in dataclasses.fields(thing))
+    yield from (
+        f"gymnasium {name}" for name in gymnasium.registry if name.startswith("ResidualRL/")
+    )
+    yield f"gymnasium.make{arguments(registration._simulate)}"
+
+
+def surface():
+    lines = {*python_names(), *(f"parameter {name}" for name in randomizer.UNITS)}
+    commands = [p.stem for p in Path(residual_rl.__file__).parent.glob("*.py")]
+    for name in set(commands) - {"__init__", "toolkit"}:
+        lines |= {f"{name} {key}" for key in keys(catalog.read(".", name))}
+    for name in catalog.choices("algo"):
+        own = catalog.read("algo", name)
+        kind = learner_type(own.get("name") or own["defaults"][0]).settings_type
+        lines |= {f"algo={name} {field.name}" for field in dataclasses.fields(kind)}
+    for group in ("robot", "randomization"):
+        for name in catalog.choices(group):
+            own = catalog.read(group, name)
+            lines |= {
+                f"{group}={name} {key}" for key in (own if group == "randomization" else keys(own))
+            }
+            lines.add(f"{group}={name}")
+    lines |= {f"env.{field.name}" for field in dataclasses.fields(EnvSettings)}
+    for name in catalog.choices("env"):
+        env = catalog.task_config(name)["env"]
+        lines |= {
+            f"env={name} {field.name}" for field in dataclasses.fields(task_class(env["task"]))
+        }
+        lines |= {
+            f"base {env['base']} {one}" for one in base_class(env["base"], {}, {}, False).tunables
+        }
+    return sorted(lines)
+
+
+def test_nothing_public_has_gone_or_come_unnoticed():
+    pinned, present = set(PINNED.read_text().splitlines()), set(surface())
+    assert not pinned - present, "programs that use these would break"
+    assert not present - pinned, "pin these, if they are meant to be public for good"
+
+
+if __name__ == "__main__":
+    earlier = PINNED.read_text().splitlines() if PINNED.exists() else []
+    PINNED.write_text("".join(f"{line}\n" for line in sorted({*earlier, *surface()})))
