@@ -58,8 +58,8 @@ _ABLATIONS = (
 )
 _POLISH = (
     "randomization.friction.low=0.05 steps=3000000 evaluation.times=1 algo.envs=512 "
-    "algo.batch_size=1600 algo.discount=0.98 algo.gae_lambda=0.7 algo.initial_std=0.25 "
-    "algo.actor_learning_rate=7e-4"
+    "algo.batch_size=1600 algo.gae_lambda=0.7 algo.initial_std=0.25 algo.actor_learning_rate=7e-4 "
+    "algo.rollout_steps=25 algo.epochs=4 algo.critic_warmup_steps=12800 normalization_floor=0.01"
 )
 _HINDSIGHT = "algo=ddpg env.reward=sparse algo.hindsight_goals=2"
 _SMALL_SEARCH = "search.generations=20 search.episodes=16"
@@ -78,12 +78,11 @@ ROWS = {
         full_model=False,
         on_retuned=True,
     ),
-    "push_off_policy": Row("+env=push", ("algo=ddpg", "algo=td3"), "episodes=1000"),
     "push_learners": Row(
         "+env=push",
         (
-            *(f"algo={name} steps=600000 evaluation.times=4" for name in ("trpo", "a2c")),
-            *(f"algo={name}" for name in ("sac", "dqn", "sarsa", "reinforce")),
+            *(f"algo={name}" for name in ("trpo", "a2c", "reinforce", "sarsa")),
+            *(f"algo={name}" for name in ("sac", "td3", "ddpg", "dqn")),
             "algo=random steps=0",
         ),
         "episodes=1000",
@@ -97,7 +96,7 @@ ROWS = {
     ),
     "push_ablation": Row(
         "+env=push",
-        tuple(f"steps=500000 evaluation.times=5 {change}" for change in _ABLATIONS),
+        _ABLATIONS,
         "episodes=1000 randomization=push",
         full_model=False,
     ),
@@ -111,7 +110,14 @@ ROWS = {
         )
         for handle in ("lever", "round", "pull")
     },
-    "slippery_push": Row("+env=slippery_push", (_HINDSIGHT,), search=_SMALL_SEARCH),
+    "biased_push": Row(
+        "+env=biased_push", ("pixels=true", ""), search=_SMALL_SEARCH, full_model=False
+    ),
+    "slippery_push": Row(
+        "+env=slippery_push",
+        (_HINDSIGHT,),
+        search=_SMALL_SEARCH,
+    ),
     "pick_and_place_miscalibrated": Row(
         "+env=pick_and_place_miscalibrated",
         (f"{_HINDSIGHT} algo.updates_per_step=0.15",),

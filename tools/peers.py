@@ -10,7 +10,6 @@ import json
 import math
 import subprocess
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +50,12 @@ class Match:
 
 MATCHES = {
     "ppo": Match(100_000, 16, f"{_ON} {_STEPPED} {_BATCHES} algo.max_kl=99", _THEIR_BATCHES),
+    "recurrent_ppo": Match(
+        50_000,
+        16,
+        f"{_ON} {_STEPPED} {_BATCHES} algo.max_kl=99 algo.recurrent=lstm algo.rollout_steps=32",
+        {**_THEIR_BATCHES, "n_steps": 32},
+    ),
     "trpo": Match(
         100_000, 16, f"{_ON} {_BATCHES}", {**_THEIR_BATCHES, "target_kl": 0.02, "cg_max_steps": 10}
     ),
@@ -81,10 +86,23 @@ MATCHES = {
 }
 
 
-def mean_return(env: gymnasium.Env, act: Callable[[Any], Any]) -> float:
+class _Theirs:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def reset(self) -> None:
+        self._memory = None
+
+    def __call__(self, seen: Any) -> Any:
+        action, self._memory = self._model.predict(seen, self._memory, deterministic=True)
+        return action
+
+
+def mean_return(env: gymnasium.Env, act: residual_rl.Policy | _Theirs) -> float:
     total = 0.0
     for seed in range(EPISODES):
         (observation, _), over = env.reset(seed=10**6 + seed), False
+        act.reset()
         while not over:
             observation, reward, terminated, truncated, _ = env.step(act(observation))
             total, over = total + float(reward), terminated or truncated
@@ -94,8 +112,8 @@ def mean_return(env: gymnasium.Env, act: Callable[[Any], Any]) -> float:
 def ours(name: str, match: Match, seed: int, out: Path) -> float:
     run = out / f"{name}_{seed}"
     if not (run / "result.json").exists():
-        words = f"+env=gym env.id={match.env} algo={name} algo.envs={match.envs} seed={seed}"
-        words += f" steps={match.steps} {OURS} {match.ours}"
+        words = f"+env=gym env.id={match.env} algo={name.removeprefix('recurrent_')} seed={seed}"
+        words += f" algo.envs={match.envs} steps={match.steps} {OURS} {match.ours}"
         command = [sys.executable, "-m", "residual_rl.train", *words.split(), f"out={run}"]
         subprocess.run(command, check=True, stdout=sys.stderr)
     return mean_return(gymnasium.make(match.env), residual_rl.load(run, "latest"))
@@ -116,11 +134,20 @@ def theirs(name: str, match: Match, seed: int, out: Path) -> float:
         policy["log_std_init"] = math.log(STD)
     if name in ("ddpg", "td3"):
         settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
-    kind = getattr(sb3_contrib if name == "trpo" else stable_baselines3, name.upper())
-    envs = make_vec_env(make, match.envs, seed)
-    model = kind("MlpPolicy", envs, 1e-3, policy_kwargs=policy, seed=seed, **settings)
-    model.learn(match.steps)
-    return mean_return(make(), lambda seen: model.predict(seen, deterministic=True)[0])
+    if name == "recurrent_ppo":
+        kind, network, policy["lstm_hidden_size"] = sb3_contrib.RecurrentPPO, "MlpLstmPolicy", 64
+    else:
+        library = sb3_contrib if name == "trpo" else stable_baselines3
+        kind, network = getattr(library, name.upper()), "MlpPolicy"
+    model = kind(
+        network,
+        make_vec_env(make, match.envs, seed),
+        1e-3,
+        policy_kwargs=policy,
+        seed=seed,
+        **settings,
+    )
+    return mean_return(make(), _Theirs(model.learn(match.steps)))
 
 
 if __name__ == "__main__":

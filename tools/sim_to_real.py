@@ -20,6 +20,13 @@ KUKA = Path(pybullet_data.getDataPath(), "kuka_iiwa", "model.urdf")
 PUSH = {"friction": 0.25, "mass": 1.6, "action_delay": 2}
 ARM = {"payload": 1.2, "gain": 0.8, "friction": 2.5, "delay": 2}
 OUTSIDE = {"friction": 0.3, "mass": 3.0, "action_delay": 4}
+# The learners' general settings, in place of those that are tuned for push's own ranges.
+GENERAL = (
+    "normalization_floor=0.01 steps=1500000 evaluation.times=10 algo.rollout_steps=25 "
+    "algo.epochs=4 algo.batch_size=800 algo.discount=0.96 algo.gae_lambda=0.9 "
+    "algo.initial_std=0.4 algo.critic_warmup_steps=12800"
+)
+GENERAL_SAC = "algo=sac normalization_floor=0.01 steps=500000 evaluation.times=10"
 SCORED = "engine=bullet episodes=300"
 # Other jobs may hold the cores for a moment.
 PATIENT = "guards.sensor_timeout_s=2 guards.residual_deadline=0.9"
@@ -66,7 +73,7 @@ def on_the_stand_in(folder: Path, name: str, words: str = "") -> str:
 
 
 def default(folder: Path, seed: int) -> str:
-    run(folder, "train", f"+env=push seed={seed} threads=1", f"default_{seed}")
+    run(folder, "train", f"+env=push {GENERAL} seed={seed} threads=1", f"default_{seed}")
     return f"seed {seed}: default ranges {on_the_stand_in(folder, f'default_{seed}')}"
 
 
@@ -82,7 +89,7 @@ def loop(folder: Path, seeds: list[int]) -> None:
     print(f"base: {on_the_stand_in(folder, 'untrained')}")
     for seed in seeds:
         name = f"fitted_{seed}"
-        run(folder, "train", f"+env=push {ranges} seed={seed} threads=1", name)
+        run(folder, "train", f"+env=push {GENERAL} {ranges} seed={seed} threads=1", name)
         run(folder, "export", f"run={name} threads=1", f"{name}_bundle")
         # The run's own terms are the fit's, so the stand-in's are spelt out from the task's.
         physics = f"randomization=push {hidden(OUTSIDE)}"
@@ -107,7 +114,7 @@ def finetune(folder: Path, seeds: list[int]) -> None:
 
 def finetune_sac(folder: Path, seeds: list[int]) -> None:
     for seed in seeds:
-        run(folder, "train", f"+env=push algo=sac seed={seed} threads=1", f"sac_{seed}")
+        run(folder, "train", f"+env=push {GENERAL_SAC} seed={seed} threads=1", f"sac_{seed}")
         finetuned(folder, f"sac_{seed}", f"sac_finetuned_{seed}", seed, 20)
 
 

@@ -1,0 +1,88 @@
+"""Install the last commit into fresh environments elsewhere, and use it as a stranger would.
+
+Example: python tools/installs.py wheel git --torch-from https://download.pytorch.org/whl/cpu
+
+`wheel` also tries each extra: missing, and then installed alone.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SHORT = "steps=6000 evaluation.times=1 evaluation.episodes=16 evaluation.final_episodes=16"
+SEARCH = "search.generations=1 search.population=4 search.episodes=2"
+MAIN_PATH = (
+    f"train +env=push {SHORT} out=résumé",
+    f"compare run=résumé episodes=16 sweep_episodes=0 video.episodes=1 {SEARCH} out=verdict",
+    "export run=résumé episodes=16 out=bündel",
+    f"train +env=trifinger env.scoring_seconds=2 {SHORT} out=fingers",
+    "export run=fingers episodes=2 out=cube",
+    "rollout bundle=bündel robot=sim episodes=1 guards.sensor_timeout_s=2 out=logs",
+)
+# For each extra, a command that is refused without it, and the modules that it must bring.
+EXTRAS = {
+    "demos": ("demos convert=logs +env=push format=minari", "h5py, pyarrow, pygame"),
+    "logs": ("identify +env=push logs=empty.mcap", "pyarrow, rosbags.rosbag2"),
+    "sweeps": ("train -m +env=push hydra/sweeper=optuna", "optuna, submitit"),
+    "ray": ("train +env=push cluster.samplers=1", "ray, hydra_plugins.hydra_ray_launcher"),
+    "ros2": ("rollout bundle=bündel robot=ros2", "residual_rl.deploy.robots.ros2_node"),
+    "dynamixel": (
+        "rollout bundle=bündel robot=dynamixel robot.port=none robot.ids.one=1",
+        "dynamixel_sdk",
+    ),
+    "trifinger": (
+        "rollout bundle=cube robot=trifinger robot.frontend=simulation",
+        "trifinger_simulation",
+    ),
+}
+
+
+def check(kind: str, python: str, torch_from: str | None, folder: Path) -> None:
+    (work := folder / "my wörk").mkdir()
+    own = str(folder / "venv" / "bin" / "python")
+
+    def pip(*words: str) -> str:
+        line = [own, "-m", "pip", "--disable-pip-version-check", *words]
+        return subprocess.run(
+            line, check=True, cwd=folder, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+    def use(line: str) -> subprocess.CompletedProcess[str]:
+        words = [own, "-m", *f"residual_rl.{line}".split()]
+        return subprocess.run(words, cwd=work, capture_output=True, text=True)
+
+    subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
+    pip("install", "torch==2.13.0", *(["--index-url", torch_from] if torch_from else []))
+    source = f"git+{ROOT.as_uri()}"
+    if kind == "wheel":
+        pip("wheel", "--no-deps", source)
+        source = str(next(folder.glob("*.whl")))
+    pip("install", source)
+    for line in MAIN_PATH:
+        done = use(line)
+        assert done.returncode == 0, done.stderr
+        print(done.stdout, end="", flush=True)
+    (work / "empty.mcap").touch()
+    core = set(pip("freeze").splitlines())
+    for extra, (line, modules) in EXTRAS.items() if kind == "wheel" else ():
+        done = use(line)
+        assert done.returncode == 2 and f"residual-rl[{extra}]" in done.stderr, done.stderr
+        pip("install", f"{source}[{extra}]")
+        subprocess.run([own, "-c", f"import {modules}"], check=True, cwd=work)
+        added = {row.split("==")[0] for row in set(pip("freeze").splitlines()) - core}
+        pip("uninstall", "--yes", *added - {row.split("==")[0] for row in core})
+        print(f"[{extra}] is named when missing, and installs alone", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="+", choices=("wheel", "git"))
+    parser.add_argument("--python", default=sys.executable)
+    parser.add_argument("--torch-from", help="an index with torch's CPU build")
+    options = parser.parse_args()
+    for chosen in options.kinds:
+        with tempfile.TemporaryDirectory() as scratch:
+            check(chosen, options.python, options.torch_from, Path(scratch))
