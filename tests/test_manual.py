@@ -1,0 +1,71 @@
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests import manual
+from tests.manual import ROOT
+from tests.own.conftest import ROBOTS
+from tests.support import command
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# These need a person, your own driver or a project. Other tests stand in for those.
+ELSEWHERE = {"record=keyboard", "robot=custom", "+env=my_task", "run=runs/first", "model=$MODEL"}
+WITH_COMMANDS = [p for p in PAGES if any(manual.commands(p)) and p.name != "cluster.md"]
+
+
+@pytest.fixture(scope="module")
+def earlier_work(tmp_path_factory, push_run):
+    """What a reader has from the pages before."""
+    folder = tmp_path_factory.mktemp("reader")
+    shutil.copytree(push_run, folder / "runs/push")
+    shutil.copytree(ROBOTS / "kuka_iiwa/meshes", folder / "meshes")
+    shutil.copy(ROBOTS / "kuka_iiwa/model.urdf", folder / "arm.urdf")
+    done = command("export", "run=runs/push", "out=bundles/push", "episodes=8", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
+def test_its_commands_run(page, earlier_work, tmp_path, isolated, opengl):
+    lines = [(name, words) for name, words in manual.commands(page) if not ELSEWHERE & set(words)]
+    folder = shutil.copytree(earlier_work, tmp_path / "here")
+    python, stand_in = [*isolated, sys.executable], None
+    if any("robot=ros2" in words for _, words in lines):
+        (words,) = (w for name, w in manual.commands(ROOT / "docs/robots.md") if name == "stand_in")
+        line = [*python, "-m", "residual_rl.stand_in", *words[:-1]]
+        stand_in = subprocess.Popen(line, cwd=earlier_work, stdout=subprocess.PIPE)
+        stand_in.stdout.readline()
+    for made in ("runs/push", "bundles/push"):
+        if any(f"out={made}" in words for _, words in lines):
+            shutil.rmtree(folder / made)
+    code = f"import sys; sys.path.append({str(ROOT)!r}); from tests.manual import run\n"
+    code += "".join(f"run{line!r}\n" for line in lines if line[0] != "stand_in")
+    try:
+        done = subprocess.run([*python, "-c", code], cwd=folder, capture_output=True, text=True)
+    finally:
+        if stand_in:
+            stand_in.terminate(), stand_in.communicate()
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_its_links_lead_somewhere(page):
+    for link, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], anchor
+
+
+@pytest.mark.parametrize(
+    "name", sorted({p.stem for p in ROOT.glob("residual_rl/[!_]*.py")} - {"toolkit"})
+)
+def test_help_has_a_purpose_an_example_and_the_settings(name, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [])
+    manual.run(name, ["--help"])
+    wanted = rf"\.\n.*Examples?:\n  python -m residual_rl.{name} .*Settings:\n\w"
+    assert re.search(wanted, capsys.readouterr().out, re.DOTALL)
