@@ -9,8 +9,8 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.demonstrations.demonstration import Demonstration, check_size
-from residual_rl.demonstrations.tables import batches
+from residual_rl.demonstrations.demonstration import Demonstration
+from residual_rl.demonstrations.tables import batches, joined
 from residual_rl.recordings.lerobot import INFO, data_files, entry_names, read_info
 
 _EPISODE, _REWARD, _SUCCESS = "episode_index", "next.reward", "next.success"
@@ -25,7 +25,7 @@ def read_lerobot(folder: Path) -> Iterator[Demonstration]:
     pieces = _pieces(folder, [*seen, "action", _EPISODE, _REWARD, _SUCCESS])
     frames = 0
     for index, own in itertools.groupby(pieces, lambda piece: int(piece[_EPISODE].flat[0])):
-        columns = _joined(folder, own)
+        columns = joined((folder, piece) for piece in own)
         frames += len(columns["action"])
         yield Demonstration(
             name=f"{folder}, episode {index}",
@@ -51,14 +51,6 @@ def _pieces(folder: Path, wanted: list[str]) -> Iterator[dict[str, Array]]:
             edges = np.flatnonzero(np.diff(columns[_EPISODE].ravel())) + 1
             for start, stop in itertools.pairwise([0, *edges, None]):
                 yield {name: values[start:stop] for name, values in columns.items()}
-
-
-def _joined(folder: Path, pieces: Iterator[dict[str, Array]]) -> dict[str, Array]:
-    kept, size = [], 0
-    for piece in pieces:
-        check_size(folder, [size := size + sum(values.size for values in piece.values())])
-        kept.append(piece)
-    return {name: np.concatenate([piece[name] for piece in kept]) for name in kept[0]}
 
 
 def _names(features: dict[str, Any], keys: list[str]) -> tuple[str, ...]:

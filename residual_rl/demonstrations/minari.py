@@ -13,13 +13,14 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.files import parse_json, read_text, replacing, write_text
 from residual_rl.core.spec import TaskSpec
-from residual_rl.demonstrations.demonstration import FLAT, Demonstration, check_size
+from residual_rl.demonstrations.demonstration import FLAT, Demonstration
 from residual_rl.demonstrations.hdf5 import INSTALL, read_hdf5
-from residual_rl.demonstrations.tables import batches, refuse_pointer
+from residual_rl.demonstrations.tables import batches, joined, refuse_pointer
 
 METADATA, MAIN = "metadata.json", "main_data.hdf5"
 _OURS = "residual_rl"  # a key of the metadata, for what Minari has no place for
 _STATED = ("frame_skip", "control_period_s", "observation_names", "action_names")
+_COLUMNS = ("observations", "actions", "rewards", "terminations")
 _MAX_METADATA_BYTES = 50_000_000  # a space lists every bound
 
 
@@ -49,12 +50,8 @@ def _from_tables(folder: Path) -> Iterator[Demonstration]:
     """All but the observations are padded by a last row."""
     numbered = (path for path in folder.iterdir() if path.is_dir() and path.name.isdecimal())
     for episode in sorted(numbered, key=lambda path: int(path.name)):
-        parts, size = [], 0
-        for file in sorted(episode.glob("part-*")):
-            for part in batches(file, ["observations", "actions", "rewards", "terminations"]):
-                check_size(file, [size := size + sum(values.size for values in part.values())])
-                parts.append(part)
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        files = sorted(episode.glob("part-*"))
+        columns = joined((file, part) for file in files for part in batches(file, _COLUMNS))
         yield Demonstration(
             name=str(episode),
             observation={

@@ -1,6 +1,6 @@
 """Arrow and Parquet tables as arrays, within the limits on size."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,15 @@ def batches(path: Path, wanted: Sequence[str]) -> Iterator[dict[str, Array]]:
         check_expansion(path, path.stat().st_size, expanded := expanded + batch.nbytes)
         names = [name for name in wanted if name in batch.schema.names]
         yield {k: v for name in names for k, v in _arrays(arrow, name, batch[name]).items()}
+
+
+def joined(pieces: Iterable[tuple[Path, dict[str, Array]]]) -> dict[str, Array]:
+    """Return one episode's columns. Each piece comes with the path to name if it is too much."""
+    kept, size = [], 0
+    for where, piece in pieces:
+        check_size(where, [size := size + sum(values.size for values in piece.values())])
+        kept.append(piece)
+    return {name: np.concatenate([piece[name] for piece in kept]) for name in kept[0]}
 
 
 def refuse_pointer(path: Path) -> None:

@@ -13,7 +13,7 @@ from residual_rl.core.episode import MAX_SHOWN_STEPS, Episodes
 from residual_rl.core.errors import UserError
 from residual_rl.demonstrations.demonstration import FLAT, Demonstration
 from residual_rl.demonstrations.fitting import as_recording, fitted, stated
-from residual_rl.demonstrations.logs import Unfinished, write_log
+from residual_rl.demonstrations.logs import Unfinished, write_logs
 from residual_rl.demonstrations.sources import find_sources, read_source
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.recorded import as_episode
@@ -101,18 +101,21 @@ def _stamp(source: Path) -> list[tuple[int, int]]:
 
 
 def save_episodes(folder: Path, episodes: Sequence[Episodes], problem: Problem) -> None:
-    spec = problem.task.spec
-    for number, episode in enumerate(episodes, start=1):
+    if episodes:
         folder.mkdir(exist_ok=True)
-        steps = episode.length[0]
-        shown = Demonstration(
-            name=str(number),
-            observation={FLAT: episode.observation[0, : steps + 1]},
-            action=episode.command[0, :steps],
-            reward=episode.reward[0, :steps],
-            terminated=bool(episode.terminated[0]),
-            success=bool(problem.task.succeeded(episode.truth[:, steps])[0]),
-            **stated(spec, problem.settings.action_repeat),
-        )
-        about = {"env": problem.settings.name, "policy": "residual"}
-        write_log(folder / f"episode_{number:04}.jsonl", shown, spec, about)
+    shown = (_as_demonstration(str(n), one, problem) for n, one in enumerate(episodes, start=1))
+    about = {"env": problem.settings.name, "policy": "residual"}
+    write_logs(folder, shown, problem.task.spec, about)
+
+
+def _as_demonstration(name: str, episode: Episodes, problem: Problem) -> Demonstration:
+    steps = episode.length[0]
+    return Demonstration(
+        name=name,
+        observation={FLAT: episode.observation[0, : steps + 1]},
+        action=episode.command[0, :steps],
+        reward=episode.reward[0, :steps],
+        terminated=bool(episode.terminated[0]),
+        success=bool(problem.task.succeeded(episode.truth[:, steps])[0]),
+        **stated(problem.task.spec, problem.settings.action_repeat),
+    )
