@@ -75,7 +75,7 @@ class GaussianLearner(OnPolicyLearner):
         else:
             hidden = self.actor.unrolled(features.unflatten(0, (-1, sequences))).flatten(0, 1)
         self._before_tanh = self.actor.head(hidden)
-        return self.actor.reach * self._before_tanh.tanh()
+        return self.actor.squashed(self._before_tanh)
 
     def saturation(self) -> Tensor:
         """Return a loss for the last means. Far out on a tanh, no gradient brings them back."""

@@ -100,7 +100,10 @@ class ActorNetwork(nn.Module):
         return [p for name, p in self.named_parameters() if not name.startswith("eyes.")]
 
     def finish(self, hidden: Tensor) -> Tensor:
-        return self.reach * torch.tanh(self.head(hidden))
+        return self.squashed(self.head(hidden))
+
+    def squashed(self, output: Tensor) -> Tensor:
+        return self.reach * torch.tanh(output)
 
     def forward(self, features: Tensor) -> Tensor:
         """A recurrent actor returns its new memory too, after the residual."""
