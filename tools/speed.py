@@ -25,6 +25,7 @@ from residual_rl.cluster.placement import OnCluster
 from residual_rl.cluster.workers import ClusterSettings, connected
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.runs.folder import Run
+from residual_rl.runs.history import best_of
 from residual_rl.runs.training import Training
 
 REPEATS = range(3)
@@ -154,9 +155,9 @@ def our_curve(seed: int, out: Path) -> list[dict[str, float]]:
     run, rows = Run.open(out), []
     env, curve = run.config.problem.simulate_for_scoring(1000, "mujoco", 0), run.curve()
     for count, row in enumerate(curve, start=1):
-        best = max(curve[:count], key=lambda one: (one["success_rate"], one["mean_return"]))
+        best = best_of(curve[:count])
         scores = score(
-            env, *run.policy(best["steps"])[:2], episode_seeds("test", 0, np.arange(1000))
+            env, *run.policy(int(best["steps"]))[:2], episode_seeds("test", 0, np.arange(1000))
         )
         seconds = run.checkpoint_path(row["steps"]).stat().st_mtime - started
         rows.append({"seconds": seconds, "steps": row["steps"], "success": scores.success.mean()})

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from residual_rl.core.arrays import State
 from residual_rl.core.errors import UserError
@@ -26,7 +26,7 @@ class History:
 
     @property
     def best(self) -> dict[str, float]:
-        return max(self.rows, key=lambda row: (merit(row), row["mean_return"]))
+        return best_of(self.rows)
 
     def add(self, row: dict[str, float], actor: State, rest: State) -> None:
         run, steps = self._run, int(row["steps"])
@@ -79,6 +79,10 @@ class History:
         for steps in run.checkpoint_steps():
             if steps > self.rows[-1]["steps"]:
                 run.checkpoint_path(steps).unlink()
+
+
+def best_of(rows: Iterable[dict[str, float]]) -> dict[str, float]:
+    return max(rows, key=lambda row: (merit(row), row["mean_return"]))
 
 
 def merit(row: dict[str, float]) -> float:
