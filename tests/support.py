@@ -56,6 +56,12 @@ def read(env, name, source="truth"):
     return getattr(env, source)[:, env.spec.observation.indices([name])]
 
 
+def finished(process):
+    output = process.communicate()[0]
+    assert process.returncode == 0, output
+    return output
+
+
 def run_config(algo="ppo", env="push", algo_settings=None, options=None, **changes):
     """A small training config, as `train` would compose it."""
     from residual_rl.runs.config import with_advice

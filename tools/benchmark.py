@@ -7,12 +7,13 @@ Finished steps are kept, so a stopped benchmark goes on where it was.
 
 import argparse
 import json
-import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from user_commands import run_command
 
 SEEDS = (0, 1, 2)
 ON_FULL_MODEL = "engine=reference episodes=200"
@@ -234,10 +235,11 @@ class Benchmark:
             self._call(command, [*arguments.split(), *named])
 
     def _call(self, command: str, arguments: list[str]) -> None:
-        words = ["-m", f"residual_rl.{command}", *arguments, f"threads={self._threads}"]
+        words = [*arguments, f"threads={self._threads}"]
         started = time.monotonic()
-        subprocess.run([sys.executable, *words], check=True, stdout=sys.stderr)
-        print(f"{time.monotonic() - started:.0f} s: python {' '.join(words)}", file=sys.stderr)
+        run_command(command, *words)
+        line = f"python -m residual_rl.{command} {' '.join(words)}"
+        print(f"{time.monotonic() - started:.0f} s: {line}", file=sys.stderr)
 
 
 def _print_figures(title: str, task: Any, figures: tuple[str, ...]) -> None:

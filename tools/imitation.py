@@ -7,9 +7,9 @@ Finished steps are kept.
 
 import argparse
 import json
-import subprocess
-import sys
 from pathlib import Path
+
+from user_commands import run_command
 
 SEEDS = (0, 1, 2)
 PICK = "+env=pick_and_place"
@@ -20,8 +20,7 @@ LIKE_PPOD = "algo.rollout_steps=12 algo.batch_size=768 algo.discount=0.97 algo.g
 
 def run(command: str, words: str, out: Path, *paths: str) -> Path:
     if not out.exists():
-        line = [sys.executable, "-m", f"residual_rl.{command}", *words.split(), *paths]
-        subprocess.run([*line, f"out={out}"], check=True, stdout=sys.stderr)
+        run_command(command, *words.split(), *paths, f"out={out}")
     return out
 
 

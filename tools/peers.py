@@ -8,8 +8,6 @@ Both are scored on the same episodes, with their last policy. Finished runs are 
 import argparse
 import json
 import math
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
+from user_commands import run_command
 
 import residual_rl
 
@@ -114,8 +113,7 @@ def ours(name: str, match: Match, seed: int, out: Path) -> float:
     if not (run / "result.json").exists():
         words = f"+env=gym env.id={match.env} algo={name.removeprefix('recurrent_')} seed={seed}"
         words += f" algo.envs={match.envs} steps={match.steps} {OURS} {match.ours}"
-        command = [sys.executable, "-m", "residual_rl.train", *words.split(), f"out={run}"]
-        subprocess.run(command, check=True, stdout=sys.stderr)
+        run_command("train", *words.split(), f"out={run}")
     return mean_return(gymnasium.make(match.env), residual_rl.load(run, "latest"))
 
 

@@ -8,12 +8,11 @@ are kept.
 
 import argparse
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 import pybullet_data
+from user_commands import run_command
 
 KUKA = Path(pybullet_data.getDataPath(), "kuka_iiwa", "model.urdf")
 # Each stand-in's hidden parameters. The first two are for `identify`, and run on MuJoCo.
@@ -39,8 +38,7 @@ def hidden(values: dict[str, Any]) -> str:
 
 def run(folder: Path, command: str, arguments: str, out: str) -> Path:
     if not (folder / out).exists():
-        words = [sys.executable, "-m", f"residual_rl.{command}", *arguments.split(), f"out={out}"]
-        subprocess.run(words, cwd=folder, check=True, stdout=sys.stderr)
+        run_command(command, *arguments.split(), f"out={out}", cwd=folder)
     return folder / out
 
 
@@ -62,8 +60,7 @@ def fit(folder: Path, task: str, name: str, robot: str, values: dict[str, Any]) 
 def identify(folder: Path, seeds: list[int]) -> None:
     fit(folder, "push", "push", "", PUSH)
     if not (folder / "arm").exists():
-        words = [sys.executable, "-m", "residual_rl.new", "arm", f"model={KUKA}"]
-        subprocess.run(words, cwd=folder, check=True, stdout=sys.stderr)
+        run_command("new", "arm", f"model={KUKA}", cwd=folder)
     fit(folder / "arm", "arm", "arm", "", ARM)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from residual_rl.runs.folder import Run
 from tests import manual
-from tests.support import QUICK
+from tests.support import QUICK, finished
 
 SMALL = ["+env=push", *QUICK, "normalization=none", "threads=1"]
 _NODES = """
@@ -61,12 +61,6 @@ def wait_for_checkpoints(run, count, process):
     while len(list(run.glob("checkpoints/step-*"))) < count:
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.02)
-
-
-def finished(process):
-    output = process.communicate()[0]
-    assert process.returncode == 0, output
-    return output
 
 
 def outcome(path):

@@ -8,17 +8,12 @@ import time
 from pathlib import Path
 
 from residual_rl.runs.folder import Run
-from tests.support import QUICK
+from tests.support import QUICK, finished
 
 
 def _start(*words):
     line = [sys.executable, "-m", "residual_rl.train", *words]
     return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
-def _finish(process):
-    output = process.communicate()[0]
-    assert process.returncode == 0, output
 
 
 def survives_kills(folder, algo, kills, seed=0):
@@ -40,8 +35,8 @@ def survives_kills(folder, algo, kills, seed=0):
         process.communicate()
         assert not (run / "result.json").exists(), "the run ended before its kills did"
         cut_short += any(run.glob("checkpoints/.*"))
-    _finish(_start(f"resume={run}"))
-    _finish(_start(*words, f"out={folder / 'whole'}"))
+    finished(_start(f"resume={run}"))
+    finished(_start(*words, f"out={folder / 'whole'}"))
     killed, whole = (Run.open(path).checkpoint("latest") for path in (run, folder / "whole"))
     for name, value in whole["learner"]["networks"].items():
         assert (killed["learner"]["networks"][name] == value).all(), name
