@@ -9,13 +9,13 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from residual_rl.analysis.scoring import MAX_EPISODES
+from residual_rl.analysis.checking import Checks
 from residual_rl.cli.arguments import same_task_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_problem, without_problem
+from residual_rl.cli.subject import chosen_experiment, without_experiment
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
-from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.checking import Checks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +27,13 @@ class _Settings:
 
 
 def _check(config: dict[str, Any]) -> None:
-    problem = chosen_problem(config, run=None)
-    settings = parse(_Settings, without_problem(config))
-    problem = apply_base_params(problem, settings.base_params)
+    experiment = chosen_experiment(config, run=None)
+    settings = parse(_Settings, without_experiment(config))
+    experiment = apply_base_params(experiment, settings.base_params)
     faults = 0
-    for finding in Checks(problem, settings.engine, settings.threads, settings.episodes).findings():
+    for finding in Checks(
+        experiment, settings.engine, settings.threads, settings.episodes
+    ).findings():
         faults += finding.status == "fault"
         status = finding.status.upper() if finding.status == "fault" else finding.status
         print(f"{status:8}{finding.topic}: {finding.message}", flush=True)

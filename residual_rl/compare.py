@@ -12,13 +12,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from residual_rl.analysis.judging import CompareSettings
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_problem, without_problem
+from residual_rl.cli.subject import chosen_experiment, without_experiment
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
-from residual_rl.runs.judging import CompareSettings
-from residual_rl.runs.outputs import dated, holding, is_used
+from residual_rl.storage.outputs import dated, holding, is_used
 
 _NOT_BETTER = 1
 _FILES = (
@@ -32,7 +32,7 @@ _FILES = (
 
 
 def _compare(config: dict[str, Any]) -> None:
-    settings = parse(CompareSettings, without_problem(config))
+    settings = parse(CompareSettings, without_experiment(config))
     if settings.run is not None and settings.runs is not None:
         raise UserError("give run=DIR for one run or runs=DIR for a study, not both")
     if settings.require and settings.run is None and settings.runs is None:
@@ -48,28 +48,32 @@ def _compare(config: dict[str, Any]) -> None:
 def _one_run(config: dict[str, Any], settings: CompareSettings) -> list[Mapping[str, str]]:
     run = None
     if settings.run is not None:
-        from residual_rl.runs.folder import Run  # imports torch, which the base does not need
+        from residual_rl.config.run import Run  # imports torch, which the base does not need
 
         run = Run.open(settings.run)
-    problem = chosen_problem(config, run, ", a trained run with run=DIR, or several with runs=DIR")
-    from residual_rl.runs.comparison import Comparison
+    experiment = chosen_experiment(
+        config, run, ", a trained run with run=DIR, or several with runs=DIR"
+    )
+    from residual_rl.analysis.comparison import Comparison
 
-    figures, written = _write(Comparison(settings, problem, run), settings, problem.settings.name)
+    figures, written = _write(
+        Comparison(settings, experiment, run), settings, experiment.settings.name
+    )
     if home := figures["training_engine"]:
         print(f"engine={home['engine']}: {home['sentence']}\nengine={figures['engine']}: ", end="")
     print(f"{figures['sentence']}\n{written}")
     if run is None:
-        print(f"Next: {next_command('train', env=problem.settings.name)}")
+        print(f"Next: {next_command('train', env=experiment.settings.name)}")
     return [figures["verdict"]]
 
 
 def _study(config: dict[str, Any], settings: CompareSettings) -> list[Mapping[str, str]]:
-    from residual_rl.runs.grouping import find_runs
-    from residual_rl.runs.study import Study
+    from residual_rl.analysis.grouping import find_runs
+    from residual_rl.analysis.study import Study
 
     runs, skipped = find_runs(settings.runs or "")
-    problems = [chosen_problem(config, run) for run in runs]
-    study = Study(settings, runs, problems, skipped)
+    experiments = [chosen_experiment(config, run) for run in runs]
+    study = Study(settings, runs, experiments, skipped)
     figures, written = _write(study, settings, "study")
     print(f"{study.table()}\n{written}\nNext: {next_command('compare', run=runs[0].path)}")
     judging = (task for task in figures["tasks"] if settings.engine in (None, task["engine"]))

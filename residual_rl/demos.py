@@ -13,27 +13,32 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from residual_rl.analysis.scoring import MAX_EPISODES
 from residual_rl.cli.arguments import next_command, same_task_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import changed_problem, chosen_problem, typed_keys, without_problem
-from residual_rl.core.controller import Actor, Design
+from residual_rl.cli.subject import (
+    changed_experiment,
+    chosen_experiment,
+    typed_keys,
+    without_experiment,
+)
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.config.experiment import Experiment, open_bundle
+from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.core.errors import UserError
-from residual_rl.core.files import write_json
+from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
-from residual_rl.demonstrations.demonstration import FLAT, Demonstration
-from residual_rl.demonstrations.fitting import as_native, as_recording, fitted, stated
-from residual_rl.demonstrations.logs import write_logs
-from residual_rl.demonstrations.minari import write_minari
-from residual_rl.demonstrations.sources import read_demonstrations
-from residual_rl.demonstrations.summary import Summary
-from residual_rl.learn.recorded import BoundCheck, as_episode
-from residual_rl.recordings.sources import read_recordings
-from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.bundles import is_bundle, open_bundle
-from residual_rl.runs.outputs import dated, empty, holding, output_file, refuse_if_used
-from residual_rl.runs.problem import Problem
-from residual_rl.runs.yaml_files import read_yaml
+from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstrations.fitting import as_native, as_recording, fitted, stated
+from residual_rl.data.demonstrations.logs import write_logs
+from residual_rl.data.demonstrations.minari import write_minari
+from residual_rl.data.demonstrations.sources import read_demonstrations
+from residual_rl.data.demonstrations.summary import Summary
+from residual_rl.data.recordings.sources import read_recordings
+from residual_rl.learn.buffers.recorded import BoundCheck, as_episode
+from residual_rl.storage.bundle import is_bundle
+from residual_rl.storage.files import write_json
+from residual_rl.storage.outputs import dated, empty, holding, output_file, refuse_if_used
+from residual_rl.storage.yaml_files import read_yaml
 
 _PEOPLE = ("keyboard", "gamepad")
 _ONLY_FOR = {
@@ -65,7 +70,7 @@ class _Settings:
 
 
 def _demos(config: dict[str, Any]) -> None:
-    settings, typed = parse(_Settings, without_problem(config)), typed_keys()
+    settings, typed = parse(_Settings, without_experiment(config)), typed_keys()
     jobs = [job for job in _ONLY_FOR if getattr(settings, job) is not None]
     if len(jobs) != 1:
         raise UserError("give exactly one of inspect=PATH, convert=PATH and record=SOURCE")
@@ -73,27 +78,33 @@ def _demos(config: dict[str, Any]) -> None:
         for key in set(keys) & set(typed) if job not in jobs else ():
             raise UserError(f"{key} applies only with {job}=; leave it out")
     if settings.record not in (None, "base", *_PEOPLE):
-        problem, design, actor, engine = _stored_policy(str(settings.record), config)
+        experiment, controller_spec, actor, engine = _stored_policy(str(settings.record), config)
         settings = replace(settings, engine=settings.engine or engine)
-        _write(settings, problem, _recorded(settings, problem, design, actor))
+        _write(settings, experiment, _recorded(settings, experiment, controller_spec, actor))
         return
     needs_task = settings.record or settings.columns is not None or settings.base_params
     if not (needs_task or any(key.startswith(("env", "randomization", "base")) for key in typed)):
         _read(settings, None)
         return
-    problem = chosen_problem(config, None, ", or record=RUN" * bool(settings.record))
-    problem = apply_base_params(problem, settings.base_params)
+    experiment = chosen_experiment(config, None, ", or record=RUN" * bool(settings.record))
+    experiment = apply_base_params(experiment, settings.base_params)
     if settings.base == "none":
         bounded = any(key.startswith("env.bounds") for key in typed)
-        problem = (problem if bounded else problem.with_every_action()).from_scratch()
+        experiment = (experiment if bounded else experiment.with_every_action()).from_scratch()
     if settings.record is None:
-        _read(settings, problem)
+        _read(settings, experiment)
     else:
-        design = problem.design(0) if settings.record in _PEOPLE else problem.base_design()
-        _write(settings, problem, _recorded(settings, problem, design, None))
+        controller_spec = (
+            experiment.controller_spec(0)
+            if settings.record in _PEOPLE
+            else experiment.base_controller_spec()
+        )
+        _write(settings, experiment, _recorded(settings, experiment, controller_spec, None))
 
 
-def _stored_policy(folder: str, config: dict[str, Any]) -> tuple[Problem, Design, Actor, str]:
+def _stored_policy(
+    folder: str, config: dict[str, Any]
+) -> tuple[Experiment, ControllerSpec, Actor, str]:
     """Return a run's or a bundle's, and the engine that it was trained on."""
     for key in {"base", "base_params"} & set(typed_keys()):
         raise UserError(f"a run or bundle keeps the base that it was trained on; leave out {key}=")
@@ -102,67 +113,72 @@ def _stored_policy(folder: str, config: dict[str, Any]) -> tuple[Problem, Design
             f"record={folder} is not base, keyboard, gamepad, or a run or bundle folder"
         )
     if is_bundle(folder):
-        bundle, problem = open_bundle(folder)
-        problem = changed_problem(problem, bundle.path, config)
-        return problem, bundle.design, bundle.actor, bundle.manifest.engine
-    from residual_rl.runs.folder import Run  # imports torch
+        bundle, experiment = open_bundle(folder)
+        experiment = changed_experiment(experiment, bundle.path, config)
+        return experiment, bundle.controller_spec, bundle.actor, bundle.manifest.engine
+    from residual_rl.config.run import Run  # imports torch
 
     run = Run.open(folder)
-    return chosen_problem(config, run), *run.policy()[:2], run.config.settings.engine
+    return chosen_experiment(config, run), *run.policy()[:2], run.config.settings.engine
 
 
 def _recorded(
-    settings: _Settings, problem: Problem, design: Design, actor: Actor | None
+    settings: _Settings,
+    experiment: Experiment,
+    controller_spec: ControllerSpec,
+    actor: Actor | None,
 ) -> Iterator[Demonstration]:
-    from residual_rl.runs.demonstrating import from_person, from_policy
+    from residual_rl.training.demo_recording import from_person, from_policy
 
-    engine = settings.engine or problem.task.engines[0]
+    engine = settings.engine or experiment.task.engines[0]
     wanted = settings.episodes, settings.only_successes, settings.seed
     if settings.record in _PEOPLE:
         axes = settings.axes * (settings.record == "gamepad")
-        env = problem.simulate(1, engine, 1)
-        return from_person(env, design, *wanted, settings.speed, settings.keys, axes)
-    env = problem.simulate_for_scoring(settings.episodes, engine, settings.threads)
-    return from_policy(env, design, actor, *wanted)
+        env = experiment.simulate(1, engine, 1)
+        return from_person(env, controller_spec, *wanted, settings.speed, settings.keys, axes)
+    env = experiment.simulate_for_scoring(settings.episodes, engine, settings.threads)
+    return from_policy(env, controller_spec, actor, *wanted)
 
 
-def _read(settings: _Settings, problem: Problem | None) -> None:
+def _read(settings: _Settings, experiment: Experiment | None) -> None:
     path = Path(settings.inspect or settings.convert or "").expanduser()
-    if problem is not None and settings.columns is not None:
-        episodes = _by_columns(path, problem, settings.columns)
+    if experiment is not None and settings.columns is not None:
+        episodes = _by_columns(path, experiment, settings.columns)
     else:
         episodes = read_demonstrations(path, lambda note: print(note, file=sys.stderr))
     if settings.inspect is not None:
-        _inspect(settings, problem, episodes)
-    elif problem is None:
+        _inspect(settings, experiment, episodes)
+    elif experiment is None:
         _write(settings, None, episodes)
     else:
-        repeat = problem.settings.action_repeat
-        _write(settings, problem, (fitted(one, problem.task, repeat) for one in episodes))
+        repeat = experiment.settings.action_repeat
+        _write(settings, experiment, (fitted(one, experiment.task, repeat) for one in episodes))
 
 
-def _by_columns(path: Path, problem: Problem, rules: Any) -> Iterator[Demonstration]:
+def _by_columns(path: Path, experiment: Experiment, rules: Any) -> Iterator[Demonstration]:
     rules = read_yaml(Path(rules).expanduser()) if isinstance(rules, str) else rules
-    for one in read_recordings(path, problem.task, rules):
-        problem.task.complete(one.observation)
-        about: dict[str, Any] = stated(problem.task.spec, 1) | {"frame_skip": None}
+    for one in read_recordings(path, experiment.task, rules):
+        experiment.task.complete(one.observation)
+        about: dict[str, Any] = stated(experiment.task.spec, 1) | {"frame_skip": None}
         yield Demonstration(
             name=one.name, observation={FLAT: one.observation}, action=one.command, **about
         )
 
 
 def _inspect(
-    settings: _Settings, problem: Problem | None, episodes: Iterator[Demonstration]
+    settings: _Settings, experiment: Experiment | None, episodes: Iterator[Demonstration]
 ) -> None:
     if "format" in typed_keys():
         raise UserError("format applies only with convert= or record=; leave it out")
     out = settings.out and output_file(settings.out, settings.overwrite)
-    summary, design = Summary(), problem and problem.design(0)
-    bound = design and BoundCheck(design)
+    summary, controller_spec = Summary(), experiment and experiment.controller_spec(0)
+    bound = controller_spec and BoundCheck(controller_spec)
     for episode in summary.watch(episodes):
-        if problem and design and bound:
-            recording = as_recording(fitted(episode, problem.task, problem.settings.action_repeat))
-            bound.add(as_episode(recording, design, problem.task))
+        if experiment and controller_spec and bound:
+            recording = as_recording(
+                fitted(episode, experiment.task, experiment.settings.action_repeat)
+            )
+            bound.add(as_episode(recording, controller_spec, experiment.task))
     print(summary.text() + (f"\n{bound.sentence()}" if bound else ""))
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -170,11 +186,13 @@ def _inspect(
         print(f"Wrote {out}")
 
 
-def _write(settings: _Settings, problem: Problem | None, episodes: Iterator[Demonstration]) -> None:
-    name = problem.settings.name if problem else "converted"
+def _write(
+    settings: _Settings, experiment: Experiment | None, episodes: Iterator[Demonstration]
+) -> None:
+    name = experiment.settings.name if experiment else "converted"
     out = dated("demos", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
-    spec, summary = problem.task.spec if problem else None, Summary()
+    spec, summary = experiment.task.spec if experiment else None, Summary()
     episodes = map(_observed, summary.watch(episodes))
     with holding(out):
         refuse_if_used(out)
@@ -183,7 +201,7 @@ def _write(settings: _Settings, problem: Problem | None, episodes: Iterator[Demo
                 write_minari(out, (as_native(e, spec) if spec else e for e in episodes), spec)
             else:
                 write_logs(
-                    out, episodes, spec, {"env": problem and name, "policy": settings.record}
+                    out, episodes, spec, {"env": experiment and name, "policy": settings.record}
                 )
         except BaseException:
             if settings.record not in _PEOPLE:  # half a data set could pass for the whole

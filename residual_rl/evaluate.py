@@ -10,17 +10,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from residual_rl.analysis.scoring import MAX_EPISODES, score
+from residual_rl.analysis.scoring import score
 from residual_rl.cli.arguments import next_command, same_task_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_problem, without_problem
+from residual_rl.cli.subject import chosen_experiment, without_experiment
+from residual_rl.config.base_params import apply_base_params
 from residual_rl.core.errors import UserError
-from residual_rl.core.files import write_json
-from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.progress import progress_bar
+from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
 from residual_rl.core.settings import parse, within
-from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.outputs import dated, output_file
-from residual_rl.runs.progress import progress_bar
+from residual_rl.storage.files import write_json
+from residual_rl.storage.outputs import dated, output_file
 
 _SCORE_VERSION = 1
 
@@ -42,17 +42,20 @@ class _Settings:
 def _evaluate(config: dict[str, Any]) -> None:
     run = None
     if config["run"] is not None:
-        from residual_rl.runs.folder import Run  # imports torch, which the base does not need
+        from residual_rl.config.run import Run  # imports torch, which the base does not need
 
         run = Run.open(config["run"])
-    problem = chosen_problem(config, run, ", or a trained run with run=DIR").for_scoring()
-    settings = parse(_Settings, without_problem(config))
+    experiment = chosen_experiment(config, run, ", or a trained run with run=DIR").for_scoring()
+    settings = parse(_Settings, without_experiment(config))
     policy = settings.policy or ("base" if run is None else "residual")
-    name = problem.settings.name
+    name = experiment.settings.name
     out = output_file(settings.out or dated("runs", f"{name}_score", ".json"), settings.overwrite)
 
     if policy == "base":
-        design, actor = apply_base_params(problem, settings.base_params).base_design(), None
+        controller_spec, actor = (
+            apply_base_params(experiment, settings.base_params).base_controller_spec(),
+            None,
+        )
     elif run is None:
         raise UserError("policy=residual needs a trained run; give run=DIR, or policy=base")
     elif settings.base_params is not None:
@@ -61,13 +64,13 @@ def _evaluate(config: dict[str, Any]) -> None:
             "Add policy=base, or train again with base_params="
         )
     else:
-        design, actor, _ = run.policy(settings.checkpoint)
+        controller_spec, actor, _ = run.policy(settings.checkpoint)
     engine = settings.engine or ("mujoco" if run is None else run.config.settings.engine)
-    episodes = settings.episodes or problem.settings.default_episodes.scoring
-    env = problem.simulate_for_scoring(episodes, engine, settings.threads)
+    episodes = settings.episodes or experiment.settings.default_episodes.scoring
+    env = experiment.simulate_for_scoring(episodes, engine, settings.threads)
     seeds = episode_seeds("test", settings.seed, np.arange(episodes))
     with progress_bar("scoring", episodes, "episode") as bar:
-        summary = score(env, design, actor, seeds, bar.update).summary()
+        summary = score(env, controller_spec, actor, seeds, bar.update).summary()
 
     about = {"env": name, "policy": policy, "engine": engine, "seed": settings.seed}
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from residual_rl.analysis.scoring import MAX_EPISODES
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
+from residual_rl.config.experiment import open_bundle
 from residual_rl.core.errors import UserError
+from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
-from residual_rl.runs.bundles import is_bundle, open_bundle
-from residual_rl.runs.outputs import dated, holding, refuse_if_used
+from residual_rl.storage.bundle import is_bundle
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,17 +32,17 @@ def _export(config: dict[str, Any]) -> None:
     settings = parse(_Settings, config)
     if settings.run is None:
         raise UserError("name the run to export with run=DIR")
-    from residual_rl.runs.exporting import build_bundle, write_bundle
-    from residual_rl.runs.folder import Run
+    from residual_rl.config.run import Run
+    from residual_rl.deploy.exporting import build_bundle, write_bundle
 
     run = Run.open(settings.run)
-    name = run.config.problem.settings.name
+    name = run.config.experiment.settings.name
     out = dated("bundles", name) if settings.out is None else Path(settings.out).expanduser()
     _refuse_if_used(out, settings.overwrite)
     manifest, network = build_bundle(run, settings.checkpoint, settings.episodes, settings.threads)
     with holding(out):
         _refuse_if_used(out, settings.overwrite)
-        run.config.problem.keep_files_in(out)
+        run.config.experiment.keep_files_in(out)
         write_bundle(out, manifest, network)
     open_bundle(out)
     print(f"Wrote {out}: step {manifest.checkpoint_steps:,} of {name}, and checked its commands")

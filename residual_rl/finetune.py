@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from residual_rl.analysis.scoring import MAX_EPISODES
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
 from residual_rl.cli.subject import chosen_bundle, chosen_driver, typed_keys
 from residual_rl.core.errors import UserError
+from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
+from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.deploy.operator import Operator
 from residual_rl.deploy.robots import make_robot
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.timing import Interrupts
-from residual_rl.recordings.sources import read_recordings
-from residual_rl.runs.outputs import dated, holding, refuse_if_used
-from residual_rl.runs.trials import RolloutSettings, Trials
+from residual_rl.deploy.trials import RolloutSettings, Trials
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
 
 _AS_IN_ROLLOUT = ("robot", "seed", "ramp_seconds", "goal", "operator", "guards")
 _EXPORT_EPISODES = 128
@@ -52,12 +52,12 @@ def _finetune(config: dict[str, Any]) -> None:
         raise UserError("name the run to start from with run=DIR")
     for key in set(_FROM_THE_RUN) & set(typed_keys()):
         raise UserError(f"{key} does not apply to fine-tuning; leave it out")
-    from residual_rl.runs.exporting import build_bundle, write_bundle
-    from residual_rl.runs.finetuning import Finetuning
-    from residual_rl.runs.folder import Run
+    from residual_rl.config.run import Run
+    from residual_rl.deploy.exporting import build_bundle, write_bundle
+    from residual_rl.training.finetuning import Finetuning
 
     source = Run.open(settings.run)
-    trained = source.config.problem
+    trained = source.config.experiment
     name = f"{trained.settings.name}_finetuned"
     out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
@@ -69,16 +69,16 @@ def _finetune(config: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         trained.keep_files_in(Path(folder))
         write_bundle(Path(folder), *build_bundle(source, settings.checkpoint, _EXPORT_EPISODES, 1))
-        bundle, problem = chosen_bundle({"bundle": folder, **changes})
-    problem = replace(problem, files=trained.files)  # the folder's copies are gone
+        bundle, experiment = chosen_bundle({"bundle": folder, **changes})
+    experiment = replace(experiment, files=trained.files)  # the folder's copies are gone
     for recording in read_recordings(settings.logs, trained.task, {}) if settings.logs else ():
         work.learn(recording)
 
     with (
-        make_robot(driver, bundle.manifest, problem.plant().to_config()) as robot,
+        make_robot(driver, bundle.manifest, experiment.plant().to_config()) as robot,
         Interrupts() as interrupts,
     ):
-        runtime = Runtime(robot, bundle, problem.task, rollout.guards, interrupts, work.explore)
+        runtime = Runtime(robot, bundle, experiment.task, rollout.guards, interrupts, work.explore)
         operator = Operator(interrupts) if rollout.attended else None
         trials = Trials(rollout, bundle, runtime, operator, "finetune")
         with holding(out):

@@ -14,10 +14,10 @@ from typing import Any
 
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
+from residual_rl.config import catalog
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
-from residual_rl.runs import catalog
-from residual_rl.runs.outputs import is_used
+from residual_rl.storage.outputs import is_used
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ def _new(config: dict[str, Any]) -> None:
     if folder.is_file() or is_used(folder):
         raise UserError(f"{settings.out} exists; choose another name")
     from residual_rl.models.loading import load_model
-    from residual_rl.models.scaffold import write_project
+    from residual_rl.toolkit.scaffold import write_project
 
     robot = load_model(Path(settings.model).expanduser(), settings.tip)
     folder.parent.mkdir(parents=True, exist_ok=True)

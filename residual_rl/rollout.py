@@ -11,36 +11,36 @@ from pathlib import Path
 from typing import Any
 
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_bundle, chosen_driver, without_problem
+from residual_rl.cli.subject import chosen_bundle, chosen_driver, without_experiment
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.settings import parse
 from residual_rl.deploy.operator import Operator
 from residual_rl.deploy.robots import make_robot
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.timing import Interrupts
-from residual_rl.runs.outputs import dated, holding, refuse_if_used
-from residual_rl.runs.trials import RolloutSettings, Trials
+from residual_rl.deploy.trials import RolloutSettings, Trials
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
 
 _NEXT_STAGE = {"shadow": "ramp", "ramp": "ab"}
 
 
 def _rollout(config: dict[str, Any]) -> None:
-    settings = parse(RolloutSettings, without_problem(config))
+    settings = parse(RolloutSettings, without_experiment(config))
     driver = chosen_driver(settings.robot)
-    bundle, problem = chosen_bundle(config)
+    bundle, experiment = chosen_bundle(config)
     if settings.stage == "ab":
         needed("residual_rl.analysis.report", "mode=ab", "Run: pip install jinja2 matplotlib")
         if settings.most_episodes < 2:
             raise UserError("mode=ab plays episodes in pairs; give episodes=2 or more")
-    name = problem.settings.name
+    name = experiment.settings.name
     out = dated("rollouts", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
 
     with (
-        make_robot(driver, bundle.manifest, problem.plant().to_config()) as robot,
+        make_robot(driver, bundle.manifest, experiment.plant().to_config()) as robot,
         Interrupts() as interrupts,
     ):
-        runtime = Runtime(robot, bundle, problem.task, settings.guards, interrupts)
+        runtime = Runtime(robot, bundle, experiment.task, settings.guards, interrupts)
         operator = Operator(interrupts) if settings.attended else None
         trials = Trials(settings, bundle, runtime, operator)
         with holding(out):

@@ -13,13 +13,13 @@ import numpy as np
 
 from residual_rl.cli.arguments import same_task_command
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_problem, without_problem
+from residual_rl.cli.subject import chosen_experiment, without_experiment
 from residual_rl.core.arrays import length
-from residual_rl.core.files import replacing, write_json
+from residual_rl.core.progress import progress_bar
 from residual_rl.core.settings import parse, within
-from residual_rl.deploy.estimator import onnx_estimator
-from residual_rl.runs.outputs import dated, holding, refuse_if_used
-from residual_rl.runs.progress import progress_bar
+from residual_rl.storage.estimator import onnx_estimator
+from residual_rl.storage.files import replacing, write_json
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
 
 _RESULT_VERSION = 1
 
@@ -36,14 +36,14 @@ class _Settings:
 
 
 def _see(config: dict[str, Any]) -> None:
-    problem = chosen_problem(config, run=None)
-    settings, vision = parse(_Settings, without_problem(config)), problem.seeing()
-    name = f"{problem.settings.name}_vision"
+    experiment = chosen_experiment(config, run=None)
+    settings, vision = parse(_Settings, without_experiment(config)), experiment.camera_settings()
+    name = f"{experiment.settings.name}_vision"
     out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
     from residual_rl.learn.estimating import train_estimator
-    from residual_rl.runs.image_sets import read_set, render_set, write_set
-    from residual_rl.runs.training import check_device
+    from residual_rl.training.image_sets import read_set, render_set, write_set
+    from residual_rl.training.trainer import check_device
 
     check_device(settings.device)
     held_out = min(max(settings.count // 10, 32), 2000)
@@ -51,22 +51,24 @@ def _see(config: dict[str, Any]) -> None:
         "rendering", held_out + settings.count * (not settings.images), "image"
     ) as bar:
         if settings.images is None:
-            data = render_set(problem, settings.count, "train", settings.threads, bar.update)
+            data = render_set(experiment, settings.count, "train", settings.threads, bar.update)
         else:
-            data = read_set(Path(settings.images).expanduser(), problem)
-        unseen = render_set(problem.for_scoring(), held_out, "test", settings.threads, bar.update)
+            data = read_set(Path(settings.images).expanduser(), experiment)
+        unseen = render_set(
+            experiment.for_scoring(), held_out, "test", settings.threads, bar.update
+        )
     file = out / "estimator.onnx"
     with holding(out):
         refuse_if_used(out)
         if settings.images is None:
-            write_set(out / "images.safetensors", data, problem)
+            write_set(out / "images.safetensors", data, experiment)
         with progress_bar("training", settings.updates, "update") as bar:
             network = train_estimator(
                 data, settings.updates, settings.seed, settings.device, bar.update
             )
         with replacing(file) as partial:
             partial.write_bytes(network.as_onnx())
-        estimate = onnx_estimator(file, vision, problem.spec.observation)
+        estimate = onnx_estimator(file, vision, experiment.spec.observation)
         errors = length(estimate(unseen.image, unseen.known) - unseen.truth)
         median, worst = np.quantile(errors, [0.5, 0.95]).tolist()
         figures = {"images": len(data.image), "median_error": median, "error_95": worst}

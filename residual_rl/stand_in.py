@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from residual_rl.cli.launch import launch
-from residual_rl.cli.subject import chosen_bundle, without_problem
+from residual_rl.cli.subject import chosen_bundle, without_experiment
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
 from residual_rl.deploy.robots import rig_of, robot_settings
-from residual_rl.stand_ins.dynamixel import DynamixelServer
-from residual_rl.stand_ins.faults import Faults, FaultSettings
-from residual_rl.stand_ins.plant import Plant
-from residual_rl.stand_ins.ros2 import Ros2Server
-from residual_rl.stand_ins.trifinger import TriFingerServer
+from residual_rl.deploy.stand_ins.dynamixel import DynamixelServer
+from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings
+from residual_rl.deploy.stand_ins.plant import Plant
+from residual_rl.deploy.stand_ins.ros2 import Ros2Server
+from residual_rl.deploy.stand_ins.trifinger import TriFingerServer
 
 _SERVERS: dict[str, Any] = {
     "ros2": Ros2Server,
@@ -41,7 +41,7 @@ class _Settings:
 
 
 def _stand_in(config: dict[str, Any]) -> None:
-    settings = parse(_Settings, without_problem(config))
+    settings = parse(_Settings, without_experiment(config))
     driver = robot_settings(settings.robot)
     if driver.name not in _SERVERS:
         raise UserError(
@@ -49,9 +49,9 @@ def _stand_in(config: dict[str, Any]) -> None:
         )
     if driver.name == "dynamixel" and settings.faults.nan:
         raise UserError("a servo's packets hold whole numbers, never a NaN; leave out faults.nan")
-    bundle, problem = chosen_bundle(config)
+    bundle, experiment = chosen_bundle(config)
     engine = settings.engine or bundle.manifest.engine
-    plant = Plant(problem, rig_of(bundle.manifest), engine)
+    plant = Plant(experiment, rig_of(bundle.manifest), engine)
     plant.tick()  # PyBullet's first step is slow
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
@@ -62,7 +62,7 @@ def _stand_in(config: dict[str, Any]) -> None:
         )
         if plant.left_out:
             print(f"The stand-in leaves out these randomized terms: {', '.join(plant.left_out)}")
-        print(f"Ready: {problem.settings.name} on {engine}, as robot={driver.name}", flush=True)
+        print(f"Ready: {experiment.settings.name} on {engine}, as robot={driver.name}", flush=True)
         server.run(Faults(settings.faults), settings.seconds or math.inf, record)
 
 

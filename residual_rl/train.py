@@ -19,16 +19,16 @@ from hydra.types import RunMode
 from residual_rl.cli.arguments import next_command
 from residual_rl.cli.launch import launch
 from residual_rl.cli.subject import typed_keys
-from residual_rl.cluster.workers import ClusterSettings, connected
+from residual_rl.config import catalog
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.config.experiment import parse_terms
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
-from residual_rl.runs import catalog
-from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.outputs import dated, holding, refuse_if_used
-from residual_rl.runs.problem import parse_terms
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
+from residual_rl.training.cluster.workers import ClusterSettings, connected
 
 if TYPE_CHECKING:
-    from residual_rl.runs.folder import Run
+    from residual_rl.config.run import Run
 
 _MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
 
@@ -40,9 +40,9 @@ def _train(config: dict[str, Any]) -> float:
     if resume is None and "env" not in typed_keys():
         raise UserError(f"choose a task with +env=NAME. Tasks: {', '.join(catalog.choices('env'))}")
     # These are slow, so they come only once the arguments look right.
-    from residual_rl.cluster.placement import OnCluster
-    from residual_rl.runs.history import merit
-    from residual_rl.runs.training import Training
+    from residual_rl.training.cluster.placement import OnCluster
+    from residual_rl.training.history import merit
+    from residual_rl.training.trainer import Training
 
     run = _new_run(config, out) if resume is None else _resumed_run(config, resume, out)
     with connected(cluster):
@@ -53,8 +53,8 @@ def _train(config: dict[str, Any]) -> float:
             else:
                 training.restore()
             print(f"Run folder: {run.path}", flush=True)
-            if run.config.problem.settings.note:
-                print(run.config.problem.settings.note, flush=True)
+            if run.config.experiment.settings.note:
+                print(run.config.experiment.settings.note, flush=True)
             try:
                 result = training.finish()
             except KeyboardInterrupt:
@@ -65,7 +65,7 @@ def _train(config: dict[str, Any]) -> float:
 
 
 def _report(run: "Run", result: dict[str, Any]) -> None:
-    objective = run.config.problem.spec.objective
+    objective = run.config.experiment.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
     print(
         f"{objective.label.capitalize()} on {result['base']['episodes']} held-out episodes: "
@@ -86,15 +86,17 @@ def _is_study() -> bool:
 
 
 def _new_run(config: dict[str, Any], out: str | None) -> "Run":
-    from residual_rl.runs.config import with_advice
-    from residual_rl.runs.folder import Run
+    from residual_rl.config.run import Run
+    from residual_rl.config.run_config import with_task_defaults
 
     params_file = config.pop("base_params")
-    parsed = with_advice(config, typed_keys())
+    parsed = with_task_defaults(config, typed_keys())
     if "algo.envs" not in typed_keys():
         parsed = parsed.fitted_to_engine()
-    parsed = dataclasses.replace(parsed, problem=apply_base_params(parsed.problem, params_file))
-    name = parsed.problem.settings.name
+    parsed = dataclasses.replace(
+        parsed, experiment=apply_base_params(parsed.experiment, params_file)
+    )
+    name = parsed.experiment.settings.name
     path = dated("runs", name) if out is None else Path(out).expanduser()
     if _is_study():
         path /= f"{HydraConfig.get().job.num}_{name}_{parsed.algo.name}_seed{parsed.settings.seed}"
@@ -107,8 +109,8 @@ def _refuse_if_used(path: Path) -> None:
 
 
 def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
-    from residual_rl.runs.config import RunConfig
-    from residual_rl.runs.folder import Run
+    from residual_rl.config.run import Run
+    from residual_rl.config.run_config import RunConfig
 
     run = Run.open(resume)
     if out is not None and Path(out).expanduser().resolve() != run.path.resolve():
@@ -132,13 +134,13 @@ def _resumed_run(config: dict[str, Any], resume: str, out: str | None) -> "Run":
 
 def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
     """Whether the caller's setting is what the run already has, as in a repeated command."""
-    problem = run.config.problem
+    experiment = run.config.experiment
     if key == "base_params":
-        return apply_base_params(problem, config[key]) == problem
+        return apply_base_params(experiment, config[key]) == experiment
     if key in ("demos", "agent_demos") and config[key] is not None:
         return str(Path(config[key]).expanduser().absolute()) == getattr(run.config.settings, key)
     if key == "randomization":
-        return parse_terms(config[key]) == problem.randomization
+        return parse_terms(config[key]) == experiment.randomization
     path = [key, "name"] if key in ("env", "algo") else key.split(".")
     return _value_at(config, path) == _value_at(run.config.to_config(), path)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from residual_rl.config import catalog
+from residual_rl.config.experiment import Experiment
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.runs import catalog
-from residual_rl.runs.problem import Problem
 
 QUICK = [
     "algo.envs=16",
@@ -32,10 +32,10 @@ def command(name, *arguments, cwd, env=None):
     return subprocess.run(words, cwd=cwd, env=env, capture_output=True, text=True)
 
 
-def problem(name="push", randomization="default", **options):
+def experiment(name="push", randomization="default", **options):
     config = catalog.task_config(name)
     terms = config["randomization"] if randomization == "default" else randomization
-    return Problem.from_config({**config["env"], **options}, terms)
+    return Experiment.from_config({**config["env"], **options}, terms)
 
 
 def constant(parameter, value, target=()):
@@ -64,7 +64,7 @@ def finished(process):
 
 def run_config(algo="ppo", env="push", algo_settings=None, options=None, **changes):
     """A small training config, as `train` would compose it."""
-    from residual_rl.runs.config import with_advice
+    from residual_rl.config.run_config import with_task_defaults
 
     config = catalog.read(".", "train")
     for key in ("defaults", "out", "resume", "base_params", "cluster"):
@@ -90,7 +90,7 @@ def run_config(algo="ppo", env="push", algo_settings=None, options=None, **chang
     ):
         config = catalog.merged(config, layer)
     typed = [*changes, *(f"algo.{key}" for key in algo_settings or {})]
-    return with_advice(config, typed)
+    return with_task_defaults(config, typed)
 
 
 class Trap:
@@ -110,3 +110,6 @@ def garbled(content, draws):
     junk = [draws.randbytes(stop - start), b"", 2 * content[start:stop]]
     junk += [b"-", b"1e999", b"null", b"[]", b'"', b"\n", b"0"]
     return content[:start] + draws.choice(junk) + content[stop:]
+
+
+problem = experiment  # for tests/stored, which is written against the release

@@ -9,19 +9,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-MAY_IMPORT = {
-    "core": {"core"},
-    "sim": {"core", "sim"},
-    "models": {"core", "sim", "models"},
-    "recordings": {"core", "deploy", "recordings"},
-    "demonstrations": {"core", "deploy", "recordings", "demonstrations"},
-    "learn": {"core", "learn"},
-    "analysis": {"core", "analysis"},
-    "deploy": {"core", "deploy"},
-    "runs": {"core", "sim", "learn", "analysis", "deploy", "recordings", "demonstrations", "runs"},
-    "cluster": {"core", "runs", "cluster"},
-    "stand_ins": {"core", "sim", "deploy", "runs", "stand_ins"},
-}
+LAYERS = [
+    *("core", "tasks", "storage", "sim", "models", "toolkit", "learn", "data", "config"),
+    *("analysis", "deploy", "training"),
+]
+MAY_IMPORT = {layer: set(LAYERS[: index + 1]) for index, layer in enumerate(LAYERS)}
 
 
 def imports(folder):

@@ -20,13 +20,13 @@ from stable_baselines3 import PPO, TD3
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper
 
+from residual_rl.config import catalog
+from residual_rl.config.experiment import Experiment
 from residual_rl.core.controller import Controller
-from residual_rl.runs import catalog
-from residual_rl.runs.problem import Problem
 
 PROCESSES, HIDDEN = 16, [128, 128]
 _CONFIG = catalog.task_config("push")
-PUSH = Problem.from_config(_CONFIG["env"], _CONFIG["randomization"])
+PUSH = Experiment.from_config(_CONFIG["env"], _CONFIG["randomization"])
 
 
 class RandomizedPush(gymnasium.Wrapper):
@@ -68,20 +68,23 @@ class Residual(VecEnvWrapper):
     """The base runs once for the whole batch, which is quicker than in each process."""
 
     def __init__(self, seed: int, history: int = 3) -> None:
-        design = PUSH.design(history)
+        controller_spec = PUSH.controller_spec(history)
         make("FetchPush-v4").close()  # so that its imports are done once, before the fork
         box = functools.partial(gymnasium.spaces.Box, dtype=np.float32)
-        spaces = box(-np.inf, np.inf, (design.features.size,)), box(-1, 1, (design.residual_size,))
+        spaces = (
+            box(-np.inf, np.inf, (controller_spec.features.size,)),
+            box(-1, 1, (controller_spec.residual_size,)),
+        )
         super().__init__(SubprocVecEnv([RandomizedPush] * PROCESSES, "fork"), *spaces)
         self.venv.seed(seed)
-        self._controller, self._centre = Controller(design, PROCESSES), None
+        self._controller, self._centre = Controller(controller_spec, PROCESSES), None
 
     def reset(self) -> Any:
         self._controller.reset(np.ones(PROCESSES, dtype=bool))
         return self._features(self.venv.reset())
 
     def step_async(self, residual: Any) -> None:
-        command = self._controller.design.command
+        command = self._controller.controller_spec.command
         sent = self._controller(self._seen, lambda base, _: command(base, residual)).command
         self.venv.step_async(sent)
 

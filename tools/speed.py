@@ -21,12 +21,12 @@ import numpy as np
 from fetch_v4 import make
 
 from residual_rl.analysis.scoring import score
-from residual_rl.cluster.placement import OnCluster
-from residual_rl.cluster.workers import ClusterSettings, connected
+from residual_rl.config.run import Run
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.runs.folder import Run
-from residual_rl.runs.history import best_of
-from residual_rl.runs.training import Training
+from residual_rl.training.cluster.placement import OnCluster
+from residual_rl.training.cluster.workers import ClusterSettings, connected
+from residual_rl.training.history import best_of
+from residual_rl.training.trainer import Training
 
 REPEATS = range(3)
 TASKS = ("reach", "push", "slide", "pick_and_place", "hook", "door", "walker", "trifinger")
@@ -153,7 +153,7 @@ def our_curve(seed: int, out: Path) -> list[dict[str, float]]:
     started = time.time()
     train(f"+env=push seed={seed}", out)
     run, rows = Run.open(out), []
-    env, curve = run.config.problem.simulate_for_scoring(1000, "mujoco", 0), run.curve()
+    env, curve = run.config.experiment.simulate_for_scoring(1000, "mujoco", 0), run.curve()
     for count, row in enumerate(curve, start=1):
         best = best_of(curve[:count])
         scores = score(

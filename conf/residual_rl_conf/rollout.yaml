@@ -20,5 +20,5 @@ guards:
   residual_deadline: 0.5   # share of a control period after which the base acts alone
   sensor_timeout_s: 0.15   # older joint values stop the robot
   pose_timeout_s: 0.5      # and so do older object poses
-  unfamiliar_margin: 0.5   # how far past its simulated range an entry may go, as a share of it
+  out_of_distribution_margin: 0.5   # how far past its simulated range an entry may go, as a share of it
 out: null            # the folder; by default a new dated one under rollouts/

@@ -35,7 +35,7 @@ evaluation:
   times: 10                # evaluations and checkpoints over the run
   episodes: 256            # in each; these choose the best checkpoint
   final_episodes: 1000     # held out, for result.json
-widening:                  # automatic randomization; evaluation keeps the declared ranges
+adr:                       # automatic domain randomization; evaluation keeps the declared ranges
   enabled: false
   success: 0.7             # at a range's end, for it to move out; below half this it moves back
   episodes: 40             # at an end, for each decision

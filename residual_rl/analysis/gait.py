@@ -9,7 +9,7 @@ from residual_rl.analysis.scoring import Contender, play
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Controller
 from residual_rl.core.environment import Environment
-from residual_rl.core.gait import Gait
+from residual_rl.core.measures import Gait
 
 EPISODES = 32
 _SAMPLES = 51
@@ -25,7 +25,9 @@ def gait_figures(env: Environment, one: Contender, seeds: Array) -> dict[str, An
     gait, layout, period_s = env.spec.gait, env.spec.observation, env.spec.control_period_s
     assert gait is not None
     truths, lengths = [], np.zeros(env.count, dtype=int)
-    for running, _, outcome in play(env, Controller(one.design, env.count, one.actor), seeds):
+    for running, _, outcome in play(
+        env, Controller(one.controller_spec, env.count, one.actor), seeds
+    ):
         truths.append(env.truth)
         lengths += running - outcome.terminated * round(_FALLING_S / period_s)
     angles = layout.indices(field.name for field in layout.fields if field.unit == "rad")

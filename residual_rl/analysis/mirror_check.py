@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Controller, Design
+from residual_rl.core.controller import Controller, ControllerSpec
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import AffineMap, Transform
 
@@ -17,14 +17,23 @@ _MOST_NAMED = 6
 class MirrorCheck:
     """`env` has no randomization. Where its task cannot be placed, only the base is tested."""
 
-    def __init__(self, env: Any, design: Design, seeds: Array, simulated: bool) -> None:
-        self._env, self._design, self._seeds, self._simulated = env, design, seeds, simulated
+    def __init__(
+        self, env: Any, controller_spec: ControllerSpec, seeds: Array, simulated: bool
+    ) -> None:
+        self._env, self._controller_spec, self._seeds, self._simulated = (
+            env,
+            controller_spec,
+            seeds,
+            simulated,
+        )
         self._restart()
-        random, controller = np.random.default_rng(0), Controller(design, env.count)
+        random, controller = np.random.default_rng(0), Controller(controller_spec, env.count)
         truths, commands = [env.truth], []
         for _ in range(min(3 * _STEPS, env.spec.episode_steps - 1) or 1):
-            residual = random.uniform(-0.5, 0.5, (env.count, design.residual_size))
-            commands.append(design.command(controller(env.observation).base_action, residual))
+            residual = random.uniform(-0.5, 0.5, (env.count, controller_spec.residual_size))
+            commands.append(
+                controller_spec.command(controller(env.observation).base_action, residual)
+            )
             env.step(commands[-1])
             truths.append(env.truth)
         self._truths, self._commands = np.array(truths), np.array(commands)
@@ -67,7 +76,7 @@ class MirrorCheck:
         return broken
 
     def _responses(self, truths: Array, commands: Array) -> dict[str, Array]:
-        env, controller = self._env, Controller(self._design, self._env.count)
+        env, controller = self._env, Controller(self._controller_spec, self._env.count)
         responses = {}
         if self._simulated:
             following = []

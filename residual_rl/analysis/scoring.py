@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Actor, Controller, Decision, Design
+from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.measures import SUCCESS, Measure
 from residual_rl.core.spec import TaskSpec
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
-MAX_EPISODES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Contender:
     """A controller under the name that reports give it."""
 
     label: str
-    design: Design
+    controller_spec: ControllerSpec
     actor: Actor | None = None
 
 
@@ -84,13 +83,13 @@ def play(
 
 def score(
     env: Environment,
-    design: Design,
+    controller_spec: ControllerSpec,
     actor: Actor | None,
     seeds: Array,
     on_progress: Callable[[int], object] = lambda episodes: None,
 ) -> Scores:
     """Score the base (`actor` is None) or base plus residual, `env.count` episodes at a time."""
-    controller = Controller(design, env.count, actor)
+    controller = Controller(controller_spec, env.count, actor)
     waves = []
     for start in range(0, len(seeds), env.count):
         wave = seeds[start : start + env.count]

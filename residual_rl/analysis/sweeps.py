@@ -8,7 +8,7 @@ import numpy as np
 from residual_rl.analysis.scoring import Contender, Scores, score
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
-from residual_rl.core.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
+from residual_rl.tasks.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
 
 
 def sweep_values(term: Term) -> list[float]:
@@ -46,7 +46,7 @@ def sweep(
     for value in values:
         env = simulate({**randomization, name: term.fixed_at(value)})
         for key, one in contenders.items():
-            scores[key].append(score(env, one.design, one.actor, seeds))
+            scores[key].append(score(env, one.controller_spec, one.actor, seeds))
     return {
         "unit": next(field.unit for field in env.parameter_layout.fields if field.name == name),
         "logarithmic": term.distribution == "log_uniform",

@@ -1,18 +1,17 @@
 """Search a base policy's declared parameters with CMA-ES (Hansen and Ostermeier, 2001)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from residual_rl.analysis.scoring import Scores, score
+from residual_rl.config.search import Search
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Design
+from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
 
 # Success comes first. Settling a whole episode sooner is worth five points of it.
@@ -20,38 +19,21 @@ _WORTH_OF_SPEED = 0.05
 _FINAL_ROUNDS = 8
 
 
-@dataclass(frozen=True)
-class Search:
-    """Each generation scores `population` candidates on the same `episodes` new episodes.
-
-    spread: how far the first candidates lie from the start, as a share of each parameter's range.
-    """
-
-    generations: int = within(1, default=30)
-    population: int = within(4, 1024, default=16)
-    episodes: int = within(1, 4096, default=48)
-    spread: float = within(1e-4, 1.0, default=0.25)
-
-    @property
-    def batch(self) -> int:
-        return self.population * self.episodes
-
-
 def tune(
     env: Environment,
-    design: Design,
+    controller_spec: ControllerSpec,
     search: Search,
     seed: int,
     on_generation: Callable[[float], object] = lambda objective: None,
 ) -> dict[str, float]:
     """Return the best parameters found. It is quickest if `env` holds `search.batch` at once."""
-    from cmaes import CMA  # here, because a robot's computer reads `Search` without it
+    from cmaes import CMA
 
-    tunables = design.base.tunables
+    tunables = controller_spec.base.tunables
     if not tunables:
         raise UserError("this base policy declares no parameters, so there is nothing to tune")
     low, high = np.array([(t.low, t.high) for t in tunables.values()]).T
-    given = np.array([design.base_params[name] for name in tunables], dtype=float)
+    given = np.array([controller_spec.base_params[name] for name in tunables], dtype=float)
     start = (given - low) / (high - low)
 
     def trial(candidates: Array, number: int) -> tuple[Array, Array]:
@@ -64,8 +46,15 @@ def tune(
             wave = slice(first, first + env.count)
             values = low + (high - low) * candidates[np.resize(owners[wave], env.count)]
             params = dict(zip(tunables, values.T, strict=True))
-            scores = score(env, Design(design.spec, design.base, params, {}), None, seeds[wave])
-            waves.append([_fitness(scores, design.spec), scores.of(design.spec.objective)])
+            scores = score(
+                env,
+                ControllerSpec(controller_spec.spec, controller_spec.base, params, {}),
+                None,
+                seeds[wave],
+            )
+            waves.append(
+                [_fitness(scores, controller_spec.spec), scores.of(controller_spec.spec.objective)]
+            )
         fitness, objective = np.hstack(waves).reshape(2, -1, episodes).mean(axis=2)
         return fitness, objective
 

@@ -95,7 +95,7 @@ def film(
 ) -> Take:
     """Replay a scored episode in the batch row that scored it, so that it goes the same way."""
     row, period_s = index % env.count, env.spec.control_period_s
-    controller = Controller(contender.design, env.count, contender.actor)
+    controller = Controller(contender.controller_spec, env.count, contender.actor)
     every, last = round(frame_period_s(env.spec) / period_s), max(1, round(longest_s / period_s))
     steps = itertools.islice(play(env, controller, seeds[index : index + 1], row), last)
     images, seconds, sizes = [], [], []

@@ -5,10 +5,11 @@ import re
 import shlex
 from pathlib import Path
 
+from residual_rl.config import catalog, project
+from residual_rl.config.randomization_file import read_randomization
+from residual_rl.core.aliases import current_key
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.runs import catalog, project
-from residual_rl.runs.outputs import dated
-from residual_rl.runs.randomization_file import read_randomization
+from residual_rl.storage.outputs import dated
 
 GROUPS = {
     "train": ("env", "randomization", "algo"),
@@ -65,6 +66,7 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
             result += [] if argument in flags else [argument]
             continue
         _, key, value = match.groups()
+        key = current_key(key)
         given[key] = value
         if key in ("env.base", "env.task", "env.id") and _names_code(value):
             _trust_this_folder()

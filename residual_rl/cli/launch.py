@@ -15,8 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from residual_rl.cli.arguments import GROUPS, USUAL_GROUPS, for_hydra
 from residual_rl.cli.plugins import load_plugins, plugins_in
+from residual_rl.config import catalog, project
 from residual_rl.core.errors import RobotFault, UserError
-from residual_rl.runs import catalog, project
 
 BAD_INPUT = 2
 ROBOT_FAULT = 3

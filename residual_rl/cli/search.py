@@ -9,7 +9,7 @@ from hydra.core.utils import JobStatus
 
 from residual_rl.cli.arguments import next_command
 from residual_rl.core.errors import UserError
-from residual_rl.core.files import write_json
+from residual_rl.storage.files import write_json
 
 FORMAT_VERSION = 1
 

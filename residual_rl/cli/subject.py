@@ -5,17 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 
+from residual_rl.config import catalog
+from residual_rl.config.experiment import POLICY_KEYS, Experiment, open_bundle
 from residual_rl.core.errors import UserError
-from residual_rl.deploy.bundle import Bundle
 from residual_rl.deploy.robots import robot_settings
-from residual_rl.runs import catalog
-from residual_rl.runs.bundles import open_bundle
-from residual_rl.runs.problem import POLICY_KEYS, Problem
+from residual_rl.storage.bundle import Bundle
 
 if TYPE_CHECKING:
-    from residual_rl.runs.folder import Run
+    from residual_rl.config.run import Run
 
-# A task's config also holds training advice, which these commands have no use for.
+# A task's config also holds training defaults, which these commands have no use for.
 _TRAINING_KEYS = (
     *("algo", "algo_defaults", "history", "penalties", "evaluation"),
     *(
@@ -23,7 +22,7 @@ _TRAINING_KEYS = (
         "privileged_critic",
         "normalization",
         "normalization_floor",
-        "widening",
+        "adr",
         "pixels",
     ),
 )
@@ -34,36 +33,38 @@ def typed_keys() -> list[str]:
     return [word.lstrip("+~").partition("=")[0] for word in HydraConfig.get().overrides.task]
 
 
-def without_problem(config: dict[str, Any]) -> dict[str, Any]:
+def without_experiment(config: dict[str, Any]) -> dict[str, Any]:
     """Return the command's own settings: all but what the task's config brought."""
     typed = {name.partition(".")[0] for name in typed_keys()}
     brought = {"env", "randomization", *(key for key in _TRAINING_KEYS if key not in typed)}
     return {key: value for key, value in config.items() if key not in brought}
 
 
-def chosen_problem(config: dict[str, Any], run: "Run | None", alternative: str = "") -> Problem:
-    """Return the problem that the run, `env` and `randomization` describe together."""
+def chosen_experiment(
+    config: dict[str, Any], run: "Run | None", alternative: str = ""
+) -> Experiment:
+    """Return the experiment that the run, `env` and `randomization` describe together."""
     if run is None:
         if "env" not in typed_keys():
             tasks = ", ".join(catalog.choices("env"))
             raise UserError(f"choose a task with +env=NAME{alternative}. Tasks: {tasks}")
-        return Problem.from_config(config.get("env", {}), config.get("randomization", {}))
+        return Experiment.from_config(config.get("env", {}), config.get("randomization", {}))
 
-    return changed_problem(run.config.problem, run.path, config)
+    return changed_experiment(run.config.experiment, run.path, config)
 
 
-def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Problem]:
-    """Return the bundle, and its problem as it is scored, with the caller's changes."""
+def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Experiment]:
+    """Return the bundle, and its experiment as it is scored, with the caller's changes."""
     if config["bundle"] is None:
         raise UserError("name a bundle with bundle=DIR. Make one with residual_rl.export")
     bundle, trained = open_bundle(config["bundle"])
-    problem = changed_problem(trained, bundle.path, config).for_scoring()
-    for name in problem.task.rig_options:
-        if getattr(problem.task, name) != getattr(trained.task, name):
+    experiment = changed_experiment(trained, bundle.path, config).for_scoring()
+    for name in experiment.task.rig_options:
+        if getattr(experiment.task, name) != getattr(trained.task, name):
             raise UserError(
                 f"env.{name} is part of the bundle; train and export again to change it"
             )
-    return bundle, problem
+    return bundle, experiment
 
 
 def chosen_driver(config: dict[str, Any]) -> Any:
@@ -73,8 +74,8 @@ def chosen_driver(config: dict[str, Any]) -> Any:
     return driver
 
 
-def changed_problem(problem: Problem, source: Path, config: dict[str, Any]) -> Problem:
-    typed, stored = typed_keys(), problem.to_config()
+def changed_experiment(experiment: Experiment, source: Path, config: dict[str, Any]) -> Experiment:
+    typed, stored = typed_keys(), experiment.to_config()
     env, randomization = config.get("env", {}), config.get("randomization", {})
     if "env" in typed:
         if env["name"] != stored["env"]["name"]:
@@ -93,8 +94,8 @@ def changed_problem(problem: Problem, source: Path, config: dict[str, Any]) -> P
         randomization = catalog.merged(stored["randomization"], randomization)
     if "estimator" in env.get("vision", {}):
         raise UserError("env.vision.estimator is part of the trained policy; train again with it")
-    changed = Problem.from_config(catalog.merged(stored["env"], env), randomization, source)
-    if changed.spec.interface != problem.spec.interface:
+    changed = Experiment.from_config(catalog.merged(stored["env"], env), randomization, source)
+    if changed.spec.interface != experiment.spec.interface:
         raise UserError(
             f"the policy in {source} was trained with other observations, commands or timing than "
             f"{', '.join(f'env.{key}' for key in env)} gives; train again to change that"

@@ -20,7 +20,7 @@ from residual_rl.core.vision import Vision
 Actor: TypeAlias = Callable[[Array], Array]
 
 
-class Design:
+class ControllerSpec:
     """Everything that defines a controller except the actor's weights.
 
     `bounds` gives the largest correction for action groups or entries, in their own units. The
@@ -83,7 +83,7 @@ class Design:
         change /= self.spec.action_half_range
         return np.vecdot(change, change) / self.spec.action.size
 
-    def residual_image_under(self, transform: Transform) -> AffineMap:
+    def residual_map_under(self, transform: Transform) -> AffineMap:
         """Return what a symmetry of the task does to the residual."""
         action = self.spec.action
         matrix = transform.on(action).restricted(self.corrected, action, "env.bounds").matrix
@@ -112,20 +112,24 @@ class Decision:
 class Controller:
     """Turns observations into commands, for a batch of simulations or for one robot."""
 
-    def __init__(self, design: Design, count: int, actor: Actor | None = None) -> None:
-        self.design = design
+    def __init__(
+        self, controller_spec: ControllerSpec, count: int, actor: Actor | None = None
+    ) -> None:
+        self.controller_spec = controller_spec
         self.actor = actor
-        self.base = design.base(design.spec, count, design.base_params)
-        spec = design.spec
-        self._observations = np.zeros((count, design.features.history + 1, spec.observation.size))
-        self._commands = np.zeros((count, design.command_memory, spec.action.size))
-        self._memory = np.zeros((count, design.memory), dtype=np.float32)
+        self.base = controller_spec.base(controller_spec.spec, count, controller_spec.base_params)
+        spec = controller_spec.spec
+        self._observations = np.zeros(
+            (count, controller_spec.features.history + 1, spec.observation.size)
+        )
+        self._commands = np.zeros((count, controller_spec.command_memory, spec.action.size))
+        self._memory = np.zeros((count, controller_spec.memory), dtype=np.float32)
         self._fresh = np.ones(count, dtype=bool)
         self.reset(self._fresh.copy())
 
     def reset(self, mask: Array) -> None:
         self.base.reset(mask)
-        self._commands[mask] = self.design.spec.idle_action
+        self._commands[mask] = self.controller_spec.spec.idle_action
         self._fresh[mask], self._memory[mask] = True, 0.0
 
     def __call__(
@@ -136,21 +140,21 @@ class Controller:
     ) -> Decision:
         """Advance the base and the history by exactly one observation.
 
-        `combine` stands in for `design.command`, so that a robot's guards can temper its result.
+        `combine` stands in for `controller_spec.command`, so that a robot's guards can temper it.
         """
         features, base_action = self._advance(observation, image)
-        size = self.design.residual_size
+        size = self.controller_spec.residual_size
         if self.actor is None:
             residual = np.zeros((len(observation), size))
         else:
             answer = self.actor(features)
             residual = np.where(
-                self.design.open_phases[self.base.phase, None], answer[:, :size], 0.0
+                self.controller_spec.open_phases[self.base.phase, None], answer[:, :size], 0.0
             )
             if answer.shape[1] > size:  # a guard's stand-in answer leaves the memory as it was
                 self._memory[...] = answer[:, size:]
-        command = (combine or self.design.command)(base_action, residual)
-        jerk = self.design.jerk(command, self._commands)
+        command = (combine or self.controller_spec.command)(base_action, residual)
+        jerk = self.controller_spec.jerk(command, self._commands)
         self._commands[:, 1:] = self._commands[:, :-1]
         self._commands[:, 0] = command
         phase = self.base.phase.copy()
@@ -158,7 +162,7 @@ class Controller:
 
     def look(self, env: Environment) -> Array | None:
         """Return the environment's image if the actor sees it. Drawing one is slow."""
-        return env.image() if self.design.image and self.actor is not None else None
+        return env.image() if self.controller_spec.image and self.actor is not None else None
 
     def preview(self, observation: Array, image: Array | None = None) -> tuple[Array, Array, Array]:
         """Return the features, base action and phase of an observation, without advancing.
@@ -178,11 +182,11 @@ class Controller:
             self._observations[self._fresh] = observation[self._fresh, None]
             self._fresh[:] = False
         base_action = self.base(observation)
-        features = self.design.features(
+        features = self.controller_spec.features(
             self._observations, self._commands, base_action, self.base.phase
         )
-        extras = [self._memory] * bool(self.design.memory)
-        if self.design.image and self.actor is not None:
+        extras = [self._memory] * bool(self.controller_spec.memory)
+        if self.controller_spec.image and self.actor is not None:
             if image is None:
                 raise UserError("this policy sees a camera, so each observation needs its 'image'")
             extras.append(image.reshape(len(image), -1))

@@ -81,7 +81,7 @@ class Features:
             *((f"phase.{name}", "") for name in self.phases.entries),
         ]
 
-    def image_under(self, transform: Transform) -> AffineMap:
+    def map_under(self, transform: Transform) -> AffineMap:
         """Return what a symmetry of the task does to the features."""
         layout = self.spec.observation
         observation, action = transform.on(layout), transform.on(self.spec.action)

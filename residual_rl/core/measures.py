@@ -1,5 +1,6 @@
 """Figures that describe an episode, such as its cost or the distance covered."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,3 +23,16 @@ class Measure:
 
 
 SUCCESS = Measure("success_rate", "success", 1, ".1%")
+
+
+@dataclass(frozen=True)
+class Gait:
+    """Entries are observation names in which `{side}` stands for each of `sides`.
+
+    contact: a foot's load, in body weights.
+    curves: for each quantity, its entries by label. Those in radians are shown in degrees.
+    """
+
+    sides: tuple[str, str]
+    contact: str
+    curves: Mapping[str, Mapping[str, str]]

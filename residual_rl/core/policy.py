@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Actor, Controller, Design
+from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.vision import IMAGE
 
@@ -19,8 +19,8 @@ class Policy:
     A policy for another library's Gymnasium environment takes one observation at a time.
     """
 
-    def __init__(self, design: Design, actor: Actor | None) -> None:
-        self._design = design
+    def __init__(self, controller_spec: ControllerSpec, actor: Actor | None) -> None:
+        self._controller_spec = controller_spec
         self._actor = actor
         self._controller: Controller | None = None
 
@@ -35,11 +35,11 @@ class Policy:
             self._controller.reset(chosen)
 
     def __call__(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Any:
-        codec = self._design.spec.codec
+        codec = self._controller_spec.spec.codec
         vectors = self._flatten(codec.observation_vector(observation) if codec else observation)
         batch = np.atleast_2d(vectors)
         if self._controller is None:
-            self._controller = Controller(self._design, len(batch), self._actor)
+            self._controller = Controller(self._controller_spec, len(batch), self._actor)
         elif self._controller.base.count != len(batch):
             raise UserError(
                 f"the batch size changed from {self._controller.base.count} to {len(batch)}; "
@@ -53,7 +53,7 @@ class Policy:
         return command if vectors.ndim == 2 else command[0]
 
     def _image(self, observation: Any, count: int) -> Array | None:
-        shape = self._design.image
+        shape = self._controller_spec.image
         if not (shape and isinstance(observation, Mapping) and IMAGE in observation):
             return None
         image = np.asarray(observation[IMAGE])
@@ -64,9 +64,9 @@ class Policy:
         return image.reshape(count, *shape)
 
     def _flatten(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:
-        spec = self._design.spec
+        spec = self._controller_spec.spec
         if isinstance(observation, Mapping):
-            keys = spec.keys or ["observation"] * bool(self._design.image)
+            keys = spec.keys or ["observation"] * bool(self._controller_spec.image)
             if not keys or not set(keys) <= set(observation):
                 expected = f"the keys {', '.join(keys)}" if keys else "a flat vector"
                 raise UserError(f"this policy expects {expected}, not {list(observation)}")

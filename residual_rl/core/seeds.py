@@ -13,6 +13,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 
+MAX_EPISODES = 1_000_000  # the most that one command scores
 # Each purpose has its own episodes. Nothing is trained, tuned or selected on "test".
 Purpose = Literal[
     "train", "normalize", "select", "tune", "test", "gymnasium", "finetune", "demonstrate"

@@ -9,9 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from residual_rl.core.arrays import Array, clip
-from residual_rl.core.gait import Gait
 from residual_rl.core.layout import Layout
-from residual_rl.core.measures import SUCCESS, Measure
+from residual_rl.core.measures import SUCCESS, Gait, Measure
 from residual_rl.core.symmetry import Transform
 
 # A task with both of these observation fields is goal-conditioned.

@@ -22,7 +22,7 @@ class Vision:
     known: entries that an estimator is told besides.
     estimator: a file from `residual_rl.see`, whose answers take the place of `estimates`.
     texture_set: which set of patterns. Scoring uses the next, which training has not seen.
-    shake_m, shake_rad: how far a camera may be from where it should be.
+    perturbation_m, perturbation_rad: how far a camera may be from where it should be.
     mirrored: whether the task's mirror flips each image from left to right.
     """
 
@@ -31,8 +31,8 @@ class Vision:
     known: tuple[str, ...] = ()
     estimator: str | None = None
     texture_set: int = within(0, default=0)
-    shake_m: float = within(0.0, 1.0, default=0.005)
-    shake_rad: float = within(0.0, 1.0, default=0.01)
+    perturbation_m: float = within(0.0, 1.0, default=0.005)
+    perturbation_rad: float = within(0.0, 1.0, default=0.01)
     mirrored: bool = False
 
     @property

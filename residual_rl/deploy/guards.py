@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from residual_rl.core.arrays import Array, clip
-from residual_rl.core.controller import Actor, Design
+from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.core.settings import within
-from residual_rl.deploy.manifest import Experience
+from residual_rl.storage.manifest import Experience
 
 _FADE_OUT_S, _FADE_IN_S = 0.2, 1.0
 # An entry that hardly moved in simulation counts as having had a range this wide.
@@ -28,7 +28,7 @@ class GuardSettings:
     residual_deadline: float = within(0.01, 0.9, default=0.5)
     sensor_timeout_s: float = within(0.001, 2.0, default=0.15)
     pose_timeout_s: float = within(0.001, 5.0, default=0.5)
-    unfamiliar_margin: float = within(0.0, 10.0, default=0.5)
+    out_of_distribution_margin: float = within(0.0, 10.0, default=0.5)
 
 
 class Limiter:
@@ -61,11 +61,13 @@ class Limiter:
         return allowed
 
 
-class Familiarity:
+class OutOfDistributionGuard:
     """Fades the residual out while an entry that the actor sees is far outside its usual range."""
 
-    def __init__(self, design: Design, experience: Experience, margin: float) -> None:
-        self._spec, self._watched = design.spec, design.features.visible
+    def __init__(
+        self, controller_spec: ControllerSpec, experience: Experience, margin: float
+    ) -> None:
+        self._spec, self._watched = controller_spec.spec, controller_spec.features.visible
         self._usual = np.array([experience.lowest, experience.highest])[:, self._watched]
         room = margin * np.maximum(self._usual[1] - self._usual[0], _NARROWEST_RANGE)
         self._low, self._high = self._usual[0] - room, self._usual[1] + room
@@ -90,7 +92,7 @@ class Familiarity:
         return self.weight
 
 
-class PunctualActor:
+class DeadlineGuard:
     """Runs the actor in another thread. A late, failed or non-finite answer becomes zero."""
 
     def __init__(self, actor: Actor, size: int, deadline_s: float) -> None:

@@ -7,15 +7,15 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, direction
 from residual_rl.core.errors import RobotFault
-from residual_rl.core.kinematics import Chain
-from residual_rl.core.rig import Rig, pose_channels
 from residual_rl.core.rotations import (
     cross,
     matrix_from_quaternion,
     quaternion_from_matrix,
     small_turn,
 )
-from residual_rl.core.task import Motion
+from residual_rl.tasks.kinematics import Chain
+from residual_rl.tasks.rig import Rig, pose_channels
+from residual_rl.tasks.task import Motion
 
 
 class JointView:

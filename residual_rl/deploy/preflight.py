@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.core.rig import Rig, joint_channels
-from residual_rl.core.task import Task
 from residual_rl.deploy.guards import GuardSettings
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.wiring import JointWiring, TaskWiring, Wiring
+from residual_rl.tasks.rig import Rig, joint_channels
+from residual_rl.tasks.task import Task
 
 _RATE_TOLERANCE = 0.9
 _MOST_NAMED = 12

@@ -13,13 +13,13 @@ from residual_rl.core.arrays import Array, clip
 from residual_rl.core.controller import Actor, Controller, Decision
 from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import RobotFault
-from residual_rl.core.task import Task
-from residual_rl.deploy.bundle import Bundle
 from residual_rl.deploy.connection import Connection, Record
-from residual_rl.deploy.guards import Familiarity, GuardSettings, Limiter, PunctualActor
+from residual_rl.deploy.guards import DeadlineGuard, GuardSettings, Limiter, OutOfDistributionGuard
 from residual_rl.deploy.preflight import wire
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.timing import Interrupts, Metronome
+from residual_rl.storage.bundle import Bundle
+from residual_rl.tasks.task import Task
 
 # A command that never changed in simulation may still change by this share of its half range.
 _SMALLEST_STEP = 0.02
@@ -55,29 +55,37 @@ class Runtime:
         interrupts: Interrupts,
         actor: Actor | None = None,
     ) -> None:
-        design, experience, spec = bundle.design, bundle.manifest.experience, task.spec
+        controller_spec, experience, spec = (
+            bundle.controller_spec,
+            bundle.manifest.experience,
+            task.spec,
+        )
         step = np.maximum(experience.largest_step, _SMALLEST_STEP * spec.action_half_range)
         step *= guards.rate_share
-        self._task, self._design = task, design
-        self._repeat = round(design.spec.control_period_s / spec.control_period_s)
+        self._task, self._controller_spec = task, controller_spec
+        self._repeat = round(controller_spec.spec.control_period_s / spec.control_period_s)
         self._limiter = Limiter(spec.action.entries, spec.action_low, spec.action_high, step)
         wiring = wire(robot, task, bundle.manifest.rig, step, guards)
         self.connection = Connection(robot, wiring, guards, interrupts)
-        self._checked(self.connection.read().image if design.image else None)
-        self.familiarity = Familiarity(design, experience, guards.unfamiliar_margin)
+        self._checked(self.connection.read().image if controller_spec.image else None)
+        self.out_of_distribution = OutOfDistributionGuard(
+            controller_spec, experience, guards.out_of_distribution_margin
+        )
         deadline_s = guards.residual_deadline * spec.control_period_s
-        self._actor = PunctualActor(actor or bundle.actor, design.residual_size, deadline_s)
+        self._actor = DeadlineGuard(
+            actor or bundle.actor, controller_spec.residual_size, deadline_s
+        )
         self.statistics = Statistics()
 
     def play(self, share: Callable[[], float], record: Record) -> list[tuple[Decision, Outcome]]:
         """Run an episode from where the robot is. `share` gives the residual's for each step."""
         connection, wiring, spec = self.connection, self.connection.wiring, self._task.spec
         controller, beat = (
-            Controller(self._design, 1, self._actor),
+            Controller(self._controller_spec, 1, self._actor),
             Metronome(spec.control_period_s),
         )
         self._limiter.start_from(spec.idle_action)
-        self.familiarity.weight = 1.0
+        self.out_of_distribution.weight = 1.0
         decisions: list[Decision] = []
         outcomes: list[Outcome] = []
         last_read = time.monotonic() - spec.control_period_s
@@ -100,7 +108,7 @@ class Runtime:
             observed_at = time.monotonic()
             asked = share()
             if len(decisions) % self._repeat == 0:
-                weight = asked * self.familiarity(observation[0], fired)
+                weight = asked * self.out_of_distribution(observation[0], fired)
                 decision = self._decide(controller, observation, reading.image, weight, fired)
             self.statistics.controller_s.append(time.monotonic() - observed_at)
             connection.limit(wiring.translate(decision.command), fired)
@@ -141,7 +149,7 @@ class Runtime:
         def combine(base_action: Array, residual: Array) -> Array:
             if not np.isfinite(base_action).all():
                 raise RobotFault("the base controller gave a command that is not finite")
-            wanted = self._design.command(base_action, weight * clip(residual, -1.0, 1.0))
+            wanted = self._controller_spec.command(base_action, weight * clip(residual, -1.0, 1.0))
             return self._limiter(wanted[0], fired)[None]
 
         decision = controller(observation, combine, self._checked(image))
@@ -149,7 +157,7 @@ class Runtime:
         return decision
 
     def _checked(self, image: Any) -> Array | None:
-        if not (shape := self._design.image):
+        if not (shape := self._controller_spec.image):
             return None
         if getattr(image, "shape", None) != shape or image.dtype != np.uint8:
             raise RobotFault(

@@ -9,11 +9,11 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.core.rig import Rig, pose_channels
 from residual_rl.core.seeds import Draws
-from residual_rl.core.task import Task
 from residual_rl.deploy.guards import GuardSettings, Limiter
 from residual_rl.deploy.joint_view import JointView
+from residual_rl.tasks.rig import Rig, pose_channels
+from residual_rl.tasks.task import Task
 
 
 class Wiring:

@@ -9,7 +9,7 @@ from torch import Tensor
 from residual_rl.core.arrays import State
 from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
-from residual_rl.learn.networks import ActorNetwork, Critics
+from residual_rl.learn.networks.actors_and_critics import ActorNetwork, Critics
 from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
 
 _IMAGES_AN_UPDATE = 32
@@ -55,7 +55,7 @@ class ActorCritic(OffPolicyLearner):
         self.critics.normalizer.load_state_dict(trained.normalizer.state_dict())
         self.take_weights(trained.state_dict())
 
-    def straying(self, states: Tensor, residuals: Tensor) -> Tensor:
+    def departure_loss(self, states: Tensor, residuals: Tensor) -> Tensor:
         """Return the loss for differing from the first actor, which usually gave zero."""
         if self._origin is not None:
             residuals = residuals - self._origin(self.inputs.features(states))

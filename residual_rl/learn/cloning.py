@@ -9,8 +9,8 @@ from torch import Tensor
 
 from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
+from residual_rl.learn.buffers.trajectories import Trajectory
 from residual_rl.learn.learner import Learner
-from residual_rl.learn.trajectories import Trajectory
 
 USUAL_UPDATES = 4000
 _CHECKS, _MOST_CHECKED = 20, 20_000
@@ -58,7 +58,7 @@ def clone(
         optimizer.rate = settings.learning_rate * (1 - (update - 1) / updates)
         rows = torch.as_tensor(random.integers(len(states), size=settings.batch_size))
         batch = states[rows], targets[rows]
-        inputs.spread_over_images(*batch)
+        inputs.spread_over_transforms(*batch)
         optimizer.descend(error(*batch), 1.0)
         checked = held_out and update % max(updates // _CHECKS, 1) == 0
         if (checked or update == updates) and (loss := error(*judged).item()) < best:

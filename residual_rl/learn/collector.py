@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from residual_rl.core.arrays import Array, State, clip
-from residual_rl.core.controller import Actor, Controller, Decision, Design
+from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.core.settings import within
-from residual_rl.learn.widening import Widening
+from residual_rl.learn.automatic_randomization import AutomaticRandomization
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ class Collector:
     def __init__(
         self,
         env: Environment,
-        design: Design,
+        controller_spec: ControllerSpec,
         actor: Actor | None,
         purpose: Purpose,
         seed: int,
-        widening: Widening | None = None,
+        adr: AutomaticRandomization | None = None,
     ) -> None:
-        self.env, self.widening = env, widening
-        self.controller = Controller(design, env.count, actor)
+        self.env, self.adr = env, adr
+        self.controller = Controller(controller_spec, env.count, actor)
         self.steps = 0
         self.reach = 1.0  # the share of its bound within which even an exploring residual stays
         self._purpose, self._seed = purpose, seed
@@ -79,8 +79,8 @@ class Collector:
             self._totals["success"] += float(outcome.success[ended].sum())
             self._totals["return"] += float(self._returns[ended].sum())
             self._totals["diverged"] += float(outcome.diverged.sum())
-            if self.widening:
-                self.widening.record(ended, outcome.success)
+            if self.adr:
+                self.adr.record(ended, outcome.success)
             self._restart(ended)
         return transition
 
@@ -88,7 +88,9 @@ class Collector:
         return self.controller.preview(self.env.observation, self.controller.look(self.env))
 
     def _combine(self, base_action: Array, residual: Array) -> Array:
-        return self.controller.design.command(base_action, clip(residual, -self.reach, self.reach))
+        return self.controller.controller_spec.command(
+            base_action, clip(residual, -self.reach, self.reach)
+        )
 
     def recent(self) -> dict[str, float]:
         """Return how the episodes that ended since the last call went, exploration included."""
@@ -106,7 +108,7 @@ class Collector:
         indices = int(self._totals["started"]) + np.arange(mask.sum())
         self._totals["started"] += len(indices)
         seeds = episode_seeds(self._purpose, self._seed, indices)
-        self.env.reset(mask, seeds, self.widening.draw(mask, seeds) if self.widening else None)
+        self.env.reset(mask, seeds, self.adr.draw(mask, seeds) if self.adr else None)
         self.controller.reset(mask)
         self._returns[mask] = 0.0
 
@@ -117,7 +119,7 @@ class Collector:
             "steps": self.steps,
             "returns": self._returns.copy(),
             "totals": dict(self._totals),
-            **({"widening": self.widening.state()} if self.widening else {}),
+            **({"adr": self.adr.state()} if self.adr else {}),
         }
 
     def load_state(self, state: State) -> None:
@@ -126,5 +128,5 @@ class Collector:
         self.steps = state["steps"]
         self._returns[...] = state["returns"]
         self._totals = dict(state["totals"])
-        if self.widening:
-            self.widening.load_state(state["widening"])
+        if self.adr:
+            self.adr.load_state(state["adr"])

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from residual_rl.core.arrays import Array
-from residual_rl.learn.eyes import Eyes
-from residual_rl.learn.normalizer import Normalizer
-from residual_rl.learn.onnx_graph import Graph
+from residual_rl.learn.networks.image_encoder import ImageEncoder
+from residual_rl.learn.networks.normalizer import Normalizer
+from residual_rl.learn.networks.onnx_graph import Graph
 
 _BATCH = 32
 
@@ -23,12 +23,12 @@ class ImageSet:
 
 
 class EstimatorNetwork(nn.Module):
-    """A linear guess from the known entries, which the eyes then correct."""
+    """A linear guess from the known entries, which the image encoder then corrects."""
 
     def __init__(self, data: ImageSet) -> None:
         super().__init__()
         known, truth = torch.tensor(data.known), torch.tensor(data.truth)
-        self.eyes = Eyes(data.image.shape[1:], truth.shape[1], known.shape[1])
+        self.image_encoder = ImageEncoder(data.image.shape[1:], truth.shape[1], known.shape[1])
         self.inputs, self.errors = Normalizer(known.shape[1]), Normalizer(truth.shape[1], 1e-4)
         self.inputs.observe(known)
         terms = torch.cat([self.inputs(known), torch.ones(len(known), 1)], dim=1).double()
@@ -39,17 +39,19 @@ class EstimatorNetwork(nn.Module):
 
     def forward(self, image: Tensor, known: Tensor) -> Tensor:
         numbers = self.inputs(known)
-        seen = self.eyes(image.flatten(1).float(), numbers)
-        correction = seen[:, -self.eyes.estimates :] / self.errors.gain + self.errors.shift
+        seen = self.image_encoder(image.flatten(1).float(), numbers)
+        correction = seen[:, -self.image_encoder.estimates :] / self.errors.gain + self.errors.shift
         return numbers @ self.weights + correction
 
     def as_onnx(self) -> bytes:
         graph = Graph()
         numbers = graph.normalized("known", self.inputs)
-        scaled = graph("Div", graph.seen(self.eyes, numbers)[1], self.errors.gain)
+        scaled = graph("Div", graph.seen(self.image_encoder, numbers)[1], self.errors.gain)
         guess = graph("Add", graph("MatMul", numbers, self.weights), self.errors.shift)
-        inputs = {"image": self.eyes.shape, "known": (self.eyes.known,)}
-        return graph.model(inputs, {"estimate": (graph("Add", guess, scaled), self.eyes.estimates)})
+        inputs = {"image": self.image_encoder.shape, "known": (self.image_encoder.known,)}
+        return graph.model(
+            inputs, {"estimate": (graph("Add", guess, scaled), self.image_encoder.estimates)}
+        )
 
 
 def train_estimator(
@@ -59,7 +61,7 @@ def train_estimator(
         torch.manual_seed(seed)
         network = EstimatorNetwork(data).to(device)
     image, known, truth = (torch.as_tensor(part, device=device) for part in vars(data).values())
-    optimizer = torch.optim.Adam(network.eyes.parameters(), fused=True)
+    optimizer = torch.optim.Adam(network.image_encoder.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, updates + 2, pct_start=0.1)
     random = np.random.default_rng(seed)
     for _ in range(updates):
@@ -67,7 +69,7 @@ def train_estimator(
         errors = (network(image[rows], known[rows]) - truth[rows]) * network.errors.gain
         optimizer.zero_grad()
         nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.05).backward()
-        nn.utils.clip_grad_norm_(network.eyes.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(network.image_encoder.parameters(), 1.0)
         optimizer.step()
         schedule.step()
         on_update()

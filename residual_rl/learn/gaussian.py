@@ -99,22 +99,22 @@ class GaussianLearner(OnPolicyLearner):
         counted = advantages[acted] if acted.any() else np.zeros(1)
         return self.tensor((advantages - counted.mean()) / (counted.std() + 1e-8)), acted
 
-    def with_images(self, rollout: Rollout) -> tuple[Tensor, Tensor, Array, Tensor]:
+    def with_transformed_samples(self, rollout: Rollout) -> tuple[Tensor, Tensor, Array, Tensor]:
         """Return the rollout's columns, with every sample under each element of the symmetry.
 
         An image shares its original's advantage and return.
         """
         inputs, group = self.inputs, self.inputs.group_size
-        states = inputs.all_state_images(self.tensor(rollout.states)).flatten(0, 1)
+        states = inputs.all_transformed_states(self.tensor(rollout.states)).flatten(0, 1)
         sampled = self.tensor(rollout.residuals)
-        residuals = torch.cat([inputs.residual_image(sampled, g) for g in range(group)])
+        residuals = torch.cat([inputs.transformed_residuals(sampled, g) for g in range(group)])
         returns = self.tensor(rollout.returns).repeat(group)
         return states, residuals, np.tile(rollout.advantages, group), returns
 
     def trusted(self, log_probability: Tensor) -> Tensor:
         """Return each row's weight: for an image, how likely it is beside its original, up to 1.
 
-        The policy never drew the images. Taken at face value, unlikely ones drive it to diverge.
+        The policy never drew the transformed samples. At face value, unlikely ones make it diverge.
         """
         rows = log_probability.detach().reshape(self.inputs.group_size, -1)
         return (rows - rows[0]).clamp(max=0.0).exp().flatten()
@@ -126,7 +126,7 @@ class GaussianLearner(OnPolicyLearner):
 
     def follow_gradient(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         """Step once along mean(advantage * log pi(residual | state)), and once for the critic."""
-        states, residuals, advantages, returns = self.with_images(rollout)
+        states, residuals, advantages, returns = self.with_transformed_samples(rollout)
         advantage, acted = self.standardized(advantages, states)
         if move_actor and acted.any():
             log_probability = self.log_probability(states, residuals, self.settings.envs)

@@ -1,4 +1,4 @@
-"""The learner's view of a step, and that view's images under the task's symmetry."""
+"""The learner's view of a step, and its transformed samples under the task's symmetry."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Design
+from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import AffineMap, side_by_side
@@ -22,22 +22,31 @@ class Inputs:
     """
 
     def __init__(
-        self, design: Design, parameters: Layout, privileged: bool, symmetric: bool
+        self, controller_spec: ControllerSpec, parameters: Layout, privileged: bool, symmetric: bool
     ) -> None:
-        self.design, spec, numbers = design, design.spec, design.features.size
-        self.feature_size = numbers + design.memory + math.prod(design.image or [0])
+        self.controller_spec, spec, numbers = (
+            controller_spec,
+            controller_spec.spec,
+            controller_spec.features.size,
+        )
+        self.feature_size = (
+            numbers + controller_spec.memory + math.prod(controller_spec.image or [0])
+        )
         self.extras = slice(numbers, self.feature_size)
-        self.pixels = slice(numbers + design.memory, self.feature_size)
-        self.estimated = numbers + design.estimated
-        self.residual_size = design.residual_size
+        self.pixels = slice(numbers + controller_spec.memory, self.feature_size)
+        self.estimated = numbers + controller_spec.estimated
+        self.residual_size = controller_spec.residual_size
         self._privileged = privileged
-        self._open_phases = torch.tensor(design.open_phases).float()
+        self._open_phases = torch.tensor(controller_spec.open_phases).float()
         secrets = [spec.observation, parameters] if privileged else []
         self.state_size = self.feature_size + sum(layout.size for layout in secrets)
         self.number_size = self.state_size - (self.feature_size - numbers)
         group = spec.symmetry if symmetric else ()
         for element in group:
-            if (element.on(design.features.phases)(design.open_phases) != design.open_phases).any():
+            if (
+                element.on(controller_spec.features.phases)(controller_spec.open_phases)
+                != controller_spec.open_phases
+            ).any():
                 raise UserError(
                     "env.residual_off_in names a phase but not its symmetric image. "
                     "Name both, or set symmetry=false"
@@ -45,11 +54,11 @@ class Inputs:
         self.group_size = len(group) + 1
         self._state_maps = _tensors(
             [
-                side_by_side([design.features.image_under(g), *(g.on(s) for s in secrets)])
+                side_by_side([controller_spec.features.map_under(g), *(g.on(s) for s in secrets)])
                 for g in group
             ]
         )
-        self._residual_maps = _tensors([design.residual_image_under(g) for g in group])
+        self._residual_maps = _tensors([controller_spec.residual_map_under(g) for g in group])
 
     def state(self, features: Array, truth: Array, parameters: Array) -> Array:
         if not self._privileged:
@@ -64,43 +73,45 @@ class Inputs:
         phase = states[..., self.extras.start - len(self._open_phases) : self.extras.start]
         return phase @ self._open_phases.to(states.device)
 
-    def state_image(self, states: Tensor, element: int) -> Tensor:
+    def transformed_states(self, states: Tensor, element: int) -> Tensor:
         """Return the states under one element of the group. Element 0 is the identity."""
-        if not (element and self.design.image):
+        if not (element and self.controller_spec.image):
             return _image(self._state_maps, states, element)
         start, stop = self.extras.start, self.extras.stop
         numbers = torch.cat([states[:, :start], states[:, stop:]], dim=1)
         numbers = _image(self._state_maps, numbers, element)
-        flipped = states[:, self.pixels].reshape(-1, *self.design.image).flip(2).flatten(1)
+        flipped = states[:, self.pixels].reshape(-1, *self.controller_spec.image).flip(2).flatten(1)
         return torch.cat([numbers[:, :start], flipped, numbers[:, start:]], dim=1)
 
-    def spread_over_images(self, states: Tensor, *residuals: Tensor) -> None:
+    def spread_over_transforms(self, states: Tensor, *residuals: Tensor) -> None:
         """Put an equal share of the rows under each element of the group, in place."""
         for element in range(1, self.group_size):
             share = slice(element, None, self.group_size)
-            states[share] = self.state_image(states[share], element)
+            states[share] = self.transformed_states(states[share], element)
             for column in residuals:
-                column[share] = self.residual_image(column[share], element)
+                column[share] = self.transformed_residuals(column[share], element)
 
     def command(self, states: Tensor, residuals: Tensor) -> Tensor:
         """Return the corrected entries of base plus residual, from -1 to 1 across their range."""
-        design, spec = self.design, self.design.spec
+        controller_spec, spec = self.controller_spec, self.controller_spec.spec
         first = self.extras.start - len(self._open_phases) - spec.action.size
         low, half, scale = (
             states.new_tensor(values)
-            for values in (spec.action_low, spec.action_half_range, design.scale)
+            for values in (spec.action_low, spec.action_half_range, controller_spec.scale)
         )
         base = (states[:, first : first + spec.action.size] - low) / half - 1.0
-        total = base[:, design.corrected] + residuals * scale / half[design.corrected]
+        total = (
+            base[:, controller_spec.corrected] + residuals * scale / half[controller_spec.corrected]
+        )
         # Limited as the robot's is, but an actor beyond the limit still feels the way back.
         return total + (total.clamp(-1.0, 1.0) - total).detach()
 
-    def residual_image(self, residuals: Tensor, element: int) -> Tensor:
+    def transformed_residuals(self, residuals: Tensor, element: int) -> Tensor:
         return _image(self._residual_maps, residuals, element)
 
-    def all_state_images(self, states: Tensor) -> Tensor:
+    def all_transformed_states(self, states: Tensor) -> Tensor:
         """Return (group_size, batch, entries)."""
-        return torch.stack([self.state_image(states, g) for g in range(self.group_size)])
+        return torch.stack([self.transformed_states(states, g) for g in range(self.group_size)])
 
 
 def _tensors(maps: Sequence[AffineMap]) -> list[tuple[Tensor, Tensor]]:

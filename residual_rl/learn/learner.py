@@ -9,19 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from residual_rl.core.arrays import Array, State
-from residual_rl.core.controller import Design
+from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
-from residual_rl.learn.eyes import LARGEST_SHIFT, ActorEyes, shifted
 from residual_rl.learn.inputs import Inputs
-from residual_rl.learn.networks import ActorNetwork, Critics
-from residual_rl.learn.popart import PopArt
+from residual_rl.learn.networks.actors_and_critics import ActorNetwork, Critics
+from residual_rl.learn.networks.image_encoder import LARGEST_SHIFT, ActorImageEncoder, shifted
+from residual_rl.learn.networks.popart import PopArt
 from residual_rl.learn.schedules import Schedule
 
 # More rows than this would cost time and hardly move the normalizers.
 _OBSERVED_AT_ONCE = 1024
-_LESSON_IMAGES, _LESSON_BATCH, _EYES_LEARNING_RATE = 1024, 16, 1.5e-3
+_LESSON_IMAGES, _LESSON_BATCH, _ENCODER_LEARNING_RATE = 1024, 16, 1.5e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,20 +79,27 @@ class Learner:
             schedule.check(name)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.actor = self.make_actor(settings, inputs.design, floor).to(self.device)
+            self.actor = self.make_actor(settings, inputs.controller_spec, floor).to(self.device)
             self.networks["actor"] = self.actor
             self.build()
-        if self.actor.eyes is not None:
-            self.optimizers["eyes"] = Adam(self.actor.eyes.parameters())
+        if self.actor.image_encoder is not None:
+            self.optimizers["image_encoder"] = Adam(self.actor.image_encoder.parameters())
         self.networks.to(self.device)
 
     @classmethod
-    def make_actor(cls, settings: Any, design: Design, floor: float) -> ActorNetwork:
-        eyes = ActorEyes(design) if design.image else None
+    def make_actor(
+        cls, settings: Any, controller_spec: ControllerSpec, floor: float
+    ) -> ActorNetwork:
+        image_encoder = ActorImageEncoder(controller_spec) if controller_spec.image else None
         shape = (settings.hidden, settings.layer_norm, floor)
         cell = getattr(settings, "recurrent", "none")
         return ActorNetwork(
-            design.features.size, design.residual_size, *shape, cell, design.memory, eyes
+            controller_spec.features.size,
+            controller_spec.residual_size,
+            *shape,
+            cell,
+            controller_spec.memory,
+            image_encoder,
         )
 
     @classmethod
@@ -133,10 +140,10 @@ class Learner:
     def observe(self, states: Array) -> None:
         """Update the normalizers. They see every mirror image too, which keeps them symmetric."""
         sample = states[:: 1 + len(states) // _OBSERVED_AT_ONCE]
-        images = self.inputs.all_state_images(self.tensor(sample)).flatten(0, 1)
-        self.actor.normalizer.observe(images[:, : self.actor.inputs])
+        samples = self.inputs.all_transformed_states(self.tensor(sample)).flatten(0, 1)
+        self.actor.normalizer.observe(samples[:, : self.actor.inputs])
         if "critics" in self.networks:
-            self.critics.normalizer.observe(self.critics.numbers(images))
+            self.critics.normalizer.observe(self.critics.numbers(samples))
 
     def factor(self, name: str) -> float:
         """Return the present factor on a scheduled setting."""
@@ -148,25 +155,27 @@ class Learner:
         self.actor.reach.fill_(self.factor("bound"))
         for name, optimizer in self.optimizers.items():
             rate = (
-                _EYES_LEARNING_RATE
-                if name == "eyes"
+                _ENCODER_LEARNING_RATE
+                if name == "image_encoder"
                 else getattr(self.settings, f"{name}_learning_rate")
             )
             optimizer.rate = self.factor("learning_rate") * rate
 
     def learn_to_see(self, states: Tensor, most: int = _LESSON_IMAGES) -> dict[str, float]:
-        """Regress the eyes on the truth, from shifted images. Rewards would teach them slowly."""
-        if (eyes := self.actor.eyes) is None:
+        """Regress the encoder on the truth, from shifted images. Rewards would teach it slowly."""
+        if (image_encoder := self.actor.image_encoder) is None:
             return {}
         chosen, losses = self.random.permutation(len(states))[:most], []
         for rows in np.array_split(chosen, max(len(chosen) // _LESSON_BATCH, 1)):
             batch = states[torch.as_tensor(rows)]
             truth = self.critics.normalizer(self.critics.numbers(batch))[:, self.inputs.estimated]
             moves = self.random.integers(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (len(rows), 2))
-            images = shifted(batch[:, self.inputs.pixels], eyes.shape, moves)
-            estimate = eyes.estimate(images, self.actor.normalizer(batch[:, : self.actor.inputs]))
+            images = shifted(batch[:, self.inputs.pixels], image_encoder.shape, moves)
+            estimate = image_encoder.estimate(
+                images, self.actor.normalizer(batch[:, : self.actor.inputs])
+            )
             loss = nn.functional.smooth_l1_loss(estimate, truth, beta=0.1)
-            self.optimizers["eyes"].descend(loss, 1.0)
+            self.optimizers["image_encoder"].descend(loss, 1.0)
             losses.append(loss.item())
         return {"seeing_loss": float(np.mean(losses))}
 

@@ -13,12 +13,12 @@ from residual_rl.core.arrays import Array, State, clip
 from residual_rl.core.episode import MAX_SHOWN_STEPS, Episodes
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import within
+from residual_rl.learn.buffers.hindsight import relabel
+from residual_rl.learn.buffers.recorder import Recorder
+from residual_rl.learn.buffers.replay import Replay, Sample
 from residual_rl.learn.collector import Collector, Penalties
-from residual_rl.learn.hindsight import relabel
 from residual_rl.learn.learner import Learner, LearnerSettings
-from residual_rl.learn.parameter_noise import ParameterNoise
-from residual_rl.learn.recorder import Recorder
-from residual_rl.learn.replay import Replay, Sample
+from residual_rl.learn.networks.parameter_noise import ParameterNoise
 
 # Control steps between bursts of updates. Sampling for a whole burst at once is much cheaper.
 _BURST_STEPS = 10
@@ -54,7 +54,7 @@ class OffPolicyLearner(Learner):
     family = "off_policy"
     scheduled = (*Learner.scheduled, "residual_on")
     imitates = "rewards"
-    shaken: ParameterNoise | None = None
+    perturbed_actor: ParameterNoise | None = None
     demonstrations: Replay | None = None
     updates_due = 0.0
 
@@ -64,7 +64,7 @@ class OffPolicyLearner(Learner):
         self._errors: list[Tensor] = []
         super().__init__(*arguments, **named)
         self.copies = getattr(self.settings, "hindsight_goals", 0)
-        if self.copies and not self.inputs.design.spec.can_relabel:
+        if self.copies and not self.inputs.controller_spec.spec.can_relabel:
             raise UserError("this task has no goal to relabel; set algo.hindsight_goals=0")
 
     def try_out(self, features: Array) -> Array:
@@ -81,8 +81,8 @@ class OffPolicyLearner(Learner):
         return residual
 
     def start_episodes(self, mask: Array) -> None:
-        if self.shaken is not None:
-            self.shaken.renew()
+        if self.perturbed_actor is not None:
+            self.perturbed_actor.renew()
 
     def add_target(self, name: str) -> Any:
         """Return a slow copy of a network. It shares the original's statistics."""
@@ -114,7 +114,9 @@ class OffPolicyLearner(Learner):
     ) -> None:
         replay.add(episodes)
         if self.copies:
-            replay.add(relabel(episodes, self.copies, self.inputs.design, reward_of, self.random))
+            replay.add(
+                relabel(episodes, self.copies, self.inputs.controller_spec, reward_of, self.random)
+            )
 
     def earned_updates(self, steps: int) -> int:
         """Return the whole updates that these steps pay for. The rest carries over."""
@@ -127,7 +129,7 @@ class OffPolicyLearner(Learner):
         exponent = self.settings.priority_exponent
         losses: dict[str, float] = {}
         together = _PRIORITIZED_TOGETHER if exponent else _SAMPLED_TOGETHER
-        together = 1 if self.inputs.design.image else together
+        together = 1 if self.inputs.controller_spec.image else together
         for done in range(0, updates, together):
             for batch in self.batches(replay, min(updates - done, together)):
                 losses |= self.update(batch, move_actor)
@@ -162,8 +164,8 @@ class OffPolicyLearner(Learner):
             self.tensor,
             (sample.states, sample.residuals, rewards, sample.weights, sample.next_states),
         )
-        self.inputs.spread_over_images(states, residuals)
-        self.inputs.spread_over_images(following)
+        self.inputs.spread_over_transforms(states, residuals)
+        self.inputs.spread_over_transforms(following)
         whole = (states, residuals, *rest, following, self.tensor(importance))
         parts = (column.split(size) for column in whole)
         return [Batch(*columns) for columns in zip(*parts, strict=True)]
@@ -171,7 +173,7 @@ class OffPolicyLearner(Learner):
     def new_replay(self, penalties: Penalties) -> Replay:
         settings, inputs = self.settings, self.inputs
         prioritized = settings.priority_exponent > 0
-        return Replay(settings.replay_size, inputs.design, inputs, penalties, prioritized)
+        return Replay(settings.replay_size, inputs.controller_spec, inputs, penalties, prioritized)
 
 
 def _in_each_batch(count: int, first: Array, rest: Array) -> Array:
@@ -184,7 +186,7 @@ class OffPolicyLoop:
         self, learner: OffPolicyLearner, collector: Collector, penalties: Penalties, running: bool
     ) -> None:
         settings: OffPolicySettings = learner.settings
-        design, env = collector.controller.design, collector.env
+        controller_spec, env = collector.controller.controller_spec, collector.env
         least = settings.envs * (env.spec.episode_steps + 1) * (learner.copies + 1)
         if settings.replay_size < least:
             raise UserError(
@@ -194,9 +196,9 @@ class OffPolicyLoop:
         self.collector = collector
         self.replay = learner.new_replay(penalties)
         self._shown = learner.demonstrations = Replay(
-            MAX_SHOWN_STEPS * (learner.copies + 2), design, learner.inputs, penalties
+            MAX_SHOWN_STEPS * (learner.copies + 2), controller_spec, learner.inputs, penalties
         )
-        self._recorder = Recorder(design, env.count, env.parameter_layout.size)
+        self._recorder = Recorder(controller_spec, env.count, env.parameter_layout.size)
         self._running_normalizer = running
 
     def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:

@@ -10,11 +10,11 @@ import torch
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.episode import Episodes
 from residual_rl.core.settings import within
+from residual_rl.learn.buffers.episode_selector import EpisodeSelector
+from residual_rl.learn.buffers.trajectories import Trajectory, trajectories
 from residual_rl.learn.collector import Collector, Penalties
-from residual_rl.learn.keeper import Keeper
 from residual_rl.learn.learner import Learner, LearnerSettings
 from residual_rl.learn.returns import advantages
-from residual_rl.learn.trajectories import Trajectory, trajectories
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,14 +86,14 @@ class OnPolicyLoop:
         self.collector = collector
         self._penalties = penalties
         self._running_normalizer = running
-        self.keeper = None
+        self.episode_selector = None
         if learner.keeps_episodes:
-            self.keeper = Keeper(collector, learner.settings.saved_episodes)
+            self.episode_selector = EpisodeSelector(collector, learner.settings.saved_episodes)
 
     def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
         self.learner.add_demonstrations([t for e in episodes for t in self._learned(e)], lasting)
-        if self.keeper:
-            self.keeper.compare_with(episodes)
+        if self.episode_selector:
+            self.episode_selector.compare_with(episodes)
 
     def _learned(self, episodes: Episodes) -> list[Trajectory]:
         return trajectories(episodes, self.learner.inputs, self._penalties)
@@ -125,7 +125,7 @@ class OnPolicyLoop:
             residuals[t], ended[t] = decision.residual, outcome.ended
             earned[t] = outcome.reward
             costs[t] = self._penalties.cost(decision.residual, decision.jerk)
-            if self.keeper and (finished := self.keeper.add(step)):
+            if self.episode_selector and (finished := self.episode_selector.add(step)):
                 learner.remember(self._learned(finished[0]), finished[1])
             if step.final is not None:
                 final = inputs.state(step.final[0], step.next_truth, step.parameters)
@@ -142,8 +142,8 @@ class OnPolicyLoop:
         return Rollout(*(column.reshape(gains.size, *column.shape[2:]) for column in columns))
 
     def state(self) -> State:
-        return self.keeper.state() if self.keeper else {}
+        return self.episode_selector.state() if self.episode_selector else {}
 
     def load_state(self, state: State) -> None:
-        if self.keeper:
-            self.keeper.load_state(state)
+        if self.episode_selector:
+            self.episode_selector.load_state(state)

@@ -8,10 +8,10 @@ from pathlib import Path
 import mujoco
 
 from residual_rl.core.errors import UserError
-from residual_rl.core.files import write_text
-from residual_rl.models.outfitting import outfit
+from residual_rl.models.actuators import add_actuators
 from residual_rl.models.urdf import Repairs, from_urdf
 from residual_rl.models.xml_files import read_xml
+from residual_rl.storage.files import write_text
 
 _URDF_STEP_S = 0.005
 _MOST_NAMED = 8
@@ -62,7 +62,7 @@ def load_model(path: Path, tip: str | None = None) -> RobotModel:
             spec = _from_mjcf(path, repairs)
         else:
             raise ValueError(f"it starts with <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
-        outfit(spec, tip, repairs)
+        add_actuators(spec, tip, repairs)
         spec.compile()
     except UserError:
         raise

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from residual_rl.core.errors import UserError
-from residual_rl.core.files import read_text
+from residual_rl.storage.files import read_text
 
 MAX_MODEL_BYTES = 20_000_000
 MAX_NESTING = 100

@@ -7,13 +7,13 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.environment import Outcome, joined
 from residual_rl.core.errors import unknown_name
-from residual_rl.core.randomization import Randomization
 from residual_rl.core.seeds import Draws
-from residual_rl.core.task import Task
 from residual_rl.core.vision import Estimator, Vision
+from residual_rl.sim.backends.engines import engine_type
 from residual_rl.sim.cameras import Cameras
-from residual_rl.sim.engines import engine_type
 from residual_rl.sim.randomizer import Randomizer
+from residual_rl.tasks.randomization import Randomization
+from residual_rl.tasks.task import Task
 
 # An observation beyond this is a diverged simulation, even if it is still finite.
 LARGEST_OBSERVATION = 1e6

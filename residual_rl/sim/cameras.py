@@ -8,8 +8,8 @@ from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.rotations import matrix_from_turn
 from residual_rl.core.seeds import Draws
 from residual_rl.core.vision import SIDE, Vision
+from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 from residual_rl.sim.canvas import Canvas
-from residual_rl.sim.mujoco_engine import MujocoEngine
 from residual_rl.sim.scene import Camera
 from residual_rl.sim.textures import TEXTURES, textured
 
@@ -31,7 +31,7 @@ class Cameras:
         scene = engine.scene
         if getattr(scene, "source", None) is None:
             raise UserError("this task has no cameras for a policy on this engine; use another")
-        views = {**scene.eyes, **scene.cameras}
+        views = {**scene.policy_cameras, **scene.cameras}
         for name in set(vision.cameras) - set(views):
             raise unknown_name("camera in env.vision.cameras", name, views)
         self._engine, self._vision = engine, vision
@@ -56,8 +56,8 @@ class Cameras:
         draws = Draws(seeds)
         patterns = (TEXTURES * draws.uniform("textures", len(self._backdrop))).astype(int)
         lights = draws.uniform("light", 6)
-        moves = self._vision.shake_m * draws.uniform("camera/place", 3 * count, -1, 1)
-        turns = self._vision.shake_rad * draws.uniform("camera/turn", 3 * count, -1, 1)
+        moves = self._vision.perturbation_m * draws.uniform("camera/place", 3 * count, -1, 1)
+        turns = self._vision.perturbation_rad * draws.uniform("camera/turn", 3 * count, -1, 1)
         moves, turns = moves.reshape(-1, count, 3), matrix_from_turn(turns.reshape(-1, count, 3))
         fields = [(getattr(model, name), engine.values(name)) for name in _SEEN_FIELDS]
         for row, index in enumerate(ids.tolist()):

@@ -7,7 +7,9 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field, Layout
-from residual_rl.core.randomization import (
+from residual_rl.core.seeds import Draws
+from residual_rl.sim.backends import mujoco_parameters
+from residual_rl.tasks.randomization import (
     DELAYS_IN_STEPS,
     FACTORS,
     MAX_DELAY_STEPS,
@@ -15,9 +17,7 @@ from residual_rl.core.randomization import (
     Randomization,
     Term,
 )
-from residual_rl.core.seeds import Draws
-from residual_rl.core.task import Task
-from residual_rl.sim import mujoco_parameters
+from residual_rl.tasks.task import Task
 
 PUSHES_PER_SECOND = 1.0
 

@@ -36,7 +36,8 @@ class Scene:
     goal_radius: the size of the marker that videos draw at a goal-conditioned task's goal.
     dress: turns a simulation into what the camera sees, such as a fuller model in the same pose.
     source: what the model was compiled from, to which a policy's cameras add textures.
-    eyes: further views, for those cameras alone. backdrop: the geoms that get the textures.
+    policy_cameras: further views, for those cameras alone.
+    backdrop: the geoms that get the textures.
     """
 
     model: mujoco.MjModel
@@ -46,7 +47,7 @@ class Scene:
         Callable[[mujoco.MjModel, mujoco.MjData], tuple[mujoco.MjModel, mujoco.MjData]] | None
     ) = None
     source: mujoco.MjSpec | None = None
-    eyes: Mapping[str, Camera] = field(default_factory=dict)
+    policy_cameras: Mapping[str, Camera] = field(default_factory=dict)
     backdrop: tuple[str, ...] = ()
 
 

@@ -7,8 +7,9 @@ import pytest
 from residual_rl.analysis import verdict, video
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.analysis.sweeps import sweep, sweep_values
-from residual_rl.analysis.tuning import Search, tune
-from tests.support import TASKS, constant, problem, seeds
+from residual_rl.analysis.tuning import tune
+from residual_rl.config.search import Search
+from tests.support import TASKS, constant, experiment, seeds
 
 
 def outcomes_only(success):
@@ -16,20 +17,20 @@ def outcomes_only(success):
 
 
 def test_tuning_lowers_a_gain_that_delay_makes_unstable():
-    one, search = problem("reach", {"delay": constant("action_delay", 2)}), Search(8, 8, 4)
+    one, search = experiment("reach", {"delay": constant("action_delay", 2)}), Search(8, 8, 4)
     tuned = one.with_base_params(
-        tune(one.simulate(search.batch, "mujoco", 1), one.base_design(), search, 0)
+        tune(one.simulate(search.batch, "mujoco", 1), one.base_controller_spec(), search, 0)
     )
     env = one.simulate(32, "mujoco", 1)
     before, after = (
-        score(env, p.base_design(), None, seeds(32)).success.mean() for p in (one, tuned)
+        score(env, p.base_controller_spec(), None, seeds(32)).success.mean() for p in (one, tuned)
     )
     assert tuned.settings.base_params["gain"] < 20 and before < 0.5 and after == 1
 
 
 @pytest.mark.parametrize(("name", "options"), TASKS)
 def test_sweeps_pass_the_range_with_values_that_the_simulator_accepts(name, options):
-    one = problem(name, **options)
+    one = experiment(name, **options)
     for key, term in one.randomization.items():
         values = sweep_values(term)
         assert values[0] <= term.support[0] and values[-1] > term.support[1]
@@ -40,17 +41,17 @@ def test_sweeps_pass_the_range_with_values_that_the_simulator_accepts(name, opti
 
 
 def test_a_delay_in_seconds_is_not_swept_in_whole_steps():
-    values = sweep_values(problem("trifinger").randomization["camera_delay"])
+    values = sweep_values(experiment("trifinger").randomization["camera_delay"])
     assert values == pytest.approx([-0.1, -0.04, 0, 0.04, 0.08, 0.14, 0.2])
 
 
 def test_a_sweep_shows_where_the_base_breaks():
-    one = problem("reach")
+    one = experiment("reach")
 
     def simulate(terms):
         return dataclasses.replace(one, randomization=terms).simulate(32, "mujoco", 1)
 
-    contenders = {"base": Contender("base", one.base_design())}
+    contenders = {"base": Contender("base", one.base_controller_spec())}
     figures = sweep("action_delay", one.randomization, simulate, contenders, seeds(32))
     assert figures["values"] == [0, 1, 2, 3, 4]
     assert figures["success_rate"]["base"][0] == 1 and figures["success_rate"]["base"][-1] < 0.3
@@ -72,9 +73,9 @@ def test_typical_episodes_are_in_proportion_and_a_rare_outcome_is_not_among_them
 
 
 def test_a_filmed_episode_ends_as_it_was_scored():
-    one = problem()
-    env, base = one.simulate(4, "mujoco", 1), Contender("base", one.base_design())
-    scored = score(env, base.design, None, seeds(10)).success.tolist()
+    one = experiment()
+    env, base = one.simulate(4, "mujoco", 1), Contender("base", one.base_controller_spec())
+    scored = score(env, base.controller_spec, None, seeds(10)).success.tolist()
     assert len(set(scored)) == 2
     assert [
         video.film(env, base, seeds(10), i, lambda row: None, 10.0).success for i in range(10)

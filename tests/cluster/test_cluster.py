@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from residual_rl.runs.folder import Run
+from residual_rl.config.run import Run
 from tests import manual
 from tests.support import QUICK, finished
 

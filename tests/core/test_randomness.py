@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
-from residual_rl.core.randomization import Term
 from residual_rl.core.rotations import euler_from_quaternion, quaternion_from_euler
 from residual_rl.core.seeds import Draws, episode_seeds
+from residual_rl.tasks.randomization import Term
 from tests.support import seeds
 
 

@@ -4,10 +4,10 @@ import types
 import numpy as np
 import pytest
 
-from residual_rl.demonstrations.teleoperation import Window
-from residual_rl.runs.demonstrating import from_person
+from residual_rl.data.demonstrations.teleoperation import Window
+from residual_rl.training.demo_recording import from_person
 from tests.demonstrations import files
-from tests.support import command, problem
+from tests.support import command, experiment
 
 
 def summary(folder, *arguments):
@@ -57,11 +57,11 @@ def test_a_person_drives_alone_or_corrects_the_base(pygame, opengl, monkeypatch,
     kept = [space, press(pygame.K_d), press(pygame.K_d, pygame.KEYUP)]
     script = iter([*discarded, *kept, press(pygame.K_ESCAPE)])
     monkeypatch.setattr(pygame.event, "get", lambda: next(script))
-    task = problem("reach", None, episode_steps=2, bounds={"hand": 0.25})
-    design = (task.from_scratch() if alone else task).design(0)
+    task = experiment("reach", None, episode_steps=2, bounds={"hand": 0.25})
+    controller_spec = (task.from_scratch() if alone else task).controller_spec(0)
     env = task.simulate(1, "mujoco", 1)
-    (episode,) = from_person(env, design, 5, False, 0, 100.0, ["ws", "ad", "rf"], ())
-    base = design.base(task.spec, 1, design.base_params)
+    (episode,) = from_person(env, controller_spec, 5, False, 0, 100.0, ["ws", "ad", "rf"], ())
+    base = controller_spec.base(task.spec, 1, controller_spec.base_params)
     for seen, sent, pressed in zip(
         episode.observation["observation"], episode.action, [0.25, 0], strict=False
     ):

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from residual_rl import UserError
-from residual_rl.demonstrations.fitting import as_native, fitted
-from residual_rl.demonstrations.logs import write_logs
-from residual_rl.demonstrations.minari import write_minari
-from residual_rl.demonstrations.sources import read_demonstrations
-from residual_rl.runs.demonstrating import from_policy
+from residual_rl.data.demonstrations.fitting import as_native, fitted
+from residual_rl.data.demonstrations.logs import write_logs
+from residual_rl.data.demonstrations.minari import write_minari
+from residual_rl.data.demonstrations.sources import read_demonstrations
+from residual_rl.training.demo_recording import from_policy
 from tests.demonstrations import files
 from tests.demonstrations.files import WRITERS
-from tests.support import Trap, garbled, problem
+from tests.support import Trap, experiment, garbled
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "samples"
-PENDULUM = problem("gym", id="Pendulum-v1")
+PENDULUM = experiment("gym", id="Pendulum-v1")
 
 
 def read(path):
@@ -66,13 +66,13 @@ def test_files_from_the_tools_themselves(name, count, steps, mean):
 
 
 @pytest.mark.parametrize(
-    "task", [problem("push"), problem("gym", id="CartPole-v1"), problem("door")]
+    "task", [experiment("push"), experiment("gym", id="CartPole-v1"), experiment("door")]
 )
 def test_minari_itself_opens_what_we_write(tmp_path, task):
     import minari
 
     env = task.simulate(2, task.task.engines[0], 1)
-    episodes = list(from_policy(env, task.base_design(), None, 2, False, 0))
+    episodes = list(from_policy(env, task.base_controller_spec(), None, 2, False, 0))
     write_minari(tmp_path, (as_native(one, task.spec) for one in episodes), task.spec)
     theirs = minari.MinariDataset(tmp_path / "data")
     assert theirs.total_steps == sum(one.steps for one in episodes)
@@ -92,11 +92,11 @@ def test_minari_itself_opens_what_we_write(tmp_path, task):
         (lambda f: files.robomimic(f, 10), PENDULUM, r"period of 0.1 s, and this task's is 0.05 s"),
         (
             files.imitation,
-            problem("push"),
+            experiment("push"),
             r"observation \[3\], and this task .*observation \[25\]",
         ),
-        (files.imitation, problem("gym", id="CartPole-v1"), r"\[3\], and this task .* \[4\]"),
-        (lambda f: files.lerobot(f, names=list("abc")), problem("door"), r"3 obs.* \(a, b, c\)"),
+        (files.imitation, experiment("gym", id="CartPole-v1"), r"\[3\], and this task .* \[4\]"),
+        (lambda f: files.lerobot(f, names=list("abc")), experiment("door"), r"3 obs.* \(a, b, c\)"),
     ],
 )
 def test_a_mismatch_is_refused_with_both_values(tmp_path, write, task, message):
@@ -186,7 +186,7 @@ def test_a_large_file_is_streamed(tmp_path):
 
 def test_a_rollouts_held_commands_serve_a_repeated_action_even_after_conversion():
     (log,) = read(Path(__file__).parents[1] / "stored" / "v1" / "reach.jsonl")
-    task = problem("reach").task
+    task = experiment("reach").task
     with pytest.raises(UserError, match=r"period of 0.04 s, and this task's is 0.08 s"):
         fitted(log, task, 2)
     log.action[...] = log.action[np.arange(log.steps) // 2 * 2]

@@ -8,24 +8,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from residual_rl import UserError
+from residual_rl.config.run import Run
 from residual_rl.core.episode import Recording
-from residual_rl.demonstrations.fitting import as_recording
-from residual_rl.demonstrations.logs import write_logs
-from residual_rl.demonstrations.sources import read_demonstrations
+from residual_rl.data.demonstrations.fitting import as_recording
+from residual_rl.data.demonstrations.logs import write_logs
+from residual_rl.data.demonstrations.sources import read_demonstrations
 from residual_rl.learn.algorithms.gail import discriminator_loss
+from residual_rl.learn.buffers.episode_buffers import EpisodeBuffers
+from residual_rl.learn.buffers.recorded import BoundCheck, as_episode
+from residual_rl.learn.buffers.trajectories import Trajectory
 from residual_rl.learn.cloning import split
-from residual_rl.learn.episode_buffers import EpisodeBuffers
-from residual_rl.learn.recorded import BoundCheck, as_episode
-from residual_rl.learn.trajectories import Trajectory
-from residual_rl.runs import demo_feed
-from residual_rl.runs.demonstrating import from_policy
-from residual_rl.runs.folder import Run
-from residual_rl.runs.training import Training
-from tests.learn.toy import DESIGN, SPEC, Line, loop
-from tests.support import problem, run_config
+from residual_rl.training import demo_feed
+from residual_rl.training.demo_recording import from_policy
+from residual_rl.training.trainer import Training
+from tests.learn.toy import CONTROLLER_SPEC, SPEC, Line, loop
+from tests.support import experiment, run_config
 
 SHORT = {"episode_steps": 12}
-REACH = problem("reach", None, **SHORT)
+REACH = experiment("reach", None, **SHORT)
 
 
 class LineTask:
@@ -37,11 +37,13 @@ class LineTask:
 def shown_on_the_line():
     """The base would move 0.5, 0.125 and 0.0625. Its bound is 0.5."""
     seen = np.array([[0, 1], [0.75, 1], [0.875, 1], [0.25, 1]])
-    return as_episode(Recording("", seen, np.diff(seen[:, :1], axis=0)), DESIGN, LineTask())
+    return as_episode(
+        Recording("", seen, np.diff(seen[:, :1], axis=0)), CONTROLLER_SPEC, LineTask()
+    )
 
 
 def test_the_target_is_the_difference_from_the_base_over_the_bound():
-    episode, bound = shown_on_the_line(), BoundCheck(DESIGN)
+    episode, bound = shown_on_the_line(), BoundCheck(CONTROLLER_SPEC)
     np.testing.assert_allclose(episode.residual[0, :3, 0], [0.5, 0.0, -1.375])
     bound.add(episode)
     assert bound.sentence().startswith("33.3% of 3 steps")
@@ -118,7 +120,9 @@ def test_a_replayed_step_is_unclipped_and_only_ever_attracts():
 @pytest.fixture(scope="module")
 def demos(tmp_path_factory):
     folder, env = tmp_path_factory.mktemp("demos"), REACH.simulate(20, "mujoco", 1)
-    write_logs(folder, from_policy(env, REACH.base_design(), None, 20, True, 0), REACH.spec, {})
+    write_logs(
+        folder, from_policy(env, REACH.base_controller_spec(), None, 20, True, 0), REACH.spec, {}
+    )
     return folder
 
 
@@ -130,7 +134,7 @@ def training(path, algo, settings=None, **changes):
 
 def test_the_base_itself_needs_no_residual(demos):
     for shown in read_demonstrations(demos, print):
-        episode = as_episode(as_recording(shown), REACH.design(0), REACH.task)
+        episode = as_episode(as_recording(shown), REACH.controller_spec(0), REACH.task)
         assert not episode.residual[0, :-1].any() and episode.reward.sum() == pytest.approx(
             shown.returned
         )

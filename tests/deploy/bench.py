@@ -12,14 +12,14 @@ import numpy as np
 import torch
 
 from residual_rl import Reading, Robot
-from residual_rl.core.rig import pose_channels
+from residual_rl.config import catalog
+from residual_rl.config.run import Run
+from residual_rl.config.run_config import RunConfig
+from residual_rl.deploy.exporting import build_bundle, write_bundle
 from residual_rl.learn.learner import to_arrays
-from residual_rl.learn.networks import ActorNetwork
-from residual_rl.runs import catalog
-from residual_rl.runs.checkpoint import save_checkpoint
-from residual_rl.runs.config import RunConfig
-from residual_rl.runs.exporting import build_bundle, write_bundle
-from residual_rl.runs.folder import Run
+from residual_rl.learn.networks.actors_and_critics import ActorNetwork
+from residual_rl.storage.checkpoint import save_checkpoint
+from residual_rl.tasks.rig import pose_channels
 from tests.support import run_config
 
 ROOT = Path(__file__).parents[2]
@@ -30,14 +30,18 @@ PATIENT = ["guards.sensor_timeout_s=1.0", "guards.pose_timeout_s=1.5"]
 def random_run(folder, name, options=None, algo="ppo", bias=0.0, **changes):
     config = run_config(algo, name, **changes).to_config()
     run = Run(folder, RunConfig.from_config(catalog.merged(config, {"env": options or {}})))
-    design, settings = run.config.design(), run.config.algo
+    controller_spec, settings = run.config.controller_spec(), run.config.algo
     torch.manual_seed(0)
     actor = ActorNetwork(
-        design.features.size, design.residual_size, settings.hidden, settings.layer_norm, 0.01
+        controller_spec.features.size,
+        controller_spec.residual_size,
+        settings.hidden,
+        settings.layer_norm,
+        0.01,
     )
     torch.nn.init.normal_(actor.head.weight, std=0.05)
     torch.nn.init.constant_(actor.head.bias, bias)
-    actor.normalizer.observe(0.3 + 0.5 * torch.randn(50, design.features.size))
+    actor.normalizer.observe(0.3 + 0.5 * torch.randn(50, controller_spec.features.size))
     (folder / "checkpoints").mkdir(parents=True)
     run.write_config()
     weights = {"steps": 0, "actor": to_arrays(actor.state_dict())}

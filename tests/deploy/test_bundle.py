@@ -8,8 +8,8 @@ import pytest
 
 import residual_rl
 from residual_rl import UserError
-from residual_rl.deploy import manifest
-from residual_rl.runs.bundles import open_bundle
+from residual_rl.config.experiment import open_bundle
+from residual_rl.storage import manifest
 from tests.deploy.bench import ROOT, random_bundle
 from tests.support import TASKS, command, started
 
@@ -41,7 +41,7 @@ def test_the_manifest_says_what_goes_in_and_out(push):
         "residual_bound": 0.5,
     }
     assert interface["network_output"] == ["hand.x", "hand.y", "hand.z"]
-    assert len(interface["network_input"]) == residual_rl.load(push)._design.features.size
+    assert len(interface["network_input"]) == residual_rl.load(push)._controller_spec.features.size
 
 
 def test_a_bundle_runs_with_numpy_and_onnxruntime_alone(trifinger):
@@ -57,7 +57,7 @@ real = importlib.util.find_spec
 importlib.util.find_spec = lambda name: real(name) if name.split(".")[0] in allowed else None
 import residual_rl
 policy = residual_rl.load({str(trifinger)!r})
-print(policy([0.1] * policy._design.spec.observation.size).shape)
+print(policy([0.1] * policy._controller_spec.spec.observation.size).shape)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "(9,)\n", done.stderr

@@ -12,24 +12,24 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from residual_rl import UserError, read_log
+from residual_rl.config.experiment import open_bundle
 from residual_rl.core.errors import RobotFault
-from residual_rl.core.kinematics import Chain
 from residual_rl.deploy.guards import GuardSettings, Limiter
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.timing import Interrupts, Metronome
-from residual_rl.runs.bundles import open_bundle
-from residual_rl.runs.trials import RolloutSettings, Trials
+from residual_rl.deploy.trials import RolloutSettings, Trials
+from residual_rl.tasks.kinematics import Chain
 from residual_rl_envs.door.model import door_scene
 from residual_rl_envs.fetch.full_model import full_model
 from tests.deploy.bench import Obedient, assert_within_limits
-from tests.support import problem
+from tests.support import experiment
 
 ELBOW = "position.elbow_flex_joint"
 
 
 def roll_out(folder, robot, out, mode="full", actor=None, steps=12, change=None, **guards):
     bundle, one = open_bundle(folder)
-    task = problem(one.settings.name, episode_steps=steps).task
+    task = experiment(one.settings.name, episode_steps=steps).task
     bundle.actor = actor or bundle.actor
     (change or (lambda bundle: None))(bundle)
     limits = GuardSettings(**{"residual_deadline": 0.9, **guards})
@@ -67,7 +67,7 @@ def test_joints_that_move_together_keep_their_direction():
 
 @pytest.mark.parametrize("name", ["push", "door"])
 def test_the_arms_kinematics_agree_with_mujoco_and_one_step_nearly_arrives(name):
-    task = problem(name).task
+    task = experiment(name).task
     rig, model = task.rig(), full_model(task.setup) if name == "push" else door_scene("lever").model
     chain, data, jacobian = Chain(rig), mujoco.MjData(model), np.zeros((6, model.nv))
     joints = [model.joint(joint.simulated) for joint in rig.joints[:7]]
@@ -90,7 +90,7 @@ def test_the_arms_kinematics_agree_with_mujoco_and_one_step_nearly_arrives(name)
 
 
 def test_at_the_end_of_its_reach_the_hand_tilts_and_keeps_to_its_path():
-    rig = problem().task.rig()
+    rig = experiment().task.rig()
     chain, angles = Chain(rig), np.array([joint.start for joint in rig.joints])
     down = chain.hand(angles).axes
     for x in np.arange(1.39, 1.6, 0.03):  # pointing straight down, it reaches x = 1.51
@@ -155,14 +155,16 @@ def test_shadow_logs_the_residual_and_ramp_fades_it_in(reach, tmp_path):
     shadow = roll_out(reach, Obedient(reach), tmp_path, "shadow", steady)
     assert all(step["command"] == step["base_action"] for step in shadow)
     assert any(step["residual"] == [0.4] * 3 for step in shadow)
-    ramp = roll_out(reach, Obedient(reach), tmp_path / "ramp", "ramp", steady, unfamiliar_margin=10)
+    ramp = roll_out(
+        reach, Obedient(reach), tmp_path / "ramp", "ramp", steady, out_of_distribution_margin=10
+    )
     shares = [step["residual_share"] for step in ramp[:7]]
     assert shares == pytest.approx([0, 0.2, 0.4, 0.6, 0.8, 1, 1])
 
 
 def test_an_unfamiliar_reading_fades_the_residual_out_and_is_named(push, tmp_path, capsys):
     robot = Obedient(push, trouble=from_step(2, lambda values: values.update({"object.x": 9.0})))
-    steps = roll_out(push, robot, tmp_path, unfamiliar_margin=3)
+    steps = roll_out(push, robot, tmp_path, out_of_distribution_margin=3)
     assert [step["residual_share"] for step in steps[:8]] == pytest.approx(
         [1, 1, 0.8, 0.6, 0.4, 0.2, 0, 0]
     )
@@ -203,11 +205,11 @@ def test_a_broken_base_ends_in_a_controlled_stop(reach, tmp_path, action, error)
     robot = Obedient(reach)
 
     def spoil(bundle):
-        class Broken(bundle.design.base):
+        class Broken(bundle.controller_spec.base):
             def act(self, observation):
                 return action() if len(robot.sent) == 3 else super().act(observation)
 
-        bundle.design.base = Broken
+        bundle.controller_spec.base = Broken
 
     with pytest.raises(error):
         roll_out(reach, robot, tmp_path, change=spoil)

@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_typestore
 from residual_rl import UserError, read_log
 from residual_rl.deploy.robots import ros2_messages as ours
 from residual_rl.deploy.robots.ros2 import _Freshness
-from residual_rl.stand_ins.dynamixel import crc
+from residual_rl.deploy.stand_ins.dynamixel import crc
 from tests.deploy.bench import (
     PATIENT,
     ROOT,

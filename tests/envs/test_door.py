@@ -4,7 +4,7 @@ import pytest
 
 from residual_rl.analysis.scoring import play
 from residual_rl.core.controller import Controller
-from tests.support import constant, problem, read, seeds, started
+from tests.support import constant, experiment, read, seeds, started
 
 
 def angle_under_load(env, newtons):
@@ -18,30 +18,30 @@ def angle_under_load(env, newtons):
 
 @pytest.mark.parametrize("handle", ["lever", "round"])
 def test_the_latch_holds_until_the_handle_turns(handle):
-    assert angle_under_load(started(problem("door", handle=handle), 16), 150).max() < 0.02
+    assert angle_under_load(started(experiment("door", handle=handle), 16), 150).max() < 0.02
 
 
 def test_a_pull_handles_catch_holds_a_light_load_and_yields_to_a_firm_one():
-    one = problem("door", {}, handle="pull")
+    one = experiment("door", {}, handle="pull")
     assert angle_under_load(started(one, 8), 10).max() < 0.02
     assert angle_under_load(started(one, 8), 80).min() > 0.3
 
 
 def test_nothing_but_contact_joins_hand_and_door():
-    one = problem("door", {"soap": constant("friction", 0.001, "handle")}, handle="round")
+    one = experiment("door", {"soap": constant("friction", 0.001, "handle")}, handle="round")
     env = one.simulate(8, "mujoco", 1)
     assert (env.engine.model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)).all()
-    for _ in play(env, Controller(one.base_design(), 8), seeds(8)):
+    for _ in play(env, Controller(one.base_controller_spec(), 8), seeds(8)):
         assert read(env, "door_angle").max() < 0.02
 
 
 @pytest.mark.parametrize("hinge", ["left", "right"])
 @pytest.mark.parametrize("opening", ["push", "pull"])
 def test_the_handle_travels_on_the_arc_around_its_hinge(hinge, opening):
-    one = problem("door", {}, handle="round", hinge=hinge, opening=opening)
+    one = experiment("door", {}, handle="round", hinge=hinge, opening=opening)
     env = started(one)
     start = read(env, "handle_position")[0]
-    for _ in play(env, Controller(one.base_design(), 1), seeds(1)):
+    for _ in play(env, Controller(one.base_controller_spec(), 1), seeds(1)):
         pass
     angle, side, away = (
         read(env, "door_angle").item(),
@@ -57,7 +57,7 @@ def test_the_handle_travels_on_the_arc_around_its_hinge(hinge, opening):
 
 
 def test_the_handle_offset_moves_the_handle_by_that_much():
-    env = started(problem("door"), 16)
+    env = started(experiment("door"), 16)
     offset = env.parameters[:, env.parameter_layout["handle_offset"]]
-    nominal = read(started(problem("door", {}), 16), "handle_position")
+    nominal = read(started(experiment("door", {}), 16), "handle_position")
     np.testing.assert_allclose(read(env, "handle_position") - nominal, offset, atol=1e-9)

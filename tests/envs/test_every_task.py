@@ -13,14 +13,14 @@ from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y
 from residual_rl_envs.trifinger import TriFinger
 from residual_rl_envs.walker import Walker
 from residual_rl_envs.walker.spec import JOINTS as WALKER_JOINTS
-from tests.support import TASKS, problem, seeds, started
+from tests.support import TASKS, experiment, seeds, started
 
-MIRRORED = [(name, options) for name, options in TASKS if problem(name).task.spec.symmetry]
+MIRRORED = [(name, options) for name, options in TASKS if experiment(name).task.spec.symmetry]
 
 
 def twins(name, options):
     """Return two environments whose episodes start as images under the task's first symmetry."""
-    one = problem(name, {}, **options)
+    one = experiment(name, {}, **options)
     if isinstance(one.task, Door):
         tasks = [dataclasses.replace(one.task, hinge=side) for side in ("left", "right")]
         return one, *(started(dataclasses.replace(one, task=task), 8) for task in tasks)
@@ -61,7 +61,7 @@ def entries_that_break_the_mirror(name, options, mirror=None):
         (mirror or spec.symmetry[0]).on(s) for s in (spec.observation, spec.action)
     )
     _, nudged, _ = twins(name, options)
-    controller, errors, chaos, states = Controller(one.base_design(), 8), [], [], []
+    controller, errors, chaos, states = Controller(one.base_controller_spec(), 8), [], [], []
     for _ in range(30):
         command = controller(env.observation).command
         command = spec.limit(command + 0.1 * random.standard_normal(command.shape))
@@ -86,14 +86,14 @@ def test_stepping_commutes_with_flipping(name, options):
 
 
 def test_a_wrong_sign_in_a_mirror_is_noticed():
-    (right,) = problem().task.spec.symmetry
+    (right,) = experiment().task.spec.symmetry
     wrong = Mirror((*right.negate, "object_velocity.x"), right.swap, right.about)
     assert entries_that_break_the_mirror("push", {}, wrong) == ["object_velocity.x"]
 
 
 @pytest.mark.parametrize(("name", "options"), MIRRORED)
 def test_repeating_a_symmetry_comes_back_to_the_start(name, options):
-    env = problem(name, **options).simulate(1, "mujoco", 1)
+    env = experiment(name, **options).simulate(1, "mujoco", 1)
     for layout in (env.spec.observation, env.spec.action, env.parameter_layout):
         flip = env.spec.symmetry[0].on(layout)
         vectors = np.random.default_rng(0).standard_normal((5, layout.size))
@@ -105,11 +105,14 @@ def test_repeating_a_symmetry_comes_back_to_the_start(name, options):
 
 @pytest.mark.parametrize(("name", "options"), MIRRORED)
 def test_the_base_and_the_features_are_symmetric(name, options):
-    one = problem(name, **options)
-    env, design = started(one, 8), one.design(history=3)
+    one = experiment(name, **options)
+    env, controller_spec = started(one, 8), one.controller_spec(history=3)
     mirror = env.spec.symmetry[-1]
-    controller, twin = Controller(design, 8), Controller(design, 8)
-    flip, flip_features = mirror.on(env.spec.observation), design.features.image_under(mirror)
+    controller, twin = Controller(controller_spec, 8), Controller(controller_spec, 8)
+    flip, flip_features = (
+        mirror.on(env.spec.observation),
+        controller_spec.features.map_under(mirror),
+    )
     for _ in range(env.spec.episode_steps):
         decision, image = controller(env.observation), twin(flip(env.observation))
         np.testing.assert_allclose(flip_features(decision.features), image.features, atol=1e-5)
@@ -122,16 +125,18 @@ def test_the_base_and_the_features_are_symmetric(name, options):
     + [("door", {"handle": handle}) for handle in ("lever", "round", "pull")],
 )
 def test_the_base_solves_the_nominal_task(name, options):
-    one = problem(name, {}, **options)
+    one = experiment(name, {}, **options)
     assert (
-        score(one.simulate(64, "mujoco", 1), one.base_design(), None, seeds(64)).success.mean()
+        score(
+            one.simulate(64, "mujoco", 1), one.base_controller_spec(), None, seeds(64)
+        ).success.mean()
         >= 0.95
     )
 
 
 @pytest.mark.parametrize(("name", "options"), TASKS)
 def test_shipped_parameters_lie_in_the_tuning_range_unless_faulty_on_purpose(name, options):
-    one = problem(name, **options)
+    one = experiment(name, **options)
     inside = all(
         t.low <= one.settings.base_params[k] <= t.high for k, t in one.base.tunables.items()
     )

@@ -6,7 +6,7 @@ from scipy import stats
 
 from residual_rl import Policy
 from residual_rl_envs.fetch import PickAndPlaceBase
-from tests.support import problem, read, started
+from tests.support import experiment, read, started
 from tools import fetch_v4
 
 V4 = {
@@ -26,7 +26,7 @@ def flat(observation):
 @pytest.mark.parametrize(("engine", "tolerance"), [("reference", 5e-4), ("mujoco", 4e-3)])
 @pytest.mark.parametrize("name", V4)
 def test_the_hand_starts_and_moves_as_in_v4(name, engine, tolerance):
-    theirs, ours = fetch_v4.make(V4[name]), started(problem(name, {}), 1, engine)
+    theirs, ours = fetch_v4.make(V4[name]), started(experiment(name, {}), 1, engine)
     observation, _ = theirs.reset(seed=0)
     assert flat(observation).shape == ours.truth[0].shape
     assert theirs.spec.max_episode_steps == ours.spec.episode_steps
@@ -43,13 +43,13 @@ def test_the_hand_starts_and_moves_as_in_v4(name, engine, tolerance):
 
 @pytest.mark.parametrize("name", ["push", "slide", "pick_and_place"])
 def test_the_full_model_reports_contact_as_v4_does(name):
-    one = problem(name, {})
+    one = experiment(name, {})
     theirs, ours = fetch_v4.make(V4[name]), started(one, 1, "reference")
     observation, _ = theirs.reset(seed=1)
     pose = theirs.unwrapped.data.joint("object0:joint").qpos
     ours.engine.set_joint_position(["object"], np.array([0]), pose)
     ours._memory["goal"][0] = observation["desired_goal"]
-    policy, start = Policy(one.base_design(), None), observation["achieved_goal"]
+    policy, start = Policy(one.base_controller_spec(), None), observation["achieved_goal"]
     while np.linalg.norm(observation["achieved_goal"] - start) < 0.03:
         action = policy(observation)
         observation, _, _, truncated, _ = theirs.step(action)
@@ -64,7 +64,7 @@ def test_the_full_model_reports_contact_as_v4_does(name):
 def test_starts_and_goals_are_distributed_as_in_v4(name):
     env = fetch_v4.make(V4[name])
     theirs = np.array([flat(env.reset(seed=seed)[0])[:6] for seed in range(250)])
-    ours = started(problem(name, {}), 500).truth[:, :6]
+    ours = started(experiment(name, {}), 500).truth[:, :6]
     for column, other in zip(theirs.T, ours.T, strict=True):
         if column.std() < 1e-3:
             np.testing.assert_allclose(other, column.mean(), atol=1e-3)
@@ -74,7 +74,7 @@ def test_starts_and_goals_are_distributed_as_in_v4(name):
 
 @pytest.mark.parametrize("engine", ["mujoco", "reference"])
 def test_the_hand_cannot_get_behind_the_hooks_block(engine):
-    env = started(problem("hook", {}), 16, engine)
+    env = started(experiment("hook", {}), 16, engine)
     far_face = read(env, "object_position.x") + 0.025
     for _ in range(40):
         over_and_past = read(env, "object_from_grip") + np.array([0.1, 0.0, 0.07])
@@ -83,11 +83,11 @@ def test_the_hand_cannot_get_behind_the_hooks_block(engine):
 
 
 def test_the_published_conditions_are_as_described():
-    slippery = started(problem("slippery_push"))
+    slippery = started(experiment("slippery_push"))
     assert (slippery.engine.parameter("geom_friction")[0, :, 0] == 0.18).all()
     assert (slippery.engine.parameter("pair_friction")[0, :, :2] == 0.18).all()
-    gain = problem("pick_and_place_miscalibrated").settings.base_params["carry_gain"]
+    gain = experiment("pick_and_place_miscalibrated").settings.base_params["carry_gain"]
     assert gain == pytest.approx(5 * PickAndPlaceBase.tunables["carry_gain"].default)
-    noisy = started(problem("noisy_hook"), 300)
+    noisy = started(experiment("noisy_hook"), 300)
     error = read(noisy, "hook_position", "observation") - read(noisy, "hook_position")
     assert error.std() == pytest.approx(0.025, rel=0.1)

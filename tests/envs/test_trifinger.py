@@ -9,13 +9,13 @@ from residual_rl.core.seeds import Draws
 from residual_rl_envs.trifinger import challenge, robot
 from residual_rl_envs.trifinger.base import Phase
 from residual_rl_envs.trifinger.spec import CUBE_AXES, GOAL_AXES, orientation
-from tests.support import constant, problem, read, seeds, started
+from tests.support import constant, experiment, read, seeds, started
 
 POSES = np.random.default_rng(0).uniform(robot.JOINT_LOW, robot.JOINT_HIGH, (20, 3, 3))
 
 
 def nominal(count=1, terms=None, **options):
-    return started(problem("trifinger", terms or {}, **options), count)
+    return started(experiment("trifinger", terms or {}, **options), count)
 
 
 def test_kinematics_and_gravity_agree_with_mujoco():
@@ -115,14 +115,19 @@ def test_the_camera_is_slow_late_and_noisy(extra_s):
     ],
 )
 def test_the_base_brings_the_nominal_cube_to_its_goal(options):
-    one = problem("trifinger", {}, episode_seconds=3, **options)
-    scores = score(one.simulate(16, "mujoco", 1), one.base_design(), None, seeds(16))
+    one = experiment("trifinger", {}, episode_seconds=3, **options)
+    scores = score(one.simulate(16, "mujoco", 1), one.base_controller_spec(), None, seeds(16))
     assert scores.success.mean() >= 0.85
 
 
 def test_a_cube_knocked_from_the_fingers_counts_as_one_drop_and_is_picked_up_again():
-    one = problem("trifinger", {}, difficulty=2, episode_seconds=7, drop_penalty=50)
-    env, controller, drops, phases = started(one, 4), Controller(one.base_design(), 4), 0, []
+    one = experiment("trifinger", {}, difficulty=2, episode_seconds=7, drop_penalty=50)
+    env, controller, drops, phases = (
+        started(one, 4),
+        Controller(one.base_controller_spec(), 4),
+        0,
+        [],
+    )
     for step in range(env.spec.episode_steps):
         if step == 125:
             fallen = np.tile([0.04, 0.02, 0.0325, 1, 0, 0, 0], (4, 1))
@@ -138,10 +143,10 @@ def test_a_cube_knocked_from_the_fingers_counts_as_one_drop_and_is_picked_up_aga
 
 
 def test_scoring_uses_the_long_episode_and_a_short_one_forecasts_its_cost():
-    one = problem("trifinger", {}, episode_seconds=4, scoring_seconds=16)
-    assert problem("trifinger").for_scoring().task.spec.episode_steps == 120_000 / 20
+    one = experiment("trifinger", {}, episode_seconds=4, scoring_seconds=16)
+    assert experiment("trifinger").for_scoring().task.spec.episode_steps == 120_000 / 20
     short, long = (
-        score(p.simulate(8, "mujoco", 1), p.base_design(), None, seeds(8))
+        score(p.simulate(8, "mujoco", 1), p.base_controller_spec(), None, seeds(8))
         for p in (one, one.for_scoring())
     )
     cost = long.measures["cost"].mean()

@@ -5,9 +5,9 @@ import pytest
 from residual_rl.analysis.gait import summarize
 from residual_rl.analysis.scoring import score
 from residual_rl.core.controller import Controller
-from residual_rl.core.gait import Gait
+from residual_rl.core.measures import Gait
 from residual_rl_envs.walker.anatomy import MUSCLES
-from tests.support import constant, problem, read, seeds, started
+from tests.support import constant, experiment, read, seeds, started
 
 # Moment arms in mm, as OpenSim computes them for gait9dof18musc: hip, knee and ankle, for the
 # muscles in our order. The poses are of late stance and of foot strike.
@@ -26,7 +26,7 @@ OPENSIM_MOMENT_ARMS = {
 
 
 def nominal(count=1, terms=None, **options):
-    return started(problem("walker", terms or {}, **options), count)
+    return started(experiment("walker", terms or {}, **options), count)
 
 
 def moment_arms(model, data, pose):
@@ -79,14 +79,14 @@ def test_activation_rises_faster_than_it_falls():
 
 @pytest.mark.parametrize("push", [1.0, -1.0])
 def test_excitations_stay_between_zero_and_one(push):
-    one = problem("walker", {}, bounds={"excitation": 1.2})
-    controller = Controller(one.design(0), 1, lambda features: np.full((1, 18), push))
+    one = experiment("walker", {}, bounds={"excitation": 1.2})
+    controller = Controller(one.controller_spec(0), 1, lambda features: np.full((1, 18), push))
     assert (controller(started(one).observation).command == max(push, 0)).all()
 
 
 def test_the_base_walks_the_nominal_model_for_ten_seconds_at_a_metre_a_second():
-    one = problem("walker", {})
-    scores = score(one.simulate(8, "mujoco", 1), one.base_design(), None, seeds(8))
+    one = experiment("walker", {})
+    scores = score(one.simulate(8, "mujoco", 1), one.base_controller_spec(), None, seeds(8))
     assert scores.success.sum() >= 7 and np.median(scores.measures["distance"]) >= 10.0
 
 
@@ -128,12 +128,12 @@ def test_a_load_presses_on_the_feet_and_a_slope_pulls_backwards():
 
 
 def test_obstacles_are_seen_ahead_and_trip_the_base():
-    one = problem("walker", {}, obstacles=10, episode_seconds=6)
+    one = experiment("walker", {}, obstacles=10, episode_seconds=6)
     env = started(one, 8)
     ahead, height, radius = read(env, "obstacle")[read(env, "obstacle.radius")[:, 0] > 0].T
     assert len(ahead) and (ahead >= 1).all() and (radius >= 0.05).all()
     assert (np.abs(height) <= 0.25 * radius).all()
-    assert score(env, one.base_design(), None, seeds(8)).success.mean() < 0.5
+    assert score(env, one.base_controller_spec(), None, seeds(8)).success.mean() < 0.5
 
 
 def test_gait_figures_of_a_known_stride():

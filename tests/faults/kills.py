@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from residual_rl.runs.folder import Run
+from residual_rl.config.run import Run
 from tests.support import QUICK, finished
 
 

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from residual_rl.runs.folder import Run
-from residual_rl.runs.outputs import holding
-from residual_rl.runs.training import Training
+from residual_rl.config.run import Run
+from residual_rl.storage.outputs import holding
+from residual_rl.training.trainer import Training
 from tests.conftest import missing
 from tests.faults.kills import survives_kills
 from tests.support import QUICK, command, run_config

@@ -14,16 +14,16 @@ import pytest
 
 import residual_rl
 from residual_rl import UserError
-from residual_rl.demonstrations.sources import read_demonstrations
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.config.randomization_file import read_randomization
+from residual_rl.data.demonstrations.sources import read_demonstrations
+from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.models.loading import load_model
-from residual_rl.recordings.sources import read_recordings
-from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.image_sets import read_set
-from residual_rl.runs.randomization_file import read_randomization
+from residual_rl.training.image_sets import read_set
 from tests.demonstrations import files
 from tests.own import test_models as models
 from tests.own import test_recordings as tables
-from tests.support import garbled, problem
+from tests.support import experiment, garbled
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 STORED = Path(__file__).parents[1] / "stored" / "v1"
@@ -41,8 +41,8 @@ def recordings(path):
 
 
 def estimated(path):
-    vision = {**vars(problem("biased_push").settings.vision), "estimator": str(path)}
-    return problem("biased_push", vision=vision)
+    vision = {**vars(experiment("biased_push").settings.vision), "estimator": str(path)}
+    return experiment("biased_push", vision=vision)
 
 
 def model(path):
@@ -56,10 +56,10 @@ READERS = {
     "manifest": (residual_rl.load, "reach_bundle", "manifest.json"),
     "network": (residual_rl.load, "reach_bundle", "policy.onnx"),
     "estimator": (lambda path: estimated(path).simulate(1, "mujoco", 1), "estimator.onnx", ""),
-    "parameters": (lambda path: apply_base_params(problem(), str(path)), "push_tuned.yaml", ""),
+    "parameters": (lambda path: apply_base_params(experiment(), str(path)), "push_tuned.yaml", ""),
     "randomization": (read_randomization, "fitted.yaml", ""),
-    "images": (lambda path: read_set(path, problem("biased_push")), "images.safetensors", ""),
-    "log": (lambda path: read_recordings(path, problem("reach").task, {}), "reach.jsonl", ""),
+    "images": (lambda path: read_set(path, experiment("biased_push")), "images.safetensors", ""),
+    "log": (lambda path: read_recordings(path, experiment("reach").task, {}), "reach.jsonl", ""),
     "log as a demonstration": (demonstrations, "converted.jsonl", ""),
     "minari": (demonstrations, "reach_minari", "data/metadata.json"),
     "lerobot info": (demonstrations, "lerobot_demos", "meta/info.json"),

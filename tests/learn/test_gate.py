@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from residual_rl import UserError
-from residual_rl.core.controller import Controller, Design
+from residual_rl.core.controller import Controller, ControllerSpec
 from residual_rl.core.layout import Layout
 from residual_rl.learn.inputs import Inputs
 from tests.learn.toy import SPEC, Halfway, Line, loop, weights
-from tests.support import problem
+from tests.support import experiment
 
-GATED = Design(SPEC, Halfway, {}, {"move": 0.5}, history=1, off_in=["done"])
+GATED = ControllerSpec(SPEC, Halfway, {}, {"move": 0.5}, history=1, off_in=["done"])
 
 
 def test_the_residual_is_zero_in_a_gated_phase_and_acts_in_the_others():
@@ -22,7 +22,7 @@ def test_the_residual_is_zero_in_a_gated_phase_and_acts_in_the_others():
 
 @pytest.mark.parametrize("algo", ["ppo", "ddpg", "td3"])
 def test_gated_steps_train_the_critic_and_not_the_actor(algo):
-    trainer = loop(algo, Line(8, goal=0.01), design=GATED)
+    trainer = loop(algo, Line(8, goal=0.01), controller_spec=GATED)
     actor, critics = weights(trainer.learner.actor), weights(trainer.learner.critics)
     while trainer.collector.steps < 800:
         trainer.iterate(10**6)
@@ -33,7 +33,7 @@ def test_gated_steps_train_the_critic_and_not_the_actor(algo):
 def test_in_ppo_the_advantages_of_gated_steps_make_no_difference():
     results = []
     for gated_advantage in (-50.0, 7.0):
-        trainer = loop("ppo", Line(32), design=GATED)
+        trainer = loop("ppo", Line(32), controller_spec=GATED)
         rollout = trainer.collect(12)
         gated = rollout.residuals[:, 0] == 0
         assert 0 < gated.mean() < 0.5
@@ -52,10 +52,12 @@ def test_in_ppo_the_advantages_of_gated_steps_make_no_difference():
 )
 def test_a_gate_that_makes_no_sense_is_refused(phases, message):
     with pytest.raises(UserError, match=message):
-        problem("door", residual_off_in=phases).design(history=0)
+        experiment("door", residual_off_in=phases).controller_spec(history=0)
 
 
 def test_a_gate_on_one_leg_alone_is_refused_with_the_mirror():
-    design = problem("walker", residual_off_in=["left_stance"]).design(history=0)
+    controller_spec = experiment("walker", residual_off_in=["left_stance"]).controller_spec(
+        history=0
+    )
     with pytest.raises(UserError, match="not its symmetric image"):
-        Inputs(design, Layout([]), privileged=False, symmetric=True)
+        Inputs(controller_spec, Layout([]), privileged=False, symmetric=True)

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from residual_rl.analysis.scoring import score
-from residual_rl.learn.normalizer import Normalizer
-from tests.learn.toy import DESIGN, Line, loop, weights
+from residual_rl.learn.networks.normalizer import Normalizer
+from tests.learn.toy import CONTROLLER_SPEC, Line, loop, weights
 from tests.support import seeds
 
 ALGOS = ["ppo", "a2c", "trpo", "reinforce", "sarsa", "ddpg", "td3", "sac", "dqn"]
@@ -37,7 +37,7 @@ def test_each_learner_finds_the_correction(algo, options):
         trainer.iterate(10**6)
     assert (
         score(
-            Line(64), trainer.learner.inputs.design, trainer.learner.actor.act, seeds(64)
+            Line(64), trainer.learner.inputs.controller_spec, trainer.learner.actor.act, seeds(64)
         ).returns.mean()
         > -0.22
     )
@@ -64,14 +64,16 @@ def test_the_mirror_teaches_the_side_that_was_never_visited(algo, symmetric):
     trainer = loop(algo, Line(16, goal=0.8), symmetric=symmetric, **settings)
     while trainer.collector.steps < 12_000:
         trainer.iterate(10**6)
-    unseen = score(Line(1, goal=-0.8), DESIGN, trainer.learner.actor.act, seeds(1)).returns[0]
+    unseen = score(
+        Line(1, goal=-0.8), CONTROLLER_SPEC, trainer.learner.actor.act, seeds(1)
+    ).returns[0]
     assert (unseen > -0.4) == symmetric  # the base earns -0.7
 
 
 @pytest.mark.parametrize(("noise", "correlation"), [("gaussian", 0.0), ("ornstein_uhlenbeck", 0.8)])
 def test_exploration_noise_has_its_spread_and_memory(noise, correlation):
     learner = loop("ddpg", Line(200), noise=noise, noise_std=0.3, noise_reversion=0.2).learner
-    features = np.zeros((200, DESIGN.features.size), dtype=np.float32)
+    features = np.zeros((200, CONTROLLER_SPEC.features.size), dtype=np.float32)
     drawn = np.array([learner.explore(features) for _ in range(120)])[20:]
     assert drawn.std() == pytest.approx(0.3, rel=0.05)
     assert np.corrcoef(drawn[1:].ravel(), drawn[:-1].ravel())[0, 1] == pytest.approx(
@@ -115,5 +117,5 @@ def test_statistics_are_symmetric_and_acting_leaves_them_alone():
     normalizer = trainer.learner.actor.normalizer
     assert normalizer.mean[:2].abs().max() < 1e-9 and normalizer.variance[1] == pytest.approx(1)
     count = normalizer.count.item()
-    score(Line(4), DESIGN, trainer.learner.actor.act, seeds(4))
+    score(Line(4), CONTROLLER_SPEC, trainer.learner.actor.act, seeds(4))
     assert normalizer.count.item() == count

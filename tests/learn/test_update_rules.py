@@ -9,12 +9,12 @@ from torch import distributions
 
 from residual_rl import UserError
 from residual_rl.learn.algorithms.trpo import conjugate_gradient
-from residual_rl.learn.eyes import shifted
-from residual_rl.learn.networks import Critics, HashActor
+from residual_rl.learn.networks.actors_and_critics import Critics, HashActor
+from residual_rl.learn.networks.image_encoder import shifted
 from residual_rl.learn.off_policy import Batch
 from residual_rl.learn.on_policy import Rollout
 from residual_rl.learn.schedules import Schedule
-from tests.learn.toy import DESIGN, Line, loop
+from tests.learn.toy import CONTROLLER_SPEC, Line, loop
 from tests.support import run_config
 
 PLAIN = {"discount": 0.5, "reward_scale": 1.0}
@@ -23,8 +23,8 @@ PLAIN = {"discount": 0.5, "reward_scale": 1.0}
 def blank(learner, count):
     """States that the gate leaves open, and in which an actor with no hidden layer sees nothing."""
     states = np.zeros((count, learner.inputs.state_size), dtype=np.float32)
-    states[:, DESIGN.features.size - 2] = 1
-    learner.actor.normalizer.shift.copy_(torch.tensor(states[0, : DESIGN.features.size]))
+    states[:, CONTROLLER_SPEC.features.size - 2] = 1
+    learner.actor.normalizer.shift.copy_(torch.tensor(states[0, : CONTROLLER_SPEC.features.size]))
     return states
 
 
@@ -96,7 +96,7 @@ def test_dqn_lets_one_network_choose_and_the_other_judge(double, value):
 
 def test_dueling_adds_a_common_value_to_centred_advantages():
     learner = loop("dqn", Line(1), dueling=True, levels=[1.0]).learner
-    assert learner.actor.table.ravel().tolist() == [0, 1, -1]
+    assert learner.actor.action_set.ravel().tolist() == [0, 1, -1]
     answering(learner.critics, [0.0, 1, 5, 10])
     assert learner.critics(torch.tensor(blank(learner, 1))).ravel().tolist() == [8, 9, 13]
 
@@ -128,7 +128,7 @@ def test_sarsa_bootstraps_from_the_choice_that_was_really_made():
 def test_sac_knows_the_density_of_its_samples():
     learner = loop("sac", Line(1), initial_std=0.7).learner
     learner.actor.head.bias.data.fill_(0.3)
-    residual, density = learner.sample(torch.zeros(50, DESIGN.features.size))
+    residual, density = learner.sample(torch.zeros(50, CONTROLLER_SPEC.features.size))
     squashed = distributions.TransformedDistribution(
         distributions.Normal(0.3, 0.7), distributions.TanhTransform()
     )
@@ -192,7 +192,9 @@ def test_replay_is_drawn_by_priority_and_weighted_against_it():
 
 def test_parameter_noise_settles_at_the_wanted_change_and_holds_through_an_episode():
     learner = loop("td3", Line(1), noise="parameter", noise_std=0.2).learner
-    features = np.random.default_rng(0).standard_normal((32, DESIGN.features.size), np.float32)
+    features = np.random.default_rng(0).standard_normal(
+        (32, CONTROLLER_SPEC.features.size), np.float32
+    )
     sizes = []
     for _ in range(700):
         learner.start_episodes(np.ones(1, dtype=bool))
@@ -212,7 +214,7 @@ def test_the_bound_and_the_share_of_corrected_steps_follow_their_schedules():
     learner = loop("sac", Line(1), schedules=schedules).learner
     learner.anneal(0.5)
     learner.actor.head.bias.data.fill_(9.0)
-    features = np.zeros((4000, DESIGN.features.size), dtype=np.float32)
+    features = np.zeros((4000, CONTROLLER_SPEC.features.size), dtype=np.float32)
     np.testing.assert_allclose(learner.actor.act(features), 0.2, rtol=1e-5)
     explored = learner.explore(features)
     assert explored.max() <= 0.2 and np.mean(explored != 0) == pytest.approx(0.25, abs=0.02)

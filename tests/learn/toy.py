@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from residual_rl.core.base_policy import BasePolicy
-from residual_rl.core.controller import Design
+from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.seeds import Draws
@@ -48,7 +48,7 @@ class Halfway(BasePolicy):
         return 0.5 * error * (self.phase == Phase.GO)[:, None]
 
 
-DESIGN = Design(SPEC, Halfway, {}, {"move": 0.5}, history=1)
+CONTROLLER_SPEC = ControllerSpec(SPEC, Halfway, {}, {"move": 0.5}, history=1)
 
 
 class Line:
@@ -77,16 +77,24 @@ class Line:
 
 
 def loop(
-    algo, env, explore=True, symmetric=True, penalties=NO_PENALTIES, design=DESIGN, **settings
+    algo,
+    env,
+    explore=True,
+    symmetric=True,
+    penalties=NO_PENALTIES,
+    controller_spec=CONTROLLER_SPEC,
+    **settings,
 ):
     unread = {"demos": "unread"} if algo in ("gail", "ppod") or "demo_share" in settings else {}
     config = run_config(algo, algo_settings={"envs": env.count, **settings}, **unread)
-    design, run = copy.copy(design), config.settings
-    design.memory = config.algo.memory
-    inputs = Inputs(design, env.parameter_layout, run.privileged_critic, symmetric and run.symmetry)
+    controller_spec, run = copy.copy(controller_spec), config.settings
+    controller_spec.memory = config.algo.memory
+    inputs = Inputs(
+        controller_spec, env.parameter_layout, run.privileged_critic, symmetric and run.symmetry
+    )
     learner = learner_type(config.algo.name)(config.algo, inputs, floor=0.01, seed=0)
     learner.anneal(0.0)
-    collector = Collector(env, design, learner.explore if explore else None, "train", 0)
+    collector = Collector(env, controller_spec, learner.explore if explore else None, "train", 0)
     kind = OnPolicyLoop if learner.family == "on_policy" else OffPolicyLoop
     return kind(learner, collector, penalties, True)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pybullet_data
 import pytest
 
-from residual_rl.runs import project
+from residual_rl.config import project
 from tests.support import command
 
 ROBOTS = Path(pybullet_data.getDataPath())

@@ -11,12 +11,12 @@ from onnx import TensorProto, helper, numpy_helper
 import residual_rl
 from residual_rl import UserError
 from residual_rl.analysis.scoring import score
+from residual_rl.config import project
+from residual_rl.config.run import Run
 from residual_rl.core.controller import Controller
-from residual_rl.runs import project
-from residual_rl.runs.folder import Run
-from residual_rl.runs.training import Training
+from residual_rl.training.trainer import Training
 from tests.deploy.bench import random_bundle
-from tests.support import QUICK, TINY_SEARCH, command, problem, run_config, seeds, started
+from tests.support import QUICK, TINY_SEARCH, command, experiment, run_config, seeds, started
 
 CONTROLLERS = """
 total = 0.0
@@ -51,7 +51,7 @@ def mine(tmp_path, monkeypatch):
 
 
 def pendulum(**options):
-    return problem("gym", {}, id="Pendulum-v1", episode_steps=12, **options)
+    return experiment("gym", {}, id="Pendulum-v1", episode_steps=12, **options)
 
 
 @pytest.mark.parametrize(
@@ -63,13 +63,13 @@ def test_each_simulation_and_episode_has_its_own_state_and_advances_once(mine, o
     assert {k: (t.default, t.low, t.high) for k, t in one.base.tunables.items()} == {
         "gain": (0.5, 0.125, 2.0)
     }
-    controller, totals = Controller(one.base_design(), 3), np.zeros(3)
+    controller, totals = Controller(one.base_controller_spec(), 3), np.zeros(3)
     for step, seen in enumerate(np.random.default_rng(0).uniform(-0.3, 0.3, (10, 3, 7))):
         if step == 4:
             controller.reset(np.array([False, True, False]))
             totals[1] = 0
         if step == 7:  # as when a run resumes
-            state, controller = controller.state(), Controller(one.base_design(), 3)
+            state, controller = controller.state(), Controller(one.base_controller_spec(), 3)
             controller.load_state(state)
         controller.preview(seen + 0.1 * (step % 2))
         totals += seen[:, 2]
@@ -117,7 +117,7 @@ def test_a_run_on_a_wrapped_controller_and_a_foreign_environment_resumes_exactly
 )
 def test_a_base_that_does_not_fit_is_refused(mine, base, cause):
     with pytest.raises(UserError, match=cause):
-        Controller(pendulum(base=base).base_design(), 1)(np.zeros((1, 7)))
+        Controller(pendulum(base=base).base_controller_spec(), 1)(np.zeros((1, 7)))
 
 
 def test_a_stored_run_never_runs_code_that_the_user_has_not_chosen(tmp_path):
@@ -130,7 +130,7 @@ def test_a_stored_run_never_runs_code_that_the_user_has_not_chosen(tmp_path):
     assert done.returncode == 2 and "if you trust it" in done.stderr
     assert not (tmp_path / "ran").exists()
     with pytest.raises(UserError, match="if you trust it"):
-        problem("gym", {}, id="this:Pendulum-v1")
+        experiment("gym", {}, id="this:Pendulum-v1")
 
     done = command("check", *task, "env.base=mine.py:broken", cwd=tmp_path)
     assert done.stderr.startswith("error: your code failed in mine.py, line 22: IndexError")
@@ -157,11 +157,11 @@ def test_an_onnx_base_is_rescaled_on_request(tmp_path, batch):
     seen = np.pad([[1.0, 1, 1], [1, 0, 0]], ((0, 0), (0, 4)))
     for rescale, expected in ((False, [0.6, 0.1]), (True, [1.2, 0.2])):
         one = pendulum(base=file, rescale_actions=rescale, bounds={"action": 0.25})
-        decision = Controller(one.base_design(), 2)(seen)
+        decision = Controller(one.base_controller_spec(), 2)(seen)
         np.testing.assert_allclose(decision.command[:, 0], expected, rtol=1e-6)
-        assert one.design(0).scale == [0.5 if rescale else 0.25]
+        assert one.controller_spec(0).scale == [0.5 if rescale else 0.25]
     with pytest.raises(UserError, match=r"takes obs .*3\], but this task gives observation \[4\]"):
-        problem("gym", {}, id="CartPole-v1", base=file)
+        experiment("gym", {}, id="CartPole-v1", base=file)
 
 
 def test_a_bundle_as_the_base_travels_with_the_run_and_its_bundle(tmp_path):
@@ -180,7 +180,7 @@ def test_a_bundle_as_the_base_travels_with_the_run_and_its_bundle(tmp_path):
     expected = residual_rl.load(inner)
     shutil.rmtree(inner)
     shutil.rmtree(tmp_path / "second")
-    outer, env = residual_rl.load(tmp_path / "outer"), started(problem("reach"))
+    outer, env = residual_rl.load(tmp_path / "outer"), started(experiment("reach"))
     for _ in range(5):  # the untrained residual is zero
         np.testing.assert_allclose(sent := outer(env.observation), expected(env.observation))
         env.step(sent)
@@ -188,10 +188,10 @@ def test_a_bundle_as_the_base_travels_with_the_run_and_its_bundle(tmp_path):
 
 def test_a_discrete_controller_balances_the_pole_and_its_policy_drives_the_real_thing(mine):
     (mine / "pole.py").write_text("def lean(o):\n    return int(o[2] + 0.5 * o[3] > 0)\n")
-    one = problem("gym", {}, id="CartPole-v1", episode_steps=100, base="pole.py:lean")
-    scores = score(one.simulate(4, "gymnasium", 1), one.base_design(), None, seeds(4))
+    one = experiment("gym", {}, id="CartPole-v1", episode_steps=100, base="pole.py:lean")
+    scores = score(one.simulate(4, "gymnasium", 1), one.base_controller_spec(), None, seeds(4))
     assert scores.returns.tolist() == [100] * 4
-    env, policy = gymnasium.make("CartPole-v1"), residual_rl.Policy(one.design(2), None)
+    env, policy = gymnasium.make("CartPole-v1"), residual_rl.Policy(one.controller_spec(2), None)
     observation, _ = env.reset(seed=0)
     for _ in range(100):
         observation, _, terminated, *_ = env.step(policy(observation))

@@ -3,10 +3,10 @@ import re
 
 import pytest
 
+from residual_rl.analysis.checking import Checks
 from residual_rl.core.symmetry import Mirror
-from residual_rl.runs.checking import Checks
 from residual_rl_envs.fetch import spec as fetch
-from tests.support import constant, problem
+from tests.support import constant, experiment
 
 SIDEWAYS = [f"lbr_iiwa_joint_{number}" for number in (1, 3, 5, 7)]
 
@@ -29,17 +29,17 @@ def balanced(inside):
 
 
 def test_a_new_project_with_its_true_mirror_has_no_fault(balanced):
-    assert faults(problem("arm", mirrored_joints=SIDEWAYS)) == []
+    assert faults(experiment("arm", mirrored_joints=SIDEWAYS)) == []
 
 
 def test_a_joint_that_the_mirror_forgets_is_named(balanced):
-    (fault,) = faults(problem("arm", mirrored_joints=[SIDEWAYS[0], *SIDEWAYS[2:]]))
+    (fault,) = faults(experiment("arm", mirrored_joints=[SIDEWAYS[0], *SIDEWAYS[2:]]))
     assert "wrong sign for 'lbr_iiwa_joint_3'" in fault
 
 
 @pytest.mark.parametrize("entry", [None, "object_velocity.x", "hand.z"])
 def test_one_wrong_sign_is_named(entry):
-    one = problem("push", {"slip": constant("friction", 0.2, "object_table")})
+    one = experiment("push", {"slip": constant("friction", 0.2, "object_table")})
     wrong = Mirror((*fetch.MIRROR.negate, entry or "none"), fetch.MIRROR.swap, fetch.MIRROR.about)
     vars(one.task)["spec"] = dataclasses.replace(one.task.spec, symmetry=(wrong,))
     assert faults(one) == [f"the mirror has the wrong sign for '{entry}'; change that"] * bool(
@@ -49,7 +49,7 @@ def test_one_wrong_sign_is_named(entry):
 
 def test_a_term_without_effect_and_a_base_without_need_are_found():
     unused = {"parameter": "friction", "target": "floor", "distribution": "uniform"}
-    idle, easy = faults(problem("reach", {"floor": {**unused, "low": 0.1, "high": 1}}))
+    idle, easy = faults(experiment("reach", {"floor": {**unused, "low": 0.1, "high": 1}}))
     assert "randomization.floor has no effect" in idle and "needs no help" in easy
 
 
@@ -80,4 +80,4 @@ def test_a_term_without_effect_and_a_base_without_need_are_found():
 )
 def test_a_fault_in_the_users_code_is_found(inside, file, old, new, found):
     edit(inside / file, old, new)
-    assert found in faults(problem("arm", {}))[0]
+    assert found in faults(experiment("arm", {}))[0]

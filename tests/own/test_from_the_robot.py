@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import residual_rl
+from residual_rl.config.randomization_file import read_randomization
+from residual_rl.config.run import Run
 from residual_rl.core.controller import Controller
 from residual_rl.core.episode import Recording
-from residual_rl.learn.recorded import as_episode
-from residual_rl.runs.folder import Run
-from residual_rl.runs.randomization_file import read_randomization
+from residual_rl.learn.buffers.recorded import as_episode
 from tests.deploy.bench import PATIENT
-from tests.support import QUICK, TINY_SEARCH, command, constant, problem, started
+from tests.support import QUICK, TINY_SEARCH, command, constant, experiment, started
 
 
 def played(one, count, actor=None):
-    env, controller = started(one, count), Controller(one.design(2), count, actor)
+    env, controller = started(one, count), Controller(one.controller_spec(2), count, actor)
     seen, decisions, rewards = [env.observation], [], []
     for _ in range(env.spec.episode_steps):
         decisions.append(controller(env.observation))
@@ -32,7 +32,7 @@ def test_identify_recovers_what_the_motion_shows_and_admits_the_rest(inside, pag
         "delay": constant("target_delay", 2),
         "noise": constant("sensor_noise", 1e-4, "joint_position"),
     }
-    one = problem("arm", hidden)
+    one = experiment("arm", hidden)
     seen, decisions, _ = played(one, 8)
     sent = np.array([decision.command for decision in decisions])
     names = [joint.name for joint in one.task.joints]
@@ -69,16 +69,16 @@ def test_identify_recovers_what_the_motion_shows_and_admits_the_rest(inside, pag
     assert "determine 3 of 4" in page.inner_text("h1") and not page.query_selector("i, b")
     words = ["randomization=fit/randomization.yaml", "randomization.spare=null", "steps=0", *QUICK]
     assert (done := command("train", "+env=arm", *words, "out=run", cwd=inside)).returncode == 0
-    assert Run.open(inside / "run").config.problem.randomization == {
+    assert Run.open(inside / "run").config.experiment.randomization == {
         name: term for name, term in terms.items() if name != "spare"
     }
 
 
 def test_a_recording_becomes_the_episode_that_training_would_have_stored():
-    one, random = problem("push", {}, bounds={"hand": 0.1}), np.random.default_rng(0)
+    one, random = experiment("push", {}, bounds={"hand": 0.1}), np.random.default_rng(0)
     seen, decisions, rewards = played(one, 1, lambda features: random.uniform(-1, 1, (1, 3)))
     sent = np.concatenate([decision.command for decision in decisions])
-    episode = as_episode(Recording("", seen[:, 0], sent), one.design(2), one.task)
+    episode = as_episode(Recording("", seen[:, 0], sent), one.controller_spec(2), one.task)
     for name in ("base_action", "phase", "jerk"):
         expected = np.concatenate([getattr(decision, name) for decision in decisions])
         np.testing.assert_allclose(getattr(episode, name)[0, :-1], expected)

@@ -6,7 +6,7 @@ import pytest
 from residual_rl import UserError
 from residual_rl.models import joints
 from residual_rl.models.loading import load_model
-from residual_rl.models.staging import stage
+from residual_rl.models.scene_building import build_scene
 from tests.own.conftest import ROBOTS
 
 ARMS = [
@@ -61,14 +61,14 @@ def held_at(model, targets):
 
 @pytest.mark.parametrize("file", ARMS)
 def test_every_arm_of_pybullet_follows_its_targets_and_has_its_tip_where_pybullet_does(file):
-    staged = stage(ROBOTS / file, "position", 0.04)
-    model, names = staged.scene.model, [joint.name for joint in staged.rig.joints]
-    targets = np.array([j.start + 0.03 * (j.high - j.low) for j in staged.rig.joints])
+    built = build_scene(ROBOTS / file, "position", 0.04)
+    model, names = built.scene.model, [joint.name for joint in built.rig.joints]
+    targets = np.array([j.start + 0.03 * (j.high - j.low) for j in built.rig.joints])
     data = held_at(model, targets)
     reached = np.array([data.joint(name).qpos[0] for name in names])
     np.testing.assert_allclose(reached, targets, atol=0.03)
 
-    tip, jacobian = staged.kinematics(reached[None])
+    tip, jacobian = built.kinematics(reached[None])
     theirs = np.zeros((3, model.nv))
     mujoco.mj_forward(model, data)
     mujoco.mj_jacSite(model, data, theirs, None, model.site("tip").id)
@@ -97,10 +97,10 @@ def test_a_rough_urdf_is_repaired_and_says_how(urdf, tmp_path):
     (tmp_path / "out").mkdir()
     robot.save(tmp_path / "out" / "model.xml")
     assert load_model(tmp_path / "out" / "model.xml").repairs == []
-    staged = stage(tmp_path / "out" / "model.xml", "position", 0.04)
-    (joint,) = staged.rig.joints
+    built = build_scene(tmp_path / "out" / "model.xml", "position", 0.04)
+    (joint,) = built.rig.joints
     assert (joint.low, joint.high, joint.max_speed, joint.max_torque) == (-1, 1, 1.25, 30)
-    data = held_at(staged.scene.model, [0.5])
+    data = held_at(built.scene.model, [0.5])
     assert data.joint("follow").qpos[0] == pytest.approx(0.1 - 2 * 0.5, abs=0.01)
 
 
@@ -131,7 +131,7 @@ def test_an_mjcf_keeps_its_motors_limit_its_passive_joint_and_its_object(tmp_pat
       </body>
       <body pos="0 1 0"><freejoint name="ball"/><geom size="0.05"/></body>
     </worldbody><actuator><motor joint="cart" gear="20" ctrlrange="-1 2"/></actuator></mujoco>""")
-    rig = stage(path, "torque", 0.04).rig
+    rig = build_scene(path, "torque", 0.04).rig
     assert [(j.name, j.unit, j.max_torque) for j in rig.joints] == [
         ("cart", "m", 40),
         ("swing", "rad", 0),
@@ -140,6 +140,6 @@ def test_an_mjcf_keeps_its_motors_limit_its_passive_joint_and_its_object(tmp_pat
 
 
 def test_an_upright_arm_starts_bent_and_above_its_table():
-    kinematics = stage(ROBOTS / ARMS[0], "position", 0.04).kinematics
+    kinematics = build_scene(ROBOTS / ARMS[0], "position", 0.04).kinematics
     tip, jacobian = kinematics(kinematics.start[None])
     assert tip[0, 2] > 0.3 and np.linalg.svdvals(jacobian).min() > 0.1

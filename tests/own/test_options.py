@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from residual_rl import UserError
+from residual_rl.config.run import Run
 from residual_rl.core.layout import Field, Layout
-from residual_rl.core.randomization import Term
-from residual_rl.learn.widening import Widening, WideningSettings
-from residual_rl.runs.folder import Run
-from residual_rl.runs.training import Training
-from residual_rl.stand_ins.plant import Plant
+from residual_rl.deploy.stand_ins.plant import Plant
+from residual_rl.learn.automatic_randomization import AdrSettings, AutomaticRandomization
+from residual_rl.tasks.randomization import Term
+from residual_rl.training.trainer import Training
 from residual_rl_envs.gym.spaces import SpaceCodec
-from tests.support import constant, problem, read, run_config, seeds, started
+from tests.support import constant, experiment, read, run_config, seeds, started
 
 SPACES = st.recursive(
     st.sampled_from(
@@ -50,7 +50,7 @@ def test_any_space_survives_the_trip_through_a_vector(space):
 
 def test_a_gymnasium_task_is_the_environment_itself_with_its_attribute_scaled():
     env = started(
-        problem("gym", {"m": constant("attribute", 2.0, "m")}, id="Pendulum-v1"), 1, "gymnasium"
+        experiment("gym", {"m": constant("attribute", 2.0, "m")}, id="Pendulum-v1"), 1, "gymnasium"
     )
     own = gymnasium.make("Pendulum-v1")
     own.reset(seed=int(env.engine.state()["seeds"][0]))
@@ -63,8 +63,10 @@ def test_a_gymnasium_task_is_the_environment_itself_with_its_attribute_scaled():
 
 
 def test_the_actor_never_sees_the_outcome_which_a_robot_would_not_give():
-    design = problem("gym", {}, id="Pendulum-v1", hidden=["observation.2"]).design(0)
-    assert design.features.visible.tolist() == [0, 1]
+    controller_spec = experiment(
+        "gym", {}, id="Pendulum-v1", hidden=["observation.2"]
+    ).controller_spec(0)
+    assert controller_spec.features.visible.tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -77,11 +79,11 @@ def test_the_actor_never_sees_the_outcome_which_a_robot_would_not_give():
 )
 def test_an_environment_that_cannot_be_a_task_is_refused(options, cause):
     with pytest.raises(UserError, match=cause):
-        problem("gym", {}, **options).design(0)
+        experiment("gym", {}, **options).controller_spec(0)
 
 
 def test_a_repeated_action_is_the_same_action_again():
-    plain, repeating = (started(problem("push", action_repeat=n), 2) for n in (1, 3))
+    plain, repeating = (started(experiment("push", action_repeat=n), 2) for n in (1, 3))
     assert (repeating.spec.episode_steps, repeating.spec.control_period_s) == (17, 0.12)
     for step, command in enumerate(np.random.default_rng(0).uniform(-1, 1, (17, 2, 4))):
         rewards = sum(plain.step(command).reward for _ in range(3))
@@ -103,7 +105,7 @@ def test_rescaled_actions_span_the_range():
 def test_a_late_target_slows_the_hand_and_a_late_command_does_not():
     travelled = {}
     for parameter in ("action_delay", "target_delay"):
-        env = started(problem("reach", {"late": constant(parameter, 2)}))
+        env = started(experiment("reach", {"late": constant(parameter, 2)}))
         places = [read(env, "grip_position.y")[0, 0]]
         for _ in range(14):
             env.step(np.array([[0, 0.2, 0, 0]]))
@@ -115,7 +117,7 @@ def test_a_late_target_slows_the_hand_and_a_late_command_does_not():
 
 @pytest.mark.parametrize("name", ["reach", "push", "slide", "pick_and_place", "hook"])
 def test_a_placed_simulation_shows_the_observation_that_placed_it(name):
-    env, other = (started(problem(name, {}), 4) for _ in range(2))
+    env, other = (started(experiment(name, {}), 4) for _ in range(2))
     for command in np.random.default_rng(0).uniform(-1, 1, (8, 4, 4)):
         env.step(command)
     other.place(env.truth[::-1])
@@ -128,26 +130,26 @@ def test_ranges_grow_only_as_far_as_the_policy_succeeds():
         "delay": Term("action_delay", "integer", (), 0, 1),
     }
     layout, everyone = Layout([Field("mass"), Field("delay")]), np.ones(200, dtype=bool)
-    widening = Widening(WideningSettings(enabled=True, episodes=10), terms, layout, 200)
+    adr = AutomaticRandomization(AdrSettings(enabled=True, episodes=10), terms, layout, 200)
     for wave in seeds(200 * 40).reshape(40, 200):
-        mass, delay = widening.draw(everyone, wave).T
-        widening.record(everyone, (mass < 4.1) & (delay <= 2))
-    reached = {name: term.support for name, term in widening.terms().items()}
+        mass, delay = adr.draw(everyone, wave).T
+        adr.record(everyone, (mass < 4.1) & (delay <= 2))
+    reached = {name: term.support for name, term in adr.terms().items()}
     assert reached["mass"][0] < 0.5 and 3.3 < reached["mass"][1] < 4.8
     assert reached["delay"] in ((0, 2), (0, 3))
 
 
 def test_training_widens_and_evaluation_keeps_the_declared_ranges(tmp_path):
-    widening = {"enabled": True, "success": 0.0, "episodes": 1}
+    adr = {"enabled": True, "success": 0.0, "episodes": 1}
     results = []
-    for name, changes in (("fixed", {}), ("wide", {"widening": widening})):
+    for name, changes in (("fixed", {}), ("wide", {"adr": adr})):
         (tmp_path / name).mkdir()
         training = Training(Run(tmp_path / name, run_config(env="push", steps=4000, **changes)))
         results.append(training.finish())
     assert results[0]["base"] == results[1]["base"]
     low, high = results[1]["reached_ranges"]["friction"]
     assert low < 0.1 and high > 1 and results[1]["reached_ranges"]["action_delay"][1] > 2
-    assert training.run.config.problem == problem("push")
+    assert training.run.config.experiment == experiment("push")
 
 
 def test_an_own_task_with_torques_and_an_object_is_placed_and_stands_in(inside):
@@ -155,7 +157,7 @@ def test_an_own_task_with_torques_and_an_object_is_placed_and_stands_in(inside):
     ball = '<body pos="1 0 1"><freejoint name="ball"/><geom size="0.05"/></body></worldbody>'
     text = re.sub("<keyframe>.*</keyframe>", "", model.read_text(), flags=re.DOTALL)
     model.write_text(text.replace("</worldbody>", ball))
-    one = problem("arm", {}, control="torque", bounds={"torque": 5.0}, base="none")
+    one = experiment("arm", {}, control="torque", bounds={"torque": 5.0}, base="none")
     env, other = started(one), started(one)
     for _ in range(5):
         env.step(np.ones((1, 7)))

@@ -3,17 +3,17 @@ import pytest
 
 from residual_rl.analysis.scoring import play
 from residual_rl.core.controller import Controller
-from tests.support import problem, seeds, started
+from tests.support import experiment, seeds, started
 
 
 def trajectory(one, env, batch):
-    controller = Controller(one.base_design(), env.count)
+    controller = Controller(one.base_controller_spec(), env.count)
     return np.array([env.observation for _ in play(env, controller, batch)])
 
 
 @pytest.mark.parametrize("name", ["push", "door"])
 def test_an_episode_depends_on_its_seed_alone(name):
-    one = problem(name)
+    one = experiment(name)
     expected = trajectory(one, one.simulate(6, "mujoco", 1), seeds(6))
     env = one.simulate(6, "mujoco", 3)
     np.testing.assert_array_equal(trajectory(one, env, seeds(6)), expected)
@@ -25,7 +25,7 @@ def test_an_episode_depends_on_its_seed_alone(name):
 @pytest.mark.parametrize("speed", [np.nan, 1e12])
 def test_a_diverged_simulation_ends_its_own_episode_only(speed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    env, idle = started(problem(), 4, threads=2), np.zeros((4, 4))
+    env, idle = started(experiment(), 4, threads=2), np.zeros((4, 4))
     env.engine._qvel[2] = speed
     outcome = env.step(idle)
     assert outcome.diverged.tolist() == outcome.truncated.tolist() == [False, False, True, False]
@@ -36,7 +36,7 @@ def test_a_diverged_simulation_ends_its_own_episode_only(speed, tmp_path, monkey
 
 
 def test_an_ended_episode_keeps_its_final_observation():
-    env = started(problem(episode_steps=2))
+    env = started(experiment(episode_steps=2))
     forward = np.array([[1.0, 0, 0, 0]])
     assert [env.step(forward).truncated[0] for _ in range(2)] == [False, True]
     final = env.observation.copy()

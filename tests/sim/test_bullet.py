@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 from residual_rl import UserError
 from residual_rl.analysis.scoring import score
 from residual_rl.core.controller import Controller
-from residual_rl.sim import bullet_model
+from residual_rl.sim.backends import bullet_model
 from residual_rl_envs.trifinger import robot
-from tests.support import constant, problem, read, seeds, started
+from tests.support import constant, experiment, read, seeds, started
 
 FINE = {"physics_step_s": 0.002}
 CHANGED_FINGERS = {
@@ -25,7 +25,7 @@ CHANGED_FINGERS = {
 
 
 def both(name, terms=None, count=2, **options):
-    one = problem(name, terms or {}, **options)
+    one = experiment(name, terms or {}, **options)
     return started(one, count), started(one, count, "bullet")
 
 
@@ -95,7 +95,7 @@ def test_a_thrown_lopsided_block_flies_alike_under_pushes():
 @pytest.mark.parametrize("friction", [0.1, 0.4])
 def test_a_sliding_block_stops_where_coulombs_law_says(friction):
     terms = {"friction": constant("friction", friction, "object_table")}
-    env = started(problem("push", terms), 1, "bullet")
+    env = started(experiment("push", terms), 1, "bullet")
     move_away(env, "object", [1.12, 0.55, 0.425])
     env.engine._qvel[:, -6] = 0.6
     for _ in range(25):
@@ -105,18 +105,18 @@ def test_a_sliding_block_stops_where_coulombs_law_says(friction):
 
 
 def test_an_episode_depends_on_its_seed_alone():
-    one = problem("push", episode_steps=20)
+    one = experiment("push", episode_steps=20)
     together, in_turn = (
-        score(one.simulate(count, "bullet", 1), one.base_design(), None, seeds(4)).returns
+        score(one.simulate(count, "bullet", 1), one.base_controller_spec(), None, seeds(4)).returns
         for count in (4, 1)
     )
     np.testing.assert_allclose(together, in_turn, atol=1e-9)
 
 
 def test_a_restored_simulation_goes_on_as_the_original_does():
-    one = problem("pick_and_place")
+    one = experiment("pick_and_place")
     env, copy = started(one, 2, "bullet"), one.simulate(2, "bullet", 1)
-    controller = Controller(one.base_design(), 2)
+    controller = Controller(one.base_controller_spec(), 2)
     for step in range(30):
         if step == 20:
             copy.load_state(env.state())
@@ -131,8 +131,13 @@ def test_a_restored_simulation_goes_on_as_the_original_does():
     [("push", {}), ("pick_and_place", {}), ("trifinger", {"episode_seconds": 3})],
 )
 def test_the_base_works_on_the_nominal_model(name, options):
-    one = problem(name, {}, **options)
-    assert score(one.simulate(8, "bullet", 1), one.base_design(), None, seeds(8)).success.sum() >= 7
+    one = experiment(name, {}, **options)
+    assert (
+        score(
+            one.simulate(8, "bullet", 1), one.base_controller_spec(), None, seeds(8)
+        ).success.sum()
+        >= 7
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,7 +157,7 @@ def test_the_base_works_on_the_nominal_model(name, options):
 )
 def test_what_the_engine_lacks_is_refused_by_name(name, terms, count, message):
     with pytest.raises(UserError, match=message):
-        env = started(problem(name, terms), count, "bullet")
+        env = started(experiment(name, terms), count, "bullet")
         env.step(np.zeros((count, env.spec.action.size)))
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from residual_rl.learn.inputs import Inputs
-from tests.support import command, problem, read, started
+from tests.support import command, experiment, read, started
 
 pytestmark = pytest.mark.usefixtures("opengl")
 
@@ -16,7 +16,7 @@ def block_column(images):
 
 
 def test_an_image_follows_its_episodes_seed_and_scoring_has_other_textures():
-    one = problem("biased_push")
+    one = experiment("biased_push")
     images = started(one, 3).image()
     np.testing.assert_allclose(started(one, 1).image()[0].astype(int), images[0], atol=1)
     unseen = started(one.for_scoring(), 3).image()
@@ -25,12 +25,12 @@ def test_an_image_follows_its_episodes_seed_and_scoring_has_other_textures():
 
 
 def test_the_mirror_flips_the_image_as_it_flips_the_scene():
-    one = problem("biased_push", {}).with_vision(shake_m=0.0, shake_rad=0.0)
-    env, design = started(one, 12), one.design(0, pixels=True)
-    inputs, image = Inputs(design, env.parameter_layout, True, True), env.image().copy()
-    features = np.hstack([np.zeros((12, design.features.size)), image.reshape(12, -1)])
+    one = experiment("biased_push", {}).with_vision(perturbation_m=0.0, perturbation_rad=0.0)
+    env, controller_spec = started(one, 12), one.controller_spec(0, pixels=True)
+    inputs, image = Inputs(controller_spec, env.parameter_layout, True, True), env.image().copy()
+    features = np.hstack([np.zeros((12, controller_spec.features.size)), image.reshape(12, -1)])
     state = torch.tensor(inputs.state(features, env.truth, env.parameters))
-    flipped = inputs.state_image(state, 1).numpy()
+    flipped = inputs.transformed_states(state, 1).numpy()
     in_view = read(env, "object_from_grip.x")[:, 0] > 0
     env.place(flipped[:, inputs.feature_size :].astype(float))
     found = block_column(flipped[:, inputs.pixels].reshape(image.shape))[in_view]
@@ -45,8 +45,8 @@ def test_an_estimator_trains_from_stored_images_and_takes_the_sensors_place(tmp_
     assert done.returncode == 0, done.stderr
     files = [tmp_path / name / "estimator.onnx" for name in "ab"]
     assert files[0].read_bytes() == files[1].read_bytes()
-    vision = {**problem("door").to_config()["env"]["vision"], "estimator": str(files[0])}
-    env = started(problem("door", {}, vision=vision), 4)
+    vision = {**experiment("door").to_config()["env"]["vision"], "estimator": str(files[0])}
+    env = started(experiment("door", {}, vision=vision), 4)
     error = read(env, "handle_position", "observation") - read(env, "handle_position")
     assert 1e-3 < np.abs(error).max() < 0.5
     derived = read(env, "handle_from_grip", "observation") - read(env, "handle_from_grip")

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from residual_rl.runs import catalog
-from residual_rl.runs.registration import gymnasium_id
+from residual_rl.config import catalog
+from residual_rl.config.registration import gymnasium_id
 
 
 @pytest.mark.parametrize("name", sorted(set(catalog.choices("env")) - {"gym"}))

@@ -8,13 +8,13 @@ import pytest
 
 from residual_rl import UserError
 from residual_rl.core.layout import XYZ, Field, Layout
-from residual_rl.core.randomization import Term
 from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
-from residual_rl.core.task import Task
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.scene import Scene, track_sites
-from tests.support import constant, problem, read, seeds, started
+from residual_rl.tasks.randomization import Term
+from residual_rl.tasks.task import Task
+from tests.support import constant, experiment, read, seeds, started
 
 # A box on a table of friction 1, a sprung cart with a motor, and a wheel in balance.
 BENCH = """
@@ -96,7 +96,9 @@ def test_low_friction_wins_over_the_tables(friction):
 @pytest.mark.parametrize("engine", ["mujoco", "reference"])
 @pytest.mark.parametrize("friction", [0.1, 0.3])
 def test_the_pushed_block_coasts_as_its_friction_says(engine, friction):
-    env = started(problem("push", {"f": constant("friction", friction, "object_table")}), 1, engine)
+    env = started(
+        experiment("push", {"f": constant("friction", friction, "object_table")}), 1, engine
+    )
     env.engine.set_joint_position(["object"], np.array([0]), [1.1, 0.5, 0.4249, 1, 0, 0, 0])
     env.engine._qvel[0, env.engine.model.joint("object").dofadr[0]] = 0.6
     for _ in range(20):
@@ -123,7 +125,7 @@ def test_gain_multiplies_force():
 def test_a_stiffer_hand_constraint_moves_the_hand_further_in_a_step():
     travelled = []
     for gain in (0.5, 1.0, 2.0):
-        env = started(problem("reach", {"g": constant("gain", gain, "hand")}))
+        env = started(experiment("reach", {"g": constant("gain", gain, "hand")}))
         before = read(env, "grip_position.x")
         env.step(np.array([[1.0, 0, 0, 0]]))
         travelled.append((read(env, "grip_position.x") - before).item())
@@ -212,7 +214,7 @@ def test_a_term_that_cannot_work_is_refused(term, message):
 
 
 def test_push_has_its_stated_randomization():
-    terms = problem("push").randomization
+    terms = experiment("push").randomization
     assert {name: (term.distribution, term.support) for name, term in terms.items()} == {
         "friction": ("log_uniform", (0.1, 1.0)),
         "mass": ("uniform", (0.5, 2.0)),

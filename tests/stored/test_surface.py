@@ -12,10 +12,11 @@ import gymnasium
 
 import residual_rl
 from residual_rl import toolkit
+from residual_rl.config import catalog, registration
+from residual_rl.config.experiment import EnvSettings
+from residual_rl.config.references import base_class, task_class
+from residual_rl.core.aliases import former_keys
 from residual_rl.learn.algorithms import learner_type
-from residual_rl.runs import catalog, registration
-from residual_rl.runs.problem import EnvSettings
-from residual_rl.runs.references import base_class, task_class
 from residual_rl.sim import randomizer
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -37,7 +38,7 @@ def arguments(function):
 def is_offered(module, member):
     """The toolkit's classes also have members for our own use, which the manual leaves out."""
     root = Path(__file__).parents[2]
-    pages = [root / "docs" / "own-robot.md", *root.glob("residual_rl/models/templates/*.py.jinja")]
+    pages = [root / "docs" / "own-robot.md", *root.glob("residual_rl/toolkit/templates/*.py.jinja")]
     text = toolkit.BasePolicy.__doc__ + "".join(page.read_text() for page in pages)
     return module is residual_rl or re.search(rf"(`|\.|def ){member}\b", text)
 
@@ -63,8 +64,9 @@ def python_names():
 def surface():
     lines = {*python_names(), *(f"parameter {name}" for name in randomizer.UNITS)}
     commands = [p.stem for p in Path(residual_rl.__file__).parent.glob("*.py")]
-    for name in set(commands) - {"__init__", "toolkit"}:
-        lines |= {f"{name} {key}" for key in keys(catalog.read(".", name))}
+    for name in set(commands) - {"__init__"}:
+        current = list(keys(catalog.read(".", name)))
+        lines |= {f"{name} {key}" for key in (*current, *former_keys(current))}
     for name in catalog.choices("algo"):
         own = catalog.read("algo", name)
         kind = learner_type(own.get("name") or own["defaults"][0]).settings_type

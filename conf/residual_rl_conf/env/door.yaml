@@ -17,8 +17,8 @@ env:
     cameras: [wrist, overhead]
     estimates: [handle_position]
     known: [grip_position, grip_rotation]
-    shake_m: 0.002
-    shake_rad: 0.005
+    perturbation_m: 0.002
+    perturbation_rad: 0.005
   default_steps: {on_policy: 700000, off_policy: 400000}
 
 algo:

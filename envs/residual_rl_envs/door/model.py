@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.sim.mujoco_engine import MujocoEngine
+from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 from residual_rl.sim.scene import Camera, Scene, track_sites
 from residual_rl_envs.door.panda import FINGER_TRAVEL_M, add_panda, start_pose
 from residual_rl_envs.door.spec import RELEASE_ANGLE_RAD, Handle
@@ -92,7 +92,7 @@ _CAMERAS = {
     "other_side": Camera((0.58, 0.0, 0.62), 1.1, -48, -28),
     "top": Camera((0.6, 0.0, 0.68), 1.5, 0, -70),
 }
-_EYES = {
+_POLICY_CAMERAS = {
     "wrist": Camera((0.06, 0.0, 0.0), 0.24, 15, -42, mounted="grip"),
     "overhead": Camera((0.68, 0.0, 0.68), 0.62, 0, -58),
 }
@@ -131,7 +131,7 @@ def door_scene(handle: Handle) -> Scene:
     model.key_qpos[0, -9:] = [*start_pose(handle), FINGER_TRAVEL_M, FINGER_TRAVEL_M]
     # Episodes move these parts, so MuJoCo must not assume that they share their body's frame.
     model.geom_sameframe[:] = model.site_sameframe[:] = model.body_sameframe[:] = 0
-    return Scene(model, _CAMERAS, source=spec, eyes=_EYES, backdrop=_BACKDROP)
+    return Scene(model, _CAMERAS, source=spec, policy_cameras=_POLICY_CAMERAS, backdrop=_BACKDROP)
 
 
 def _add_contacts(spec: mujoco.MjSpec) -> None:

@@ -33,7 +33,7 @@ def fetch_scene(setup: Setup, engine: str, step_s: float | None, goal_radius: fl
         goal_radius,
         _Arm(setup),
         lean_source(setup, step_s),
-        eyes={
+        policy_cameras={
             name: Camera((x + 0.04, MIRROR_PLANE_Y, TABLE_TOP), 0.62, azimuth, -38)
             for name, azimuth in (("facing", 180), ("head", 0))
         },

@@ -9,7 +9,6 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, length
 from residual_rl.core.errors import UserError
-from residual_rl.core.rig import Rig
 from residual_rl.core.rotations import (
     euler_from_quaternion,
     matrix_from_quaternion,
@@ -18,7 +17,8 @@ from residual_rl.core.rotations import (
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
-from residual_rl.core.task import Engine, Task
+from residual_rl.tasks.rig import Rig
+from residual_rl.tasks.task import Engine, Task
 from residual_rl_envs.fetch import setups
 from residual_rl_envs.fetch.spec import COMMAND_REACH_M, CONTROL_PERIOD_S, fetch_spec
 

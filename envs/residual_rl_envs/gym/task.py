@@ -15,7 +15,7 @@ from residual_rl.core.measures import SUCCESS, Measure
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
-from residual_rl.core.task import Task
+from residual_rl.tasks.task import Task
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
 
 RETURN = Measure("mean_return", "return", 1, ".1f")
@@ -60,7 +60,7 @@ class Gym(Task):
         )
 
     def scene(self, engine: str) -> Any:
-        from residual_rl.sim.gymnasium_engine import GymnasiumScene
+        from residual_rl.sim.backends.gymnasium_engine import GymnasiumScene
 
         with contextlib.closing(self._make()) as env:
             usual = env.spec.reward_threshold

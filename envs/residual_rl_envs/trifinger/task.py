@@ -10,7 +10,6 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, direction, length, limit_length
 from residual_rl.core.layout import Field
-from residual_rl.core.rig import Rig
 from residual_rl.core.rotations import (
     cross,
     matrix_from_quaternion,
@@ -20,7 +19,8 @@ from residual_rl.core.rotations import (
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
-from residual_rl.core.task import Engine, Task
+from residual_rl.tasks.rig import Rig
+from residual_rl.tasks.task import Engine, Task
 from residual_rl_envs.trifinger import camera, challenge, robot
 from residual_rl_envs.trifinger.rig import RIG
 from residual_rl_envs.trifinger.robot import JOINTS

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.sim.mujoco_engine import MujocoEngine
+from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 from residual_rl.sim.scene import Camera, Scene
 from residual_rl_envs.walker import anatomy
 from residual_rl_envs.walker.anatomy import LEG, LEG_JOINTS, MUSCLES, SIDES, TRUNK, Point, Pulley

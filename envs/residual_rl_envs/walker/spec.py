@@ -6,9 +6,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from residual_rl.core.gait import Gait
 from residual_rl.core.layout import Field, Layout
-from residual_rl.core.measures import SUCCESS, Measure
+from residual_rl.core.measures import SUCCESS, Gait, Measure
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import Mirror
 from residual_rl_envs.walker.anatomy import LEG_JOINTS, MUSCLES, SIDES

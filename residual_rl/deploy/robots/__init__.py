@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.core.rig import Rig
 from residual_rl.core.settings import parse
-from residual_rl.deploy.manifest import Manifest
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.robots import custom, dynamixel, ros2, ros2_node, sim, trifinger
+from residual_rl.storage.manifest import Manifest
+from residual_rl.tasks.rig import Rig
 
 _SETTINGS = {
     "sim": sim.Settings,
@@ -31,12 +31,12 @@ def rig_of(manifest: Manifest) -> Rig:
     return manifest.rig
 
 
-def make_robot(settings: Any, manifest: Manifest, problem: Mapping[str, Any]) -> Robot:
-    """Return the driver, not yet connected. `problem` is what a simulated robot is to simulate."""
+def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any]) -> Robot:
+    """Return the driver, not yet connected. `experiment` is what a simulated robot simulates."""
     match settings.name:
         case "sim":
             return sim.SimulatedRobot(
-                settings, {**problem, "engine": manifest.engine, "pixels": manifest.pixels}
+                settings, {**experiment, "engine": manifest.engine, "pixels": manifest.pixels}
             )
         case "ros2":
             return ros2.Ros2Robot(settings, rig_of(manifest))

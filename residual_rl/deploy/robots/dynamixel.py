@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from residual_rl.core.errors import RobotFault, UserError, needed, unknown_name
-from residual_rl.core.rig import joint_channels
 from residual_rl.core.settings import within
 from residual_rl.deploy.robot import Reading, Robot
+from residual_rl.tasks.rig import joint_channels
 
 # Addresses in a servo's control table. The present position follows the present velocity.
 OPERATING_MODE, TORQUE_ENABLE, GOAL_POSITION, PRESENT_VELOCITY = 11, 64, 116, 128

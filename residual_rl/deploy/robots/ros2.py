@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from residual_rl.core.errors import RobotFault, UserError
-from residual_rl.core.rig import Rig, pose_channels
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.ros2_node import Node, Settings, is_heard, taken
+from residual_rl.tasks.rig import Rig, pose_channels
 
 _LISTENING_S = 0.5
 # How fast the robot's clock may drift from ours, in seconds a second.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from residual_rl.core.errors import UserError, needed, unknown_name
-from residual_rl.core.rig import Rig
 from residual_rl.core.settings import within
+from residual_rl.tasks.rig import Rig
 
 _LOOPBACK = """
 <General>

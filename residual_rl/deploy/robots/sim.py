@@ -27,10 +27,10 @@ class Settings:
 
 
 class SimulatedRobot(Robot):
-    """`problem` holds the `env` and `randomization` to simulate, and the `engine` of training."""
+    """`experiment` holds the `env` and `randomization` to simulate, and training's `engine`."""
 
-    def __init__(self, settings: Settings, problem: Mapping[str, Any]) -> None:
-        self._problem = {**problem, "engine": settings.engine or problem["engine"]}
+    def __init__(self, settings: Settings, experiment: Mapping[str, Any]) -> None:
+        self._experiment = {**experiment, "engine": settings.engine or experiment["engine"]}
         self._state: dict[str, Any] = {}
         self._received_at, self._expecting = math.inf, False
 
@@ -39,14 +39,14 @@ class SimulatedRobot(Robot):
         with theirs:
             # In a session of its own, so that Ctrl-C reaches the controller alone.
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "residual_rl.stand_ins.sim", str(theirs.fileno())],
+                [sys.executable, "-m", "residual_rl.deploy.stand_ins.sim", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
         self._link = Link(ours)
         try:
-            self._link.send(**self._problem)
+            self._link.send(**self._experiment)
             about = self._await("inputs")
         except BaseException:
             self.__exit__()

@@ -10,9 +10,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from residual_rl.core.errors import RobotFault, UserError, needed
-from residual_rl.core.rig import joint_channels, pose_channels
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.link import Link
+from residual_rl.tasks.rig import joint_channels, pose_channels
 
 TICK_S = 0.001
 # The front end's arrays carry no names. This is their documented order.

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from residual_rl.core.arrays import Array
-from residual_rl.learn.choices import ChoiceLearner, ChoiceSettings
+from residual_rl.learn.discrete_actions import ChoiceLearner, ChoiceSettings
+from residual_rl.learn.networks.parameter_noise import ParameterNoise
 from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
-from residual_rl.learn.parameter_noise import ParameterNoise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,14 +29,16 @@ class DQN(ChoiceLearner, OffPolicyLearner):
         super().build()
         self.target_critics = self.add_target("critics")
         if self.settings.exploration == "parameter":
-            self.networks["shaken"] = self.shaken = ParameterNoise(self.actor)
+            self.networks["perturbed_actor"] = self.perturbed_actor = ParameterNoise(self.actor)
 
     def try_out(self, features: Array) -> Array:
-        if self.shaken is None:
+        if self.perturbed_actor is None:
             return self.choose(features)
         # As many choices should differ as epsilon-greedy would change.
         wanted = self.factor("exploration") * self.settings.epsilon
-        return self.shaken.act(features, self.random, wanted, lambda gap: gap.any(axis=1).mean())
+        return self.perturbed_actor.act(
+            features, self.random, wanted, lambda gap: gap.any(axis=1).mean()
+        )
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:

@@ -14,10 +14,10 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
 from residual_rl.learn.algorithms.ppo import PPO, PPOSettings
-from residual_rl.learn.networks import mlp
-from residual_rl.learn.normalizer import Normalizer
+from residual_rl.learn.buffers.trajectories import Trajectory
+from residual_rl.learn.networks.actors_and_critics import mlp
+from residual_rl.learn.networks.normalizer import Normalizer
 from residual_rl.learn.on_policy import Rollout
-from residual_rl.learn.trajectories import Trajectory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +42,13 @@ class GAIL(PPO):
     def build(self) -> None:
         super().build()
         inputs, hidden = self.inputs, self.settings.hidden
-        size = inputs.design.features.present + inputs.residual_size
+        size = inputs.controller_spec.features.present + inputs.residual_size
         self.discriminator = nn.Sequential(
             mlp(size, hidden, False), nn.Linear([size, *hidden][-1], 1)
         )
         self.networks["discriminator"] = self.discriminator.to(self.device)
         # Its own scale, because the actor's floor may leave distances too small to tell apart.
-        self.scale = Normalizer(inputs.design.features.present)
+        self.scale = Normalizer(inputs.controller_spec.features.present)
         self.networks["scale"] = self.scale.to(self.device)
         self.optimizers["discriminator"] = Adam(self.discriminator.parameters())
         self._shown: dict[str, Array] = {
@@ -58,8 +58,8 @@ class GAIL(PPO):
 
     def add_demonstrations(self, shown: list[Trajectory], lasting: bool) -> None:
         new = {"states": [t.states[:-1] for t in shown], "residuals": [t.residuals for t in shown]}
-        images = self.inputs.all_state_images(self.tensor(np.concatenate(new["states"])))
-        self.scale.observe(images.flatten(0, 1)[:, : len(self.scale.gain)])
+        samples = self.inputs.all_transformed_states(self.tensor(np.concatenate(new["states"])))
+        self.scale.observe(samples.flatten(0, 1)[:, : len(self.scale.gain)])
         self._shown = {key: np.concatenate([old, *new[key]]) for key, old in self._shown.items()}
 
     def _evidence(self, states: Tensor, residuals: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ class GAIL(PPO):
         rows = self.random.integers(len(states), size=self.settings.batch_size)
         seen, chosen = self.tensor(states[rows]), self.tensor(residuals[rows])
         chosen += noise * self.tensor(self.random.standard_normal(chosen.shape))
-        self.inputs.spread_over_images(seen, chosen)
+        self.inputs.spread_over_transforms(seen, chosen)
         return self._evidence(seen, chosen)
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:

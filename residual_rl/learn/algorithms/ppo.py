@@ -57,7 +57,7 @@ class PPO(GaussianLearner):
         size, group = len(rollout.returns), self.inputs.group_size
         # Row element * size + i is sample i under that element of the symmetry group. Each epoch
         # shows each sample once, in its next image, so symmetry costs no time.
-        states, residuals, _, returns = self.with_images(rollout)
+        states, residuals, _, returns = self.with_transformed_samples(rollout)
         first = self.random.integers(group, size=size)
         epochs = [
             [

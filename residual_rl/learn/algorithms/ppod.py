@@ -15,9 +15,9 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import within
 from residual_rl.learn.algorithms.ppo import PPO, PPOSettings
-from residual_rl.learn.episode_buffers import EpisodeBuffers
+from residual_rl.learn.buffers.episode_buffers import EpisodeBuffers
+from residual_rl.learn.buffers.trajectories import Trajectory
 from residual_rl.learn.on_policy import Rollout
-from residual_rl.learn.trajectories import Trajectory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +79,7 @@ class PPOD(PPO):
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         # Episodes that all began together end together, so replays are spread by steps instead.
-        self._live, steps = len(rollout.returns), self.inputs.design.spec.episode_steps
+        self._live, steps = len(rollout.returns), self.inputs.controller_spec.spec.episode_steps
         drawn = self.buffers.draw(-(-self._live // steps), self.random)
         parts = [rollout, *map(self.replayed, drawn, self._values(drawn))]
         joined = Rollout(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))

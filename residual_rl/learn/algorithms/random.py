@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Design
+from residual_rl.core.controller import ControllerSpec
 from residual_rl.learn.learner import CollectingSettings
-from residual_rl.learn.networks import ActorNetwork, HashActor
+from residual_rl.learn.networks.actors_and_critics import ActorNetwork, HashActor
 from residual_rl.learn.on_policy import OnPolicyLearner, Rollout
 
 
@@ -24,8 +24,10 @@ class Random(OnPolicyLearner):
     lacks = ("pixels", "symmetry", "privileged_critic", "cloning")
 
     @classmethod
-    def make_actor(cls, settings: Any, design: Design, floor: float) -> ActorNetwork:
-        return HashActor(design.features.size, design.residual_size)
+    def make_actor(
+        cls, settings: Any, controller_spec: ControllerSpec, floor: float
+    ) -> ActorNetwork:
+        return HashActor(controller_spec.features.size, controller_spec.residual_size)
 
     def build(self) -> None:
         """It has no critic and no optimizer."""

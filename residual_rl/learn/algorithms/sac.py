@@ -89,7 +89,7 @@ class SAC(ActorCritic):
         values = self.q(self.critics, states, residual)
         value = values.mean(0) if settings.critics > settings.target_critics else values.amin(0)
         loss = (self.temperature * density - value).mean()
-        loss += self.straying(states, residual)
+        loss += self.departure_loss(states, residual)
         self.descend("actor", loss)
         entropy = -density.detach().mean() / self.inputs.residual_size
         self.descend(

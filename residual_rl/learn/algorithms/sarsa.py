@@ -12,7 +12,7 @@ import torch
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.settings import within
-from residual_rl.learn.choices import ChoiceLearner, ChoiceSettings
+from residual_rl.learn.discrete_actions import ChoiceLearner, ChoiceSettings
 from residual_rl.learn.on_policy import OnPolicyLearner, OnPolicySettings, Rollout
 
 
@@ -45,7 +45,7 @@ class Sarsa(ChoiceLearner, OnPolicyLearner):
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         states, residuals = self.tensor(rollout.states).clone(), self.tensor(rollout.residuals)
-        self.inputs.spread_over_images(states, residuals)
+        self.inputs.spread_over_transforms(states, residuals)
         rows, targets = self.rows_of(residuals), self.tensor(rollout.returns)
         for _ in range(self.settings.epochs):
             for chosen in self.minibatches(len(states)):

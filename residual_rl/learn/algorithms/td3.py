@@ -11,8 +11,8 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.settings import within
 from residual_rl.learn.actor_critic import ActorCritic, ActorCriticSettings
 from residual_rl.learn.adam import Adam
+from residual_rl.learn.networks.parameter_noise import ParameterNoise
 from residual_rl.learn.off_policy import Batch
-from residual_rl.learn.parameter_noise import ParameterNoise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +36,14 @@ class TD3(ActorCritic):
         self.optimizers["critic"] = Adam(matrices_first, decay=self.settings.critic_l2)
         self._noise = np.zeros((self.settings.envs, self.inputs.residual_size))
         if self.settings.noise == "parameter":
-            self.networks["shaken"] = self.shaken = ParameterNoise(self.actor)
+            self.networks["perturbed_actor"] = self.perturbed_actor = ParameterNoise(self.actor)
 
     def try_out(self, features: Array) -> Array:
         settings, std = self.settings, self.factor("exploration") * self.settings.noise_std
-        if self.shaken is not None:
-            return self.shaken.act(features, self.random, std, lambda gap: np.mean(gap**2) ** 0.5)
+        if self.perturbed_actor is not None:
+            return self.perturbed_actor.act(
+                features, self.random, std, lambda gap: np.mean(gap**2) ** 0.5
+            )
         # Gaussian noise is the Ornstein-Uhlenbeck process that reverts fully in one step.
         # Either way, `noise_std` is the standard deviation that the noise settles at.
         kept = 0.0 if settings.noise == "gaussian" else 1.0 - settings.noise_reversion
@@ -68,7 +70,7 @@ class TD3(ActorCritic):
     def improve(self, states: Tensor) -> dict[str, float]:
         residual = self.actor(self.inputs.features(states))
         value = self.q(self.critics, states, residual, chosen=[0]).mean()
-        loss = self.straying(states, residual) - value
+        loss = self.departure_loss(states, residual) - value
         self.descend("actor", loss)
         return {"actor_loss": loss.item()}
 

@@ -44,7 +44,7 @@ class TRPO(GaussianLearner):
     scheduled = OnPolicyLearner.scheduled
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
-        states, residuals, advantages, returns = self.with_images(rollout)
+        states, residuals, advantages, returns = self.with_transformed_samples(rollout)
         (advantage, acted), kl = self.standardized(advantages, states), 0.0
         if move_actor and acted.any():
             with torch.no_grad():

@@ -1,0 +1,172 @@
+"""Looks for what would waste a training run."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from residual_rl.analysis.mirror_check import MirrorCheck
+from residual_rl.analysis.scoring import play, score
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.arrays import Array
+from residual_rl.core.base_policy import NoBase
+from residual_rl.core.controller import Controller
+from residual_rl.core.measures import SUCCESS
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.tasks.randomization import Randomization
+
+_FEW = 8
+_LARGEST_USUAL = 1e4
+# Growth by this factor in each of an episode's later quarters is on its way to infinity.
+_RUNAWAY = 5.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    status: Literal["ok", "fault", "skipped"]
+    message: str
+
+
+class Checks:
+    def __init__(self, experiment: Experiment, engine: str, threads: int, episodes: int) -> None:
+        self._experiment, self._engine, self._threads = experiment, engine, threads
+        self._controller_spec = experiment.controller_spec(history=0)
+        self._seeds = episode_seeds("tune", 0, np.arange(max(episodes, _FEW)))
+        self._episodes = episodes
+
+    def findings(self) -> Iterator[Finding]:
+        env = self._simulate(self._experiment.randomization)
+        seen = self._trace(env)
+        yield (bounded := self._bounded(env, seen))
+        if bounded.status == "fault" and not np.isfinite(seen).all():
+            return
+        yield (repeats := self._repeats(env, seen))
+        if repeats.status == "ok":  # these compare one episode with another
+            yield from self._effects()
+            yield self._mirror()
+        yield self._base()
+
+    def _simulate(self, randomization: Randomization, count: int = _FEW) -> Any:
+        experiment = dataclasses.replace(self._experiment, randomization=randomization)
+        return experiment.simulate(count, self._engine, self._threads)
+
+    def _trace(self, env: Any, order: slice = slice(None)) -> Array:
+        """Return (step, episode, entry): observation, reward, command. The residual is random."""
+        seeds, controller_spec, random = (
+            self._seeds[:_FEW][order],
+            self._controller_spec,
+            np.random.default_rng(0),
+        )
+
+        def explore(features: Array) -> Array:
+            return random.uniform(-0.3, 0.3, (_FEW, controller_spec.residual_size))[order]
+
+        env.reset(np.ones(_FEW, dtype=bool), seeds)
+        padding = np.zeros((_FEW, 1 + env.spec.action.size))
+        rows = [np.hstack([env.observation, padding])]
+        if np.isfinite(rows[0]).all():
+            for running, decision, outcome in play(
+                env, Controller(controller_spec, _FEW, explore), seeds
+            ):
+                row = np.column_stack([env.observation, outcome.reward, decision.command])
+                rows.append(np.where(running[:, None], row, rows[-1]))
+        return np.array(rows)[:, order]
+
+    def _names(self) -> list[str]:
+        spec = self._experiment.spec
+        return [*spec.observation.entries, "reward", *(f"base.{e}" for e in spec.action.entries)]
+
+    def _bounded(self, env: Any, seen: Array) -> Finding:
+        sizes = np.abs(seen).max(axis=1)
+        wild = ~(sizes.max(axis=0) < _LARGEST_USUAL)
+        wild[: len(env.wild)] |= env.wild
+        if len(sizes) >= 8:
+            quarters = np.array([part.max(axis=0) for part in np.array_split(sizes, 4)])
+            wild |= (quarters[1:] > _RUNAWAY * quarters[:-1]).all(axis=0) & (quarters[-1] > 100)
+        if wild.any():
+            names = ", ".join(f"'{self._names()[i]}'" for i in np.flatnonzero(wild)[:6])
+            return Finding(
+                "observations",
+                "fault",
+                f"unbounded or not finite: {names}. Wrap, clip or rescale it, or steady the model",
+            )
+        return Finding("observations", "ok", "all stay bounded")
+
+    def _repeats(self, env: Any, seen: Array) -> Finding:
+        again = self._trace(env, slice(None, None, -1))
+        steps = min(len(seen), len(again))
+        differs = ~np.isclose(seen[:steps], again[:steps], rtol=1e-6, atol=1e-9)
+        if not differs.any():
+            return Finding("seeds", "ok", "an episode repeats, in any order and after any other")
+        step, _, entry = np.argwhere(differs)[0]
+        commands = np.flatnonzero(differs[step].any(axis=0)[len(env.wild) + 1 :])
+        entry = len(env.wild) + 1 + commands[0] if len(commands) else entry
+        return Finding(
+            "seeds",
+            "fault",
+            f"the same seed gave another '{self._names()[entry]}' at step {step}. Take random "
+            "numbers from `draws`, and keep no state between episodes or simulations",
+        )
+
+    def _effects(self) -> Iterator[Finding]:
+        terms, idle = self._experiment.randomization, []
+        for name, term in terms.items():
+            low, high = term.support
+            others = {key: one for key, one in terms.items() if key != name}
+            lower = others | ({name: term.fixed_at(low)} if low < high else {})
+            one, other = (
+                self._trace(self._simulate(held))
+                for held in (lower, others | {name: term.fixed_at(high)})
+            )
+            if one.shape == other.shape and np.allclose(one, other, rtol=0, atol=1e-6):
+                idle.append(name)
+        for name in idle:
+            yield Finding(
+                "randomization",
+                "fault",
+                f"randomization.{name} has no effect on any observation or reward. "
+                "Correct its target or range, or remove it",
+            )
+        if not idle:
+            said = f"each of {len(terms)} terms has an effect" if terms else "there is none"
+            yield Finding("randomization", "ok" if terms else "skipped", said)
+
+    def _mirror(self) -> Finding:
+        experiment = self._experiment
+        if not experiment.spec.symmetry:
+            return Finding("mirror", "skipped", "the task declares none")
+        placed = experiment.task.can_place
+        nominal = dataclasses.replace(experiment, randomization={})
+        env = nominal.simulate(_FEW, experiment.task.engines[0], self._threads)
+        check = MirrorCheck(env, self._controller_spec, self._seeds[:_FEW], placed)
+        for element in experiment.spec.symmetry:
+            if fault := check.fault(element):
+                return Finding("mirror", "fault", fault)
+        tested = "the simulator, the reward and the base" if placed else "the reward and the base"
+        return Finding("mirror", "ok", f"it holds for {tested}")
+
+    def _base(self) -> Finding:
+        experiment, count = self._experiment, self._episodes
+        if experiment.base is NoBase:
+            return Finding("base", "skipped", "there is none, so training starts from scratch")
+        env = experiment.simulate_for_scoring(count, self._engine, self._threads)
+        scores = score(env, experiment.base_controller_spec(), None, self._seeds[:count])
+        said = f"succeeds in {scores.success.sum()} of {count} episodes"
+        if scores.diverged.any():
+            cause = f"its simulation diverged in {scores.diverged.sum()} of {count} episodes"
+            return Finding(
+                "base", "fault", f"{cause}. Shorten the physics step, or narrow the ranges"
+            )
+        if (objective := env.spec.objective) != SUCCESS:
+            value = objective.show(scores.of(objective).mean())
+            return Finding("base", "ok", f"its {objective.label} is {value} over {count} episodes")
+        if not scores.success.any():
+            fix = "Repair or tune it first, or narrow the randomization"
+            return Finding("base", "fault", f"the base never succeeds, in {count} episodes. {fix}")
+        if scores.success.all():
+            fix = "Widen the randomization to what the real robot meets"
+            return Finding("base", "fault", f"the base needs no help: it {said}. {fix}")
+        return Finding("base", "ok", f"it {said}")

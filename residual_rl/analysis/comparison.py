@@ -1,0 +1,184 @@
+"""Compares one run, or a task's base alone, and writes the video, the report and the verdict."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
+
+from residual_rl.analysis import gait, verdict, video
+from residual_rl.analysis.judging import CompareSettings
+from residual_rl.analysis.report import comparison_page
+from residual_rl.analysis.scoring import Contender, Scores, score
+from residual_rl.analysis.sweeps import sweep
+from residual_rl.config.base_params import write_base_params
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.arrays import Array
+from residual_rl.core.progress import progress_bar
+from residual_rl.sim.batch_env import BatchEnv
+from residual_rl.sim.canvas import NoRenderer
+from residual_rl.sim.rendering import choose_camera, open_renderer
+from residual_rl.storage.files import replacing, write_json, write_text
+from residual_rl.tasks.randomization import Randomization
+
+if TYPE_CHECKING:
+    from residual_rl.config.run import Run
+
+
+class Comparison:
+    """Building one checks the settings and writes nothing."""
+
+    def __init__(
+        self, settings: CompareSettings, experiment: Experiment, run: "Run | None"
+    ) -> None:
+        self._settings, self._experiment, self._run = settings, experiment, run
+        training_engine = experiment.task.engines[0] if run is None else run.config.settings.engine
+        self._seeds, self._spec = settings.test_seeds(experiment), experiment.spec
+        self._envs = {
+            engine: experiment.for_scoring().simulate_for_scoring(
+                len(self._seeds), engine, settings.threads
+            )
+            for engine in settings.engines(training_engine)
+        }
+        self._engine, self._env = next(iter(self._envs.items()))
+        choose_camera(self._env, settings.camera)
+        self._contenders = {
+            "base": Contender(verdict.RIVALS["base"], experiment.base_controller_spec())
+        }
+        self._about: dict[str, Any] = {
+            "format_version": verdict.FORMAT_VERSION,
+            "env": experiment.settings.name,
+            "note": experiment.settings.note,
+            "seed": settings.seed,
+            "run": None,
+            "checkpoint_steps": None,
+            "learning": None,
+            "base_params": experiment.settings.base_params,
+        }
+        learned = None
+        if run is not None:
+            controller_spec, actor, steps = run.policy(settings.checkpoint)
+            label = "policy from scratch" if run.config.settings.base == "none" else "residual"
+            learned = Contender(label, controller_spec, actor)
+            learning = verdict.learning_figures(run.curve(), self._spec.objective)
+            self._about |= {"run": str(run.path), "checkpoint_steps": steps, "learning": learning}
+        self._tuned = None
+        if run is not None or settings.base_params is not None:
+            self._tuned = settings.retuned(experiment, training_engine)
+            self._contenders["tuned_base"] = Contender(
+                verdict.RIVALS["tuned_base"], self._tuned.base_controller_spec()
+            )
+        if learned is not None:
+            self._contenders["residual"] = learned
+
+    def write(self, out: Path) -> dict[str, Any]:
+        """Write the files, and return the figures of verdict.json."""
+        (scores, judged), *at_home = map(self._judge, self._envs)
+        figures = {
+            **self._about,
+            "tuned_params": self._tuned and self._tuned.settings.base_params,
+            **judged,
+            "training_engine": at_home[0][1] if at_home else None,
+            "sweeps": self._sweeps(),
+            "gait": self._gaits(),
+        }
+        write_json(out / "verdict.json", figures)
+        if self._tuned is not None:
+            write_base_params(
+                out / "tuned_base.yaml", self._tuned, "The retuned base of report.html"
+            )
+        no_video = self._write_video(out, scores)
+        movie = None if no_video else out / "comparison.mp4"
+        labels = {key: one.label for key, one in self._contenders.items()}
+        page = comparison_page(figures, self._spec, labels, movie, no_video)
+        write_text(out / "report.html", page)
+        return figures
+
+    def _judge(self, engine: str) -> tuple[dict[str, Scores], dict[str, Any]]:
+        contenders, objective = self._contenders, self._spec.objective
+        with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
+            scores = {
+                key: score(
+                    self._envs[engine], one.controller_spec, one.actor, self._seeds, bar.update
+                )
+                for key, one in contenders.items()
+            }
+        figures = verdict.judge(scores, objective)
+        sentence = verdict.sentence(figures, objective, list(contenders.values())[-1].label)
+        return scores, {"engine": engine, "sentence": sentence, **figures}
+
+    def _simulate(self, randomization: Randomization, episodes: int) -> BatchEnv:
+        experiment = dataclasses.replace(self._experiment, randomization=randomization)
+        return experiment.simulate_for_scoring(episodes, self._engine, self._settings.threads)
+
+    def _gaits(self) -> dict[str, Any]:
+        seeds = self._seeds[: min(gait.EPISODES, self._env.count)]
+        shown = self._contenders if self._spec.gait else {}
+        return {key: gait.gait_figures(self._env, one, seeds) for key, one in shown.items()}
+
+    def _sweeps(self) -> dict[str, Any]:
+        terms = self._experiment.randomization
+        count, default = self._settings.sweep_episodes, self._experiment.settings.default_episodes
+        seeds = self._seeds[: default.sweep if count is None else count]
+        if not terms or not len(seeds):
+            return {}
+        trained = terms if self._run is None else self._run.config.experiment.randomization
+        sweeps = {}
+        with progress_bar("sweeping", len(terms), "parameter") as bar:
+            for name in terms:
+                sweeps[name] = sweep(
+                    name,
+                    terms,
+                    lambda held: self._simulate(held, len(seeds)),
+                    self._contenders,
+                    seeds,
+                )
+                sweeps[name]["trained_range"] = trained[name].support if name in trained else None
+                bar.update()
+        return sweeps
+
+    def _write_video(self, out: Path, scores: Mapping[str, Scores]) -> str:
+        """Return why there is no video, or nothing if there is one."""
+        settings = self._settings.video
+        if not settings.episodes:
+            return "No video was asked for."
+        try:
+            renderer = open_renderer(
+                self._env, settings.width, settings.height, self._settings.camera
+            )
+        except NoRenderer as error:
+            print(f"No video: {error}", file=sys.stderr)
+            return f"No video: {error}"
+        with contextlib.closing(renderer), replacing(out / "comparison.mp4") as partial:
+            video.write_mp4(
+                partial, self._frames(renderer.frame, scores), video.frame_period_s(self._spec)
+            )
+        if settings.gif:
+            with replacing(out / "comparison.gif") as partial:
+                video.write_gif(partial, out / "comparison.mp4")
+        return ""
+
+    def _frames(
+        self, draw: Callable[[int], Array], scores: Mapping[str, Scores]
+    ) -> Iterator[Image.Image]:
+        env, settings = self._env, self._settings.video
+        episodes = video.choose_episodes(
+            scores, settings.episodes, settings.lost, self._spec.objective
+        )
+        drawn = scores["base"].parameters
+        captions = [
+            f"{title} (number {index + 1}): {video.describe(env.parameter_layout, drawn[index])}"
+            for index, title in episodes
+        ]
+        with progress_bar("filming", len(episodes), "episode") as bar:
+            for (index, _), caption in zip(episodes, captions, strict=True):
+                takes = [
+                    video.film(env, one, self._seeds, index, draw, settings.seconds)
+                    for one in self._contenders.values()
+                ]
+                endings = [video.ending(one, index, env.spec) for one in scores.values()]
+                yield from video.side_by_side(takes, endings, caption, captions, env.spec)
+                bar.update()

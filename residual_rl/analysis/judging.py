@@ -1,0 +1,61 @@
+"""What a comparison of one run and a study of many share: settings, rivals and episodes."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from residual_rl.analysis.retuning import chosen_search, retune
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.arrays import Array
+from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
+from residual_rl.core.settings import within
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoSettings:
+    episodes: int = within(0, 100)
+    lost: int = within(0, 100)
+    seconds: float = within(0.01, 1000.0)
+    width: int = within(200, 1920)
+    height: int = within(64, 1080)
+    gif: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings:
+    """conf/compare.yaml has the values and meanings."""
+
+    run: str | None
+    runs: str | None
+    checkpoint: str | int
+    base_params: str | None
+    search: dict[str, Any]
+    episodes: int | None = within(1, MAX_EPISODES)
+    sweep_episodes: int | None = within(0, 100_000)
+    seed: int = within(0)
+    engine: str | None
+    threads: int = within(0, 4096)
+    require: Literal["better"] | None
+    camera: str | None
+    video: VideoSettings
+    out: str | None
+    overwrite: bool
+
+    def test_seeds(self, experiment: Experiment) -> Array:
+        count = self.episodes or experiment.settings.default_episodes.scoring
+        return episode_seeds("test", self.seed, np.arange(count))
+
+    def engines(self, training_engine: str) -> list[str]:
+        """Return the engine that judges, and then that of training if it is another."""
+        return list(dict.fromkeys((self.engine or training_engine, training_engine)))
+
+    def retuned(self, experiment: Experiment, training_engine: str) -> Experiment:
+        """The rival is tuned where the residual was trained, so both face the same transfer."""
+        search = chosen_search(experiment, self.search)
+        if self.base_params is not None:
+            return apply_base_params(experiment, self.base_params)
+        if not experiment.base.tunables:
+            return experiment
+        return retune(experiment, search, self.seed, training_engine, self.threads)

@@ -1,0 +1,181 @@
+"""Scores many runs on common episodes, and sums them up over seeds."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from residual_rl.analysis import verdict
+from residual_rl.analysis.grouping import group, task_settings, variant_settings
+from residual_rl.analysis.judging import CompareSettings
+from residual_rl.analysis.report import study_page
+from residual_rl.analysis.scoring import score
+from residual_rl.analysis.statistics import bootstrap_interval, interquartile_mean
+from residual_rl.config.experiment import Experiment
+from residual_rl.config.run import Run
+from residual_rl.core.errors import UserError
+from residual_rl.core.measures import Measure
+from residual_rl.core.progress import progress_bar
+from residual_rl.core.spec import TaskSpec
+from residual_rl.storage.files import write_json, write_text
+
+_MEASURES = ("episodes", "success_rate", "mean_return", "residual_size", "time_at_bound", "jerk")
+
+
+class Study:
+    """`experiments` holds what each run is to be scored on. Building one writes nothing."""
+
+    def __init__(
+        self,
+        settings: CompareSettings,
+        runs: Sequence[Run],
+        experiments: Sequence[Experiment],
+        skipped: Sequence[str],
+    ) -> None:
+        self._settings = settings
+        # A run that is judged on another engine is shown on its own one too.
+        trials = [
+            (run, experiment, engine)
+            for run, experiment in zip(runs, experiments, strict=True)
+            for engine in settings.engines(run.config.settings.engine)
+        ]
+        tasks = group([task_settings(*trial[1:]) for trial in trials], "env.name")
+        self._specs = [trials[rows[0]][1].spec for rows in tasks.values()]
+        self._tuned: dict[str, Experiment] = {}
+        self._figures: dict[str, Any] = {
+            "format_version": verdict.FORMAT_VERSION,
+            "runs": settings.runs,
+            "seed": settings.seed,
+            "skipped": list(skipped),
+            "tasks": [
+                self._judge(label, *trials[rows[0]][1:], [trials[i][0] for i in rows])
+                for label, rows in tasks.items()
+            ],
+        }
+
+    def write(self, out: Path) -> dict[str, Any]:
+        write_json(out / "verdict.json", self._figures)
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(_tidy_rows(self._figures, self._specs))
+        write_text(out / "study.csv", text.getvalue())
+        write_text(out / "report.html", study_page(self._figures, self._specs))
+        return self._figures
+
+    def _judge(
+        self, label: str, experiment: Experiment, engine: str, runs: Sequence[Run]
+    ) -> dict[str, Any]:
+        settings = self._settings
+        seeds, spec = settings.test_seeds(experiment), experiment.spec
+        env = experiment.for_scoring().simulate_for_scoring(len(seeds), engine, settings.threads)
+        groups = group([variant_settings(run) for run in runs], "algo.name")
+        for rows in groups.values():
+            _refuse_repeated_seeds([runs[row] for row in rows])
+        policies = [run.policy(settings.checkpoint) for run in runs]
+        tuned = self._retuned(experiment, runs[0].config.settings.engine)
+        results = []
+        with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
+            rivals = {
+                key: score(env, one.base_controller_spec(), None, seeds, bar.update)
+                for key, one in zip(verdict.RIVALS, (experiment, tuned), strict=True)
+            }
+            for run, (controller_spec, actor, steps) in zip(runs, policies, strict=True):
+                judged = verdict.judge(
+                    {**rivals, "residual": score(env, controller_spec, actor, seeds, bar.update)},
+                    spec.objective,
+                )
+                results.append(
+                    {
+                        "run": str(run.path),
+                        "seed": run.config.settings.seed,
+                        "checkpoint_steps": steps,
+                        **{key: judged[key] for key in ("residual", "verdict", "paired")},
+                        "learning": verdict.learning_figures(run.curve(), spec.objective),
+                    }
+                )
+        return {
+            "label": label,
+            "engine": engine,
+            "objective": spec.objective.name,
+            **{key: scores.summary() for key, scores in rivals.items()},
+            "tuned_params": tuned.settings.base_params,
+            "variants": [
+                _over_seeds(name, [results[i] for i in rows], spec) for name, rows in groups.items()
+            ],
+        }
+
+    def table(self) -> str:
+        """Return the study as text, with one block for each task."""
+        tasks = self._figures["tasks"]
+        lines = [f"Left out: {reason}" for reason in self._figures["skipped"]]
+        if len(tasks) > 1:
+            lines.append(f"These runs cover {len(tasks)} different tasks, which are kept apart.")
+        for task, spec in zip(tasks, self._specs, strict=True):
+            lines += _table_block(task, spec.objective)
+        return "\n".join(lines)
+
+    def _retuned(self, experiment: Experiment, engine: str) -> Experiment:
+        if (key := repr(task_settings(experiment, engine))) not in self._tuned:
+            self._tuned[key] = self._settings.retuned(experiment, engine)
+        return self._tuned[key]
+
+
+def _table_block(task: Mapping[str, Any], objective: Measure) -> list[str]:
+    name, show = objective.name, objective.show
+    rows = [(label, f"{show(task[key][name]):>6}") for key, label in verdict.RIVALS.items()]
+    for variant in task["variants"]:
+        ends, count = variant["interval"], len(variant["runs"])
+        spread = f"{show(ends[0])} to {show(ends[1])}, {count} seeds" if ends else "one seed"
+        better = f"{variant['seeds_better']['tuned_base']} better than the retuned base"
+        rows.append((variant["label"], f"{show(variant[name]):>6}  ({spread}; {better})"))
+    width = max(len(label) for label, _ in rows)
+    title = f"{task['label']}: {objective.label} on {task['base']['episodes']} held-out episodes"
+    return [title, *(f"  {label:{width}}  {text}" for label, text in rows)]
+
+
+def _refuse_repeated_seeds(runs: Sequence[Run]) -> None:
+    seen: dict[int, Run] = {}
+    for run in runs:
+        if (first := seen.setdefault(run.config.settings.seed, run)) is not run:
+            raise UserError(
+                f"{first.path} and {run.path} have the same settings and seed, "
+                "so one result would count twice; move one of them away"
+            )
+
+
+def _over_seeds(label: str, runs: list[dict[str, Any]], spec: TaskSpec) -> dict[str, Any]:
+    values = {m.name: np.array([run["residual"][m.name] for run in runs]) for m in spec.reported}
+    return {
+        "label": label,
+        **{name: float(interquartile_mean(seeds)) for name, seeds in values.items()},
+        "interval": bootstrap_interval(values[spec.objective.name]),
+        "seeds_better": {
+            key: sum(run["verdict"][key] == "better" for run in runs) for key in verdict.RIVALS
+        },
+        "runs": runs,
+    }
+
+
+def _tidy_rows(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Iterator[list[Any]]:
+    columns = dict.fromkeys([*_MEASURES, *(m.name for spec in specs for m in spec.measures)])
+    yield ["task", "policy", "run", "seed", "steps", *columns]
+    for task in figures["tasks"]:
+        label = _as_text(task["label"])
+        for key in verdict.RIVALS:
+            yield [label, key, "", "", "", *(task[key].get(name) for name in columns)]
+        for variant in task["variants"]:
+            for run in variant["runs"]:
+                about = [
+                    _as_text(variant["label"]),
+                    _as_text(run["run"]),
+                    run["seed"],
+                    run["checkpoint_steps"],
+                ]
+                yield [label, *about, *(run["residual"].get(name) for name in columns)]
+
+
+def _as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a user's name as a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

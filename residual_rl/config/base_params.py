@@ -1,0 +1,56 @@
+"""The file of base parameters that `tune` writes and `base_params=` reads."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.errors import UserError
+from residual_rl.core.settings import convert
+from residual_rl.storage.files import check_version
+from residual_rl.storage.yaml_files import read_yaml, write_yaml
+
+FORMAT_VERSION = 1
+
+
+def write_base_params(path: Path, experiment: Experiment, comment: str) -> None:
+    settings = experiment.settings
+    data = {"format_version": FORMAT_VERSION, "base": settings.base, "params": settings.base_params}
+    write_yaml(path, data, comment)
+
+
+def apply_base_params(experiment: Experiment, file: str | None) -> Experiment:
+    """Return the experiment with the file's parameters. Bare `name: value` lines are read too."""
+    if file is None:
+        return experiment
+    path = Path(file).expanduser()
+    data = _tidy(read_yaml(path), path)
+    check_version(data.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
+    base = data.pop("base", experiment.settings.base)
+    if base != experiment.settings.base:
+        raise UserError(
+            f"{path} holds parameters of {base}, but this task's base is "
+            f"{experiment.settings.base}. "
+            f"Run: python -m residual_rl.tune +env={experiment.settings.name}"
+        )
+    try:
+        params = convert(
+            dict[str, float], data["params"] if list(data) == ["params"] else data, "params"
+        )
+        return experiment.with_base_params(params)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _tidy(node: Any, path: Path) -> Any:
+    """Put names in lower case, and take a number in quotes as a number."""
+    if isinstance(node, str):
+        for kind in (int, float):
+            with contextlib.suppress(ValueError):
+                return kind(node)
+    if not isinstance(node, dict):
+        return node
+    tidied = {str(name).strip().lower(): _tidy(value, path) for name, value in node.items()}
+    if len(tidied) < len(node):
+        raise UserError(f"{path} has two names that differ only in letter case; keep one")
+    return tidied

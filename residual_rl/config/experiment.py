@@ -1,0 +1,285 @@
+"""From the `env` and `randomization` of a config to a task, its base and its simulations."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from residual_rl.config import project, references
+from residual_rl.config.search import Search
+from residual_rl.core.base_policy import BasePolicy, NoBase
+from residual_rl.core.controller import ControllerSpec
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.seeds import MAX_EPISODES
+from residual_rl.core.settings import convert, parse, within
+from residual_rl.core.spec import TaskSpec
+from residual_rl.core.vision import Vision
+from residual_rl.storage import kept_networks
+from residual_rl.storage.bundle import Bundle
+from residual_rl.storage.estimator import onnx_estimator
+from residual_rl.storage.manifest import MANIFEST, Manifest
+from residual_rl.storage.network_base import bundle_base, onnx_base
+from residual_rl.tasks.randomization import Randomization, Term
+from residual_rl.tasks.task import Task
+
+if TYPE_CHECKING:
+    from residual_rl.sim.batch_env import BatchEnv
+
+_SCORED_TOGETHER = 256
+_DEFAULT_BOUND = 0.5  # of half an entry's range
+# These keys of `env` belong to the policy, so they cannot change after training.
+POLICY_KEYS = (
+    *("name", "task", "base", "base_params", "base_options", "base_ranges"),
+    *("bounds", "hidden", "residual_off_in", "rescale_actions"),
+)
+
+
+@dataclass(frozen=True)
+class DefaultEpisodes:
+    """How many episodes score a policy, and a point of a sweep."""
+
+    scoring: int = within(1, MAX_EPISODES, default=1000)
+    sweep: int = within(0, 100_000, default=100)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSettings:
+    """The keys that every `env` has. Any other key, or one that it has too, is its task's."""
+
+    name: str
+    task: str
+    base: str
+    base_params: dict[str, float] = field(default_factory=dict)
+    base_options: dict[str, Any] = field(default_factory=dict)
+    base_ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    bounds: dict[str, float] = within(0.0, default_factory=dict)
+    action_repeat: int = within(1, 100, default=1)
+    rescale_actions: bool = False
+    vision: Vision = field(default_factory=Vision)
+    hidden: tuple[str, ...] = ()
+    residual_off_in: tuple[str, ...] = ()
+    default_steps: dict[str, int] = within(1)
+    default_episodes: DefaultEpisodes = field(default_factory=DefaultEpisodes)
+    default_search: Search = field(default_factory=Search)
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A task under a randomization, with the scripted controller that it starts from.
+
+    files: where the networks are that the settings name.
+    """
+
+    settings: EnvSettings
+    task: Task
+    base: type[BasePolicy] = field(compare=False)
+    randomization: Randomization
+    files: Mapping[str, Path] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def from_config(
+        cls, env: object, randomization: object, holder: Path | None = None
+    ) -> "Experiment":
+        """`holder` is the run or bundle in which the config is stored."""
+        if not isinstance(env, Mapping) or "task" not in env:
+            raise UserError("the config names no task; choose one with +env=NAME")
+        task_type = references.task_class(convert(str, env["task"], "env.task"))
+        own = [f.name for f in dataclasses.fields(task_type)]  # type: ignore[arg-type]
+        valid = dict.fromkeys([*(f.name for f in dataclasses.fields(EnvSettings)), *own])
+        for key in env:
+            if key not in valid:
+                raise unknown_name("setting", f"env.{key}", (f"env.{name}" for name in valid))
+        settings = parse(EnvSettings, {k: v for k, v in env.items() if k not in own}, "env")
+        task = parse(task_type, {k: v for k, v in env.items() if k in own}, "env")
+        if task.imports:
+            project.trusted_folder(task.imports)
+        experiment = cls(settings, task, NoBase, parse_terms(randomization))
+        return (
+            experiment._with_estimator(holder)
+            ._with_base(holder)
+            .with_base_params(settings.base_params)
+        )
+
+    def _with_estimator(self, holder: Path | None) -> "Experiment":
+        if (named := self.settings.vision.estimator) is None:
+            return self
+        path, kept_name = kept_networks.locate(named, holder, "estimator")
+        return dataclasses.replace(self.with_vision(estimator=kept_name), files={kept_name: path})
+
+    def with_vision(self, **changes: Any) -> "Experiment":
+        vision = dataclasses.replace(self.settings.vision, **changes)
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, vision=vision))
+
+    def _with_base(self, holder: Path | None) -> "Experiment":
+        named, rescale = self.settings, self.settings.rescale_actions
+        if references.is_code(named.base):
+            base = references.base_class(named.base, named.base_options, named.base_ranges, rescale)
+            return dataclasses.replace(self, base=base)
+        path, kept_name = kept_networks.locate(named.base, holder, "base")
+        if path.is_dir():
+            base = bundle_base(open_bundle(path)[0], self.spec)
+        else:
+            base = onnx_base(path, self.spec, rescale)
+        return dataclasses.replace(
+            self,
+            settings=dataclasses.replace(named, base=kept_name),
+            base=base,
+            files={**self.files, kept_name: path},
+        )
+
+    @property
+    def spec(self) -> TaskSpec:
+        """The task as a controller meets it."""
+        times = self.settings.action_repeat
+        return self.task.spec if times == 1 else self.task.spec.repeated(times)
+
+    def to_config(self) -> dict[str, Any]:
+        """Return `env` and `randomization` with every default written out."""
+        terms = {name: term.to_config() for name, term in self.randomization.items()}
+        options = dataclasses.asdict(self.task)  # type: ignore[call-overload]
+        return {"env": {**dataclasses.asdict(self.settings), **options}, "randomization": terms}
+
+    def keep_files_in(self, folder: Path) -> None:
+        for name, path in self.files.items():
+            kept_networks.keep(path, folder / name)
+
+    def plant(self) -> "Experiment":
+        """Return the robot alone: it has no base, and takes a command in each of its own steps."""
+        settings = EnvSettings(
+            name=self.settings.name, task=self.settings.task, base="none", default_steps={}
+        )
+        vision, files = self.settings.vision, {}
+        if vision.estimator is not None:  # by its path, so that another process finds it
+            path = self.files[vision.estimator].resolve()
+            vision, files = dataclasses.replace(vision, estimator=str(path)), {str(path): path}
+        settings = dataclasses.replace(settings, vision=vision)
+        return Experiment(settings, self.task, NoBase, self.randomization, files)
+
+    def with_base_params(self, params: Mapping[str, float]) -> "Experiment":
+        complete = self.base.complete_params({**self.settings.base_params, **params})
+        values = {name: float(value) for name, value in complete.items()}
+        settings = dataclasses.replace(self.settings, base_params=values)
+        return dataclasses.replace(self, settings=settings)
+
+    def base_controller_spec(self) -> ControllerSpec:
+        """Return the controller that is the scripted base alone."""
+        return ControllerSpec(self.spec, self.base, self.settings.base_params, bounds={})
+
+    def controller_spec(
+        self, history: int, memory: int = 0, pixels: bool = False
+    ) -> ControllerSpec:
+        """Return the controller that is the base with a residual."""
+        settings, spec = self.settings, self.spec
+        absent = set(self.task.optional) - {*spec.action.names, *spec.observation.names}
+        controller_spec = ControllerSpec(
+            spec,
+            self.base,
+            settings.base_params,
+            self._bounds({k: v for k, v in settings.bounds.items() if k not in absent}),
+            history,
+            [name for name in (*settings.hidden, *self.task.unobservable) if name not in absent],
+            settings.residual_off_in,
+            memory,
+            self.camera_settings() if pixels else None,
+        )
+        if not controller_spec.residual_size:
+            raise UserError("every entry of env.bounds is 0, so nothing can be learned; raise one")
+        if not controller_spec.open_phases.any():
+            raise UserError(
+                "env.residual_off_in names every phase, so nothing can be learned; leave one out"
+            )
+        return controller_spec
+
+    def camera_settings(self) -> Vision:
+        if not (self.settings.vision.cameras and self.settings.vision.estimates):
+            raise UserError(
+                "this task has no camera set up; give env.vision.cameras and env.vision.estimates"
+            )
+        return self.settings.vision
+
+    def _bounds(self, given: Mapping[str, float]) -> Mapping[str, float]:
+        """Return them in the action's own units. If none is given, each entry gets the default."""
+        action, half_range = self.spec.action, self.spec.action_half_range
+        if given and not self.settings.rescale_actions:
+            return given
+        is_discrete = self.spec.codec and self.spec.codec.choices
+        default = 1.0 if self.base is NoBase else 2.0 if is_discrete else _DEFAULT_BOUND
+        return {
+            action.entries[index]: share * half_range[index]
+            for group, share in (given or dict.fromkeys(action.names, default)).items()
+            for index in action.indices([group], "action group")
+        }
+
+    def with_every_action(self) -> "Experiment":
+        """Let a policy with no base move the groups too that a residual leaves to the base."""
+        bounds = {group: bound or 1.0 for group, bound in self.settings.bounds.items()}
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, bounds=bounds))
+
+    def from_scratch(self) -> "Experiment":
+        """With no base, the network has the whole range of each group that it may move."""
+        spec, bounds = self.spec, dict(self.settings.bounds)
+        for group in filter(bounds.get, {*spec.action.names, *spec.action.entries}):
+            widest = float(spec.action_half_range[spec.action.indices([group])].max())
+            bounds[group] = 1.0 if self.settings.rescale_actions else widest
+        settings = dataclasses.replace(
+            self.settings, base_params={}, bounds=bounds, residual_off_in=()
+        )
+        return dataclasses.replace(self, settings=settings, base=NoBase)
+
+    def simulate(self, count: int, engine: str, threads: int) -> "BatchEnv":
+        from residual_rl.sim.batch_env import BatchEnv
+
+        repeat, vision = self.settings.action_repeat, self.settings.vision
+        estimator = None
+        if vision.estimator is not None:
+            estimator = onnx_estimator(self.files[vision.estimator], vision, self.spec.observation)
+        terms = self.randomization
+        return BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator)
+
+    def simulate_for_scoring(self, episodes: int, engine: str, threads: int) -> "BatchEnv":
+        """Return a batch that plays this many episodes, in waves if they are many."""
+        return self.simulate_up_to(min(episodes, _SCORED_TOGETHER), engine, threads)
+
+    def simulate_up_to(self, count: int, engine: str, threads: int) -> "BatchEnv":
+        from residual_rl.sim.backends.engines import fitting_batch
+
+        return self.simulate(fitting_batch(engine, count), engine, threads)
+
+    def for_scoring(self) -> "Experiment":
+        """Return the experiment with the episodes on which a result is judged."""
+        unseen = self.with_vision(texture_set=self.settings.vision.texture_set + 1)
+        return dataclasses.replace(unseen, task=self.task.for_scoring())
+
+
+def parse_terms(config: object) -> Randomization:
+    if not isinstance(config, Mapping | None):
+        raise UserError(f"randomization must map names to terms, not {config!r}")
+    given = {str(name): term for name, term in (config or {}).items()}
+    whole = [name for name, t in given.items() if isinstance(t, Mapping) and "parameter" in t]
+    terms = {}
+    for name, term in given.items():
+        if name not in whole and isinstance(term, Mapping):
+            raise unknown_name("randomization term", name, whole)
+        if term is not None:
+            terms[name] = parse(Term, term, f"randomization.{name}")
+            terms[name].check(f"randomization.{name}")
+    return terms
+
+
+def open_bundle(folder: str | Path) -> tuple[Bundle, Experiment]:
+    path = Path(folder).expanduser()
+    if not (path / MANIFEST).is_file():
+        cause = f"has no {MANIFEST}" if path.exists() else "does not exist"
+        raise UserError(f"{path} {cause}; name a folder that residual_rl.export wrote")
+    manifest = Manifest.read(path)
+    try:
+        experiment = Experiment.from_config(manifest.env, manifest.randomization, path)
+        learned = experiment.from_scratch() if manifest.base == "none" else experiment
+        controller_spec = learned.controller_spec(
+            manifest.history, manifest.memory, manifest.pixels
+        )
+    except UserError as error:
+        raise UserError(f"{path / MANIFEST}: {error}") from None
+    return Bundle(path, manifest, controller_spec), experiment

@@ -1,0 +1,141 @@
+"""Finds the task and the base that a config names."""
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from residual_rl.config import project
+from residual_rl.core.base_policy import BasePolicy, NoBase, Tunable
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.wrapped_base import WrappedBase
+from residual_rl.tasks.task import Task
+
+T = TypeVar("T")
+_SHIPPED = re.compile(r"([a-z]\w*):([A-Z]\w*)", re.ASCII)
+_OWN = re.compile(r"(\w[\w -]*\.py):(\w+)(?:\.(\w+))?")
+_TUNED_WITHIN = 4.0  # times a parameter's default, either way
+
+
+def is_code(reference: str) -> bool:
+    return reference == "none" or bool(re.search(r":[\w.]+\Z|\.py\Z", reference))
+
+
+def task_class(reference: str) -> type[Task]:
+    if not (own := _OWN.fullmatch(reference)):
+        return _shipped(reference, Task)
+    found = _member(project.source_file(own[1]), own[2])
+    if not (isinstance(found, type) and issubclass(found, Task)):
+        raise UserError(f"{reference} must be a subclass of residual_rl.toolkit.ModelTask")
+    return found
+
+
+def base_class(
+    reference: str,
+    options: Mapping[str, Any],
+    ranges: Mapping[str, tuple[float, ...]],
+    rescale: bool,
+) -> type[BasePolicy]:
+    if own := _OWN.fullmatch(reference):
+        path = project.source_file(own[1])
+        found = _member(path, own[2])
+        if not (isinstance(found, type) and issubclass(found, BasePolicy)):
+            return _wrapped(reference, path, own[2], own[3], options, ranges, rescale)
+    else:
+        found = NoBase if reference == "none" else _shipped(reference, BasePolicy)
+    if options or ranges:
+        raise UserError(
+            "env.base_options and env.base_ranges are for a wrapped controller; "
+            f"give {reference} env.base_params instead"
+        )
+    return found
+
+
+def _shipped(reference: str, kind: type[T]) -> type[T]:
+    found = None
+    if match := _SHIPPED.fullmatch(reference):
+        package = f"residual_rl_envs.{match[1]}"
+        if importlib.util.find_spec(package):
+            found = getattr(importlib.import_module(package), match[2], None)
+    if not (isinstance(found, type) and issubclass(found, kind)):
+        raise UserError(
+            f"'{reference}' is not a {kind.__name__} that this release has. Name one from "
+            "residual_rl_envs, as in fetch:Push, or from a file at the top of your project, "
+            "as in mine.py:Mine"
+        )
+    return found
+
+
+def _member(path: Path, name: str) -> Any:
+    members = vars(project.shared_module(path))
+    if not callable(members.get(name)):
+        valid = (n for n, value in members.items() if callable(value) and not n.startswith("_"))
+        raise unknown_name(f"function or class in {path.name}", name, valid)
+    return members[name]
+
+
+def _wrapped(
+    reference: str,
+    path: Path,
+    name: str,
+    method: str | None,
+    options: Mapping[str, Any],
+    ranges: Mapping[str, tuple[float, ...]],
+    rescale: bool,
+) -> type[BasePolicy]:
+    found = _member(path, name)
+    is_class = isinstance(found, type)
+    calls = method or "__call__"
+    if calls not in dir(found):
+        methods = (n for n in dir(found) if not n.startswith("_") and callable(getattr(found, n)))
+        raise UserError(
+            f"name the method of {name} that takes an observation, as in {path.name}:{name}.step. "
+            f"It has: {', '.join(methods) or 'none'}"
+        )
+    signature = inspect.signature(found if is_class or not method else getattr(found, method))
+    defaults = {key: one.default for key, one in signature.parameters.items()} | dict(options)
+    tunables = _tunables(defaults, ranges)
+    try:
+        signature.bind(*[None] * (not is_class), **{**options, **tunables})
+    except TypeError as error:
+        raise UserError(
+            f"{reference} cannot be called ({error}). Give it one observation for each step, and "
+            "its other arguments in env.base_options"
+        ) from None
+
+    def make(**params: float) -> Callable[[Any], Any]:
+        arguments = {**options, **params}
+        if not is_class:  # a function keeps its state in its module
+            fresh = getattr(project.fresh_module(path), name)
+            return functools.partial(getattr(fresh, calls), **arguments)
+        controller = found(**arguments)
+        if callable(reset := getattr(controller, "reset", None)) and not any(
+            one.default is one.empty for one in inspect.signature(reset).parameters.values()
+        ):
+            reset()
+        return getattr(controller, calls)
+
+    members = {"label": reference, "rescaled": rescale, "tunables": tunables, "make": make}
+    return type(name, (WrappedBase,), members)
+
+
+def _tunables(
+    defaults: Mapping[str, Any], ranges: Mapping[str, tuple[float, ...]]
+) -> dict[str, Tunable]:
+    """Without `ranges`, these are the arguments that default to a float other than zero."""
+    numbers = {name: value for name, value in defaults.items() if type(value) in (int, float)}
+    for name, ends in ranges.items():
+        if name not in numbers:
+            raise unknown_name("number in env.base_ranges", name, numbers)
+        if len(ends) != 2 or ends[0] >= ends[1]:
+            raise UserError(f"env.base_ranges.{name} must be [low, high], with low below high")
+    chosen = ranges or {
+        name: tuple(sorted((value / _TUNED_WITHIN, value * _TUNED_WITHIN)))
+        for name, value in numbers.items()
+        if isinstance(value, float) and 0 < abs(value) < float("inf")
+    }
+    return {name: Tunable(float(numbers[name]), *ends) for name, ends in chosen.items()}

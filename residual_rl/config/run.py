@@ -1,0 +1,52 @@
+"""A stored run: its folder, its checked config, and the policies in its checkpoints."""
+
+from pathlib import Path
+
+from residual_rl.config.run_config import FORMAT_VERSION, RunConfig
+from residual_rl.core.controller import Actor, ControllerSpec
+from residual_rl.core.errors import UserError
+from residual_rl.learn.learner import to_tensors
+from residual_rl.learn.networks.actors_and_critics import ActorNetwork
+from residual_rl.storage.files import check_version
+from residual_rl.storage.run_folder import RunFolder
+from residual_rl.storage.yaml_files import read_yaml, write_yaml
+
+
+class Run(RunFolder):
+    def __init__(self, path: Path, config: RunConfig) -> None:
+        super().__init__(path)
+        self.config = config
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Run":
+        path = Path(folder).expanduser()
+        file = path / "config.yaml"
+        if not file.is_file():
+            cause = "has no config.yaml" if path.exists() else "does not exist"
+            raise UserError(f"{path} {cause}; name a folder that residual_rl.train wrote")
+        stored = read_yaml(file)
+        check_version(stored.pop("format_version", None), FORMAT_VERSION, file)
+        try:
+            return cls(path, RunConfig.from_config(stored, path))
+        except UserError as error:
+            raise UserError(f"{file}: {error}") from None
+
+    def write_config(self) -> None:
+        self.config.experiment.keep_files_in(self.path)
+        stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
+        write_yaml(self.path / "config.yaml", stored)
+
+    def policy(self, which: str | int = "best") -> tuple[ControllerSpec, Actor, int]:
+        """Return a checkpoint's controller spec, its actor, and the steps it was trained for."""
+        controller_spec, network, steps = self.network(which)
+        return controller_spec, network.act, steps
+
+    def network(self, which: str | int) -> tuple[ControllerSpec, ActorNetwork, int]:
+        config, checkpoint = self.config, self.checkpoint(which)
+        controller_spec = config.controller_spec()
+        actor = config.untrained_actor(controller_spec)
+        try:
+            actor.load_state_dict(to_tensors(checkpoint["actor"]))
+        except (KeyError, RuntimeError):
+            raise self.mismatch(which) from None
+        return controller_spec, actor, checkpoint["steps"]

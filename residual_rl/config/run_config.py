@@ -1,0 +1,215 @@
+"""The checked form of a run's config.yaml."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.controller import ControllerSpec
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.seeds import MAX_EPISODES
+from residual_rl.core.settings import parse, within
+from residual_rl.learn.algorithms import learner_type
+from residual_rl.learn.automatic_randomization import AdrSettings
+from residual_rl.learn.cloning import USUAL_UPDATES, CloningSettings
+from residual_rl.learn.collector import Penalties
+from residual_rl.learn.learner import CollectingSettings, Learner
+from residual_rl.learn.networks.actors_and_critics import ActorNetwork
+from residual_rl.learn.on_policy import OnPolicySettings
+
+FORMAT_VERSION = 1
+_OPTIONAL = ("symmetry", "privileged_critic")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    times: int = within(1, 10_000)
+    episodes: int = within(1, MAX_EPISODES)
+    final_episodes: int = within(1, MAX_EPISODES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    """conf/train.yaml has the values and meanings."""
+
+    seed: int = within(0)
+    steps: int | None = within(0)
+    base: Literal["scripted", "none"]
+    engine: str
+    device: str
+    threads: int = within(0, 4096)
+    history: int = within(0, 100)
+    symmetry: bool
+    privileged_critic: bool
+    normalization: Literal["running", "fixed", "none"]
+    normalization_floor: float = within(1e-9)
+    penalties: Penalties
+    evaluation: Evaluation
+    adr: AdrSettings = dataclasses.field(default_factory=AdrSettings)
+    pixels: bool = False
+    logs: str | None = None
+    demos: str | None = None
+    agent_demos: str | None = None
+    cloning: CloningSettings = dataclasses.field(default_factory=CloningSettings)
+    finetuned_from: str | None = None
+
+    @property
+    def has_demos(self) -> bool:
+        return self.demos is not None or self.agent_demos is not None
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    settings: TrainSettings
+    algo: CollectingSettings
+    experiment: Experiment
+
+    @classmethod
+    def from_config(
+        cls,
+        config: Mapping[str, Any],
+        holder: Path | None = None,
+        typed: Sequence[str] | None = None,
+    ) -> "RunConfig":
+        """With the names that a caller `typed`, a default that is ruled out is switched off."""
+        rest = dict(config)
+        experiment = Experiment.from_config(
+            rest.pop("env", None), rest.pop("randomization", None), holder
+        )
+        algo = rest.pop("algo", None)
+        learner = learner_type(algo.get("name") if isinstance(algo, Mapping) else algo)
+        settings = _completed(parse(TrainSettings, rest), experiment, learner)
+        run = cls(settings, _parse_algo(learner, algo), experiment)
+        if typed is not None:
+            run = run._adapted(typed)
+        run._check(learner)
+        return run
+
+    def _adapted(self, typed: Sequence[str]) -> "RunConfig":
+        off = set(_OPTIONAL) & set(self.refused()) - set(typed)
+        changes: dict[str, Any] = dict.fromkeys(off, False)
+        for key in ("demos", "agent_demos"):  # so that a run resumes from any folder
+            if (path := getattr(self.settings, key)) is not None:
+                changes[key] = str(Path(path).expanduser().absolute())
+        for key in typed if not self.settings.has_demos else ():
+            if key.startswith(("cloning", "algo.demo_share")):
+                raise UserError(f"{key} applies only to demonstrations; give demos=PATH")
+        experiment = self.experiment
+        if self.settings.base == "none" and not any(key.startswith("env.bounds") for key in typed):
+            experiment = experiment.with_every_action()
+        algo, hindsight = self.algo, getattr(self.algo, "hindsight_goals", 0)
+        if hindsight and "algo.hindsight_goals" not in typed and not experiment.spec.can_relabel:
+            algo = dataclasses.replace(algo, hindsight_goals=0)  # type: ignore[call-arg]
+        return RunConfig(dataclasses.replace(self.settings, **changes), algo, experiment)
+
+    def _check(self, learner: type[Learner]) -> None:
+        settings, name = self.settings, f"algo={self.algo.name}"
+        for option, cause in self.refused().items():
+            if value := getattr(settings, option):
+                fix = f"set {option}=false" if value is True else f"leave out {option}="
+                raise UserError(f"{option} does not apply with {cause}; {fix}")
+        if settings.pixels and not settings.privileged_critic:
+            raise UserError(
+                "with pixels=true the truth teaches the image encoder; set privileged_critic=true"
+            )
+        if learner.needs_demos and not settings.has_demos:
+            raise UserError(f"{name} needs demos=PATH. Record some with residual_rl.demos")
+        if settings.has_demos and learner.imitates == "never" and not settings.cloning.updates:
+            raise UserError(f"{name} uses demonstrations only by cloning; raise cloning.updates")
+        if settings.cloning.updates and (self.algo.memory or "cloning" in learner.lacks):
+            cause = "algo.recurrent" if self.algo.memory else name
+            raise UserError(f"cloning does not apply with {cause}; use algo=bc or plain algo=ppo")
+
+    def refused(self) -> dict[str, str]:
+        """Return the options that cannot be on, each with what rules it out."""
+        settings, learner = self.settings, learner_type(self.algo.name)
+        refused = learner.refused(self.algo)
+        refused.pop("cloning", None)
+        if settings.pixels and not self.experiment.settings.vision.mirrored:
+            refused["symmetry"] = "a camera that is off the mirror's plane"
+        if settings.logs is not None or (settings.has_demos and learner.imitates == "rewards"):
+            refused["privileged_critic"] = "recorded episodes, which hold no true state"
+        if settings.logs is not None or settings.has_demos:
+            refused["pixels"] = "recorded episodes, which hold no images"
+        return refused
+
+    def to_config(self) -> dict[str, Any]:
+        return {
+            **dataclasses.asdict(self.settings),
+            **self.experiment.to_config(),
+            "algo": dataclasses.asdict(self.algo),
+        }
+
+    @property
+    def steps(self) -> int:
+        return self.settings.steps or 0
+
+    def fitted_to_engine(self) -> "RunConfig":
+        """Use no more simulations than the engine holds, and keep the size of a rollout."""
+        from residual_rl.sim.backends.engines import fitting_batch
+
+        changes: dict[str, Any] = {"envs": fitting_batch(self.settings.engine, self.algo.envs)}
+        if isinstance(self.algo, OnPolicySettings):
+            changes["rollout_steps"] = self.algo.rollout_steps * self.algo.envs // changes["envs"]
+        return dataclasses.replace(self, algo=dataclasses.replace(self.algo, **changes))
+
+    def untrained_actor(self, controller_spec: ControllerSpec) -> ActorNetwork:
+        floor = self.settings.normalization_floor
+        return learner_type(self.algo.name).make_actor(self.algo, controller_spec, floor)
+
+    def controller_spec(self) -> ControllerSpec:
+        experiment = (
+            self.experiment.from_scratch() if self.settings.base == "none" else self.experiment
+        )
+        return experiment.controller_spec(
+            self.settings.history, self.algo.memory, self.settings.pixels
+        )
+
+
+def _completed(
+    settings: TrainSettings, experiment: Experiment, learner: type[Learner]
+) -> TrainSettings:
+    """Fill in the defaults that depend on the task or the learner."""
+    steps, updates = settings.steps, settings.cloning.updates
+    if steps is None:
+        steps = (
+            0 if "steps" in learner.lacks else experiment.settings.default_steps.get(learner.family)
+        )
+        if steps is None:
+            raise UserError(f"env.default_steps has no {learner.family}; give steps=N")
+    if updates is None:
+        updates = USUAL_UPDATES * (settings.has_demos and learner.imitates == "never")
+    cloning = dataclasses.replace(settings.cloning, updates=updates)
+    return dataclasses.replace(settings, steps=steps, cloning=cloning)
+
+
+def _parse_algo(learner: type[Learner], config: Any) -> CollectingSettings:
+    given = dict(config)
+    if (share := given.pop("final_learning_rate_share", None)) is not None:  # short for a schedule
+        given["schedules"] = {**given.get("schedules", {}), "learning_rate": {"end": share}}
+    valid = [field.name for field in dataclasses.fields(learner.settings_type)]
+    for name in given:
+        if name not in valid:
+            raise unknown_name(
+                f"setting for algo={given['name']}",
+                f"algo.{name}",
+                (f"algo.{one}" for one in valid),
+            )
+    return parse(learner.settings_type, given, "algo")
+
+
+def with_task_defaults(config: Mapping[str, Any], typed: Sequence[str]) -> RunConfig:
+    """Check a composed config, and take the task's defaults unless the caller typed otherwise.
+
+    A default for a setting that the learner lacks is dropped.
+    """
+    result = {key: value for key, value in config.items() if key != "algo_defaults"}
+    algo, task_defaults = dict(config["algo"]), config.get("algo_defaults", {})
+    for key, value in task_defaults.get(algo["name"], {}).items():
+        if not any(f"{word}.".startswith(f"algo.{key}.") for word in typed):
+            algo[key] = value
+    valid = {field.name for field in dataclasses.fields(learner_type(algo["name"]).settings_type)}
+    result["algo"] = {k: v for k, v in algo.items() if k in valid or f"algo.{k}" in typed}
+    return RunConfig.from_config(result, typed=typed)

@@ -1,0 +1,1 @@
+"""Readers of outside formats, for recordings and for demonstrations."""

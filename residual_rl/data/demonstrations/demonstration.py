@@ -1,0 +1,101 @@
+"""One episode as a file holds it, before it is matched to any task."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
+from residual_rl.data.recordings.channels import MAX_VALUES
+
+FLAT = "observation"  # the key of an observation that has no parts
+MAX_EXPANDED_BYTES = 20_000_000_000
+MAX_RATIO, ANY_RATIO_BYTES = 200, 100_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demonstration:
+    """Each part of `observation` has a row for every action, and often a final one.
+
+    What the file does not say is None or empty.
+    total_reward: for a file that has the return and not each step's reward.
+    skipped: fields that were left unread, such as pickles.
+    """
+
+    name: str
+    observation: dict[str, Array]
+    action: Array
+    reward: Array | None = None
+    total_reward: float | None = None
+    terminated: bool = False
+    success: bool | None = None
+    seed: int | None = None
+    frame_skip: int | None = None
+    control_period_s: float | None = None
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        rewards = {} if self.reward is None else {"reward": self.reward}
+        for field, values in [*self.observation.items(), ("action", self.action), *rewards.items()]:
+            if values.dtype.kind not in "fiub" or not values.ndim:
+                raise self._fault(f"its {field} is not a series of numbers")
+            if not (sound := np.isfinite(values)).all():
+                raise self._fault(
+                    f"its {field} is NaN or infinite at step {np.argwhere(~sound)[0, 0]}"
+                )
+        if not self.action.size:
+            raise self._fault("it has no actions")
+        rows = {len(values) for values in self.observation.values()}
+        if len(rows) > 1 or not rows <= {self.steps, self.steps + 1}:
+            counts = " and ".join(map(str, sorted(rows)))
+            raise self._fault(f"it has {self.steps} actions for {counts} observations")
+        if self.reward is not None and self.reward.shape != (self.steps,):
+            raise self._fault(f"it has {self.steps} actions for {self.reward.size} rewards")
+        for field in ("total_reward", "control_period_s", "frame_skip"):
+            if not math.isfinite(getattr(self, field) or 0):
+                raise self._fault(f"its {field} is not a finite number")
+
+    @property
+    def steps(self) -> int:
+        return len(self.action)
+
+    @property
+    def has_final(self) -> bool:
+        return any(len(values) > self.steps for values in self.observation.values())
+
+    @property
+    def returned(self) -> float | None:
+        return self.total_reward if self.reward is None else float(self.reward.sum(dtype=float))
+
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        return {key: list(values.shape[1:]) for key, values in self.observation.items()}
+
+    def _fault(self, cause: str) -> UserError:
+        return UserError(f"{self.name}: {cause}. Repair that episode, or leave it out")
+
+
+def show_shapes(shapes: dict[str, list[int]]) -> str:
+    return ", ".join(f"{key} {shape}" for key, shape in shapes.items()) or "nothing"
+
+
+def check_size(where: object, shape: Sequence[int]) -> None:
+    """Call this before reading one field of one episode."""
+    if math.prod(shape) > MAX_VALUES:
+        raise UserError(
+            f"{where} has an episode of shape {list(shape)}, and the limit is {MAX_VALUES:,} "
+            "values; split it, or leave out its images"
+        )
+
+
+def check_expansion(where: object, stored: int, expanded: int) -> None:
+    allowed = min(max(MAX_RATIO * stored, ANY_RATIO_BYTES), MAX_EXPANDED_BYTES)
+    if expanded > allowed:
+        raise UserError(
+            f"{where} expands from {stored:,} to {expanded:,} bytes, past the limit of "
+            f"{MAX_RATIO} times or {MAX_EXPANDED_BYTES:,} bytes; split it, or save it uncompressed"
+        )

@@ -1,0 +1,108 @@
+"""Demonstrations as episode logs, the format that `rollout` writes."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from residual_rl.core.errors import UserError
+from residual_rl.core.spec import TaskSpec
+from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.storage.files import replacing
+from residual_rl.storage.log import LogWriter, read_log
+
+
+class Unfinished(UserError):
+    """A log that is still being written, or whose episode was stopped."""
+
+
+def read_episode_log(path: Path) -> Iterator[Demonstration]:
+    log = read_log(path)
+    end, steps = log["end"], [step for step in log["steps"] if "observation" in step]
+    if end is None or "stopped" in end:
+        raise Unfinished(
+            f"{path} is cut short, or its episode was stopped; record or copy it again"
+        )
+    acted, shapes = [step for step in steps if "command" in step], log.get("shapes")
+    flat = np.array([step["observation"] for step in steps], dtype=float)
+    action = np.array([step["command"] for step in acted], dtype=float)
+    if (flat.shape[1], action.shape[1]) != (
+        len(log["observation_units"]),
+        len(log["command_units"]),
+    ):
+        raise ValueError("its rows differ from its header")
+    observation = {FLAT: flat}
+    if shapes:  # it was converted from a file whose arrays had these
+        edges = np.cumsum([math.prod(shape) for shape in shapes["observation"].values()])
+        parts = zip(shapes["observation"].items(), np.split(flat, edges[:-1], 1), strict=True)
+        observation = {key: part.reshape(-1, *shape) for (key, shape), part in parts}
+        action = action.reshape(-1, *shapes["action"]).astype(int if shapes["discrete"] else float)
+    named = not shapes or shapes["named"]
+    rewarded = "reward" in acted[0]
+    yield Demonstration(
+        name=str(path),
+        observation=observation,
+        action=action,
+        reward=np.array([step["reward"] for step in acted], dtype=float) if rewarded else None,
+        total_reward=end.get("returns"),
+        terminated=bool(end.get("terminated")),
+        success=end.get("success"),
+        seed=log.get("seed"),
+        frame_skip=log.get("frame_skip"),
+        control_period_s=log["control_period_s"],
+        observation_names=tuple(log["observation_units"]) * named,
+        action_names=tuple(log["command_units"]) * named,
+    )
+
+
+def write_logs(
+    folder: Path, episodes: Iterable[Demonstration], spec: TaskSpec | None, about: Mapping[str, Any]
+) -> None:
+    for number, episode in enumerate(episodes, start=1):
+        write_log(folder / f"episode_{number:04}.jsonl", episode, spec, about)
+
+
+def write_log(
+    path: Path, episode: Demonstration, spec: TaskSpec | None, about: Mapping[str, Any]
+) -> None:
+    """With `spec`, the episode is in that task's vectors. The file appears whole or not at all."""
+    flat = np.hstack([part.reshape(len(part), -1) for part in episode.observation.values()])
+    flat, action = (part.reshape(len(part), -1) + 0 for part in (flat, episode.action))
+    header = {
+        "env": None,
+        **about,
+        "seed": episode.seed,
+        "control_period_s": episode.control_period_s,
+        "frame_skip": episode.frame_skip,
+        **(_layout_of(episode, flat.shape[1], action.shape[1]) if spec is None else _units(spec)),
+    }
+    with replacing(path) as partial, contextlib.closing(LogWriter(partial, header)) as log:
+        for step, command in enumerate(action):
+            earned = {} if episode.reward is None else {"reward": float(episode.reward[step])}
+            log.add({"stage": "run", "observation": flat[step], "command": command, **earned})
+        if episode.has_final:
+            log.add({"stage": "final", "observation": flat[-1]})
+        end = {"success": episode.success, "returns": episode.returned}
+        log.add({"end": {**end, "terminated": episode.terminated}})
+
+
+def _units(spec: TaskSpec) -> dict[str, Any]:
+    return {"observation_units": spec.observation.units, "command_units": spec.action.units}
+
+
+def _layout_of(episode: Demonstration, seen: int, sent: int) -> dict[str, Any]:
+    names = episode.observation_names, episode.action_names
+    named = (len(set(names[0])), len(set(names[1]))) == (seen, sent)
+    return {
+        "observation_units": dict.fromkeys(names[0] if named else map(str, range(seen)), ""),
+        "command_units": dict.fromkeys(names[1] if named else map(str, range(sent)), ""),
+        "shapes": {
+            "observation": episode.shapes,
+            "action": episode.action.shape[1:],
+            "discrete": episode.action.dtype.kind != "f",
+            "named": named,
+        },
+    }

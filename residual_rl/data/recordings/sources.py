@@ -1,0 +1,101 @@
+"""Finds the recordings under a path, whatever their kind."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from residual_rl.core.episode import Recording
+from residual_rl.core.errors import UserError
+from residual_rl.core.spec import TaskSpec
+from residual_rl.data.recordings.channels import Channel
+from residual_rl.data.recordings.column_map import ColumnMap
+from residual_rl.data.recordings.csv_file import read_csv
+from residual_rl.data.recordings.lerobot import INFO, read_lerobot
+from residual_rl.data.recordings.resampling import resampled
+from residual_rl.data.recordings.ros_bag import read_bag
+from residual_rl.storage.log import read_log
+from residual_rl.tasks.task import Task
+
+MAX_DEPTH = 3
+MAX_FILES = 10_000
+_LOG, _TABLES, _BAGS = ".jsonl", (".csv", ".tsv"), (".mcap", ".db3")
+
+
+def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> list[Recording]:
+    root, spec = Path(path).expanduser(), task.spec
+    if not root.exists():
+        raise UserError(f"{root} does not exist; check logs=")
+    columns, recordings = ColumnMap(rules, spec, task.computed), []
+    for number, source in enumerate(_sources(root, MAX_DEPTH) if root.is_dir() else [root]):
+        if number == MAX_FILES:
+            raise UserError(f"{root} holds more than {MAX_FILES:,} recordings; name fewer")
+        if source.suffix.lower() == _LOG:
+            recordings += from_log(source, spec)
+            continue
+        for file, channels in _tables(source):
+            try:
+                parts = list(resampled(file.name, columns.apply(channels), columns, spec))
+            except UserError as error:
+                raise UserError(f"{file}: {error}") from None
+            for count, part in enumerate(parts, start=1):
+                name = f"{part.name}, part {count}" if len(parts) > 1 else part.name
+                recordings.append(dataclasses.replace(part, name=name))
+    if not recordings:
+        raise UserError(
+            f"{root} holds no recorded motion. Give rollout logs, CSV files, a ROS 2 bag or a "
+            f"LeRobot data set, at most {MAX_DEPTH} folders deep"
+        )
+    return recordings
+
+
+def _sources(folder: Path, depth: int) -> Iterator[Path]:
+    if (folder / INFO).is_file() or (folder / "metadata.yaml").is_file():
+        yield folder
+    else:
+        paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+        kinds = (_LOG, *_TABLES, *_BAGS)
+        files = [path for path in paths if path.is_file() and path.suffix.lower() in kinds]
+        files = [path for path in files if path.name != "metrics.csv"]  # a run's own
+        yield from files or (p for p in paths if p.is_file() and p.suffix.lower() == ".txt")
+        for path in paths:
+            if path.is_dir() and depth:
+                yield from _sources(path, depth - 1)
+
+
+def _tables(source: Path) -> Iterator[tuple[Path, list[Channel]]]:
+    if (source / INFO).is_file():
+        yield from read_lerobot(source)
+    elif source.is_dir() or source.suffix.lower() in _BAGS:
+        yield source, read_bag(source)
+    else:
+        yield source, read_csv(source)
+
+
+def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
+    """Return the episode, or nothing if it was stopped before it began."""
+    log = read_log(path)
+    try:
+        names = [list(log["observation_units"]), list(log["command_units"])]
+        if [*names, log["control_period_s"]] != list(spec.interface):
+            raise UserError(
+                f"{path} is of {log['env']}, with other observations, commands or timing than this "
+                "task. Name the task and the options that it was recorded with"
+            )
+        steps = [step for step in log["steps"] if "observation" in step]
+        if len(steps) < 2:
+            return []
+        observation = np.array([step["observation"] for step in steps], dtype=float)
+        command = np.array([step["command"] for step in steps[:-1]], dtype=float)
+        if (observation.shape[1:], command.shape[1:]) != tuple((len(n),) for n in names):
+            raise ValueError
+        if not (np.isfinite(observation).all() and np.isfinite(command).all()):
+            raise ValueError
+        seed = None if log["seed"] is None else int(np.uint64(log["seed"]))
+        return [Recording(path.name, observation, command, seed)]
+    except UserError:
+        raise
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise UserError(f"{path} has damaged steps; copy it again, or move it away") from None

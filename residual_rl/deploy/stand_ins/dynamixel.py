@@ -1,0 +1,98 @@
+"""A chain of Dynamixel X-series servos behind a pseudo-terminal, speaking Protocol 2.0."""
+
+import os
+import select
+import struct
+import tty
+from pathlib import Path
+
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.deploy.robots import dynamixel as table
+from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
+from residual_rl.deploy.stand_ins.server import Server
+
+_HEADER, _STUFFED = b"\xff\xff\xfd\x00", b"\xff\xff\xfd\xfd"
+_READ, _WRITE, _STATUS, _SYNC_READ, _SYNC_WRITE = 0x02, 0x03, 0x55, 0x82, 0x83
+# With no newer state than this, the servos fall silent.
+_SILENT_AFTER_S = 0.05
+
+
+def crc(data: bytes) -> int:
+    """CRC-16 with the polynomial 0x8005."""
+    value = 0
+    for byte in data:
+        value ^= byte << 8
+        for _ in range(8):
+            value = ((value << 1) ^ (0x8005 if value & 0x8000 else 0)) & 0xFFFF
+    return value
+
+
+class DynamixelServer(Server):
+    def __init__(self, plant: Plant, settings: table.Settings) -> None:
+        super().__init__(plant)
+        self._settings, self._path = settings, Path(settings.check())
+        self._index = {joint.name: index for index, joint in enumerate(plant.rig.joints)}
+        for name in settings.ids.keys() - self._index.keys():
+            raise unknown_name("joint of the bundle", name, self._index)
+        if os.path.lexists(self._path):
+            raise UserError(
+                f"{self._path} exists; give robot.port a new name, for a link to the stand-in"
+            )
+        self._bus, self._terminal = os.openpty()
+        tty.setraw(self._terminal)
+        self._path.symlink_to(os.ttyname(self._terminal))
+        self._tables = {servo: bytearray(256) for servo in settings.ids.values()}
+        for memory in self._tables.values():
+            memory[table.OPERATING_MODE] = table.POSITION_MODE
+        self._pending, self._state_s = b"", 0.0
+
+    def listen(self, longest_s: float) -> None:
+        if select.select([self._bus], [], [], longest_s)[0]:
+            self._pending += os.read(self._bus, 4096)
+        while (start := self._pending.find(_HEADER)) >= 0 and len(self._pending) >= start + 7:
+            end = start + 7 + struct.unpack_from("<H", self._pending, start + 5)[0]
+            if len(self._pending) < end:
+                break
+            packet, self._pending = self._pending[start:end], self._pending[end:]
+            if len(packet) >= 12 and struct.pack("<H", crc(packet[:-2])) == packet[-2:]:
+                self._obey(packet[4], packet[7], packet[8:-2].replace(_STUFFED, _STUFFED[:3]))
+
+    def publish(self, snapshot: Snapshot) -> None:
+        settings, self._state_s = self._settings, snapshot.seconds
+        for joint, servo in settings.ids.items():
+            index = self._index[joint]
+            speed = round(settings.sign(joint) * snapshot.velocity[index] / table.RAD_S_PER_UNIT)
+            ticks = settings.to_ticks(joint, snapshot.position[index])
+            struct.pack_into("<ii", self._tables[servo], table.PRESENT_VELOCITY, speed, ticks)
+
+    def close(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def _obey(self, servo: int, instruction: int, data: bytes) -> None:
+        address, size = struct.unpack_from("<HH", data.ljust(4, b"\0"))
+        if instruction in (_READ, _SYNC_READ):
+            for one in [servo] if instruction == _READ else data[4:]:
+                self._answer(one, bytes(self._tables.get(one, b"")[address : address + size]))
+        elif instruction == _WRITE:
+            self._store({servo: data[2:]}, address)
+            self._answer(servo, b"")
+        elif instruction == _SYNC_WRITE:
+            starts = range(4, len(data), size + 1)
+            self._store({data[at]: data[at + 1 : at + 1 + size] for at in starts}, address)
+
+    def _store(self, values: dict[int, bytes], address: int) -> None:
+        goals = {}
+        for joint, servo in self._settings.ids.items():
+            memory, value = self._tables[servo], values.get(servo, b"")
+            memory[address : address + len(value)] = value
+            if value and memory[table.TORQUE_ENABLE]:
+                (ticks,) = struct.unpack_from("<i", memory, table.GOAL_POSITION)
+                goals[f"position.{joint}"] = self._settings.to_angle(joint, ticks)
+        if goals:
+            self.command(goals)
+
+    def _answer(self, servo: int, data: bytes) -> None:
+        if servo in self._tables and self.plant.seconds - self._state_s < _SILENT_AFTER_S:
+            body = (bytes([_STATUS, 0]) + data).replace(_STUFFED[:3], _STUFFED)
+            packet = _HEADER + struct.pack("<BH", servo, len(body) + 2) + body
+            os.write(self._bus, packet + struct.pack("<H", crc(packet)))

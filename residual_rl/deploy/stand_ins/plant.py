@@ -1,0 +1,141 @@
+"""A task's simulation as a robot with joints: it takes joint commands, and gives joint states."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.arrays import Array
+from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
+from residual_rl.tasks.kinematics import Chain
+from residual_rl.tasks.rig import Rig
+
+_ONE = np.zeros(1, dtype=np.intp)
+# The rig's tracker takes the place of sensor errors, and nothing shoves a stand-in.
+_NOT_APPLIED = ("sensor_delay", "sensor_noise", "sensor_bias", "push", "extra_camera_delay")
+_LATENCIES = ("action_delay", "target_delay")
+
+
+class Snapshot(NamedTuple):
+    """Joint arrays are in the rig's order. Times are the plant's own, which never go back."""
+
+    seconds: float
+    position: Array
+    velocity: Array
+    seen_at: float
+    poses: dict[str, Array]
+
+
+class Plant:
+    """An arm's joint targets become a pose of the hand, to which the simulated hand is drawn.
+
+    Where the model is the hand alone, the arm is kinematic: its angles are those that reach it.
+    """
+
+    def __init__(self, experiment: Experiment, rig: Rig, engine: str) -> None:
+        terms = experiment.randomization
+        self.left_out = [name for name, term in terms.items() if term.parameter in _NOT_APPLIED]
+        self._delays = [name for name, term in terms.items() if term.parameter in _LATENCIES]
+        self._period_s = experiment.task.spec.control_period_s
+        task = dataclasses.replace(experiment.task, **rig.stand_in_options)  # type: ignore[type-var]
+        self._env = dataclasses.replace(experiment.plant(), task=task).simulate(1, engine, 1)
+        self.rig, self._engine = rig, self._env.engine
+        self._chain = Chain(rig) if rig.arm else None
+        step_s = self._engine.model.opt.timestep
+        self._substeps = max(1, round(0.005 / step_s)) if self._chain else 1
+        self.tick_s = self._substeps * step_s
+        self._names = [joint.simulated for joint in rig.joints]
+        self._modelled = [i for i, name in enumerate(self._names) if self._engine.has_joint(name)]
+        self._channels = {f"position.{joint.name}": i for i, joint in enumerate(rig.joints)}
+        self._channels |= {
+            f"torque.{j.name}": len(rig.joints) + i for i, j in enumerate(rig.joints)
+        }
+        self._servos = np.array([joint.servo for joint in rig.driven]).T
+        self._driven = [rig.joints.index(joint) for joint in rig.driven]
+        self.seconds = 0.0
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        env = self._env
+        env.reset(np.ones(1, dtype=bool), np.array([seed], dtype=np.uint64))
+        steps = sum(env.parameters[0, env.parameter_layout[name]].item() for name in self._delays)
+        self._delay_s, self._random = steps * self._period_s, np.random.default_rng(seed)
+        self._position = np.array([joint.start for joint in self.rig.joints])
+        self._velocity, self._torque = np.zeros((2, len(self._position)))
+        self._read_joints()
+        self._target = self._position.copy()
+        self._commands: deque[tuple[float, Mapping[str, float]]] = deque()
+        self._frames = deque([(self.seconds, self._see())])
+        self._aim()
+
+    def command(self, values: Mapping[str, float]) -> None:
+        """A position of NaN switches that joint's position loop off."""
+        self._commands.append((self.seconds + self._delay_s, values))
+
+    def tick(self) -> Snapshot:
+        while self._commands and self._commands[0][0] <= self.seconds + 1e-9:
+            both = np.concatenate([self._target, self._torque])
+            for name, value in self._commands.popleft()[1].items():
+                both[self._channels[name]] = value
+            self._target, self._torque = np.split(both, 2)
+            self._aim()
+        if not self._chain:
+            self._drive_joints()
+        self._engine.step(_ONE, self._substeps)
+        self.seconds += self.tick_s
+        self._read_joints()
+
+        tracker, frames = self.rig.tracker, self._frames
+        if self.seconds - frames[-1][0] >= tracker.period_s - 1e-9:
+            frames.append((self.seconds, self._see()))
+        while len(frames) > 1 and frames[1][0] + tracker.delay_s <= self.seconds + 1e-9:
+            frames.popleft()
+        return Snapshot(self.seconds, self._position.copy(), self._velocity.copy(), *frames[0])
+
+    def _drive_joints(self) -> None:
+        driven, controls = self._driven, self._target[self._driven]
+        if self._servos.size:  # otherwise the model has servos of its own
+            stiffness, damping = self._servos
+            servo = (
+                stiffness * (controls - self._position[driven]) - damping * self._velocity[driven]
+            )
+            controls = self._torque[driven] + np.nan_to_num(servo)
+        self._engine.set_controls([self._names[index] for index in driven], controls)
+
+    def _aim(self) -> None:
+        if self._chain and self.rig.arm:
+            arm, offset = self._chain.size, self.rig.arm.grip_offset
+            hand = self._chain.hand(self._target[:arm])
+            # A hand without an arm cannot tilt, so it is its grip that must arrive.
+            axes = hand.axes if 0 in self._modelled else self._upright
+            position = hand.position + (hand.axes - axes) @ offset
+            self._engine.set_target("hand_target", position, quaternion_from_matrix(axes[None]))
+            if fingers := [joint.simulated for joint in self.rig.driven[arm:]]:
+                self._engine.set_controls(fingers, self._target[arm : arm + len(fingers)])
+
+    def _read_joints(self) -> None:
+        if names := [self._names[index] for index in self._modelled]:
+            self._position[self._modelled] = self._engine.joint_position(names)[0]
+            self._velocity[self._modelled] = self._engine.joint_velocity(names)[0]
+        if self._chain and self.rig.arm and 0 not in self._modelled:
+            grip, arm = self._engine.motion("grip"), slice(self._chain.size)
+            self._upright = matrix_from_quaternion(grip.quaternion[0])
+            hand = self._chain.hand(self._position[arm])
+            place = grip.position[0] - hand.axes @ self.rig.arm.grip_offset
+            self._position[arm] = self._chain.step(self._position[arm], hand, place, self._upright)
+            self._velocity[arm] = np.linalg.lstsq(hand.jacobian, np.r_[grip.velocity[0], 0, 0, 0])[
+                0
+            ]
+
+    def _see(self) -> dict[str, Array]:
+        poses = {}
+        for name in self.rig.objects:
+            if self._engine.has_joint(name):
+                poses[name] = self._engine.joint_position([name])[0]
+            else:
+                poses[name] = np.hstack(self._engine.motion(name)[:2])[0]
+            poses[name][:3] += self._random.normal(0, self.rig.tracker.noise_m, 3)
+        return poses

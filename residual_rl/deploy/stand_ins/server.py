@@ -1,0 +1,49 @@
+"""Keeps a plant at real time, behind a protocol."""
+
+import json
+import math
+import time
+from collections.abc import Mapping
+from typing import TextIO
+
+from residual_rl.deploy.stand_ins.faults import Faults
+from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
+
+# After a longer stall than this, the plant does not race to catch up.
+_LONGEST_CATCH_UP_S = 0.05
+
+
+class Server:
+    """A subclass speaks one protocol. It passes on what it hears through `command`."""
+
+    def __init__(self, plant: Plant) -> None:
+        self.plant = plant
+        self._record: TextIO | None = None
+        self._first_command_s = math.inf
+
+    def listen(self, longest_s: float) -> None:
+        """Handle what has come. Wait for it, but no longer than this."""
+        raise NotImplementedError
+
+    def publish(self, snapshot: Snapshot) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Remove whatever the server put in the file system."""
+
+    def command(self, values: Mapping[str, float]) -> None:
+        self._first_command_s = min(self._first_command_s, self.plant.seconds)
+        self.plant.command(values)
+        if self._record is not None:
+            given = {name: value for name, value in values.items() if not math.isnan(value)}
+            self._record.write(json.dumps({"seconds": self.plant.seconds, **given}) + "\n")
+
+    def run(self, faults: Faults, seconds: float, record: TextIO | None) -> None:
+        plant, due, self._record = self.plant, time.monotonic(), record
+        while plant.seconds < seconds:
+            due = max(due + plant.tick_s, time.monotonic() - _LONGEST_CATCH_UP_S)
+            self.listen(0.0)
+            for snapshot in faults(plant.tick(), plant.seconds - self._first_command_s):
+                self.publish(snapshot)
+            while (remaining_s := due - time.monotonic()) > 0:
+                self.listen(remaining_s)

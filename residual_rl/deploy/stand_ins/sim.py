@@ -1,0 +1,88 @@
+"""The process behind `robot=sim`. It speaks in the task's own observations and commands.
+
+A command starts a control step at once. If none comes in time, the last one stays in force.
+"""
+
+import base64
+import contextlib
+import math
+import socket
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.deploy.robots.link import Link
+
+if TYPE_CHECKING:
+    from residual_rl.sim.batch_env import BatchEnv
+
+_PATIENCE = 1.6  # control periods
+
+
+class _Episode:
+    def __init__(self, env: "BatchEnv", seed: int) -> None:
+        env.reset(np.ones(1, dtype=bool), np.array([seed], dtype=np.uint64))
+        self._env, self._steps, self._success = env, 0, False
+        self._totals = dict.fromkeys(("returns", *(m.name for m in env.spec.measures)), 0.0)
+        self.command, self.due = env.spec.idle_action, math.inf
+
+    def step(self, since: float) -> None:
+        env, self.due = self._env, math.inf
+        if env.running[0]:
+            outcome = env.step(np.array([self.command]))
+            self._steps, self._success = self._steps + 1, bool(outcome.success[0])
+            for name in self._totals:
+                self._totals[name] += float(outcome.measures.get(name, outcome.reward)[0])
+        if env.running[0]:
+            self.due = since + _PATIENCE * env.spec.control_period_s
+
+    def state(self, pixels: bool) -> dict[str, Any]:
+        env, steps = self._env, max(self._steps, 1)
+        means = {m.name: self._totals[m.name] / steps for m in env.spec.measures if m.averaged}
+        return {
+            "observation": env.observation[0].tolist(),
+            "ended": not env.running[0],
+            "outcome": {**self._totals, **means, "success": self._success},
+            **({"image": base64.b64encode(env.image().tobytes()).decode()} if pixels else {}),
+        }
+
+
+def serve(link: Link) -> None:
+    (config,) = link.receive(60.0)
+    env = Experiment.from_config(config["env"], config["randomization"]).simulate(
+        1, config["engine"], 1
+    )
+    spec, episode = env.spec, _Episode(env, 0)
+    episode.step(0.0)  # PyBullet's first step is slow
+    episode = _Episode(env, 0)
+    inputs, outputs = spec.observation.units, spec.action.units
+    link.send(inputs=inputs, outputs=outputs, period_s=spec.control_period_s)
+    while True:
+        messages = link.receive(min(episode.due - time.monotonic(), 60.0))
+        commanded = False
+        for message in messages:
+            if commanded := "command" in message:
+                episode.command = message["command"]
+            else:
+                episode = _Episode(env, message["seed"])
+                link.send(seed=message["seed"], **episode.state(config["pixels"]))
+        if commanded or time.monotonic() >= episode.due:
+            episode.step(
+                time.monotonic() - (not commanded) * (_PATIENCE - 1) * spec.control_period_s
+            )
+            link.send(**episode.state(config["pixels"]))
+
+
+if __name__ == "__main__":
+    _link = Link(socket.socket(fileno=int(sys.argv[1])))
+    with contextlib.suppress(RobotFault):  # the controller has left
+        try:
+            serve(_link)
+        except UserError as error:
+            _link.send(error=str(error))
+        except ImportError as error:
+            _link.send(error=f"robot=sim needs {error.name}. Run: pip install .")

@@ -1,0 +1,268 @@
+"""A rollout's episodes: who drives each, its log, and the results."""
+
+import contextlib
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from residual_rl.analysis import verdict
+from residual_rl.analysis.scoring import Scores, gathered, tally
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.core.seeds import MAX_EPISODES, Purpose, episode_seeds
+from residual_rl.core.settings import within
+from residual_rl.deploy.guards import GuardSettings
+from residual_rl.deploy.operator import Operator
+from residual_rl.deploy.runtime import Runtime
+from residual_rl.storage.bundle import Bundle
+from residual_rl.storage.files import write_json, write_text
+from residual_rl.storage.log import LogWriter
+
+RESULT_VERSION = 1
+_EPISODES, _AB_EPISODES = 5, 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutSettings:
+    """conf/rollout.yaml has the values and meanings."""
+
+    bundle: str | None
+    robot: dict[str, Any]
+    mode: Literal["shadow", "ramp", "full", "ab"] | None
+    episodes: int | None = within(1, MAX_EPISODES)
+    seed: int = within(0)
+    ramp_seconds: float = within(0.01)
+    goal: tuple[float, ...] | None
+    operator: bool | None
+    guards: GuardSettings
+    out: str | None
+
+    @property
+    def stage(self) -> str:
+        return self.mode or ("full" if self.robot["name"] == "sim" else "shadow")
+
+    @property
+    def attended(self) -> bool:
+        at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
+        usually = self.robot["name"] != "sim" and at_a_terminal
+        return usually if self.operator is None else self.operator
+
+    @property
+    def most_episodes(self) -> int:
+        return self.episodes or (_AB_EPISODES if self.stage == "ab" else _EPISODES)
+
+
+class Trials:
+    def __init__(
+        self,
+        settings: RolloutSettings,
+        bundle: Bundle,
+        runtime: Runtime,
+        operator: Operator | None,
+        purpose: Purpose = "test",
+    ) -> None:
+        self._purpose = purpose
+        self._settings, self._bundle, self._runtime, self._operator = (
+            settings,
+            bundle,
+            runtime,
+            operator,
+        )
+        self._wiring = runtime.connection.wiring
+        self._spec = self._wiring.spec
+        self._played: dict[str, list[dict[str, Array]]] = {"base": [], "residual": []}
+        self._ramp = itertools.count(0.0, self._spec.control_period_s / settings.ramp_seconds)
+        self._voiced = 0
+        if settings.goal is not None and (
+            "goal" not in self._wiring.task.memory
+            or len(settings.goal) != 3
+            or "desired_goal.x" in self._wiring.inputs
+        ):
+            raise UserError(
+                "goal=[x,y,z] needs a task with a goal, and a robot that speaks in joints"
+            )
+
+    def run(self, out: Path, goes_on: Callable[[Path], bool] = lambda log: True) -> None:
+        """Play the episodes. However they end, the robot stops and the results are written.
+
+        `goes_on` gets each episode's log, while the robot holds still.
+        """
+        stopped: str | None = None
+        try:
+            for number, (seed, policy) in enumerate(self._schedule(), start=1):
+                self._episode(log := out / f"episode_{number:04}.jsonl", number, seed, policy)
+                if not goes_on(log):
+                    break
+        except BaseException as error:
+            stopped = str(error) or type(error).__name__
+            raise
+        finally:
+            self._write_results(out, stopped)
+
+    def summary(self) -> str:
+        if figures := self._judged():
+            return figures["sentence"]
+        if not (scores := self._scores()):
+            return "No episode was finished."
+        policy, one = list(scores.items())[-1]
+        shown = ", ".join(f"{m.label} {m.show(one.of(m).mean())}" for m in self._spec.reported)
+        return f"With the {policy} driving: {shown} over {len(one.success)} episodes"
+
+    def _schedule(self) -> Iterator[tuple[int, str]]:
+        settings, count = self._settings, self._settings.most_episodes
+        seeds = episode_seeds(self._purpose, settings.seed, np.arange(count)).tolist()
+        if settings.stage != "ab":
+            yield from (
+                (seed, "base" if settings.stage == "shadow" else "residual") for seed in seeds
+            )
+            return
+        random = np.random.default_rng(settings.seed)
+        for seed in seeds[: count // 2]:
+            yield from (
+                (seed, policy) for policy in random.permutation(list(self._played)).tolist()
+            )
+            if self._judged()["verdict"]["base"] != "undecided":
+                return
+
+    def _episode(self, path: Path, number: int, seed: int, policy: str) -> None:
+        connection, operator = self._runtime.connection, self._operator
+        self._wiring.begin(seed)
+        if self._settings.goal is not None:
+            self._wiring.memory["goal"][...] = self._settings.goal
+        placed = connection.reset(seed)
+        with contextlib.closing(LogWriter(path, self._header(seed, policy))) as log:
+            try:
+                if operator and not placed:
+                    operator.confirm(
+                        f"Episode {number}: the robot will let go and move to its start."
+                    )
+                connection.go_to_start(self._stamped(log))
+                if operator:
+                    operator.confirm(f"Set up {self._set_up()}.")
+                steps = self._runtime.play(lambda: self._share(policy), log.add)
+                truth = connection.outcome()
+            except BaseException as error:
+                # The first fault is the one to report, even if the stop fails too.
+                with contextlib.suppress(RobotFault):
+                    connection.stop(self._stamped(log))
+                with contextlib.suppress(OSError):
+                    log.add({"end": {"stopped": str(error) or type(error).__name__}})
+                raise
+            connection.stop(self._stamped(log))
+            columns = tally(((np.ones(1, dtype=bool), *step) for step in steps), self._spec, 1)
+            columns |= {name: np.array([value]) for name, value in truth.items()}
+            if operator:
+                columns["success"][0] = operator.judge(bool(columns["success"][0]))
+            names = ("success", "returns", *(measure.name for measure in self._spec.measures))
+            log.add({"end": {name: columns[name].item() for name in names}})
+        self._played[policy].append(columns)
+        print(
+            f"Episode {number}, {policy}: {'success' if columns['success'][0] else 'failure'}",
+            flush=True,
+        )
+        for complaint in list(self._runtime.out_of_distribution.complaints.values())[
+            self._voiced :
+        ]:
+            print(f"  The residual faded out: {complaint}", flush=True)
+            self._voiced += 1
+
+    def _share(self, policy: str) -> float:
+        ramping = self._settings.stage == "ramp"
+        return min(next(self._ramp), 1.0) if ramping else float(policy == "residual")
+
+    def _set_up(self) -> str:
+        """Say where things go, and not who will drive, which could sway the operator."""
+        places = {name: pose[:3] for name, pose in self._wiring.view.placements.items()}
+        for name in ("goal", "hinge_side", "opens_away"):
+            if name in self._wiring.memory:
+                places[name] = self._wiring.memory[name].ravel().tolist()
+        parts = (
+            f"{name} {' '.join(f'{v:.3g}' for v in values)}" for name, values in places.items()
+        )
+        return ", ".join(parts) or "the scene"
+
+    def _stamped(self, log: LogWriter) -> Any:
+        return lambda record: log.add({**record, "sent_at": time.monotonic()})
+
+    def _header(self, seed: int, policy: str) -> dict[str, Any]:
+        manifest, controller_spec = self._bundle.manifest, self._bundle.controller_spec
+        return {
+            **self._about(),
+            "policy": policy,
+            "seed": seed,
+            "started": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            "network_sha256": manifest.network_sha256,
+            "control_period_s": self._spec.control_period_s,
+            "observation_units": manifest.interface["observation"],
+            "command_units": self._spec.action.units,
+            "sensor_units": self._wiring.inputs,
+            "sent_units": self._wiring.outputs,
+            "residual_entries": manifest.interface["network_output"],
+            "phases": controller_spec.features.phases.entries,
+        }
+
+    def _about(self) -> dict[str, Any]:
+        robot, stage = self._settings.robot["name"], self._settings.stage
+        return {"env": self._bundle.manifest.env["name"], "robot": robot, "mode": stage}
+
+    def _scores(self) -> dict[str, Scores]:
+        """In an A/B test, only whole pairs count."""
+        pairs = min(map(len, self._played.values())) if self._settings.stage == "ab" else None
+        played = {policy: episodes[:pairs] for policy, episodes in self._played.items()}
+        return {
+            policy: gathered(episodes, self._spec)
+            for policy, episodes in played.items()
+            if episodes
+        }
+
+    def _judged(self) -> dict[str, Any]:
+        if len(scores := self._scores()) < 2:
+            return {}
+        figures = verdict.judge(scores, self._spec.objective)
+        return {**figures, "sentence": verdict.sentence(figures, self._spec.objective)}
+
+    def _write_results(self, out: Path, stopped: str | None) -> None:
+        statistics, scores = self._runtime.statistics, self._scores()
+        policy, nothing = (
+            list(scores)[-1] if scores else None,
+            dict.fromkeys(("success_rate", "mean_return")),
+        )
+        write_json(
+            out / "result.json",
+            {
+                "format_version": RESULT_VERSION,
+                **self._about(),
+                "policy": policy,
+                **(scores[policy].summary() if policy else {"episodes": 0, **nothing}),
+                "stopped": stopped,
+                "guards": dict(statistics.guards.most_common()),
+                "controller_ms": _quantiles(statistics.controller_s),
+                "step_ms": _quantiles(statistics.step_s),
+                "jitter_ms": _quantiles(statistics.late_s),
+            },
+        )
+        if figures := self._judged():
+            self._write_report(
+                out, {"format_version": verdict.FORMAT_VERSION, **self._about(), **figures}
+            )
+
+    def _write_report(self, out: Path, figures: Mapping[str, Any]) -> None:
+        from residual_rl.analysis.report import comparison_page
+
+        write_json(out / "verdict.json", dict(figures))
+        labels = {"base": verdict.RIVALS["base"], "residual": "residual"}
+        page = comparison_page(figures, self._spec, labels, None, "A rollout is not filmed.")
+        write_text(out / "report.html", page)
+
+
+def _quantiles(seconds: list[float]) -> dict[str, float] | None:
+    if not seconds:
+        return None
+    values = (1000 * np.quantile(seconds, [0.5, 0.99, 1.0])).round(3).tolist()
+    return dict(zip(("median", "p99", "max"), values, strict=True))

@@ -1,0 +1,1 @@
+"""What holds experience: replay, whole episodes and hindsight copies."""

@@ -1,0 +1,69 @@
+"""Judges the episodes of an on-policy run as they end, and keeps the best few."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.episode import Episodes
+from residual_rl.core.measures import SUCCESS
+from residual_rl.learn.buffers.recorder import Recorder
+from residual_rl.learn.buffers.trajectories import stored
+from residual_rl.learn.collector import Collector, Transition
+
+
+def returns_of(episodes: Episodes) -> Array:
+    return (episodes.reward * (np.arange(episodes.reward.shape[1]) < episodes.length[:, None])).sum(
+        1
+    )
+
+
+class EpisodeSelector:
+    """An episode is rewarded if it ends in a success that it did not begin with.
+
+    Where the objective is not success, it must earn as much as the poorest demonstration.
+    """
+
+    def __init__(self, collector: Collector, saved: int) -> None:
+        env = collector.env
+        self._recorder = Recorder(
+            collector.controller.controller_spec, env.count, env.parameter_layout.size
+        )
+        self._by_success, self._saved = env.spec.objective == SUCCESS, saved
+        self._ever_unsolved = np.zeros(env.count, dtype=bool)
+        self._poorest: float | None = None
+        self.best: list[Episodes] = []
+
+    def compare_with(self, shown: Sequence[Episodes]) -> None:
+        known = [] if self._poorest is None else [self._poorest]
+        self._poorest = min([*known, *(float(returns_of(one)[0]) for one in shown)], default=None)
+
+    def add(self, step: Transition) -> tuple[Episodes, Array] | None:
+        """Return the episodes that this step finished, and which of them are rewarded."""
+        outcome = step.outcome
+        self._ever_unsolved |= ~outcome.success
+        if (episodes := self._recorder.add(step)) is None:
+            return None
+        returns = returns_of(episodes)
+        if self._by_success:
+            rewarded = (outcome.success & self._ever_unsolved)[outcome.ended]
+        else:
+            rewarded = returns >= (np.inf if self._poorest is None else self._poorest)
+        self._ever_unsolved[outcome.ended] = False
+        ranked = [index for index in np.argsort(-returns, kind="stable") if rewarded[index]]
+        self.best += [episodes.select(np.array([index])) for index in ranked[: self._saved]]
+        self.best = sorted(self.best, key=lambda one: -returns_of(one)[0])[: self._saved]
+        return episodes, rewarded
+
+    def state(self) -> State:
+        return {
+            "recorder": self._recorder.state(),
+            "ever_unsolved": self._ever_unsolved.copy(),
+            "poorest": self._poorest,
+            "best": stored(self.best),
+        }
+
+    def load_state(self, state: State) -> None:
+        self._recorder.load_state(state["recorder"])
+        self._ever_unsolved, self._poorest = state["ever_unsolved"].copy(), state["poorest"]
+        self.best = [Episodes(**one) for one in state["best"].values()]

@@ -1,0 +1,1 @@
+"""The neural networks, their normalizers, and their export to ONNX."""

@@ -1,0 +1,102 @@
+"""A loaded model as a scene to simulate and film, and as a rig to drive."""
+
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from residual_rl.models import joints
+from residual_rl.models.joints import HINGE, TIP, TipKinematics
+from residual_rl.models.loading import load_model
+from residual_rl.models.urdf import SPEED_PREFIX
+from residual_rl.sim.scene import Camera, Scene, track_sites
+from residual_rl.tasks.rig import Joint, Rig
+
+PAYLOAD = "payload"
+_USUAL_SPEED = {"rad": 2.0, "m": 0.2}
+_TORQUE_STEP_S = 0.002  # a stand-in's own servo is explicit, and needs a short step
+_TORQUE_REACH = 0.5  # a joint with no limit gets the torque of its servo at this error
+
+
+@dataclass(frozen=True)
+class ModelScene:
+    """coupling: how far each of `followers` moves for a unit of each of the rig's joints."""
+
+    scene: Scene
+    rig: Rig
+    kinematics: TipKinematics
+    followers: list[str]
+    coupling: np.ndarray
+
+
+@functools.cache
+def build_scene(path: Path, control: str, period_s: float) -> ModelScene:
+    spec = load_model(path).spec
+    model = spec.compile()
+    rig_joints = tuple(_joint(model, joint, control) for joint in joints.own_joints(model))
+    objects = _track_objects(spec)
+    site = spec.site(TIP)
+    payload = site.parent.add_body(name=PAYLOAD, pos=site.pos, mass=1e-9, inertia=[1e-12] * 3)
+    payload.explicitinertial = True
+    longest_s = spec.option.timestep
+    if control == "torque":
+        longest_s = min(longest_s, _TORQUE_STEP_S)
+        for actuator in spec.actuators:
+            actuator.set_to_motor()
+            actuator.biasprm[:], actuator.ctrllimited = 0, mujoco.mjtLimited.mjLIMITED_FALSE
+        spec.keys[0].ctrl = np.zeros(model.nu)
+    spec.option.timestep = period_s / math.ceil(period_s / longest_s - 1e-9)
+    if not spec.lights:
+        spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.35] * 3, [0.6] * 3
+    model = spec.compile()
+    coupled = list(joints.followers(model))
+    return ModelScene(
+        _scene(model),
+        Rig(joints=rig_joints, objects=dict.fromkeys(objects, ())),
+        TipKinematics(model, model.key_qpos[0]),
+        [model.joint(joint).name for joint in coupled],
+        joints.coupling(model)[:, coupled],
+    )
+
+
+def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
+    name, unit = model.joint(index).name, "rad" if model.jnt_type[index] == HINGE else "m"
+    low, high = joints.travel(model, index)
+    start = float(model.key_qpos[0, model.jnt_qposadr[index]])
+    place = {"name": name, "simulated": name, "unit": unit, "low": low, "high": high}
+    if (servo := joints.servos(model).get(index)) is None:
+        return Joint(**place, start=start)
+    numerics = {model.numeric(i).name: model.numeric(i).data[0] for i in range(model.nnumeric)}
+    gains = tuple((-model.actuator_biasprm[servo, 1:3]).tolist())
+    limits = (model.jnt_actfrcrange[index, 1], model.actuator_forcerange[servo, 1])
+    return Joint(
+        **place,
+        start=start,
+        max_speed=float(numerics.get(SPEED_PREFIX + name, _USUAL_SPEED[unit])),
+        max_torque=float(min(filter(None, limits), default=_TORQUE_REACH * gains[0])),
+        servo=gains if control == "torque" else (),
+    )
+
+
+def _track_objects(spec: mujoco.MjSpec) -> list[str]:
+    """A free body is an object, which goes by its joint's name."""
+    free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
+    for joint in free:
+        if spec.site(joint.name) is None:
+            joint.parent.add_site(name=joint.name, rgba=[0, 0, 0, 0])
+    track_sites(spec, [joint.name for joint in free])
+    return [joint.name for joint in free]
+
+
+def _scene(model: mujoco.MjModel) -> Scene:
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    mujoco.mj_kinematics(model, data)
+    low, high = data.xpos[1:].min(axis=0), data.xpos[1:].max(axis=0)
+    size, (x, y, z) = max(float(np.linalg.norm(high - low)), 0.2), ((low + high) / 2).tolist()
+    views = {"corner": 135.0, "side": 90.0, "front": 180.0}
+    cameras = {name: Camera((x, y, z), 2 * size, turn, -20.0) for name, turn in views.items()}
+    return Scene(model, cameras, goal_radius=0.03 * size)

@@ -1,1 +1,0 @@
-"""Run folders: their config and files, and the training that fills them."""

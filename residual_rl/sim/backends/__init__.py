@@ -1,0 +1,1 @@
+"""The physics engines: MuJoCo, PyBullet, and any Gymnasium environment."""

@@ -1,0 +1,177 @@
+"""Many MuJoCo simulations on a thread pool, each with its own model parameters."""
+
+import functools
+import logging
+import operator
+from collections.abc import Sequence
+from typing import ClassVar
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from residual_rl.core.arrays import Array, State
+from residual_rl.core.cores import available_cores
+from residual_rl.core.errors import UserError
+from residual_rl.sim.scene import Scene
+from residual_rl.tasks.task import Motion
+
+_UP_TO_VELOCITY = int(mujoco.mjtStage.mjSTAGE_VEL)
+_NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
+_DIVERGENCE_WARNINGS = [
+    int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}"))
+    for name in ("QPOS", "QVEL", "QACC", "CTRL")
+]
+_POSITION_SIZE = {int(mujoco.mjtJoint.mjJNT_FREE): 7, int(mujoco.mjtJoint.mjJNT_BALL): 4}
+
+
+class MujocoEngine:
+    """Implements `core.task.Engine`. Results do not depend on `threads` (0: every core)."""
+
+    # Randomized parameters that this engine cannot apply.
+    lacks: ClassVar[tuple[str, ...]] = ("attribute",)
+    most_simulations: ClassVar[int | None] = None
+
+    def __init__(self, scene: Scene, count: int, control_period_s: float, threads: int = 0) -> None:
+        self.scene = scene
+        self.model = scene.model
+        self.count = count
+        self._substeps = round(control_period_s / self.model.opt.timestep)
+        if not np.isclose(self._substeps * self.model.opt.timestep, control_period_s):
+            raise UserError(
+                f"the physics step of {self.model.opt.timestep} s must divide "
+                f"the control period of {control_period_s} s"
+            )
+        if mujoco.get_mju_user_warning() is None:
+            # By default MuJoCo writes a log file into the caller's directory.
+            mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
+        self._batch = Batch(self.model, count, min(threads or available_cores(), count))
+        self._sensors = self._batch.bind("sensordata")
+        self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
+        self._ctrl = self._batch.bind("ctrl")
+        self._changed: dict[str, Array] = {}
+        self._joints = {self.model.joint(i).name for i in range(self.model.njnt)}
+        self._addresses = functools.cache(self._find_addresses)
+
+    def parameter(self, field: str) -> Array:
+        """Return a model field's live per-simulation values, to change for new episodes."""
+        if field not in self._changed:
+            self._changed[field] = self._batch.expand(field)
+        return self._changed[field]
+
+    def values(self, field: str) -> Array:
+        """Return a model field's per-simulation values, to read."""
+        if field in self._changed:
+            return self._changed[field]
+        nominal = np.asarray(operator.attrgetter(field)(self.model))
+        return np.broadcast_to(nominal, (self.count, *nominal.shape))
+
+    def restore_model(self, ids: Array) -> None:
+        """Put the nominal values back, so that changes never add up over episodes."""
+        for field, values in self._changed.items():
+            values[ids] = operator.attrgetter(field)(self.model)
+
+    def restart(self, ids: Array) -> None:
+        """Recompute what follows from changed parameters, then go to the start state."""
+        if self._changed:
+            self._batch.set_const(ids)
+        self._batch.reset(ids, keyframe=0, stage=_NO_STAGE)
+
+    def refresh(self, ids: Array) -> None:
+        # Force sensors need the last stage. After a step they hold that step's forces.
+        self._batch.forward(
+            ids, stage=int(self.model.sensor_needstage.max(initial=_UP_TO_VELOCITY))
+        )
+
+    def step(self, ids: Array, substeps: int = 0) -> Array:
+        """Advance by a control period, or by `substeps`. Return a mask of those that diverged."""
+        diverged = np.zeros(self.count, dtype=bool)
+        try:
+            self._batch.step(ids, substeps or self._substeps, stage=_UP_TO_VELOCITY)
+        except SimulationError as error:
+            diverged[error.ids] = True
+        # MuJoCo restarts an unstable simulation by itself; only its counters tell.
+        return diverged | self._batch.warning[:, _DIVERGENCE_WARNINGS, 1].any(axis=1)
+
+    def motion(self, site: str) -> Motion:
+        start = self._addresses("sensor", (f"{site}/position",))[0]
+        row = self._sensors[:, start : start + 13]
+        return Motion(row[:, 0:3], row[:, 3:7], row[:, 7:10], row[:, 10:13])
+
+    @property
+    def positions(self) -> Array:
+        return self._qpos
+
+    def has_joint(self, joint: str) -> bool:
+        return joint in self._joints
+
+    def joint_position(self, joints: Sequence[str]) -> Array:
+        return self._qpos[:, self._addresses("position", tuple(joints))]
+
+    def joint_velocity(self, joints: Sequence[str]) -> Array:
+        return self._qvel[:, self._addresses("velocity", tuple(joints))]
+
+    def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        self._qpos[ids[:, None], self._addresses("position", tuple(joints))] = values
+
+    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        self._qvel[ids[:, None], self._addresses("velocity", tuple(joints))] = values
+
+    def targets(self) -> list[Array]:
+        """Return live views of all that a task's commands set."""
+        fields = (self._ctrl, self._batch.bind("mocap_pos"), self._batch.bind("mocap_quat"))
+        return [field for field in fields if field.size]
+
+    def sensors(self, names: Sequence[str], quantity: str) -> Array:
+        return self._sensors[:, self._addresses("sensor", tuple(f"{n}/{quantity}" for n in names))]
+
+    def activations(self) -> Array:
+        return self._batch.bind("act")
+
+    def geom_size(self, geom: str) -> Array:
+        return self.values("geom_size")[:, self.model.geom(geom).id]
+
+    def set_controls(self, actuators: Sequence[str], values: Array) -> None:
+        self._ctrl[:, self._addresses("actuator", tuple(actuators))] = values
+
+    def set_target(self, body: str, position: Array, quaternion: Array) -> None:
+        index = self.model.body(body).mocapid[0]
+        self._batch.bind("mocap_pos")[:, index] = position
+        self._batch.bind("mocap_quat")[:, index] = quaternion
+
+    def external_forces(self) -> Array:
+        """Return the live (count, bodies, 3) world-frame forces on the centres of mass."""
+        return self._batch.bind("xfrc_applied")[:, :, :3]
+
+    def snapshot(self, index: int) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        """Return one simulation as a model and its data, ready to be drawn."""
+        model, data = self._batch.get_model(index), self._batch.get_data(index)
+        mujoco.mj_forward(model, data)
+        return (model, data) if self.scene.dress is None else self.scene.dress(model, data)
+
+    def state(self) -> State:
+        return {
+            "model": {field: values.copy() for field, values in self._changed.items()},
+            "physics": self._batch.state.copy(),
+        }
+
+    def load_state(self, state: State) -> None:
+        for field, values in state.get("model", {}).items():
+            self.parameter(field)[...] = values
+        everyone = np.arange(self.count)
+        self.restart(everyone)
+        self._batch.state[...] = state["physics"]
+        self.refresh(everyone)
+
+    def _find_addresses(self, kind: str, names: tuple[str, ...]) -> Array:
+        if kind == "sensor":
+            sensors = [self.model.sensor(name) for name in names]
+            return np.concatenate([sensor.adr[0] + np.arange(sensor.dim[0]) for sensor in sensors])
+        if kind == "actuator":
+            return np.array([self.model.actuator(name).id for name in names])
+        joints = [self.model.joint(name) for name in names]
+        if kind == "velocity":
+            return np.concatenate([np.flatnonzero(self.model.dof_jntid == j.id) for j in joints])
+        return np.concatenate(
+            [j.qposadr[0] + np.arange(_POSITION_SIZE.get(int(j.type[0]), 1)) for j in joints]
+        )

@@ -1,0 +1,170 @@
+"""How each physical parameter changes a MuJoCo model.
+
+Each function checks its targets once and returns a setter. Setters run on freshly restored
+nominal values, so several terms may scale the same body.
+"""
+
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+
+import mujoco
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.sim.backends.mujoco_engine import MujocoEngine
+
+# (simulation ids, one row of values for each)
+Setter: TypeAlias = Callable[[Array, Array], None]
+
+ALL = "all"
+_COUNTS = {
+    "body": "nbody",
+    "geom": "ngeom",
+    "pair": "npair",
+    "joint": "njnt",
+    "actuator": "nu",
+    "equality": "neq",
+}
+
+
+def find(model: mujoco.MjModel, targets: Sequence[str], *kinds: str) -> list[Array]:
+    """Return, for each kind of element, the indices of those that `targets` name or match."""
+    names = [
+        [getattr(model, kind)(i).name for i in range(getattr(model, _COUNTS[kind]))]
+        for kind in kinds
+    ]
+    valid = list(dict.fromkeys(name for group in names for name in group if name))
+    for target in targets:
+        if target != ALL and not any(fnmatchcase(name, target) for name in valid):
+            raise unknown_name(" or ".join(kinds), target, [*valid, ALL])
+    patterns = ["*" if target == ALL else target for target in targets]
+    return [
+        np.flatnonzero([any(fnmatchcase(name, p) for p in patterns) for name in group])
+        for group in names
+    ]
+
+
+def moving_bodies(model: mujoco.MjModel, targets: Sequence[str]) -> Array:
+    (bodies,) = find(model, targets, "body")
+    moving = bodies[model.body_dofnum[model.body_weldid[bodies]] > 0]
+    if ALL not in targets and len(moving) < len(bodies):
+        name = model.body(np.setdiff1d(bodies, moving)[0]).name
+        raise UserError(f"the body '{name}' is fixed, so this has no effect; name one that moves")
+    return moving
+
+
+def friction(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Set the sliding friction of a named contact pair, or of every contact of a geom."""
+    model = engine.model
+    pairs, geoms = find(model, targets, "pair", "geom")
+    touching = np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms)
+    pairs = np.union1d(pairs, np.flatnonzero(touching))
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("pair_friction")[ids[:, None], pairs, :2] = values[:, :, None]
+        if len(geoms):
+            engine.parameter("geom_friction")[ids[:, None], geoms, 0] = values
+        if len(geoms) and ALL not in targets:
+            # Between equals MuJoCo takes the larger friction, which would hide a low one.
+            engine.parameter("geom_priority")[ids[:, None], geoms] = model.geom_priority.max() + 1
+
+    return apply
+
+
+def mass(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    bodies = moving_bodies(engine.model, targets)
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("body_mass")[ids[:, None], bodies] *= values
+        engine.parameter("body_inertia")[ids[:, None], bodies] *= values[:, :, None]
+
+    return apply
+
+
+def center_of_mass(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    bodies = moving_bodies(engine.model, targets)
+    for body in bodies[engine.model.body_simple[bodies] > 0]:
+        raise UserError(
+            f"the centre of mass of '{engine.model.body(body).name}' cannot move "
+            'unless the model marks that body simple="false"'
+        )
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("body_ipos")[ids[:, None], bodies] += values[:, None, :]
+
+    return apply
+
+
+def size(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale primitive geoms at constant mass. A body that is one such geom gains inertia too."""
+    model = engine.model
+    (geoms,) = find(model, targets, "geom")
+    for geom in geoms[model.geom_type[geoms] == int(mujoco.mjtGeom.mjGEOM_MESH)]:
+        raise UserError(f"the geom '{model.geom(geom).name}' is a mesh; name a primitive shape")
+    bodies = model.geom_bodyid[geoms]
+    bodies = bodies[model.body_geomnum[bodies] == 1]
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("geom_size")[ids[:, None], geoms] *= values[:, :, None]
+        engine.parameter("body_inertia")[ids[:, None], bodies] *= values[:, :, None] ** 2
+
+    return apply
+
+
+def gain(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale an actuator's force, or the stiffness of a constraint that drives the robot."""
+    actuators, equalities = find(engine.model, targets, "actuator", "equality")
+    is_muscle = engine.model.actuator_gaintype[actuators] == int(mujoco.mjtGain.mjGAIN_MUSCLE)
+    muscles, actuators = actuators[is_muscle], actuators[~is_muscle]
+
+    def apply(ids: Array, values: Array) -> None:
+        if len(muscles):  # its greatest active force; the other parameters are not gains
+            engine.parameter("actuator_gainprm")[ids[:, None], muscles, 2] *= values
+        if len(actuators):
+            for field in ("actuator_gainprm", "actuator_biasprm"):
+                engine.parameter(field)[ids[:, None], actuators, :3] *= values[:, :, None]
+        if len(equalities):
+            # Stiffness goes with 1 / (damping ratio)^2, and damping does not depend on it.
+            engine.parameter("eq_solref")[ids[:, None], equalities, 1] /= np.sqrt(values)
+
+    return apply
+
+
+def control_period(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale the time that passes between commands. The controller is not told."""
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("opt.timestep")[ids] *= values[:, 0]
+
+    return apply
+
+
+def _joint_scale(field: str) -> Callable[[MujocoEngine, Sequence[str]], Setter]:
+    def prepare(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+        (rows,) = find(engine.model, targets, "joint")
+        if field.startswith("dof_"):
+            rows = np.flatnonzero(np.isin(engine.model.dof_jntid, rows))
+        if not getattr(engine.model, field)[rows].any():
+            raise UserError(f"the model's {field} is zero there, so scaling it has no effect")
+
+        def apply(ids: Array, values: Array) -> None:
+            engine.parameter(field)[ids[:, None], rows] *= values
+
+        return apply
+
+    return prepare
+
+
+SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
+    "friction": friction,
+    "mass": mass,
+    "center_of_mass": center_of_mass,
+    "size": size,
+    "gain": gain,
+    "control_period": control_period,
+    "damping": _joint_scale("dof_damping"),
+    "stiffness": _joint_scale("jnt_stiffness"),
+    "joint_friction": _joint_scale("dof_frictionloss"),
+}

@@ -1,0 +1,115 @@
+"""manifest.json: all that a bundle holds besides its network."""
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.controller import ControllerSpec
+from residual_rl.core.errors import UserError
+from residual_rl.core.settings import parse, within
+from residual_rl.storage.files import check_version, parse_json, read_text, write_text
+from residual_rl.tasks.rig import Rig
+
+FORMAT_VERSION = 1
+MANIFEST, NETWORK = "manifest.json", "policy.onnx"
+MAX_MANIFEST_BYTES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Experience:
+    """What the policy met and did in simulation, for each observation or command entry."""
+
+    lowest: tuple[float, ...]
+    highest: tuple[float, ...]
+    largest_step: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class TestVector:
+    """The start of an episode, as the training checkpoint played it."""
+
+    observations: Any
+    commands: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """`env`, `randomization`, `base`, `history`, `pixels` and `engine` are the run's."""
+
+    env: dict[str, Any]
+    randomization: dict[str, Any]
+    base: Literal["scripted", "none"]
+    history: int = within(0, 100)
+    memory: int = within(0, 100_000, default=0)
+    pixels: bool = False
+    engine: str
+    checkpoint_steps: int
+    interface: dict[str, Any]
+    network_sha256: str
+    experience: Experience
+    rig: Rig | None
+    test_vectors: tuple[TestVector, ...]
+
+    def write(self, folder: Path) -> None:
+        data = json.loads(
+            json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
+        )
+        data["checksum"] = _checksum(data)
+        # The test vectors stay on one line, so that the rest can be read.
+        lines = (
+            f'"{key}": {json.dumps(value, indent=None if key == "test_vectors" else 1)}'
+            for key, value in data.items()
+        )
+        write_text(folder / MANIFEST, "{\n" + ",\n".join(lines) + "\n}\n")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        data = parse_json(read_text(path, MAX_MANIFEST_BYTES), path)
+        check_version(data.get("format_version"), FORMAT_VERSION, path)
+        if data.pop("checksum", None) != _checksum(data):
+            raise UserError(f"{path} was changed or damaged after export; export the run again")
+        del data["format_version"]
+        try:
+            return parse(cls, data)
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from None
+
+
+def test_image(controller_spec: ControllerSpec, step: int) -> Array | None:
+    """Return the stripes that stand for a test vector's camera, which would be large to store."""
+    if not controller_spec.image:
+        return None
+    row, column, channel = np.indices(controller_spec.image)
+    return ((7 * row + 3 * column * (channel + 1) + 11 * step) % 256).astype(np.uint8)[None]
+
+
+def describe(controller_spec: ControllerSpec) -> dict[str, Any]:
+    """Return the names, units, limits and rate by which a controller meets the world."""
+    spec, bounds = controller_spec.spec, np.zeros(controller_spec.spec.action.size)
+    bounds[controller_spec.corrected] = controller_spec.scale
+    limits = np.column_stack([spec.action_low, spec.action_high, bounds]).tolist()
+    return {
+        "control_period_s": spec.control_period_s,
+        "meaning": "command = clip(base + residual_bound * residual, low, high)",
+        "observation": dict(spec.observation.units),
+        "command": {
+            name: {"unit": unit, "low": low, "high": high, "residual_bound": bound}
+            for (name, unit), (low, high, bound) in zip(
+                spec.action.units.items(), limits, strict=True
+            )
+        },
+        "network_input": dict(controller_spec.features.describe()),
+        "network_output": [spec.action.entries[index] for index in controller_spec.corrected],
+    }
+
+
+def _checksum(data: dict[str, Any]) -> str:
+    """Of the content, so that other line ends, spacing or key order do no harm."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

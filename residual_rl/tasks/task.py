@@ -1,0 +1,154 @@
+"""A task, and the small named interface through which it talks to a physics engine."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.layout import Field
+from residual_rl.core.seeds import Draws
+from residual_rl.core.spec import TaskSpec
+from residual_rl.tasks.rig import Rig
+
+
+class Motion(NamedTuple):
+    """A frame's pose and velocity, in world coordinates."""
+
+    position: Array
+    quaternion: Array
+    velocity: Array
+    angular_velocity: Array
+
+
+class Engine(Protocol):
+    """A batch of simulations. `ids` selects some of them; other calls cover all."""
+
+    count: int
+
+    def motion(self, site: str) -> Motion: ...
+
+    def has_joint(self, joint: str) -> bool: ...
+
+    def joint_position(self, joints: Sequence[str]) -> Array: ...
+
+    def joint_velocity(self, joints: Sequence[str]) -> Array: ...
+
+    def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None: ...
+
+    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None: ...
+
+    def sensors(self, names: Sequence[str], quantity: str) -> Array:
+        """Return the readings of the sensors `NAME/QUANTITY`, side by side."""
+
+    def activations(self) -> Array:
+        """Return the state of every muscle, in the model's order."""
+
+    def geom_size(self, geom: str) -> Array: ...
+
+    def set_controls(self, actuators: Sequence[str], values: Array) -> None: ...
+
+    def set_target(self, body: str, position: Array, quaternion: Array) -> None:
+        """Place a kinematic body that a constraint pulls the robot towards."""
+
+
+class Task:
+    """Reset, apply a command, observe, score. A subclass is a frozen dataclass of its options.
+
+    Importing and building a task needs NumPy only; `scene` imports the simulator.
+
+    engines: the names that `scene` accepts.
+    variables: what a randomization may draw for this task alone. `reset` receives the values.
+    computed: observation fields that `complete` fills in, so that no sensor measures them.
+    unobservable: observation fields that the actor never sees, whatever `env.hidden` says.
+    optional: action and observation fields that only some options have. A config may name them.
+    rig_options: the options on which `rig` depends, so that a bundle fixes them.
+    memory: name and shape of what the task remembers about each episode, such as its goal.
+    """
+
+    engines: ClassVar[tuple[str, ...]] = ("mujoco",)
+    variables: ClassVar[tuple[Field, ...]] = ()
+    computed: ClassVar[tuple[str, ...]] = ()
+    unobservable: ClassVar[tuple[str, ...]] = ()
+    optional: ClassVar[tuple[str, ...]] = ()
+    rig_options: ClassVar[tuple[str, ...]] = ()
+    memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+
+    @property
+    def spec(self) -> TaskSpec:
+        raise NotImplementedError
+
+    @property
+    def imports(self) -> str:
+        """The name of any code from elsewhere that this task's options would run."""
+        return ""
+
+    def for_scoring(self) -> "Task":
+        """Return the task on which policies are judged, if that differs from training's."""
+        return self
+
+    def scene(self, engine: str) -> Any:
+        """Return the description from which the named engine builds its simulations."""
+        raise NotImplementedError
+
+    def rig(self) -> Rig | None:
+        """Return the joints and objects of the real set-up, if a robot can do this task."""
+        return None
+
+    def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
+        """Change the model for new episodes. It is called before the state is reset."""
+
+    def reset(
+        self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """Place the simulations `ids` at their start, and return their `memory`."""
+        raise NotImplementedError
+
+    def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
+        """Put every simulation in the state that its observation shows.
+
+        `check` needs this for a mirror, and `identify` to start from the middle of a recording.
+        """
+        raise NotImplementedError
+
+    @property
+    def can_place(self) -> bool:
+        return type(self).place is not Task.place
+
+    def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        raise NotImplementedError
+
+    def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        """Return the true observation. The `computed` fields may be left at zero."""
+        raise NotImplementedError
+
+    def sense(
+        self, truth: Array, ids: Array, draws: Draws, memory: Mapping[str, Array], first: bool
+    ) -> Array:
+        """Return what the robot's own sensors make of the truth, before any randomized error."""
+        return truth
+
+    def complete(self, observation: Array) -> None:
+        """Fill in the fields that follow from others, so that they share those fields' noise."""
+
+    def reward_of(self, truth: Array) -> Array:
+        raise NotImplementedError
+
+    def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the last step's share of each of the spec's `measures`."""
+        return {}
+
+    def penalty(self, measures: Mapping[str, Array]) -> Array | float:
+        """Return the reward that is lost for events, which no one observation shows."""
+        return 0.0
+
+    def succeeded(self, truth: Array) -> Array:
+        """An episode counts as a success if this holds at its last step."""
+        raise NotImplementedError
+
+    def terminated(self, truth: Array) -> Array:
+        return np.zeros(len(truth), dtype=bool)
+
+    def truncated(self, truth: Array) -> Array:
+        """Whether an episode is cut off before its time, for no fault of the policy's."""
+        return np.zeros(len(truth), dtype=bool)

@@ -1,0 +1,1 @@
+"""The stages of a run, checkpoint selection, fine-tuning, and training on a cluster."""

@@ -1,0 +1,62 @@
+"""Scores a run's policy on the episodes that choose its best checkpoint."""
+
+from typing import Protocol
+
+import numpy as np
+
+from residual_rl.analysis.scoring import score
+from residual_rl.config.run_config import RunConfig
+from residual_rl.core.arrays import Array
+from residual_rl.core.measures import SUCCESS
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.learn.learner import to_tensors
+
+
+class CheckpointSelector:
+    def __init__(self, config: RunConfig, threads: int, device: str) -> None:
+        settings, self._experiment, self._controller_spec = (
+            config.settings,
+            config.experiment,
+            config.controller_spec(),
+        )
+        episodes = settings.evaluation.episodes
+        self._env = self._experiment.simulate_for_scoring(episodes, settings.engine, threads)
+        self._seeds = episode_seeds("select", settings.seed, np.arange(episodes))
+        self._actor = config.untrained_actor(self._controller_spec).to(device)
+
+    def figures(self, weights: dict[str, Array], with_base: bool) -> dict[str, float]:
+        env, base = self._env, {}
+        if with_base:
+            alone = score(env, self._experiment.base_controller_spec(), None, self._seeds)
+            base = {f"base_{m.name}": float(alone.of(m).mean()) for m in env.spec.reported}
+        self._actor.load_state_dict(to_tensors(weights))
+        scores = score(env, self._controller_spec, self._actor.act, self._seeds)
+        return {
+            **base,
+            **{name: value for name, value in scores.summary().items() if name != "episodes"},
+            **({} if env.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
+        }
+
+
+class Evaluator(Protocol):
+    """Works out `CheckpointSelector.figures`, here or elsewhere."""
+
+    def send(self, method: str, *arguments: object) -> None: ...
+
+    def is_done(self) -> bool: ...
+
+    def receive(self) -> dict[str, float]: ...
+
+
+class LocalEvaluator:
+    def __init__(self, selection: CheckpointSelector) -> None:
+        self._selection = selection
+
+    def send(self, method: str, *arguments: object) -> None:
+        self._answer = getattr(self._selection, method)(*arguments)
+
+    def is_done(self) -> bool:
+        return True
+
+    def receive(self) -> dict[str, float]:
+        return self._answer

@@ -1,0 +1,40 @@
+"""Puts a run's simulations and evaluations on a cluster's workers."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+
+from residual_rl.config.experiment import Experiment
+from residual_rl.config.run_config import RunConfig
+from residual_rl.core.environment import Environment
+from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator
+from residual_rl.training.cluster.sharded_env import ShardedEnv
+from residual_rl.training.cluster.worker_payload import WorkerPayload
+from residual_rl.training.cluster.workers import ClusterSettings, Worker
+from residual_rl.training.trainer import Placement
+
+
+def _selection(payload: WorkerPayload) -> CheckpointSelector:
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        config = RunConfig.from_config(payload.config, payload.unpack(Path(folder)))
+        return CheckpointSelector(config, threads=1, device="cpu")
+
+
+class OnCluster(Placement):
+    def __init__(self, settings: ClusterSettings) -> None:
+        self._settings = settings
+
+    def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
+        if not self._settings.samplers:
+            return super().simulations(config, experiment)
+        return ShardedEnv(
+            experiment, config.algo.envs, config.settings.engine, self._settings.samplers
+        )
+
+    def evaluators(self, config: RunConfig) -> list[Evaluator]:
+        if not self._settings.evaluators:
+            return super().evaluators(config)
+        payload = WorkerPayload.of(config.to_config(), config.experiment)
+        return [Worker(_selection, payload) for _ in range(self._settings.evaluators)]

@@ -1,0 +1,27 @@
+"""A config with the networks that it names, so that a worker needs no shared disk."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from residual_rl.config.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class WorkerPayload:
+    config: dict[str, Any]
+    files: dict[str, bytes]
+
+    @classmethod
+    def of(cls, config: dict[str, Any], experiment: Experiment) -> "WorkerPayload":
+        with tempfile.TemporaryDirectory() as name:
+            experiment.keep_files_in(folder := Path(name))
+            kept = (path for path in folder.rglob("*") if path.is_file())
+            return cls(config, {str(path.relative_to(folder)): path.read_bytes() for path in kept})
+
+    def unpack(self, folder: Path) -> Path:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+        return folder

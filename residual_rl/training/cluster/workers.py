@@ -1,0 +1,135 @@
+"""Objects that live in Ray's processes, and are built again if one dies. Only this file has Ray."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from residual_rl.config import project
+from residual_rl.core.errors import UserError, needed
+from residual_rl.core.settings import within
+
+MOST_DEATHS = 3  # of one worker, in one call
+START_SECONDS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings:
+    """conf/train.yaml has the meanings. A run does not store them, as they change no result."""
+
+    address: str = "auto"
+    samplers: int = within(0, 4096, default=0)
+    evaluators: int = within(0, 64, default=0)
+
+
+def _ray() -> Any:
+    return needed("ray", "cluster.samplers or evaluators", 'Run: pip install "residual-rl[ray]"')
+
+
+@contextlib.contextmanager
+def connected(settings: ClusterSettings) -> Iterator[None]:
+    """Join a running cluster, if the settings ask for workers. This never starts one."""
+    wanted = settings.samplers + settings.evaluators
+    if not wanted:
+        yield
+        return
+    ray = _ray()
+    with contextlib.ExitStack() as stack:
+        if not ray.is_initialized():  # under Hydra's Ray launcher, it is
+            try:
+                ray.init(settings.address, log_to_driver=False, logging_level="ERROR")
+            except (ConnectionError, ValueError):
+                raise UserError(
+                    f"found no Ray cluster at cluster.address={settings.address}. "
+                    "Start one with: ray start --head"
+                ) from None
+            stack.callback(ray.shutdown)
+        if (cores := ray.cluster_resources().get("CPU", 0)) < wanted:
+            raise UserError(
+                f"the cluster has {cores:g} CPUs for {wanted} workers; "
+                "lower cluster.samplers, or add a node"
+            )
+        yield
+
+
+class _Host:
+    """A user's error crosses as a value, which keeps Ray's traceback out of its message."""
+
+    def call(self, method: str | Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        try:
+            if isinstance(method, str):
+                return getattr(self._held, method)(*arguments)
+            self._held: Any = method(*arguments)
+        except UserError as error:
+            return error
+        except Exception as error:
+            if place := project.blame(error):
+                return UserError(f"your code failed in {place}")
+            raise
+        return None
+
+
+def _in_project(folder: str | None, build: Callable[..., Any], *arguments: Any) -> Any:
+    if folder is not None:
+        os.environ[project.VARIABLE] = folder
+    return build(*arguments)
+
+
+def _checked(answer: Any) -> Any:
+    if isinstance(answer, UserError):
+        raise answer
+    return answer
+
+
+class Worker:
+    """Holds `build(*arguments)`. One call is under way at a time: `send`, then `receive`.
+
+    journal: the calls that bring a new process to where the last one was.
+    """
+
+    def __init__(self, build: Callable[..., Any], *arguments: Any) -> None:
+        self._ray, folder = _ray(), project.folder()
+        self._first = _in_project, (folder and str(folder), build, *arguments)
+        self.journal: list[tuple[str, tuple[Any, ...]]] = []
+        self._start()
+
+    def _start(self) -> None:
+        placed = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
+        self._process = self._ray.remote(_Host).options(**placed).remote()
+        self._building = self._process.call.remote(*self._first)
+        for call in self.journal:  # Ray keeps their order
+            self._process.call.remote(*call)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        self._call = method, arguments
+        self._answer = self._process.call.remote(*self._call)
+
+    def is_done(self) -> bool:
+        return bool(self._ray.wait([self._answer], timeout=0)[0])
+
+    def receive(self) -> Any:
+        errors = self._ray.exceptions
+        for _ in range(MOST_DEATHS):
+            try:
+                if self._building is not None:
+                    _checked(self._ray.get(self._building, timeout=START_SECONDS))
+                    self._building = None
+                return _checked(self._ray.get(self._answer))
+            except errors.GetTimeoutError:
+                raise UserError(
+                    f"no CPU of the cluster came free in {START_SECONDS} s; "
+                    "add a node, and resume the run"
+                ) from None
+            except errors.RayTaskError:
+                raise
+            except errors.RayError:
+                tqdm.write("A worker died, and another takes its place")
+                self._start()
+                self.send(self._call[0], *self._call[1])
+        raise UserError(
+            f"a worker died {MOST_DEATHS} times in a row. Check that each node has this package "
+            "and enough memory, and resume the run"
+        )

@@ -1,0 +1,102 @@
+"""Records demonstrations in simulation, from a policy or from a person."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from residual_rl.analysis.scoring import play
+from residual_rl.core.arrays import Array
+from residual_rl.core.controller import Actor, Controller, ControllerSpec
+from residual_rl.core.errors import UserError
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstrations.fitting import stated
+from residual_rl.data.demonstrations.teleoperation import SIZE, Discarded, Finished, Window
+from residual_rl.sim.batch_env import BatchEnv
+
+MOST_TRIES = 50  # for each wanted success
+
+
+def _played(env: BatchEnv, controller: Controller, seeds: Array) -> Iterator[Demonstration]:
+    running, decisions, outcomes = zip(*play(env, controller, seeds), strict=True)
+    seen = np.array([*(decision.observation for decision in decisions), env.observation])
+    sent = np.array([decision.command for decision in decisions])
+    earned, spec = np.array([outcome.reward for outcome in outcomes]), env.task.spec
+    for row, (seed, steps) in enumerate(zip(seeds.tolist(), np.sum(running, 0), strict=False)):
+        if not (last := outcomes[steps - 1]).diverged[row]:
+            yield Demonstration(
+                name=f"the episode of seed {seed}",
+                observation={FLAT: seen[: steps + 1, row]},
+                action=sent[:steps, row],
+                reward=earned[:steps, row],
+                terminated=bool(last.terminated[row]),
+                success=bool(last.success[row]),
+                seed=seed,
+                **stated(spec, round(env.spec.control_period_s / spec.control_period_s)),
+            )
+
+
+def from_policy(
+    env: BatchEnv,
+    controller_spec: ControllerSpec,
+    actor: Actor | None,
+    wanted: int,
+    successes: bool,
+    seed: int,
+) -> Iterator[Demonstration]:
+    controller, kept = Controller(controller_spec, env.count, actor), 0
+    for first in range(0, MOST_TRIES * wanted, env.count):
+        seeds = episode_seeds("demonstrate", seed, first + np.arange(env.count))
+        for episode in _played(env, controller, seeds):
+            if episode.success or not successes:
+                yield episode
+                if (kept := kept + 1) == wanted:
+                    return
+    raise UserError(
+        f"only {kept} of {first + env.count} episodes could be kept; "
+        "ask for fewer, or try randomization=none"
+    )
+
+
+def from_person(
+    env: BatchEnv,
+    controller_spec: ControllerSpec,
+    wanted: int,
+    successes: bool,
+    seed: int,
+    speed: float,
+    keys: Sequence[str],
+    axes: Sequence[int],
+) -> Iterator[Demonstration]:
+    from residual_rl.sim.rendering import open_renderer
+
+    entries = [env.spec.action.entries[index] for index in controller_spec.corrected]
+    with (
+        contextlib.closing(
+            Window(entries, keys, axes, env.spec.control_period_s / speed)
+        ) as window,
+        contextlib.closing(open_renderer(env, *SIZE, None)) as renderer,
+    ):
+        controller, kept = (
+            Controller(controller_spec, 1, lambda _: window.ask(renderer.frame(0))[None]),
+            0,
+        )
+        for index in itertools.count():
+            seeds = episode_seeds("demonstrate", seed, np.array([index]))
+            env.reset(np.ones(1, dtype=bool), seeds)
+            try:
+                window.wait_for_start(renderer.frame(0), f"Episode {kept + 1} of {wanted}")
+                episodes = [
+                    e for e in _played(env, controller, seeds) if e.success or not successes
+                ]
+            except Discarded:
+                continue
+            except (Finished, KeyboardInterrupt):
+                if not kept:
+                    raise UserError("no episode was finished, so nothing was written") from None
+                return
+            yield from episodes
+            if (kept := kept + len(episodes)) == wanted:
+                return

@@ -1,0 +1,233 @@
+"""Drives a training loop: has it evaluated, keeps its checkpoints, and scores the result."""
+
+import collections
+import copy
+import dataclasses
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from residual_rl.analysis.scoring import score
+from residual_rl.config.experiment import Experiment
+from residual_rl.config.run import Run
+from residual_rl.config.run_config import RunConfig
+from residual_rl.core.arrays import State
+from residual_rl.core.cores import available_cores
+from residual_rl.core.environment import Environment
+from residual_rl.core.errors import UserError
+from residual_rl.core.progress import progress_bar
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.learn.algorithms import learner_type
+from residual_rl.learn.automatic_randomization import AutomaticRandomization
+from residual_rl.learn.collector import Collector
+from residual_rl.learn.inputs import Inputs
+from residual_rl.learn.learner import to_arrays
+from residual_rl.learn.off_policy import OffPolicyLoop
+from residual_rl.learn.on_policy import OnPolicyLoop
+from residual_rl.storage.files import write_json
+from residual_rl.storage.metrics import Board
+from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator, LocalEvaluator
+from residual_rl.training.demo_feed import DemoFeed, save_episodes
+from residual_rl.training.history import History
+from residual_rl.training.pretraining import Pretraining
+
+RESULT_VERSION = 1
+_LOOPS: dict[str, Any] = {"on_policy": OnPolicyLoop, "off_policy": OffPolicyLoop}
+
+
+class Placement:
+    """Where a run simulates and is evaluated: here, in its own process."""
+
+    def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
+        return experiment.simulate(
+            config.algo.envs, config.settings.engine, config.settings.threads
+        )
+
+    def evaluators(self, config: RunConfig) -> list[Evaluator]:
+        settings = config.settings
+        return [LocalEvaluator(CheckpointSelector(config, settings.threads, settings.device))]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Moment:
+    """A run as it was when an evaluation began."""
+
+    evaluator: Evaluator
+    row: dict[str, float]
+    actor: State
+    rest: State
+
+
+class Training:
+    """Building one checks the whole config and writes nothing."""
+
+    def __init__(self, run: Run, placement: Placement | None = None) -> None:
+        self._started = time.monotonic()
+        self.run, self.history, placement = run, History(run), placement or Placement()
+        config, settings = run.config, run.config.settings
+        check_device(settings.device)
+        # Networks this small gain nothing from more, and results then repeat at any `threads`.
+        torch.set_num_threads(1)
+        self._controller_spec = controller_spec = config.controller_spec()
+        terms = config.experiment.randomization
+        widest = dataclasses.replace(config.experiment, randomization=settings.adr.widest(terms))
+        env = placement.simulations(config, widest)
+        self._idle = placement.evaluators(config)
+        self._waiting: collections.deque[_Moment] = collections.deque()
+        layout, adr = env.parameter_layout, None
+        inputs = Inputs(controller_spec, layout, settings.privileged_critic, settings.symmetry)
+        self.learner = learner_type(config.algo.name)(
+            config.algo, inputs, settings.normalization_floor, settings.seed, settings.device
+        )
+        self.learner.threads = settings.threads or available_cores()
+        if settings.adr.enabled:
+            adr = AutomaticRandomization(settings.adr, terms, layout, env.count)
+        self._collector = Collector(
+            env, controller_spec, self.learner.explore, "train", settings.seed, adr
+        )
+        self._loop = _LOOPS[self.learner.family](
+            self.learner, self._collector, settings.penalties, settings.normalization == "running"
+        )
+        self._feed = DemoFeed(config, controller_spec, layout.size)
+        if not self.history.has_begun:
+            self._pretraining = Pretraining(config, self._loop, self._feed)
+
+    def restore(self) -> None:
+        """Continue from the last sound checkpoint, if the run got as far as writing one."""
+        run = self.run
+        if not self.history.has_begun:
+            return
+        state = self.history.last_sound(tqdm.write)
+        if run.config.steps < state["steps"] - run.config.algo.envs:
+            raise UserError(f"this run already has {state['steps']} steps; give a larger steps=N")
+        try:
+            self.learner.load_state(state["learner"])
+            self._collector.load_state(state["collector"])
+            self._loop.load_state(state["loop"])
+            self._feed.load_state(state.get("demos", {"taken": []}))
+        except (KeyError, ValueError, IndexError, RuntimeError):
+            raise run.mismatch("latest") from None
+        self.history.rows = state["metrics"]
+        self._started -= self.history.rows[-1]["seconds"]
+
+    def finish(self) -> dict[str, Any]:
+        """Train up to `steps`, write result.json, and return it."""
+        run, collector = self.run, self._collector
+        total, times = run.config.steps, run.config.settings.evaluation.times
+        run.write_config()
+        (run.path / "checkpoints").mkdir(exist_ok=True)
+        self.history.drop_unfinished_work()
+        board = Board(run.path / "tensorboard", collector.steps + 1)
+        with progress_bar("training", total, "step", collector.steps) as bar:
+            if not self.history.rows:
+                self._follow_schedules(0.0)
+                self._evaluate(self._pretraining.prepare())
+            losses: dict[str, float] = {}
+            while collector.steps < total:
+                self._record(board, bar)
+                self._feed.look_again(self._loop)
+                before = collector.steps
+                self._follow_schedules(before / total)
+                losses |= self._iterate(total - before)
+                if min(collector.steps, total) * times // total > before * times // total:
+                    self._record(board, bar, wait_for=int(not self._idle))
+                    self._evaluate(losses)
+                bar.update(min(collector.steps, total) - before)
+            self._record(board, bar, wait_for=len(self._waiting))
+        return self._write_result()
+
+    def _follow_schedules(self, progress: float) -> None:
+        self.learner.anneal(progress)
+        self._collector.reach = self.learner.factor("bound")
+
+    def _iterate(self, most_steps: int) -> dict[str, float]:
+        try:
+            return self._loop.iterate(most_steps)
+        except FloatingPointError as error:
+            raise UserError(
+                f"training stopped because {error}. The checkpoints in {self.run.path} are sound; "
+                "train again with lower learning rates or algo.reward_scale"
+            ) from None
+
+    def _evaluate(self, losses: dict[str, float]) -> None:
+        collector, evaluator = self._collector, self._idle.pop()
+        actor = to_arrays(self.learner.actor.state_dict())
+        evaluator.send("figures", actor, not (self.history.rows or self._waiting))
+        row = {
+            "steps": collector.steps,
+            "seconds": time.monotonic() - self._started,
+            "diverged": collector.diverged,
+            **collector.recent(),
+            **{
+                f"{name}.{side}": end
+                for name, ends in self._reached_ranges().items()
+                for side, end in zip(("low", "high"), ends, strict=True)
+            },
+            **losses,
+        }
+        rest = {
+            "learner": self.learner.state(),
+            "collector": collector.state(),
+            "loop": self._loop.state(),
+            "demos": self._feed.state(),
+        }
+        if self._waiting or not evaluator.is_done():  # training will go on, and change the replay
+            rest = copy.deepcopy(rest)
+        self._waiting.append(_Moment(evaluator, row, actor, rest))
+
+    def _record(self, board: Board, bar: tqdm, wait_for: int = 0) -> None:
+        """Write out, in order, the evaluations that are done, and at least `wait_for`."""
+        rows, objective = self.history.rows, self._controller_spec.spec.objective
+        while self._waiting and (wait_for > 0 or self._waiting[0].evaluator.is_done()):
+            moment, wait_for = self._waiting.popleft(), wait_for - 1
+            base = {k: v for first in rows[:1] for k, v in first.items() if k.startswith("base_")}
+            when = {key: moment.row[key] for key in ("steps", "seconds")}
+            row = when | base | moment.evaluator.receive() | moment.row
+            self._idle.append(moment.evaluator)
+            if episode_selector := getattr(self._loop, "episode_selector", None):
+                save_episodes(
+                    self.run.path / "best_episodes",
+                    episode_selector.best,
+                    self.run.config.experiment,
+                )
+            self.history.add(row, moment.actor, moment.rest)
+            board.add(row)
+        if rows:
+            now, was = (objective.show(rows[-1][key + objective.name]) for key in ("", "base_"))
+            bar.set_postfix_str(f"{objective.label} {now}, base {was}", refresh=False)
+
+    def _reached_ranges(self) -> dict[str, tuple[float, float]]:
+        adr = self._collector.adr
+        return {name: term.support for name, term in adr.terms().items()} if adr else {}
+
+    def _write_result(self) -> dict[str, Any]:
+        experiment, settings = self.run.config.experiment.for_scoring(), self.run.config.settings
+        episodes = settings.evaluation.final_episodes
+        env = experiment.simulate_for_scoring(episodes, settings.engine, settings.threads)
+        # Every run is judged on the same test episodes, so that runs can be compared in pairs.
+        seeds = episode_seeds("test", 0, np.arange(episodes))
+        controller_spec, actor, best_steps = self.run.policy("best")
+        result = {
+            "format_version": RESULT_VERSION,
+            "steps": self._collector.steps,
+            "best_steps": best_steps,
+            "diverged": self._collector.diverged,
+            "base": score(env, experiment.base_controller_spec(), None, seeds).summary(),
+            "residual": score(env, controller_spec, actor, seeds).summary(),
+        }
+        if ranges := self._reached_ranges():
+            result["reached_ranges"] = ranges
+        result["seconds"] = round(time.monotonic() - self._started, 1)
+        write_json(self.run.path / "result.json", result)
+        return result
+
+
+def check_device(name: str) -> None:
+    kind = name.partition(":")[0]
+    if kind not in ("cpu", "cuda"):
+        raise UserError(f"unknown device '{name}'. Valid: cpu, cuda")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise UserError("device=cuda needs a GPU and a CUDA build of torch; use device=cpu")
