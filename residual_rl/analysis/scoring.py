@@ -75,6 +75,7 @@ def play(
     env.reset(running, seeds)
     controller.reset(np.ones(env.count, dtype=bool))
     while running.any():
+        controller.retire(~running)
         decision = controller(env.observation, image=controller.look(env))
         outcome = env.step(decision.command)
         yield running, decision, outcome

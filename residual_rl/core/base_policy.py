@@ -68,6 +68,12 @@ class BasePolicy:
         for value in self.state.values():
             value[mask] = 0
 
+    def retire(self, mask: Array) -> None:
+        """Note that the actions of these entries go unused until their next `reset`.
+
+        A base whose work grows with each entry may then skip them.
+        """
+
     def snapshot(self) -> State:
         return {name: value.copy() for name, value in self.state.items()}
 

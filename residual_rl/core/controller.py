@@ -132,6 +132,10 @@ class Controller:
         self._commands[mask] = self.controller_spec.spec.idle_action
         self._fresh[mask], self._memory[mask] = True, 0.0
 
+    def retire(self, mask: Array) -> None:
+        """Note that these episodes are over, so that the base may skip them until `reset`."""
+        self.base.retire(mask)
+
     def __call__(
         self,
         observation: Array,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -19,7 +19,7 @@ DESIRED_GOAL = "desired_goal"
 
 
 class Codec(Protocol):
-    """Between vectors and one environment's own observations and actions, one at a time.
+    """Between vectors and one environment's own observations and actions: one, or a batch.
 
     choices: the number of actions, if they are discrete.
     """
@@ -33,6 +33,14 @@ class Codec(Protocol):
     def action_vector(self, native: Any) -> Array: ...
 
     def native_action(self, vector: Array) -> Any: ...
+
+    def observation_vectors(self, natives: Sequence[Any]) -> Array: ...
+
+    def native_observations(self, vectors: Array) -> Sequence[Any]: ...
+
+    def action_vectors(self, natives: Sequence[Any]) -> Array: ...
+
+    def native_actions(self, vectors: Array) -> Sequence[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -111,3 +119,9 @@ class TaskSpec:
         if self.codec is not None:
             return self.codec.native_observation(vector)
         return {key: vector[part].copy() for key, part in self.keys.items()} or vector.copy()
+
+    def native_observations(self, vectors: Array) -> Sequence[Any]:
+        """Return `native_observation` of each row of (batch, entries)."""
+        if self.codec is not None:
+            return self.codec.native_observations(vectors)
+        return [self.native_observation(vector) for vector in vectors]

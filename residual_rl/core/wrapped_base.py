@@ -21,8 +21,8 @@ class ForeignBase(BasePolicy):
     def as_command(self, answers: list[Any]) -> Array:
         spec = self.spec
         try:
-            read = spec.codec.action_vector if spec.codec else self._as_vector
-            actions = np.array([read(answer) for answer in answers], dtype=float)
+            read = spec.codec.action_vectors if spec.codec else self._as_vectors
+            actions = np.asarray(read(answers), dtype=float)
         except (TypeError, ValueError, KeyError, IndexError):
             actions = np.zeros(0)
         if actions.shape != (len(answers), spec.action.size):
@@ -35,6 +35,9 @@ class ForeignBase(BasePolicy):
         if self.rescaled:
             return spec.action_low + (actions + 1.0) * spec.action_half_range
         return actions
+
+    def _as_vectors(self, answers: list[Any]) -> Array:
+        return np.array([self._as_vector(answer) for answer in answers])
 
     def _as_vector(self, answer: Any) -> Array:
         if isinstance(answer, Mapping):
@@ -59,11 +62,16 @@ class WrappedBase(ForeignBase):
         self._seen = np.zeros((count, spec.episode_steps + 1, spec.observation.size))
         self._controllers: list[Any] = [None] * count
         self._shown = np.full(count, math.inf)  # how many observations each controller has had
-        self._answers: list[Any] = [None] * count
+        self._actions = np.zeros((count, spec.action.size))
+        self._retired = np.zeros(count, dtype=bool)
 
     def reset(self, mask: Array) -> None:
         super().reset(mask)
-        self._shown[mask] = math.inf
+        self._shown[mask], self._retired[mask] = math.inf, False
+
+    def retire(self, mask: Array) -> None:
+        """Stop calling these entries' controllers. Each repeats its last action."""
+        self._retired |= mask
 
     def act(self, observation: Array) -> Array:
         ages, rows = self.state["age"].astype(np.intp), np.arange(self.count)
@@ -71,17 +79,25 @@ class WrappedBase(ForeignBase):
         # A learner looks at an observation ahead of its step. The controller gets it once.
         answered = (self._shown == ages + 1) & (self._seen[rows, slots] == observation).all(axis=1)
         self._seen[rows, slots] = observation
-        for row in np.flatnonzero(~answered).tolist():
-            if self._shown[row] != ages[row]:
-                params = {name: float(values[row]) for name, values in self.params.items()}
-                self._controllers[row] = type(self).make(**params)
-                for earlier in self._seen[row, : slots[row]]:
-                    self._controllers[row](self.spec.native_observation(earlier))
-            answer = self._controllers[row](self.spec.native_observation(observation[row]))
-            self._answers[row] = answer
+        asked = np.flatnonzero(~(answered | self._retired))
+        for row in asked[self._shown[asked] != ages[asked]].tolist():
+            self._start_controller(row, self._seen[row, : slots[row]])
+        if len(asked):
+            calls = zip(
+                asked.tolist(), self.spec.native_observations(observation[asked]), strict=True
+            )
+            answers = [self._controllers[row](native) for row, native in calls]
+            self._actions[asked] = self.as_command(answers)
         self.state["age"] += 1
         self._shown[...] = ages + 1
-        return self.as_command(self._answers)
+        return self._actions.copy()
+
+    def _start_controller(self, row: int, earlier: Array) -> None:
+        """Make an entry's controller, and show it the observations of its episode so far."""
+        params = {name: float(values[row]) for name, values in self.params.items()}
+        self._controllers[row] = controller = type(self).make(**params)
+        for native in self.spec.native_observations(earlier):
+            controller(native)
 
     def snapshot(self) -> State:
         # Not a copy: rows are only added until an episode ends.
@@ -91,3 +107,4 @@ class WrappedBase(ForeignBase):
         super().restore(snapshot)
         if snapshot["seen"] is not self._seen:
             self._seen[...], self._shown[...] = snapshot["seen"], math.inf
+            self._retired[...] = False

@@ -12,6 +12,8 @@ env:
   base: none            # or FILE.py:NAME, FILE.onnx or a bundle
   objective: return     # or success
   success_return: null  # by default info's is_success, else its reward_threshold, else surviving
+  success_key: null     # the key of info that says so, if not is_success or success
+  success_at: end       # or any: success at any one step counts
   default_steps: {on_policy: 300000, off_policy: 40000}
   default_episodes: {scoring: 100, sweep: 30}
   default_search: {generations: 15, population: 8, episodes: 8}

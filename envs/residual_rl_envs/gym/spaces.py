@@ -1,6 +1,7 @@
 """Gymnasium's spaces as named vectors."""
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,50 @@ class SpaceCodec:
     def native_action(self, vector: Array) -> Any:
         return _native(self._actions, vector)
 
+    def observation_vectors(self, natives: Sequence[Any]) -> Array:
+        """Return `observation_vector` of each, as (batch, entries)."""
+        flat = _stacked(self._observations, natives)
+        if flat is None:
+            return np.array([self.observation_vector(native) for native in natives])
+        vectors = np.zeros((len(natives), self.observation.size))
+        vectors[:, : -len(OUTCOME.entries)] = flat
+        return vectors
+
+    def native_observations(self, vectors: Array) -> Sequence[Any]:
+        """Return `native_observation` of each row of (batch, entries)."""
+        return _natives(self._observations, vectors[:, : -len(OUTCOME.entries)])
+
+    def action_vectors(self, natives: Sequence[Any]) -> Array:
+        """Return `action_vector` of each, as (batch, entries)."""
+        flat = _stacked(self._actions, natives)
+        if flat is None:
+            return np.array([self.action_vector(native) for native in natives])
+        return flat.astype(float)
+
+    def native_actions(self, vectors: Array) -> Sequence[Any]:
+        """Return `native_action` of each row of (batch, entries)."""
+        return _natives(self._actions, vectors)
+
+
+def _stacked(space: Any, natives: Sequence[Any]) -> Array | None:
+    """Flatten the members of a box in one call. None means that they must go one by one."""
+    if isinstance(space, spaces.Box):
+        with contextlib.suppress(ValueError, TypeError):
+            return np.array(natives, space.dtype).reshape(len(natives), spaces.flatdim(space))
+    return None
+
+
+def _natives(space: Any, vectors: Array) -> Sequence[Any]:
+    if isinstance(space, spaces.Box) and space.shape:
+        return list(_in_box(space, vectors))
+    return [_native(space, vector) for vector in vectors]
+
+
+def _in_box(space: Any, vectors: Array) -> Array:
+    """Give the last axis the box's shape and type."""
+    values = vectors if space.dtype.kind == "f" else vectors.round()
+    return values.astype(space.dtype).reshape(vectors.shape[:-1] + space.shape)
+
 
 def _vector(space: Any, native: Any) -> Array:
     if isinstance(space, spaces.Discrete):
@@ -90,8 +135,7 @@ def _vector(space: Any, native: Any) -> Array:
 
 def _native(space: Any, vector: Array) -> Any:
     if isinstance(space, spaces.Box):
-        values = vector if space.dtype is not None and space.dtype.kind == "f" else vector.round()
-        return values.astype(space.dtype).reshape(space.shape)
+        return _in_box(space, vector)
     if isinstance(space, spaces.Discrete):
         return int(space.start + vector.argmax())
     if isinstance(space, spaces.MultiBinary):

@@ -17,6 +17,7 @@ from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.tasks.task import Task
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
+from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess
 
 RETURN = Measure("mean_return", "return", 1, ".1f")
 _USUAL_PERIOD_S = 0.05
@@ -31,6 +32,8 @@ class Gym(Task):
     episode_steps: int | None = within(1, 100_000, default=None)
     objective: Literal["return", "success"] = "return"
     success_return: float | None = None
+    success_key: str | None = None
+    success_at: Literal["end", "any"] = "end"
 
     engines = ("gymnasium",)
     unobservable = (OUTCOME.name,)
@@ -41,7 +44,7 @@ class Gym(Task):
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
-        with contextlib.closing(self._make()) as env:
+        with contextlib.closing(self._make_own()) as env:
             codec = SpaceCodec(env.observation_space, env.action_space)
             steps, fps = env.spec.max_episode_steps, env.metadata.get("render_fps")
             period_s = getattr(env.unwrapped, "dt", 1 / fps if fps else _USUAL_PERIOD_S)
@@ -62,7 +65,12 @@ class Gym(Task):
     def scene(self, engine: str) -> Any:
         from residual_rl.sim.backends.gymnasium_engine import GymnasiumScene
 
-        with contextlib.closing(self._make()) as env:
+        if self.success_return is not None and self._reads_info:
+            raise UserError(
+                "env.success_return judges by the return, but env.success_key and "
+                "env.success_at=any judge by the environment's info; give one or the other"
+            )
+        with contextlib.closing(self._make_own()) as env:
             usual = env.spec.reward_threshold
         enough = usual if self.success_return is None else self.success_return
 
@@ -105,7 +113,20 @@ class Gym(Task):
     def _outcome(self, truth: Array, name: str) -> Array:
         return truth[:, OUTCOME.components.index(name) - len(OUTCOME.components)]
 
+    @property
+    def _reads_info(self) -> bool:
+        return self.success_key is not None or self.success_at == "any"
+
     def _make(self, **more: Any) -> Any:
+        """Return the environment, wrapped to report success as the settings define it."""
+        env = self._make_own(**more)
+        if self._reads_info:
+            env = ReportedSuccess(env, self.success_key, latch=self.success_at == "any")
+        if self.success_at == "any" and self.objective == "success":
+            env = EndAtSuccess(env, self.spec.episode_steps)  # no later step changes the result
+        return env
+
+    def _make_own(self, **more: Any) -> Any:
         if self.id is None:
             raise UserError("+env=gym needs the environment's name, as in env.id=Pendulum-v1")
         options = {"max_episode_steps": self.episode_steps, **self.options, **more}

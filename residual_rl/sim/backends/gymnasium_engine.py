@@ -82,15 +82,16 @@ class GymnasiumEngine:
             self.readings[index] = self._codec.observation_vector(observation)
 
     def step(self, ids: Array) -> Array:
-        for index in ids.tolist():
-            command = self._sent[index, self._ages[index]] = self.commands[index]
-            action = self._codec.native_action(command)
-            observation, reward, terminated, truncated, info = self._envs[index].step(action)
-            self._ages[index] += 1
-            self._returns[index] += reward
-            success = self.scene.judge(info, self._returns[index], terminated)
-            self.readings[index] = self._codec.observation_vector(observation)
-            self.readings[index, -4:] = reward, terminated, truncated, success
+        if len(ids):
+            commands = self._sent[ids, self._ages[ids]] = self.commands[ids]
+            actions = zip(ids.tolist(), self._codec.native_actions(commands), strict=True)
+            results = [self._envs[index].step(action) for index, action in actions]
+            observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+            self._ages[ids] += 1
+            self._returns[ids] += rewards
+            success = list(map(self.scene.judge, infos, self._returns[ids].tolist(), terminated))
+            self.readings[ids] = self._codec.observation_vectors(observations)
+            self.readings[ids, -4:] = np.transpose([rewards, terminated, truncated, success])
         return np.zeros(self.count, dtype=bool)
 
     def picture(self, index: int) -> Array:
