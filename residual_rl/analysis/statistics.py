@@ -1,6 +1,7 @@
 """Paired tests that may be checked after every episode, and summaries over seeds."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -13,35 +14,28 @@ ERROR_RATE = 0.05
 # The shares of their wealth that the gamblers stake. Small ones win in the long run against a
 # slight difference, and large ones win at once against a plain one.
 _STAKES = np.array([0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 0.55, 0.7, 0.85, 0.97])
-_BOOTSTRAP_SAMPLES = 10_000
-# A graded test says nothing on fewer pairs than the first, and is sharpest near the second.
-FEWEST_GRADED_PAIRS, _SHARPEST_AT = 20, 200
+# Fewer pairs than this say too little about the size of a difference for any interval.
+FEWEST_GRADED_PAIRS = 20
+# A graded test allows for an unseen difference of this many times their root mean square. The
+# pairs that a plain difference needs grow in proportion; tools/error_rates.py measures both sides.
+_UNSEEN_FACTOR = 12.0
+_NORMAL_QUANTILE = NormalDist().inv_cdf(1 - ERROR_RATE / 2)
 
 
 @dataclass(frozen=True)
-class PairedTest:
-    """Counts of episodes in which only the candidate, only the rival, or both alike succeeded.
+class _Bets:
+    """A confidence sequence by betting (Waudby-Smith and Ramdas, 2023), for a mean in [-1, 1].
 
-    The interval is a confidence sequence by betting (Waudby-Smith and Ramdas, 2023). To test a
-    difference m, gamblers bet a fixed share of their wealth that each pair's outcome exceeds m.
-    If m is the truth, their mean wealth is a martingale, which by Ville's inequality ever reaches
-    2 / ERROR_RATE with probability at most ERROR_RATE / 2. So the interval holds the true
-    difference at all times at once, and stopping at the first verdict is sound.
+    To test a mean m, gamblers bet a fixed share of their wealth that each outcome exceeds m. If m
+    is the truth, their mean wealth is a martingale, which by Ville's inequality ever reaches
+    2 / ERROR_RATE with probability at most ERROR_RATE / 2. So the interval holds the true mean at
+    all times at once, and stopping at the first verdict is sound. No variance is estimated.
+
+    outcomes: values in [-1, 1], of which more is better. counts: how often each was seen.
     """
 
-    wins: int
-    losses: int
-    ties: int
-
-    @classmethod
-    def of(cls, candidate: Array, rival: Array) -> "PairedTest":
-        wins, losses = int((candidate & ~rival).sum()), int((rival & ~candidate).sum())
-        return cls(wins, losses, len(candidate) - wins - losses)
-
-    @property
-    def difference(self) -> float:
-        """The candidate's success rate minus the rival's."""
-        return (self.wins - self.losses) / max(self.wins + self.losses + self.ties, 1)
+    outcomes: Array
+    counts: Array
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -53,16 +47,16 @@ class PairedTest:
             return "better"
         return "worse" if self._reversed()._exceeds(0.0) else "undecided"
 
-    def _reversed(self) -> "PairedTest":
-        return PairedTest(self.losses, self.wins, self.ties)
+    def _reversed(self) -> "_Bets":
+        return _Bets(-self.outcomes, self.counts)
 
-    def _exceeds(self, difference: float) -> bool:
-        odds = (np.array([1.0, -1.0, 0.0]) - difference) / (1.0 + difference)
-        log_wealth = np.log1p(np.outer(_STAKES, odds)) @ [self.wins, self.losses, self.ties]
+    def _exceeds(self, mean: float) -> bool:
+        odds = (self.outcomes - mean) / (1.0 + mean)
+        log_wealth = np.log1p(np.outer(_STAKES, odds)) @ self.counts
         return bool(np.logaddexp.reduce(log_wealth) >= np.log(len(_STAKES) * 2.0 / ERROR_RATE))
 
     def _lowest(self) -> float:
-        refuted, possible = -1.0, self.difference
+        refuted, possible = -1.0, float(self.outcomes @ self.counts / max(self.counts.sum(), 1))
         while possible - refuted > 1e-9:
             middle = (refuted + possible) / 2.0
             refuted, possible = (middle, possible) if self._exceeds(middle) else (refuted, middle)
@@ -70,46 +64,104 @@ class PairedTest:
 
 
 @dataclass(frozen=True)
+class PairedTest:
+    """Counts of episodes in which only the candidate, only the rival, or both alike succeeded.
+
+    The interval and the verdict hold their level at all times at once, however rare a failure is.
+    """
+
+    wins: int
+    losses: int
+    ties: int
+
+    @classmethod
+    def of(cls, candidate: Array, rival: Array) -> "PairedTest":
+        """Count two boolean arrays of successes, with one entry for each shared episode."""
+        wins, losses = int((candidate & ~rival).sum()), int((rival & ~candidate).sum())
+        return cls(wins, losses, len(candidate) - wins - losses)
+
+    @property
+    def difference(self) -> float:
+        """The candidate's success rate minus the rival's."""
+        return (self.wins - self.losses) / max(self.wins + self.losses + self.ties, 1)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of `difference`."""
+        return self._bets.interval
+
+    @property
+    def verdict(self) -> Verdict:
+        """The candidate's standing: undecided while the interval holds zero."""
+        return self._bets.verdict
+
+    @property
+    def _bets(self) -> _Bets:
+        return _Bets(np.array([1.0, -1.0, 0.0]), np.array([self.wins, self.losses, self.ties]))
+
+
+@dataclass(frozen=True)
 class GradedTest:
     """The candidate's figure minus the rival's in each episode, for a figure such as a cost.
 
-    The interval is the asymptotic confidence sequence of Waudby-Smith, Arbour, Sinha, Kennedy and
-    Ramdas (arXiv 2103.06476). It holds at all times at once as far as the mean is near normal, and
-    cannot allow for an outcome so rare that no episode has shown it. `sign` is 1 if more is better.
+    No test of a mean holds its level if an episode that is yet to come may cost any amount
+    (Bahadur and Savage, 1956). This one bets as if a difference could be as large as the largest
+    of `reach`, any that was seen, and 12 times their root mean square. It is exact if `reach` is
+    that largest and a true bound, and otherwise as good as that allowance.
+
+    Attributes:
+        differences: shape (episodes,).
+        sign: 1 if more is better, and -1 if less is.
+        reach: a size of difference to allow for even if no episode has shown it.
     """
 
     differences: Array
     sign: int
+    reach: float = 0.0
+
+    @classmethod
+    def of(cls, candidate: Array, rival: Array, sign: int) -> "GradedTest":
+        """Compare figures of shape (episodes,). A fall may cost as much as the largest of them."""
+        return cls(candidate - rival, sign, float(np.abs([candidate, rival]).max(initial=0.0)))
 
     @property
     def wins(self) -> int:
+        """The episodes in which the candidate did better."""
         return int((self.sign * self.differences > 0).sum())
 
     @property
     def losses(self) -> int:
+        """The episodes in which the rival did better."""
         return int((self.sign * self.differences < 0).sum())
 
     @property
     def difference(self) -> float:
+        """The candidate's mean minus the rival's."""
         return float(self.differences.mean())
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        count = len(self.differences)
-        if count < FEWEST_GRADED_PAIRS:
+        """The 95% interval of `difference`, or None on fewer than `FEWEST_GRADED_PAIRS`."""
+        if len(self.differences) < FEWEST_GRADED_PAIRS:
             return None
-        surprise = -2 * np.log(ERROR_RATE)
-        mixture = count * (surprise + np.log1p(surprise)) / _SHARPEST_AT
-        width = np.sqrt((1 + 1 / mixture) * (np.log1p(mixture) + surprise) / count)
-        margin = float(self.differences.std(ddof=1) * width)
-        return self.difference - margin, self.difference + margin
+        bound = self._bound
+        low, high = self._bets(bound).interval
+        return bound * low, bound * high
 
     @property
     def verdict(self) -> Verdict:
-        low, high = self.interval or (0.0, 0.0)
-        if low <= 0.0 <= high:
+        """The candidate's standing: undecided while there is no interval, or it holds zero."""
+        if len(self.differences) < FEWEST_GRADED_PAIRS:
             return "undecided"
-        return "better" if self.sign * low > 0 else "worse"
+        return self._bets(self.sign * self._bound).verdict
+
+    @property
+    def _bound(self) -> float:
+        sizes = np.abs(self.differences)
+        return float(max(self.reach, sizes.max(), _UNSEEN_FACTOR * np.sqrt(np.mean(sizes**2))))
+
+    def _bets(self, unit: float) -> _Bets:
+        return _Bets(self.differences / (unit or 1.0), np.ones(len(self.differences)))
 
 
 def interquartile_mean(values: Array) -> Array:
@@ -118,10 +170,60 @@ def interquartile_mean(values: Array) -> Array:
     return np.sort(values, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
-def bootstrap_interval(values: Array) -> tuple[float, float] | None:
-    """Return the interquartile mean's 95% percentile interval, or None for a single value."""
-    if len(values) < 2:
+def seed_interval(scores: Array) -> tuple[float, float] | None:
+    """Return the 95% interval of the interquartile mean over seeds, or None for a single seed.
+
+    It covers two errors, whose margins add in quadrature: that of drawing these few seeds, and
+    that of the episodes, which the seeds share and their spread therefore does not show.
+
+    Args:
+        scores: shape (seeds, episodes); booleans for success, or else a figure such as a cost.
+    """
+    if len(scores) < 2:
         return None
-    samples = np.random.default_rng(0).choice(values, (_BOOTSTRAP_SAMPLES, len(values)))
-    low, high = np.quantile(interquartile_mean(samples), [ERROR_RATE / 2, 1 - ERROR_RATE / 2])
-    return float(low), float(high)
+    means, episodes = scores.mean(axis=1), scores.shape[1]
+    centre = float(interquartile_mean(means))
+    if scores.dtype == bool:
+        of_seeds = np.maximum(_trimmed_margin(means), _log_odds_margins(means, episodes))
+        below, above = np.hypot(of_seeds, _wilson_margins(centre, episodes))
+        return max(centre - float(below), 0.0), min(centre + float(above), 1.0)
+    if episodes < 2:
+        return None  # one episode shows nothing of how they vary
+    noise = _t_quantile(episodes - 1) * scores.mean(axis=0).std(ddof=1) / np.sqrt(episodes)
+    margin = float(np.hypot(_trimmed_margin(means), noise))
+    return centre - margin, centre + margin
+
+
+def _trimmed_margin(values: Array) -> float:
+    """Return the margin of Yuen's t interval, which is Student's for up to three values."""
+    ordered, cut = np.sort(values), len(values) // 4
+    kept = len(values) - 2 * cut
+    winsorized = np.clip(ordered, ordered[cut], ordered[-1 - cut])
+    squares = np.sum((winsorized - winsorized.mean()) ** 2)
+    return _t_quantile(kept - 1) * float(np.sqrt(squares / (kept * (kept - 1))))
+
+
+def _log_odds_margins(rates: Array, trials: int) -> Array:
+    """Return the margins below and above rates near 0 or 1, whose spread is lopsided."""
+    log_odds = np.log((rates * trials + 0.5) / ((1 - rates) * trials + 0.5))
+    ends = interquartile_mean(log_odds) + _trimmed_margin(log_odds) * np.array([-1, 0, 1])
+    return np.diff((1 + np.tanh(ends / 2)) / 2)
+
+
+def _wilson_margins(rate: float, trials: int) -> tuple[float, float]:
+    """Return how far Wilson's interval reaches below and above a rate. At 100% it still does."""
+    weight = _NORMAL_QUANTILE**2 / trials
+    shift = weight * (0.5 - rate) / (1 + weight)
+    half = float(np.sqrt(weight * rate * (1 - rate) + weight**2 / 4)) / (1 + weight)
+    return half - shift, half + shift
+
+
+def _t_quantile(freedom: int) -> float:
+    """Return Student's two-sided critical value, which spares a robot's computer SciPy.
+
+    With t = sqrt(freedom) tan(angle), the density is cos(angle) ** (freedom - 1).
+    """
+    edges = np.linspace(0.0, min(np.pi / 2, 10 / np.sqrt(freedom)), 4001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
+    angle = np.interp((1 - ERROR_RATE) * mass[-1], mass, edges[1:])
+    return float(np.sqrt(freedom) * np.tan(angle))

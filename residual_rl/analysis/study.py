@@ -13,9 +13,10 @@ from residual_rl.analysis.grouping import group, task_settings, variant_settings
 from residual_rl.analysis.judging import CompareSettings
 from residual_rl.analysis.report import study_page
 from residual_rl.analysis.scoring import score
-from residual_rl.analysis.statistics import bootstrap_interval, interquartile_mean
+from residual_rl.analysis.statistics import interquartile_mean, seed_interval
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run import Run
+from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.measures import Measure
 from residual_rl.core.progress import progress_bar
@@ -75,17 +76,16 @@ class Study:
             _refuse_repeated_seeds([runs[row] for row in rows])
         policies = [run.policy(settings.checkpoint) for run in runs]
         tuned = self._retuned(experiment, runs[0].config.settings.engine)
-        results = []
+        results, episodes = [], []
         with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
             rivals = {
                 key: score(env, one.base_controller_spec(), None, seeds, bar.update)
                 for key, one in zip(verdict.RIVALS, (experiment, tuned), strict=True)
             }
             for run, (controller_spec, actor, steps) in zip(runs, policies, strict=True):
-                judged = verdict.judge(
-                    {**rivals, "residual": score(env, controller_spec, actor, seeds, bar.update)},
-                    spec.objective,
-                )
+                scores = score(env, controller_spec, actor, seeds, bar.update)
+                judged = verdict.judge({**rivals, "residual": scores}, spec.objective)
+                episodes.append(scores.of(spec.objective))
                 results.append(
                     {
                         "run": str(run.path),
@@ -102,7 +102,8 @@ class Study:
             **{key: scores.summary() for key, scores in rivals.items()},
             "tuned_params": tuned.settings.base_params,
             "variants": [
-                _over_seeds(name, [results[i] for i in rows], spec) for name, rows in groups.items()
+                _over_seeds(name, [results[i] for i in rows], np.array(episodes)[rows], spec)
+                for name, rows in groups.items()
             ],
         }
 
@@ -145,12 +146,15 @@ def _refuse_repeated_seeds(runs: Sequence[Run]) -> None:
             )
 
 
-def _over_seeds(label: str, runs: list[dict[str, Any]], spec: TaskSpec) -> dict[str, Any]:
+def _over_seeds(
+    label: str, runs: list[dict[str, Any]], episodes: Array, spec: TaskSpec
+) -> dict[str, Any]:
+    """Sum up a variant. `episodes` holds the objective, with shape (runs, episodes)."""
     values = {m.name: np.array([run["residual"][m.name] for run in runs]) for m in spec.reported}
     return {
         "label": label,
         **{name: float(interquartile_mean(seeds)) for name, seeds in values.items()},
-        "interval": bootstrap_interval(values[spec.objective.name]),
+        "interval": seed_interval(episodes),
         "seeds_better": {
             key: sum(run["verdict"][key] == "better" for run in runs) for key in verdict.RIVALS
         },

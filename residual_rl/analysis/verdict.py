@@ -15,7 +15,7 @@ _PHRASES = {"better": "better than", "worse": "worse than", "undecided": "undeci
 def paired_test(candidate: Scores, rival: Scores, objective: Measure) -> PairedTest | GradedTest:
     if objective == SUCCESS:
         return PairedTest.of(candidate.success, rival.success)
-    return GradedTest(candidate.of(objective) - rival.of(objective), objective.sign)
+    return GradedTest.of(candidate.of(objective), rival.of(objective), objective.sign)
 
 
 def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:

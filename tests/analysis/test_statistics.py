@@ -9,9 +9,10 @@ from scipy import stats
 from residual_rl.analysis.statistics import (
     GradedTest,
     PairedTest,
-    bootstrap_interval,
     interquartile_mean,
+    seed_interval,
 )
+from tools import error_rates
 
 
 def ever(condition, wins, losses, episodes, trials):
@@ -47,8 +48,8 @@ def test_a_real_difference_is_found():
 
 def test_the_interval_holds_the_true_difference_at_all_times():
     def misses(*counts):
-        test = PairedTest(*counts)
-        return test._exceeds(0.2) or test._reversed()._exceeds(-0.2)
+        bets = PairedTest(*counts)._bets
+        return bets._exceeds(0.2) or bets._reversed()._exceeds(-0.2)
 
     assert ever(functools.cache(misses), 0.3, 0.1, 150, 400) <= 0.05
 
@@ -72,33 +73,84 @@ def test_interquartile_mean_agrees_with_scipy(values):
     assert interquartile_mean(np.array(values)) == pytest.approx(stats.trim_mean(values, 0.25))
 
 
-def test_bootstrap_agrees_with_scipy():
-    values = np.random.default_rng(1).uniform(size=12)
-    statistic = functools.partial(stats.trim_mean, proportiontocut=0.25)
-    expected = stats.bootstrap([values], statistic, method="percentile", rng=0).confidence_interval
-    assert bootstrap_interval(values) == pytest.approx(tuple(expected), abs=0.015)
-    assert bootstrap_interval(values[:1]) is None
+@pytest.mark.parametrize("seeds", [2, 3, 4, 9, 40])
+def test_with_no_noise_from_episodes_the_interval_over_seeds_is_yuens(seeds):
+    means = np.random.default_rng(1).uniform(size=seeds)
+    low, high = seed_interval(np.tile(means[:, None], 5))
+    expected = stats.ttest_ind(means, np.zeros(seeds), equal_var=False, trim=0.25)
+    assert (low, high) == pytest.approx(tuple(expected.confidence_interval()), rel=1e-4)
 
 
-@pytest.mark.parametrize("shape", ["normal", "mostly ties"])
-def test_equal_costs_are_rarely_called_different_however_often_one_looks(shape):
-    random = np.random.default_rng(0)
-    trials = random.normal(size=(300, 300))
-    if shape == "mostly ties":
-        trials *= np.where(random.random(trials.shape) < 0.1, 1.0, 0.01)
-    fooled = [
-        any(GradedTest(trial[:n], -1).verdict != "undecided" for n in range(1, 300, 3))
-        for trial in trials
-    ]
-    assert np.mean(fooled) <= 0.05
+@pytest.mark.parametrize("episodes", [2, 30, 100_000])
+def test_with_seeds_that_agree_the_interval_is_students_or_wilsons(episodes):
+    costs = np.random.default_rng(0).normal(size=episodes)
+    expected = stats.ttest_1samp(costs, 0.0).confidence_interval()
+    assert seed_interval(np.tile(costs, (3, 1))) == pytest.approx(tuple(expected), rel=1e-4)
+    for success in (costs > -1, costs > -99):
+        expected = stats.binomtest(success.sum(), episodes).proportion_ci(method="wilson")
+        assert seed_interval(np.tile(success, (3, 1))) == pytest.approx(tuple(expected))
+
+
+def test_one_seed_has_no_interval():
+    assert seed_interval(np.ones((1, 50))) is None
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+@pytest.mark.parametrize("study", error_rates.STUDIES.values(), ids=error_rates.STUDIES)
+def test_the_interval_over_few_seeds_covers_the_truth_where_a_bootstrap_does_not(study, seeds):
+    assert error_rates.coverage(seed_interval, study, seeds, 400) > 0.925  # 95% less 2 errors
+    assert error_rates.coverage(error_rates.bootstrap, study, seeds, 100) < 0.85
+
+
+def decided_share(decides, draw):
+    return np.isfinite(error_rates.decisions(decides, draw, 200, every=20)[0]).mean()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        error_rates.rare_cost(0.02, 20, 1),
+        error_rates.rare_cost(0.05, 20, 0.1),
+        error_rates.rare_fall,
+    ],
+)
+def test_a_rare_large_cost_does_not_make_equal_policies_look_different(draw):
+    assert decided_share(error_rates.betting, draw) <= 0.05
+    assert decided_share(error_rates.asymptotic, draw) > 0.15
+
+
+def test_a_true_bound_makes_the_test_hold_for_a_cost_of_any_rarity():
+    def bounded(candidate, rival):
+        return GradedTest(candidate - rival, -1, reach=200).verdict != "undecided"
+
+    draw = error_rates.rare_cost(0.005, 200, 0.1)
+    assert decided_share(bounded, draw) <= 0.05 < decided_share(error_rates.betting, draw)
+
+
+def test_ordinary_costs_are_told_apart_only_if_they_differ():
+    assert decided_share(error_rates.betting, error_rates.ordinary_cost(0.0)) <= 0.05
+    assert decided_share(error_rates.betting, error_rates.ordinary_cost(0.5)) > 0.95
 
 
 def test_a_lower_cost_is_better_and_a_shorter_distance_is_worse():
-    differences = np.random.default_rng(0).normal(-0.5, 1.0, 200)
+    differences = np.random.default_rng(0).normal(-0.5, 1.0, 300)
     test = GradedTest(differences, -1)
     assert (test.verdict, GradedTest(differences, 1).verdict) == ("better", "worse")
     assert (test.wins, test.losses) == ((differences < 0).sum(), (differences > 0).sum())
-    # Looking at any time costs about half as much width again as one look does.
-    once = stats.ttest_1samp(differences, 0.0).confidence_interval()
-    assert np.ptp(test.interval) / np.ptp(once) == pytest.approx(1.55, abs=0.05)
-    assert GradedTest(np.full(19, -1.0), -1).verdict == "undecided"
+
+
+def test_a_constant_gain_takes_69_pairs():
+    # The mean of (1 + stake / 12) ** n over the ten stakes passes 40 between n = 68 and n = 69.
+    assert [GradedTest(np.ones(n), 1).verdict for n in (68, 69)] == ["undecided", "better"]
+    assert GradedTest(np.ones(19), 1).interval is None
+
+
+@given(st.lists(st.integers(-50, 50), min_size=20, max_size=150), st.integers(-99, 99))
+def test_a_graded_verdict_agrees_with_its_interval_in_any_unit(values, shift):
+    test = GradedTest(np.array(values, dtype=float) + shift, 1)
+    low, high = test.interval
+    assert low <= test.difference <= high
+    assert test.verdict == ("better" if low > 0 else "worse" if high < 0 else "undecided")
+    smaller = GradedTest(test.differences / 1024, 1).interval
+    if test.differences.any():
+        assert smaller == pytest.approx((low / 1024, high / 1024))
