@@ -4,57 +4,8 @@ Example:
   python -m residual_rl.export run=runs/push out=bundles/push
 """
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-from residual_rl.cli.arguments import next_command
+from residual_rl import api
 from residual_rl.cli.launch import launch
-from residual_rl.config.experiment import open_bundle
-from residual_rl.core.errors import UserError
-from residual_rl.core.seeds import MAX_EPISODES
-from residual_rl.core.settings import parse, within
-from residual_rl.storage.bundle import is_bundle
-from residual_rl.storage.outputs import dated, holding, refuse_if_used
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Settings:
-    run: str | None
-    checkpoint: str | int
-    episodes: int = within(1, MAX_EPISODES)
-    threads: int = within(0, 4096)
-    out: str | None
-    overwrite: bool
-
-
-def _export(config: dict[str, Any]) -> None:
-    settings = parse(_Settings, config)
-    if settings.run is None:
-        raise UserError("name the run to export with run=DIR")
-    from residual_rl.config.run import Run
-    from residual_rl.deploy.exporting import build_bundle, write_bundle
-
-    run = Run.open(settings.run)
-    name = run.config.experiment.settings.name
-    out = dated("bundles", name) if settings.out is None else Path(settings.out).expanduser()
-    _refuse_if_used(out, settings.overwrite)
-    manifest, network = build_bundle(run, settings.checkpoint, settings.episodes, settings.threads)
-    with holding(out):
-        _refuse_if_used(out, settings.overwrite)
-        run.config.experiment.keep_files_in(out)
-        write_bundle(out, manifest, network)
-    open_bundle(out)
-    print(f"Wrote {out}: step {manifest.checkpoint_steps:,} of {name}, and checked its commands")
-    print(f"Next: {next_command('rollout', bundle=out, robot='sim')}")
-
-
-def _refuse_if_used(out: Path, overwrite: bool) -> None:
-    if not is_bundle(out):
-        refuse_if_used(out)
-    elif not overwrite:
-        raise UserError(f"{out} holds a bundle; choose another out=, or add overwrite=true")
-
 
 if __name__ == "__main__":
-    launch("export", _export, __doc__)
+    launch(api.export, __doc__)

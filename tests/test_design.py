@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     *("core", "tasks", "storage", "sim", "models", "toolkit", "learn", "data", "config"),
-    *("analysis", "deploy", "training"),
+    *("analysis", "deploy", "training", "api"),
 ]
 MAY_IMPORT = {layer: set(LAYERS[: index + 1]) for index, layer in enumerate(LAYERS)}
 
@@ -29,7 +29,7 @@ def test_layers_import_only_downwards(layer):
     found = imports(ROOT / "residual_rl" / layer)
     ours = {name.split(".")[1] for name in found if name.startswith("residual_rl.")}
     assert ours <= MAY_IMPORT[layer]
-    assert not any(name.startswith(("hydra", "omegaconf")) for name in found)
+    assert layer == "config" or not any(name.startswith(("hydra", "omegaconf")) for name in found)
 
 
 def test_the_package_and_the_bases_need_neither_torch_nor_a_simulator():

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from residual_rl.analysis.sweeps import sweep
 from residual_rl.config.base_params import write_base_params
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
-from residual_rl.core.progress import progress_bar
+from residual_rl.core.progress import progress_bar, warn
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
 from residual_rl.sim.rendering import choose_camera, open_renderer
@@ -150,7 +149,7 @@ class Comparison:
                 self._env, settings.width, settings.height, self._settings.camera
             )
         except NoRenderer as error:
-            print(f"No video: {error}", file=sys.stderr)
+            warn(f"No video: {error}")
             return f"No video: {error}"
         with contextlib.closing(renderer), replacing(out / "comparison.mp4") as partial:
             video.write_mp4(

@@ -1,6 +1,7 @@
 """Starts a command under Hydra, and turns what a user can fix into one message."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -9,15 +10,22 @@ from typing import Any, NoReturn
 
 import hydra
 import yaml
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from residual_rl.cli.arguments import GROUPS, USUAL_GROUPS, for_hydra
+from residual_rl.api.results import Result
+from residual_rl.cli.arguments import for_hydra, project_for
 from residual_rl.cli.plugins import load_plugins, plugins_in
-from residual_rl.config import catalog, project
-from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.config import catalog
+from residual_rl.config.project import Project
+from residual_rl.config.request import Outcome, Request
+from residual_rl.core.aliases import former_keys, with_current_keys
+from residual_rl.core.errors import RobotFault, UserError, file_error
 
+NOT_MET = 1
 BAD_INPUT = 2
 ROBOT_FAULT = 3
 INTERRUPTED = 130
@@ -28,37 +36,58 @@ class _Failure(Exception):
     """A message, and the status to exit with. It can cross from one process to another."""
 
 
-def launch(name: str, command: Callable[[dict[str, Any]], Any], description: str | None) -> None:
-    """Run `command` on conf/NAME.yaml with the caller's overrides, as plain resolved data."""
-    plugins = plugins_in(sys.argv[1:])
+def launch(function: Callable[..., Result], description: str | None) -> None:
+    """Call a function of `residual_rl.api` with the command line's settings, and print its result.
 
-    def job(config: DictConfig) -> Any:
+    Args:
+        function: its name is also that of the command, and of the command's config file.
+        description: the top of the text of `--help`.
+    """
+    name, words = function.__name__, tuple(sys.argv[1:])
+    plugins = plugins_in(words)
+
+    def job(config: DictConfig) -> float | None:
         # Without plugins the job reports by itself, or Hydra would add a line of its own.
-        with _explaining() if plugins else _reporting():
-            _work_from(*origin)
-            plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-            return command(plain)
+        with contextlib.nullcontext() if plugins else _reporting(), _explaining(project):
+            if origin != Path.cwd():  # a launcher's job may start elsewhere than the caller did
+                os.chdir(origin)
+            return _show(function(_request(config, project, words), progress=True).outcome)
 
     # Hydra would otherwise catch every error and print its traceback.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     # torch reads this on import. Its threads spin, which is several times slower on a busy machine.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     with _reporting():
-        if {"-h", "--help"} & set(sys.argv):
-            print(_help(name, description or ""), flush=True)
-            return
-        sys.argv[1:] = for_hydra(name, sys.argv[1:])
-        load_plugins(plugins, sys.argv)
-        origin = Path.cwd(), project.folder()
-        hydra.main("pkg://residual_rl_conf", name, version_base="1.3")(job)()
+        origin, project = Path.cwd(), project_for(list(words))
+        with project.active():
+            if {"-h", "--help"} & set(words):
+                print(_help(name, description or ""), flush=True)
+                return
+            sys.argv[1:] = for_hydra(name, list(words))
+            load_plugins(plugins, sys.argv)
+            hydra.main("pkg://residual_rl_conf", name, version_base="1.3")(job)()
 
 
-def _work_from(folder: Path, trusted: Path | None) -> None:
-    """A launcher's job may start elsewhere than the caller did."""
-    if folder != Path.cwd():
-        os.chdir(folder)
-    if trusted is not None and trusted != project.folder():
-        os.environ[project.VARIABLE] = str(trusted)
+def _request(config: DictConfig, project: Project, words: tuple[str, ...]) -> Request:
+    running = HydraConfig.get()
+    typed = tuple(word.lstrip("+~").partition("=")[0] for word in running.overrides.task)
+    plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    for key in former_keys(typed):  # what is typed wins over an older name in a project's file
+        *parents, last = key.split(".")
+        functools.reduce(lambda node, name: node.get(name, {}), parents, plain).pop(last, None)
+    job = running.job.num if running.mode == RunMode.MULTIRUN else None
+    return Request(with_current_keys(plain), typed, project, words, job)
+
+
+def _show(outcome: Outcome) -> float | None:
+    if outcome.summary:
+        print(outcome.summary)
+    if outcome.next_step is not None:
+        print(f"Next: {outcome.next_step}")
+    if outcome.failure is not None:
+        print(outcome.failure, file=sys.stderr)
+        sys.exit(NOT_MET)
+    return outcome.merit
 
 
 @contextlib.contextmanager
@@ -80,14 +109,14 @@ def _reporting() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _explaining() -> Iterator[None]:
+def _explaining(project: Project | None = None) -> Iterator[None]:
     try:
         try:
             yield
         except (UserError, RobotFault, MemoryError, BrokenPipeError, _Failure):
             raise
         except Exception as error:
-            if place := project.blame(error):
+            if project and (place := project.blame(error)):
                 raise UserError(f"your code failed in {place}") from None
             raise
     except UserError as error:
@@ -102,8 +131,7 @@ def _explaining() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        _fail(f"{error.strerror or error}{where}; check the path, its permissions and free space")
+        _fail(str(file_error(error)))
     except ModuleNotFoundError as error:  # on a robot's computer, with only what a bundle needs
         _fail(f"this command needs {error.name}, which is missing. Run: pip install .")
     except MemoryError:
@@ -116,7 +144,7 @@ def _fail(message: str, status: int = BAD_INPUT) -> NoReturn:
 
 def _help(name: str, description: str) -> str:
     text = catalog.command_text(name)
-    groups = GROUPS.get(name, USUAL_GROUPS)
+    groups = catalog.groups(name)
     lines = [f"  {group}: {', '.join(catalog.choices(group))}" for group in groups]
     settings = text.split("- _self_\n", 1)[1].strip("\n")
     choices = ["Choices:", *lines, ""] if lines else []

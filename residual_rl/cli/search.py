@@ -7,7 +7,7 @@ import optuna
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import JobStatus
 
-from residual_rl.cli.arguments import next_command
+from residual_rl.config.request import next_command
 from residual_rl.core.errors import UserError
 from residual_rl.storage.files import write_json
 

@@ -1,19 +1,31 @@
-"""The shipped configs and the project's, read without Hydra, so that any program can use them."""
+"""The shipped configs and the project's: which there are, and how they are composed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 import residual_rl_conf
 from residual_rl.config import project
-from residual_rl.core.errors import unknown_name
+from residual_rl.core.aliases import with_current_keys
+from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.storage.yaml_files import read_yaml
 
 _ROOT = Path(residual_rl_conf.__file__).parent
 
 
+def groups(command: str) -> list[str]:
+    """Return the config groups that a command's `--help` offers, such as "env" and "algo"."""
+    defaults = read_yaml(_ROOT / f"{command}.yaml")["defaults"]
+    own = [group for entry in defaults if isinstance(entry, dict) for group in entry]
+    # A command that drives a robot takes its task from a bundle or a run.
+    return ["env", *own] if own and "robot" not in own else own
+
+
 def project_configs() -> Path | None:
+    """Return the project's conf/ folder, if there is one."""
     root = project.folder()
     return root / "conf" if root is not None and (root / "conf").is_dir() else None
 
@@ -25,28 +37,83 @@ def _files(group: str) -> dict[str, Path]:
 
 
 def choices(group: str) -> list[str]:
+    """Return the names in a config group, such as "env" or "algo"."""
     return sorted(_files(group))
 
 
-def read(group: str, name: str) -> dict[str, Any]:
+def require(group: str, name: str) -> None:
+    """Raise `UserError` with the valid names, unless the group has this one."""
     if name not in choices(group):
         raise unknown_name(group, name, choices(group))
+
+
+def read(group: str, name: str) -> dict[str, Any]:
+    """Return one file of a group as it is written, without its defaults."""
+    require(group, name)
     return read_yaml(_files(group)[name])
 
 
 def task_config(name: str) -> dict[str, Any]:
     """Return what `+env=name` adds to a command's config, with its `randomization`."""
-    own = read("env", name)
-    config: dict[str, Any] = {}
-    for entry in own.pop("defaults", []):
-        if isinstance(entry, dict):
-            config["randomization"] = read("randomization", entry["override /randomization"])
-        elif entry != "_self_":
-            config = task_config(entry)
-    return merged(config, own)
+    require("env", name)
+    return composed("task", [f"+env={name}"])
+
+
+def composed(
+    primary: str, choices: Sequence[str], changes: Mapping[str, Any] = {}
+) -> dict[str, Any]:
+    """Compose a config with Hydra, from the shipped files and the project's.
+
+    Args:
+        primary: the file to start from, such as "train".
+        choices: Hydra's words for the groups, such as "+env=push" and "algo=td3".
+        changes: nested values that replace the files'. They are never interpolated.
+
+    Returns:
+        Plain data, with the files' interpolations resolved.
+    """
+    # Hydra's public `compose` goes through a global, and fails inside a program that uses Hydra.
+    from hydra._internal.config_loader_impl import ConfigLoaderImpl
+    from hydra._internal.utils import create_config_search_path
+    from hydra.core.config_search_path import SearchPathQuery
+    from hydra.errors import HydraException
+    from hydra.types import RunMode
+    from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
+
+    search_path = create_config_search_path(f"file://{_ROOT}")
+    if (own := project_configs()) is not None:
+        search_path.prepend("project", f"file://{own}", SearchPathQuery(provider="schema"))
+    try:
+        loaded = ConfigLoaderImpl(search_path).load_configuration(
+            primary, list(choices), RunMode.RUN, from_shell=False
+        )
+        written: Any = OmegaConf.to_container(loaded)
+        del written["hydra"]
+        config = merged(with_current_keys(written), _escaped(changes))
+        plain: Any = OmegaConf.to_container(
+            OmegaConf.create(config), resolve=True, throw_on_missing=True
+        )
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(f"cannot read the configs: {' '.join(str(error).split())}") from None
+    return plain
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return without_interpolation(value) if isinstance(value, str) else value
+
+
+def without_interpolation(text: str) -> str:
+    """Return the text with each `${` escaped, so that OmegaConf takes it literally."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def merged(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `config` with `changes` laid over it. Mappings merge; any other value replaces."""
     result = dict(config)
     for key, value in changes.items():
         both_nest = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)

@@ -12,6 +12,11 @@ from residual_rl.tasks.randomization import Randomization
 FORMAT_VERSION = 1
 
 
+def is_randomization_file(name: str) -> bool:
+    """Return whether `randomization=NAME` means a file, and not one of the catalogue."""
+    return Path(name).suffix.lower() in (".yaml", ".yml", ".json")
+
+
 def write_randomization(path: Path, terms: Randomization, comment: str) -> None:
     # As a comment, so that the file also serves as it is in a project's conf/randomization/.
     heading = f"format_version: {FORMAT_VERSION}\n{comment}"

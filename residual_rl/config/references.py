@@ -1,12 +1,13 @@
 """Finds the task and the base that a config names."""
 
+import copy
+import dis
 import functools
 import importlib
 import importlib.util
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from residual_rl.config import project
@@ -28,7 +29,7 @@ def is_code(reference: str) -> bool:
 def task_class(reference: str) -> type[Task]:
     if not (own := _OWN.fullmatch(reference)):
         return _shipped(reference, Task)
-    found = _member(project.source_file(own[1]), own[2])
+    found = own_code(own[1], own[2])
     if not (isinstance(found, type) and issubclass(found, Task)):
         raise UserError(f"{reference} must be a subclass of residual_rl.toolkit.ModelTask")
     return found
@@ -41,10 +42,9 @@ def base_class(
     rescale: bool,
 ) -> type[BasePolicy]:
     if own := _OWN.fullmatch(reference):
-        path = project.source_file(own[1])
-        found = _member(path, own[2])
+        found = own_code(own[1], own[2])
         if not (isinstance(found, type) and issubclass(found, BasePolicy)):
-            return _wrapped(reference, path, own[2], own[3], options, ranges, rescale)
+            return _wrapped(reference, found, own[1], own[2], own[3], options, ranges, rescale)
     else:
         found = NoBase if reference == "none" else _shipped(reference, BasePolicy)
     if options or ranges:
@@ -70,30 +70,51 @@ def _shipped(reference: str, kind: type[T]) -> type[T]:
     return found
 
 
-def _member(path: Path, name: str) -> Any:
-    members = vars(project.shared_module(path))
+def own_object(reference: str) -> Any:
+    """Return what a reference of the form FILE.py:NAME names, or None for any other form."""
+    own = _OWN.fullmatch(reference)
+    return own_code(own[1], own[2]) if own else None
+
+
+def own_code(file: str, name: str) -> Any:
+    """Return a function or class from a file of the project, or the object passed in its place."""
+    own = project.current()
+    if file == project.OBJECTS_FILE:
+        if name in own.objects:
+            return own.objects[name]
+        if own.folder is None or not (own.folder / file).is_file():
+            raise UserError(
+                f"'{name}' was a Python object, and code is never stored. Pass it again with "
+                f"objects=[{name}], or define it in {file} in the project's folder, and set "
+                f"{project.VARIABLE} to that folder"
+            )
+    members = vars(own.shared_module(own.source_file(file)))
     if not callable(members.get(name)):
         valid = (n for n, value in members.items() if callable(value) and not n.startswith("_"))
-        raise unknown_name(f"function or class in {path.name}", name, valid)
+        raise unknown_name(f"function or class in {file}", name, valid)
     return members[name]
 
 
 def _wrapped(
     reference: str,
-    path: Path,
+    found: Any,
+    file: str,
     name: str,
     method: str | None,
     options: Mapping[str, Any],
     ranges: Mapping[str, tuple[float, ...]],
     rescale: bool,
 ) -> type[BasePolicy]:
-    found = _member(path, name)
-    is_class = isinstance(found, type)
+    own, is_class = project.current(), isinstance(found, type)
+    is_object = file == project.OBJECTS_FILE
+    if is_object:
+        _refuse_shared_state(found)
+    path = None if is_object else own.source_file(file)
     calls = method or "__call__"
     if calls not in dir(found):
         methods = (n for n in dir(found) if not n.startswith("_") and callable(getattr(found, n)))
         raise UserError(
-            f"name the method of {name} that takes an observation, as in {path.name}:{name}.step. "
+            f"name the method of {name} that takes an observation, as in {file}:{name}.step. "
             f"It has: {', '.join(methods) or 'none'}"
         )
     signature = inspect.signature(found if is_class or not method else getattr(found, method))
@@ -109,8 +130,8 @@ def _wrapped(
 
     def make(**params: float) -> Callable[[Any], Any]:
         arguments = {**options, **params}
-        if not is_class:  # a function keeps its state in its module
-            fresh = getattr(project.fresh_module(path), name)
+        if not is_class:  # a function keeps its state in its module, and an instance in itself
+            fresh = getattr(own.fresh_module(path), name) if path else copy.deepcopy(found)
             return functools.partial(getattr(fresh, calls), **arguments)
         controller = found(**arguments)
         if callable(reset := getattr(controller, "reset", None)) and not any(
@@ -121,6 +142,19 @@ def _wrapped(
 
     members = {"label": reference, "rescaled": rescale, "tunables": tunables, "make": make}
     return type(name, (WrappedBase,), members)
+
+
+def _refuse_shared_state(found: Any) -> None:
+    """A function that comes without its file cannot be given new variables for each episode."""
+    if not inspect.isfunction(found):
+        return
+    for step in dis.get_instructions(found):
+        is_outer = step.opname == "STORE_DEREF" and step.argval in found.__code__.co_freevars
+        if is_outer or step.opname == "STORE_GLOBAL":
+            raise UserError(
+                f"{found.__name__} keeps state in '{step.argval}', which all episodes would share; "
+                "pass a class, or name the function as FILE.py:NAME"
+            )
 
 
 def _tunables(

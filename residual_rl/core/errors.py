@@ -22,6 +22,14 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> UserError:
     return UserError(f"unknown {kind} '{name}'.{hint} Valid: {', '.join(names) or 'none'}")
 
 
+def file_error(error: OSError) -> UserError:
+    """Return the one-line error for a file that could not be read or written."""
+    where = f" ({error.filename})" if error.filename else ""
+    return UserError(
+        f"{error.strerror or error}{where}; check the path, its permissions and free space"
+    )
+
+
 def needed(module: str, purpose: str, fix: str) -> Any:
     """Import a module that may not be installed."""
     try:

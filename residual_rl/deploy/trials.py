@@ -15,6 +15,7 @@ from residual_rl.analysis import verdict
 from residual_rl.analysis.scoring import Scores, gathered, tally
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.core.progress import say
 from residual_rl.core.seeds import MAX_EPISODES, Purpose, episode_seeds
 from residual_rl.core.settings import within
 from residual_rl.deploy.guards import GuardSettings
@@ -162,14 +163,11 @@ class Trials:
             names = ("success", "returns", *(measure.name for measure in self._spec.measures))
             log.add({"end": {name: columns[name].item() for name in names}})
         self._played[policy].append(columns)
-        print(
-            f"Episode {number}, {policy}: {'success' if columns['success'][0] else 'failure'}",
-            flush=True,
-        )
+        say(f"Episode {number}, {policy}: {'success' if columns['success'][0] else 'failure'}")
         for complaint in list(self._runtime.out_of_distribution.complaints.values())[
             self._voiced :
         ]:
-            print(f"  The residual faded out: {complaint}", flush=True)
+            say(f"  The residual faded out: {complaint}")
             self._voiced += 1
 
     def _share(self, policy: str) -> float:

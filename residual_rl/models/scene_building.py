@@ -32,8 +32,21 @@ class ModelScene:
     coupling: np.ndarray
 
 
-@functools.cache
 def build_scene(path: Path, control: str, period_s: float) -> ModelScene:
+    """Return a model file as a scene to simulate. It is built again only if the file has changed.
+
+    Args:
+        path: a URDF or MJCF file.
+        control: "position" or "torque", the meaning of a command.
+        period_s: the time between two commands, in seconds.
+    """
+    status = path.stat() if path.is_file() else None
+    version = status and (status.st_mtime_ns, status.st_size)
+    return _build_scene(path.absolute(), control, period_s, version)
+
+
+@functools.lru_cache(maxsize=16)
+def _build_scene(path: Path, control: str, period_s: float, version: object) -> ModelScene:
     spec = load_model(path).spec
     model = spec.compile()
     rig_joints = tuple(_joint(model, joint, control) for joint in joints.own_joints(model))

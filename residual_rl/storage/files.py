@@ -55,6 +55,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """Return the object in a JSON file that this process has just written, whatever its size."""
+    return parse_json(path.read_text(encoding="utf-8"), path)
+
+
 def parse_json(text: str, where: str | Path) -> dict[str, Any]:
     try:
         data = json.loads(text)

@@ -170,7 +170,8 @@ class ModelTask(Task):
     def _model_scene(self) -> "ModelScene":
         from residual_rl.models.scene_building import build_scene
 
-        folder = Path(sys.modules[type(self).__module__].__file__ or "").parent
+        # A notebook has no file, so its models are found from the current folder.
+        folder = Path(getattr(sys.modules[type(self).__module__], "__file__", None) or "").parent
         return build_scene(
             folder / Path(self.model).expanduser(), self.control, self.control_period_s
         )

@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from residual_rl.core.arrays import State
 from residual_rl.core.cores import available_cores
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
-from residual_rl.core.progress import progress_bar
+from residual_rl.core.progress import progress_bar, say
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.automatic_randomization import AutomaticRandomization
@@ -100,7 +101,7 @@ class Training:
         run = self.run
         if not self.history.has_begun:
             return
-        state = self.history.last_sound(tqdm.write)
+        state = self.history.last_sound(say)
         if run.config.steps < state["steps"] - run.config.algo.envs:
             raise UserError(f"this run already has {state['steps']} steps; give a larger steps=N")
         try:
@@ -113,9 +114,13 @@ class Training:
         self.history.rows = state["metrics"]
         self._started -= self.history.rows[-1]["seconds"]
 
-    def finish(self) -> dict[str, Any]:
-        """Train up to `steps`, write result.json, and return it."""
+    def finish(self, callback: Callable[[dict[str, Any]], object] | None = None) -> dict[str, Any]:
+        """Train up to `steps`, write result.json, and return it.
+
+        `callback` gets each evaluation's row. If it returns False, training stops there.
+        """
         run, collector = self.run, self._collector
+        self._callback, self._stopped = callback, False
         total, times = run.config.steps, run.config.settings.evaluation.times
         run.write_config()
         (run.path / "checkpoints").mkdir(exist_ok=True)
@@ -128,6 +133,8 @@ class Training:
             losses: dict[str, float] = {}
             while collector.steps < total:
                 self._record(board, bar)
+                if self._stopped:
+                    break
                 self._feed.look_again(self._loop)
                 before = collector.steps
                 self._follow_schedules(before / total)
@@ -195,6 +202,8 @@ class Training:
                 )
             self.history.add(row, moment.actor, moment.rest)
             board.add(row)
+            if self._callback is not None and self._callback(dict(row)) is False:
+                self._stopped = True
         if rows:
             now, was = (objective.show(rows[-1][key + objective.name]) for key in ("", "base_"))
             bar.set_postfix_str(f"{objective.label} {now}, base {was}", refresh=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 import gymnasium
 
 import residual_rl
-from residual_rl import toolkit
+from residual_rl import api, toolkit
 from residual_rl.config import catalog, registration
 from residual_rl.config.experiment import EnvSettings
 from residual_rl.config.references import base_class, task_class
@@ -55,6 +55,7 @@ def python_names():
                     yield f"{path}.{member}{arguments(value) if inspect.isfunction(value) else ''}"
             if dataclasses.is_dataclass(thing):
                 yield from (f"{path}.{field.name}" for field in dataclasses.fields(thing))
+    yield from (f"residual_rl.api.{name}" for name in api.__all__)
     yield from (
         f"gymnasium {name}" for name in gymnasium.registry if name.startswith("ResidualRL/")
     )

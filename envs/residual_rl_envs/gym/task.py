@@ -9,6 +9,7 @@ from typing import Any, Literal
 import gymnasium
 import numpy as np
 
+from residual_rl.config import references
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.measures import SUCCESS, Measure
@@ -16,6 +17,7 @@ from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.tasks.task import Task
+from residual_rl_envs.gym.factories import made_by
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
 from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess
 
@@ -40,7 +42,12 @@ class Gym(Task):
 
     @property
     def imports(self) -> str:
-        return self.id if self.id and ":" in self.id else ""
+        return self.id if self.id and ":" in self.id and self._factory is None else ""
+
+    @functools.cached_property
+    def _factory(self) -> Any:
+        """The function that makes the environment, if `id` has the form FILE.py:NAME."""
+        return references.own_object(self.id or "")
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
@@ -129,6 +136,8 @@ class Gym(Task):
     def _make_own(self, **more: Any) -> Any:
         if self.id is None:
             raise UserError("+env=gym needs the environment's name, as in env.id=Pendulum-v1")
+        if self._factory is not None:
+            return made_by(self._factory, self.episode_steps, self.options, **more)
         options = {"max_episode_steps": self.episode_steps, **self.options, **more}
         try:
             return gymnasium.make(self.id, disable_env_checker=True, **options)

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from residual_rl.config import references
 from residual_rl.core.errors import UserError
 from residual_rl.deploy.robot import Robot
 
@@ -19,8 +20,10 @@ class Settings:
 def custom_robot(settings: Settings) -> Robot:
     if not (match := re.fullmatch(r"(\w[\w.]*):(\w+)", settings.driver or "")):
         raise UserError("robot=custom needs robot.driver=MODULE:CLASS, as in my_robot:MyRobot")
+    own = references.own_object(match[0])  # passed from Python, or in a file of the project
     try:
-        robot = getattr(importlib.import_module(match[1]), match[2])(**settings.options)
+        make = own or getattr(importlib.import_module(match[1]), match[2])
+        robot = make(**settings.options)
     except Exception as error:
         raise UserError(
             f"cannot make {settings.driver}: {type(error).__name__}: {error}. "

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from residual_rl.config import project
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.vision import SIDE
 from residual_rl.deploy.robot import Reading, Robot
@@ -46,7 +47,8 @@ class SimulatedRobot(Robot):
             )
         self._link = Link(ours)
         try:
-            self._link.send(**self._experiment)
+            own = project.current().to_message(self._experiment)
+            self._link.send(**self._experiment, project=own)
             about = self._await("inputs")
         except BaseException:
             self.__exit__()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.project import Project
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.deploy.robots.link import Link
 
@@ -53,6 +54,11 @@ class _Episode:
 
 def serve(link: Link) -> None:
     (config,) = link.receive(60.0)
+    with Project.from_message(config["project"]).active():
+        _simulate(link, config)
+
+
+def _simulate(link: Link, config: dict[str, Any]) -> None:
     env = Experiment.from_config(config["env"], config["randomization"]).simulate(
         1, config["engine"], 1
     )

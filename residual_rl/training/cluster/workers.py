@@ -1,15 +1,13 @@
 """Objects that live in Ray's processes, and are built again if one dies. Only this file has Ray."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tqdm import tqdm
-
 from residual_rl.config import project
 from residual_rl.core.errors import UserError, needed
+from residual_rl.core.progress import say
 from residual_rl.core.settings import within
 
 MOST_DEATHS = 3  # of one worker, in one call
@@ -58,24 +56,24 @@ def connected(settings: ClusterSettings) -> Iterator[None]:
 class _Host:
     """A user's error crosses as a value, which keeps Ray's traceback out of its message."""
 
+    def __init__(self, own: project.Project) -> None:
+        self._project = own
+        self._lifetime = contextlib.ExitStack()  # the process serves this one project
+        self._lifetime.enter_context(own.active())
+
     def call(self, method: str | Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         try:
             if isinstance(method, str):
                 return getattr(self._held, method)(*arguments)
-            self._held: Any = method(*arguments)
+            with self._project.active():
+                self._held: Any = method(*arguments)
         except UserError as error:
             return error
         except Exception as error:
-            if place := project.blame(error):
+            if place := self._project.blame(error):
                 return UserError(f"your code failed in {place}")
             raise
         return None
-
-
-def _in_project(folder: str | None, build: Callable[..., Any], *arguments: Any) -> Any:
-    if folder is not None:
-        os.environ[project.VARIABLE] = folder
-    return build(*arguments)
 
 
 def _checked(answer: Any) -> Any:
@@ -91,14 +89,14 @@ class Worker:
     """
 
     def __init__(self, build: Callable[..., Any], *arguments: Any) -> None:
-        self._ray, folder = _ray(), project.folder()
-        self._first = _in_project, (folder and str(folder), build, *arguments)
+        self._ray, self._project = _ray(), project.current()
+        self._first = build, arguments
         self.journal: list[tuple[str, tuple[Any, ...]]] = []
         self._start()
 
     def _start(self) -> None:
         placed = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
-        self._process = self._ray.remote(_Host).options(**placed).remote()
+        self._process = self._ray.remote(_Host).options(**placed).remote(self._project)
         self._building = self._process.call.remote(*self._first)
         for call in self.journal:  # Ray keeps their order
             self._process.call.remote(*call)
@@ -126,7 +124,7 @@ class Worker:
             except errors.RayTaskError:
                 raise
             except errors.RayError:
-                tqdm.write("A worker died, and another takes its place")
+                say("A worker died, and another takes its place")
                 self._start()
                 self.send(self._call[0], *self._call[1])
         raise UserError(

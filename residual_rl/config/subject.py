@@ -1,64 +1,43 @@
 """What a scoring command looks at: a stored run or a shipped task, with the caller's changes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from hydra.core.hydra_config import HydraConfig
+from typing import TYPE_CHECKING
 
 from residual_rl.config import catalog
 from residual_rl.config.experiment import POLICY_KEYS, Experiment, open_bundle
+from residual_rl.config.request import Request
 from residual_rl.core.errors import UserError
-from residual_rl.deploy.robots import robot_settings
 from residual_rl.storage.bundle import Bundle
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
 
-# A task's config also holds training defaults, which these commands have no use for.
-_TRAINING_KEYS = (
-    *("algo", "algo_defaults", "history", "penalties", "evaluation"),
-    *(
-        "symmetry",
-        "privileged_critic",
-        "normalization",
-        "normalization_floor",
-        "adr",
-        "pixels",
-    ),
-)
 
+def chosen_experiment(request: Request, run: "Run | None", alternative: str = "") -> Experiment:
+    """Return the experiment that the run, `env` and `randomization` describe together.
 
-def typed_keys() -> list[str]:
-    """Return the names of the settings that the caller gave."""
-    return [word.lstrip("+~").partition("=")[0] for word in HydraConfig.get().overrides.task]
-
-
-def without_experiment(config: dict[str, Any]) -> dict[str, Any]:
-    """Return the command's own settings: all but what the task's config brought."""
-    typed = {name.partition(".")[0] for name in typed_keys()}
-    brought = {"env", "randomization", *(key for key in _TRAINING_KEYS if key not in typed)}
-    return {key: value for key, value in config.items() if key not in brought}
-
-
-def chosen_experiment(
-    config: dict[str, Any], run: "Run | None", alternative: str = ""
-) -> Experiment:
-    """Return the experiment that the run, `env` and `randomization` describe together."""
+    Args:
+        request: the caller's settings.
+        run: the stored run to start from, if there is one.
+        alternative: what else the caller could give, for the message if no task is named.
+    """
     if run is None:
-        if "env" not in typed_keys():
+        if "env" not in request.typed:
             tasks = ", ".join(catalog.choices("env"))
             raise UserError(f"choose a task with +env=NAME{alternative}. Tasks: {tasks}")
-        return Experiment.from_config(config.get("env", {}), config.get("randomization", {}))
+        return Experiment.from_config(
+            request.config.get("env", {}), request.config.get("randomization", {})
+        )
 
-    return changed_experiment(run.config.experiment, run.path, config)
+    return changed_experiment(run.config.experiment, run.path, request)
 
 
-def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Experiment]:
+def chosen_bundle(request: Request) -> tuple[Bundle, Experiment]:
     """Return the bundle, and its experiment as it is scored, with the caller's changes."""
-    if config["bundle"] is None:
+    if request.config["bundle"] is None:
         raise UserError("name a bundle with bundle=DIR. Make one with residual_rl.export")
-    bundle, trained = open_bundle(config["bundle"])
-    experiment = changed_experiment(trained, bundle.path, config).for_scoring()
+    bundle, trained = open_bundle(request.config["bundle"])
+    experiment = changed_experiment(trained, bundle.path, request).for_scoring()
     for name in experiment.task.rig_options:
         if getattr(experiment.task, name) != getattr(trained.task, name):
             raise UserError(
@@ -67,16 +46,10 @@ def chosen_bundle(config: dict[str, Any]) -> tuple[Bundle, Experiment]:
     return bundle, experiment
 
 
-def chosen_driver(config: dict[str, Any]) -> Any:
-    driver = robot_settings(config)
-    if driver.name != "sim" and any(key.startswith("randomization") for key in typed_keys()):
-        raise UserError("only robot=sim takes a randomization; give it to the stand-in instead")
-    return driver
-
-
-def changed_experiment(experiment: Experiment, source: Path, config: dict[str, Any]) -> Experiment:
-    typed, stored = typed_keys(), experiment.to_config()
-    env, randomization = config.get("env", {}), config.get("randomization", {})
+def changed_experiment(experiment: Experiment, source: Path, request: Request) -> Experiment:
+    """Return the experiment stored in `source`, with the changes that its policy can bear."""
+    typed, stored = request.typed, experiment.to_config()
+    env, randomization = request.config.get("env", {}), request.config.get("randomization", {})
     if "env" in typed:
         if env["name"] != stored["env"]["name"]:
             raise UserError(

@@ -1,0 +1,98 @@
+"""The work of `residual_rl.compare` and `api.compare`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from residual_rl.analysis.judging import CompareSettings
+from residual_rl.config.request import Outcome, Request, next_command
+from residual_rl.config.subject import chosen_experiment
+from residual_rl.core.errors import UserError
+from residual_rl.core.settings import parse
+from residual_rl.storage.outputs import dated, holding, is_used
+
+_FILES = (
+    "report.html",
+    "comparison.mp4",
+    "comparison.gif",
+    "verdict.json",
+    "tuned_base.yaml",
+    "study.csv",
+)
+
+
+def compare(request: Request) -> Outcome:
+    """Do what the settings of conf/compare.yaml ask for, and return what was done."""
+    settings = parse(CompareSettings, request.own_settings())
+    if settings.run is not None and settings.runs is not None:
+        raise UserError("give run=DIR for one run or runs=DIR for a study, not both")
+    if settings.require and settings.run is None and settings.runs is None:
+        raise UserError("require=better needs a residual to judge; give run=DIR")
+    if settings.out is not None:
+        _refuse_if_used(Path(settings.out).expanduser(), settings.overwrite)
+    job = _one_run if settings.runs is None else _study
+    outcome, verdicts = job(request, settings)
+    if settings.require and any(word != "better" for one in verdicts for word in one.values()):
+        return replace(outcome, failure="require=better is not met")
+    return outcome
+
+
+def _one_run(
+    request: Request, settings: CompareSettings
+) -> tuple[Outcome, list[Mapping[str, str]]]:
+    run = None
+    if settings.run is not None:
+        from residual_rl.config.run import Run  # imports torch, which the base does not need
+
+        run = Run.open(settings.run)
+    experiment = chosen_experiment(
+        request, run, ", a trained run with run=DIR, or several with runs=DIR"
+    )
+    from residual_rl.analysis.comparison import Comparison
+
+    out, figures, written = _write(
+        Comparison(settings, experiment, run), settings, experiment.settings.name
+    )
+    summary = f"{figures['sentence']}\n{written}"
+    if home := figures["training_engine"]:
+        at_home = f"engine={home['engine']}: {home['sentence']}"
+        summary = f"{at_home}\nengine={figures['engine']}: {summary}"
+    following = next_command("train", env=experiment.settings.name) if run is None else None
+    return Outcome(out, figures, summary, following), [figures["verdict"]]
+
+
+def _study(request: Request, settings: CompareSettings) -> tuple[Outcome, list[Mapping[str, str]]]:
+    from residual_rl.analysis.grouping import find_runs
+    from residual_rl.analysis.study import Study
+
+    runs, skipped = find_runs(settings.runs or "")
+    experiments = [chosen_experiment(request, run) for run in runs]
+    study = Study(settings, runs, experiments, skipped)
+    out, figures, written = _write(study, settings, "study")
+    following = next_command("compare", run=runs[0].path)
+    outcome = Outcome(out, figures, f"{study.table()}\n{written}", following)
+    judging = (task for task in figures["tasks"] if settings.engine in (None, task["engine"]))
+    variants = (variant for task in judging for variant in task["variants"])
+    verdicts = [run["verdict"] for variant in variants for run in variant["runs"]]
+    return outcome, verdicts + [{reason: "unfinished"} for reason in skipped]
+
+
+def _write(job: Any, settings: CompareSettings, name: str) -> tuple[Path, dict[str, Any], str]:
+    """Return the job's folder, its figures, and a line that says what it wrote."""
+    out = dated("comparisons", name) if settings.out is None else Path(settings.out).expanduser()
+    with holding(out):
+        _refuse_if_used(out, settings.overwrite)
+        earlier = {file: (out / file).stat().st_ino for file in _FILES if (out / file).exists()}
+        figures = job.write(out)
+        # What an earlier comparison left, and this one did not replace, would pass for its own.
+        for file, identity in earlier.items():
+            if (out / file).stat().st_ino == identity:
+                (out / file).unlink()
+    written = ", ".join(file for file in _FILES if (out / file).exists())
+    return out, figures, f"Wrote to {out}: {written}"
+
+
+def _refuse_if_used(out: Path, overwrite: bool) -> None:
+    if is_used(out) and not overwrite and any((out / file).exists() for file in _FILES):
+        raise UserError(f"{out} holds a comparison; choose another out=, or add overwrite=true")

@@ -1,0 +1,78 @@
+"""The work of `residual_rl.rollout` and `api.rollout`."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from residual_rl.config.request import Outcome, Request
+from residual_rl.config.subject import chosen_bundle
+from residual_rl.core.errors import UserError, needed
+from residual_rl.core.progress import say
+from residual_rl.core.settings import parse
+from residual_rl.deploy.operator import Operator
+from residual_rl.deploy.robots import make_robot, robot_settings
+from residual_rl.deploy.runtime import Runtime
+from residual_rl.deploy.timing import Interrupts
+from residual_rl.deploy.trials import RolloutSettings, Trials
+from residual_rl.storage.files import read_json
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
+
+_NEXT_STAGE = {"shadow": "ramp", "ramp": "ab"}
+
+
+def rollout(request: Request) -> Outcome:
+    """Do what the settings of conf/rollout.yaml ask for, and return what was done."""
+    settings = parse(RolloutSettings, request.own_settings())
+    driver = chosen_driver(request, settings.robot)
+    bundle, experiment = chosen_bundle(request)
+    if settings.stage == "ab":
+        needed("residual_rl.analysis.report", "mode=ab", "Run: pip install jinja2 matplotlib")
+        if settings.most_episodes < 2:
+            raise UserError("mode=ab plays episodes in pairs; give episodes=2 or more")
+    name = experiment.settings.name
+    out = dated("rollouts", name) if settings.out is None else Path(settings.out).expanduser()
+    refuse_if_used(out)
+
+    with (
+        make_robot(driver, bundle.manifest, experiment.plant().to_config()) as robot,
+        Interrupts() as interrupts,
+    ):
+        runtime = Runtime(robot, bundle, experiment.task, settings.guards, interrupts)
+        operator = Operator(interrupts) if settings.attended else None
+        trials = Trials(settings, bundle, runtime, operator)
+        with holding(out):
+            refuse_if_used(out)
+            say(f"Pre-flight passed. mode={settings.stage}, logging to {out}")
+            with frozen_heap():
+                trials.run(out)
+    lines = [trials.summary()]
+    if overruns := runtime.statistics.guards["overrun"]:
+        lines.append(
+            f"{overruns} of {len(runtime.statistics.late_s)} steps began over half a period late."
+        )
+    figures: dict[str, Any] = {}
+    for file in filter(Path.exists, (out / "verdict.json", out / "result.json")):
+        figures |= read_json(file)
+    stage = _NEXT_STAGE.get(settings.stage)
+    following = stage and f"the same command with mode={stage}"
+    return Outcome(out, figures, "\n".join([*lines, f"Wrote to {out}"]), following)
+
+
+def chosen_driver(request: Request, robot: dict[str, Any]) -> Any:
+    """Return the checked settings of the driver that the `robot` group describes."""
+    driver = robot_settings(robot)
+    if driver.name != "sim" and any(key.startswith("randomization") for key in request.typed):
+        raise UserError("only robot=sim takes a randomization; give it to the stand-in instead")
+    return driver
+
+
+@contextlib.contextmanager
+def frozen_heap() -> Iterator[None]:
+    """Spare the control loop's garbage collections a walk through all that start-up made."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -1,0 +1,149 @@
+"""The work of `residual_rl.train` and `api.train`."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from residual_rl.config import catalog
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.config.experiment import parse_terms
+from residual_rl.config.request import Outcome, Request, next_command
+from residual_rl.core.errors import UserError
+from residual_rl.core.progress import say, warn
+from residual_rl.core.settings import parse
+from residual_rl.storage.outputs import dated, holding, refuse_if_used
+from residual_rl.training.cluster.workers import ClusterSettings, connected
+
+if TYPE_CHECKING:
+    from residual_rl.config.run import Run
+
+_MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
+
+
+def train(request: Request, callback: Callable[[dict[str, Any]], object] | None = None) -> Outcome:
+    """Train or resume a run, and return the figures of its result.json.
+
+    Args:
+        request: the settings of conf/train.yaml.
+        callback: gets each evaluation's row of metrics.csv. Training stops if it returns False.
+    """
+    config = dict(request.config)
+    out, resume = config.pop("out"), config.pop("resume")
+    cluster = parse(ClusterSettings, config.pop("cluster"), "cluster")
+    if resume is None and "env" not in request.typed:
+        raise UserError(f"choose a task with +env=NAME. Tasks: {', '.join(catalog.choices('env'))}")
+    # These are slow, so they come only once the arguments look right.
+    from residual_rl.training.cluster.placement import OnCluster
+    from residual_rl.training.history import merit
+    from residual_rl.training.trainer import Training
+
+    run = (
+        _new_run(request, config, out)
+        if resume is None
+        else _resumed_run(request, config, resume, out)
+    )
+    with connected(cluster):
+        training = Training(run, OnCluster(cluster))
+        with holding(run.path):
+            if resume is None:
+                _refuse_if_used(run.path)
+            else:
+                training.restore()
+            say(f"Run folder: {run.path}")
+            if run.config.experiment.settings.note:
+                say(run.config.experiment.settings.note)
+            try:
+                result = training.finish(callback)
+            except KeyboardInterrupt:
+                warn(f"To continue: {next_command('train', resume=run.path)}")
+                raise
+    subject = {"run": run.path} if request.job is None else {"runs": run.path.parent}
+    following = next_command("compare", **subject)
+    return Outcome(
+        run.path, result, _summary(run, result), following, merit=merit(training.history.best)
+    )
+
+
+def _summary(run: "Run", result: dict[str, Any]) -> str:
+    objective = run.config.experiment.spec.objective
+    base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
+    lines = [
+        f"{objective.label.capitalize()} on {result['base']['episodes']} held-out episodes: "
+        f"base {base}, "
+        f"{'from scratch' if run.config.settings.base == 'none' else 'with residual'} {learned} "
+        f"({result['steps']:,} steps, {result['seconds']:.0f} s)"
+    ]
+    for name, (low, high) in result.get("reached_ranges", {}).items():
+        lines.append(f"  {name} reached {low:.3g} to {high:.3g} in training")
+    if result["diverged"]:
+        lines.append(
+            f"{result['diverged']} training episodes ended early: their simulation diverged."
+        )
+    return "\n".join(lines)
+
+
+def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run":
+    from residual_rl.config.run import Run
+    from residual_rl.config.run_config import with_task_defaults
+
+    params_file = config.pop("base_params")
+    parsed = with_task_defaults(config, request.typed)
+    if "algo.envs" not in request.typed:
+        parsed = parsed.fitted_to_engine()
+    parsed = dataclasses.replace(
+        parsed, experiment=apply_base_params(parsed.experiment, params_file)
+    )
+    name = parsed.experiment.settings.name
+    path = dated("runs", name) if out is None else Path(out).expanduser()
+    if request.job is not None:
+        path /= f"{request.job}_{name}_{parsed.algo.name}_seed{parsed.settings.seed}"
+    _refuse_if_used(path)
+    return Run(path, parsed)
+
+
+def _refuse_if_used(path: Path) -> None:
+    refuse_if_used(path, ", or continue it with resume=")
+
+
+def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str | None) -> "Run":
+    from residual_rl.config.run import Run
+    from residual_rl.config.run_config import RunConfig
+
+    run = Run.open(resume)
+    if out is not None and Path(out).expanduser().resolve() != run.path.resolve():
+        raise UserError("a run resumes in its own folder; leave out out=, or copy the folder first")
+    if run.config.settings.finetuned_from is not None:
+        more = next_command("finetune", run=run.path, logs=run.path)
+        raise UserError(f"{run.path} learned on a robot. To go on, run: {more}")
+    stored = run.config.to_config()
+    for key in request.typed:
+        if key in _MAY_CHANGE_ON_RESUME:
+            stored[key] = config[key]
+        elif key.partition(".")[0] not in ("resume", "out", "cluster") and not _repeats(
+            key, config, run
+        ):
+            raise UserError(
+                f"a resumed run keeps its settings, so leave out {key}=. "
+                f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change"
+            )
+    return Run(run.path, RunConfig.from_config(stored, run.path))
+
+
+def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:
+    """Whether the caller's setting is what the run already has, as in a repeated command."""
+    experiment = run.config.experiment
+    if key == "base_params":
+        return apply_base_params(experiment, config[key]) == experiment
+    if key in ("demos", "agent_demos") and config[key] is not None:
+        return str(Path(config[key]).expanduser().absolute()) == getattr(run.config.settings, key)
+    if key == "randomization":
+        return parse_terms(config[key]) == experiment.randomization
+    path = [key, "name"] if key in ("env", "algo") else key.split(".")
+    return _value_at(config, path) == _value_at(run.config.to_config(), path)
+
+
+def _value_at(node: Any, path: list[str]) -> Any:
+    for key in path:
+        node = node.get(key) if isinstance(node, dict) else None
+    return list(node) if isinstance(node, tuple) else node
