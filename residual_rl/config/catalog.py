@@ -18,7 +18,7 @@ _ROOT = Path(residual_rl_conf.__file__).parent
 
 def groups(command: str) -> list[str]:
     """Return the config groups that a command's `--help` offers, such as "env" and "algo"."""
-    defaults = read_yaml(_ROOT / f"{command}.yaml")["defaults"]
+    defaults = yaml.safe_load(command_text(command))["defaults"]
     own = [group for entry in defaults if isinstance(entry, dict) for group in entry]
     # A command that drives a robot takes its task from a bundle or a run.
     return ["env", *own] if own and "robot" not in own else own

@@ -10,7 +10,7 @@ import mujoco
 from residual_rl.core.errors import UserError
 from residual_rl.models.actuators import add_actuators
 from residual_rl.models.urdf import Repairs, from_urdf
-from residual_rl.models.xml_files import read_xml
+from residual_rl.models.xml_files import read_xml, read_xml_text
 from residual_rl.storage.files import write_text
 
 _URDF_STEP_S = 0.005
@@ -73,7 +73,8 @@ def load_model(path: Path, tip: str | None = None) -> RobotModel:
 
 
 def _from_mjcf(path: Path, repairs: Repairs) -> mujoco.MjSpec:
-    spec = mujoco.MjSpec.from_file(str(path.resolve()))
+    file = str(path.resolve())  # MuJoCo itself would take any file for UTF-8
+    spec = mujoco.MjSpec.from_file(file, include={file: read_xml_text(path).encode()})
     try:
         spec.compile()
     except ValueError as error:

@@ -4,16 +4,31 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+from bs4.dammit import EncodingDetector
+
 from residual_rl.core.errors import UserError
-from residual_rl.storage.files import read_text
+from residual_rl.storage.files import decoded, read_bytes
 
 MAX_MODEL_BYTES = 20_000_000
 MAX_NESTING = 100
 MAX_LINKS = 500
 
 
+def read_xml_text(path: Path) -> str:
+    """Return an XML file as text, in the encoding that it declares, without the declaration.
+
+    The XML parser is not left to decode it, because it refuses what editors often save:
+    Windows-1252 that is undeclared, or UTF-16 that is declared as UTF-8.
+    """
+    raw = read_bytes(path, MAX_MODEL_BYTES)
+    declared = EncodingDetector.find_declared_encoding(raw) or "utf-8"
+    text = decoded(raw, "cp1252" if declared.startswith("utf") else declared)
+    return re.sub(r"\A\s*(<\?xml[^>]*\?>)?", "", text)
+
+
 def read_xml(path: Path) -> ElementTree.Element:
-    text = re.sub(r"\A\s*(<\?xml[^>]*\?>)?", "", read_text(path, MAX_MODEL_BYTES))
+    """Return the root of a URDF or MJCF file, with tags that have no namespace."""
+    text = read_xml_text(path)
     if "<!ENTITY" in text:
         raise UserError(f"{path} declares XML entities, which are not read; write them out")
     if re.search(r"<xacro:|\$\{|\$\((arg|eval) ", re.sub(r"<!--.*?-->", "", text, flags=re.DOTALL)):

@@ -1,6 +1,7 @@
-"""Whole-file writes, tolerant reads and format versions, with the standard library alone."""
+"""Whole-file writes, reads within a limit of size, and format versions."""
 
 import contextlib
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -41,18 +42,36 @@ def write_json(path: Path, data: dict[str, Any]) -> None:
     write_text(path, json.dumps(data, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """Read UTF-8 or UTF-16 with any line ends. Other bytes are taken as Windows-1252."""
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Return a file's content. Raise `UserError` if it is missing or over `limit` bytes."""
     if not path.is_file():
         raise UserError(f"{path} is not a file; check the path")
     if path.stat().st_size > limit:
         raise UserError(f"{path} is larger than the limit of {limit:,} bytes; check the path")
-    raw = path.read_bytes()
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return path.read_bytes()
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Return a file in UTF-8, UTF-16 or Windows-1252 as text, with \\n for its line ends."""
+    return decoded(read_bytes(path, limit))
+
+
+def decoded(raw: bytes, legacy_encoding: str = "cp1252") -> str:
+    """Return bytes as text: by their byte order mark, else as UTF-8, else in `legacy_encoding`.
+
+    Beautiful Soup's decoder goes in that order. charset-normalizer guesses from statistics, and
+    garbled 160 of 600 tables of numbers whose headers had a "°", a "µ" or an accent.
+    """
+    from bs4.dammit import UnicodeDammit  # a robot's computer reads only JSON, and may lack it
+
+    text = raw and UnicodeDammit(raw, user_encodings=["utf-8", legacy_encoding]).unicode_markup
+    return io.StringIO(text or "", newline=None).read()
+
+
+def read_json_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Return a JSON or JSON Lines file as text. JSON is Unicode, which needs no library."""
+    raw = read_bytes(path, limit)
+    return io.StringIO(raw.decode(json.detect_encoding(raw), "replace"), newline=None).read()
 
 
 def read_json(path: Path) -> dict[str, Any]:

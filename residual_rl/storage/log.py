@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.core.errors import UserError
-from residual_rl.storage.files import check_version, parse_json, read_text
+from residual_rl.storage.files import check_version, parse_json, read_json_text
 
 FORMAT_VERSION = 1
 MAX_LOG_BYTES = 1_000_000_000
@@ -38,7 +38,7 @@ class LogWriter:
 def read_log(path: str | Path) -> dict[str, Any]:
     """Return the header's keys, the list `steps`, and `end`, which is None for a log cut short."""
     path = Path(path).expanduser()
-    *lines, unfinished = read_text(path, MAX_LOG_BYTES).split("\n")
+    *lines, unfinished = read_json_text(path, MAX_LOG_BYTES).split("\n")
     records = [
         parse_json(line, f"{path}, line {number},")
         for number, line in enumerate(lines, start=1)

@@ -13,7 +13,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
-from residual_rl.storage.files import check_version, parse_json, read_text, write_text
+from residual_rl.storage.files import check_version, parse_json, read_json_text, write_text
 from residual_rl.tasks.rig import Rig
 
 FORMAT_VERSION = 1
@@ -71,7 +71,7 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
-        data = parse_json(read_text(path, MAX_MANIFEST_BYTES), path)
+        data = parse_json(read_json_text(path, MAX_MANIFEST_BYTES), path)
         check_version(data.get("format_version"), FORMAT_VERSION, path)
         if data.pop("checksum", None) != _checksum(data):
             raise UserError(f"{path} was changed or damaged after export; export the run again")

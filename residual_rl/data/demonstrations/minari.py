@@ -15,7 +15,7 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
 from residual_rl.data.demonstrations.hdf5 import INSTALL, read_hdf5
 from residual_rl.data.demonstrations.tables import batches, joined, refuse_pointer
-from residual_rl.storage.files import parse_json, read_text, replacing, write_text
+from residual_rl.storage.files import parse_json, read_json_text, replacing, write_text
 
 METADATA, MAIN = "metadata.json", "main_data.hdf5"
 _OURS = "residual_rl"  # a key of the metadata, for what Minari has no place for
@@ -27,7 +27,7 @@ _MAX_METADATA_BYTES = 50_000_000  # a space lists every bound
 def read_minari(folder: Path) -> Iterator[Demonstration]:
     """`folder` is the data set's `data`."""
     file = folder / METADATA
-    about = parse_json(read_text(file, _MAX_METADATA_BYTES), file) if file.exists() else {}
+    about = parse_json(read_json_text(file, _MAX_METADATA_BYTES), file) if file.exists() else {}
     ours, count = about.get(_OURS, {}), 0
     stated: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in ours.items() if k in _STATED

@@ -8,7 +8,7 @@ import numpy as np
 
 from residual_rl.core.errors import UserError, needed
 from residual_rl.data.recordings.channels import MAX_VALUES, Channel
-from residual_rl.storage.files import parse_json, read_text
+from residual_rl.storage.files import parse_json, read_json_text
 
 INFO = Path("meta", "info.json")
 _USUALLY = {"observation.state": "joint_position", "action": "command.position"}
@@ -16,7 +16,7 @@ _BOOKKEEPING = {"timestamp": ("time", "s"), "episode_index": ("episode", "")}
 
 
 def read_info(folder: Path) -> dict[str, Any]:
-    info = parse_json(read_text(folder / INFO), folder / INFO)
+    info = parse_json(read_json_text(folder / INFO), folder / INFO)
     features = info.get("features")
     if not isinstance(features, dict) or not all(isinstance(f, dict) for f in features.values()):
         raise UserError(f"{folder / INFO} lists no features; copy the data set again")
