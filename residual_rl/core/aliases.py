@@ -46,7 +46,7 @@ MOVED_MODULES = {
     "learn.hindsight": "learn.buffers.hindsight",
     "learn.keeper": "learn.buffers.episode_selector",
     "learn.normalizer": "learn.networks.normalizer",
-    "learn.onnx_graph": "learn.networks.onnx_graph",
+    "learn.onnx_graph": "learn.networks.onnx_export",
     "learn.parameter_noise": "learn.networks.parameter_noise",
     "learn.popart": "learn.networks.popart",
     "learn.recorded": "learn.buffers.recorded",

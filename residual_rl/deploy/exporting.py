@@ -12,7 +12,7 @@ from residual_rl.config.run import Run
 from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.learn.networks.onnx_graph import actor_as_onnx
+from residual_rl.learn.networks.onnx_export import actor_as_onnx
 from residual_rl.storage.files import replacing
 from residual_rl.storage.manifest import (
     NETWORK,

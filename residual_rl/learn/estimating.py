@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from residual_rl.core.arrays import Array
 from residual_rl.learn.networks.image_encoder import ImageEncoder
 from residual_rl.learn.networks.normalizer import Normalizer
-from residual_rl.learn.networks.onnx_graph import Graph
+from residual_rl.learn.networks.onnx_export import as_onnx
 
 _BATCH = 32
 
@@ -44,14 +44,9 @@ class EstimatorNetwork(nn.Module):
         return numbers @ self.weights + correction
 
     def as_onnx(self) -> bytes:
-        graph = Graph()
-        numbers = graph.normalized("known", self.inputs)
-        scaled = graph("Div", graph.seen(self.image_encoder, numbers)[1], self.errors.gain)
-        guess = graph("Add", graph("MatMul", numbers, self.weights), self.errors.shift)
+        """Return it as an ONNX file, from `image` and `known` to `estimate`."""
         inputs = {"image": self.image_encoder.shape, "known": (self.image_encoder.known,)}
-        return graph.model(
-            inputs, {"estimate": (graph("Add", guess, scaled), self.image_encoder.estimates)}
-        )
+        return as_onnx(self, inputs, ["estimate"])
 
 
 def train_estimator(
