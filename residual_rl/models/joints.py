@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.rotations import cross, matrix_from_turn
+from residual_rl.tasks.kinematics import SerialChain
 
 TIP = "tip"
 HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
@@ -62,18 +62,14 @@ class TipKinematics:
         carries = np.isin(model.jnt_bodyid, bodies) & np.isin(model.jnt_type, (HINGE, SLIDE))
         chain = np.flatnonzero(carries)
         self.start = qpos[model.jnt_qposadr[own_joints(model)]]
-        self._coupling, self._turns = coupling(model)[:, chain], model.jnt_type[chain] == HINGE
-        self._axes = data.xaxis[chain].copy()
-        self._points = np.vstack([data.xanchor[chain], data.site(TIP).xpos])
+        self._coupling = coupling(model)[:, chain]
+        points = np.vstack([data.xanchor[chain], data.site(TIP).xpos])
+        self._chain = SerialChain(data.xaxis[chain], points, model.jnt_type[chain] == HINGE)
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
-        """Return the tip's position, and its Jacobian as (batch, joints, 3)."""
-        moved = ((positions - self.start) @ self._coupling)[..., None]
-        turns = matrix_from_turn(moved * self._axes * self._turns[:, None])
-        for joint in range(1, len(self._axes)):
-            turns[:, joint] = turns[:, joint - 1] @ turns[:, joint]
-        links = np.diff(self._points, axis=0) + moved * self._axes * ~self._turns[:, None]
-        links, axes = ((turns @ vectors[..., None])[..., 0] for vectors in (links, self._axes))
-        to_tip = np.cumsum(links[:, ::-1], axis=1)[:, ::-1]
-        columns = np.where(self._turns[:, None], cross(axes, to_tip), axes)
-        return self._points[0] + links.sum(axis=1), self._coupling @ columns
+        """Return the tip's position, (batch, 3), and its Jacobian, (batch, joints, 3).
+
+        `positions` are those of `own_joints`, shape (batch, joints), in radians or metres.
+        """
+        pose = self._chain((positions - self.start) @ self._coupling)
+        return pose.tip, self._coupling @ pose.linear
