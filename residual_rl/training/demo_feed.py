@@ -13,10 +13,10 @@ from residual_rl.core.arrays import State
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.episode import MAX_SHOWN_STEPS, Episodes
 from residual_rl.core.errors import UserError
-from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstration import FLAT, Demonstration
 from residual_rl.data.demonstrations.fitting import as_recording, fitted, stated
-from residual_rl.data.demonstrations.logs import Unfinished, write_logs
 from residual_rl.data.demonstrations.sources import find_sources, read_source
+from residual_rl.data.formats.episode_logs import Unfinished, write_logs
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.buffers.recorded import as_episode
 

@@ -11,7 +11,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstration import FLAT, Demonstration
 from residual_rl.data.demonstrations.fitting import stated
 from residual_rl.data.demonstrations.teleoperation import SIZE, Discarded, Finished, Window
 from residual_rl.sim.batch_env import BatchEnv

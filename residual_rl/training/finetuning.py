@@ -14,7 +14,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
-from residual_rl.data.recordings.sources import from_log
+from residual_rl.data.formats.episode_logs import from_log
 from residual_rl.learn.actor_critic import ActorCritic
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.buffers.recorded import as_episode

@@ -9,9 +9,9 @@ import pytest
 
 from residual_rl import UserError
 from residual_rl.data.demonstrations.fitting import as_native, fitted
-from residual_rl.data.demonstrations.logs import write_logs
-from residual_rl.data.demonstrations.minari import write_minari
 from residual_rl.data.demonstrations.sources import read_demonstrations
+from residual_rl.data.formats.episode_logs import write_logs
+from residual_rl.data.formats.minari import write_minari
 from residual_rl.training.demo_recording import from_policy
 from tests.demonstrations import files
 from tests.demonstrations.files import WRITERS

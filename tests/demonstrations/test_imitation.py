@@ -11,8 +11,8 @@ from residual_rl import UserError
 from residual_rl.config.run import Run
 from residual_rl.core.episode import Recording
 from residual_rl.data.demonstrations.fitting import as_recording
-from residual_rl.data.demonstrations.logs import write_logs
 from residual_rl.data.demonstrations.sources import read_demonstrations
+from residual_rl.data.formats.episode_logs import write_logs
 from residual_rl.learn.algorithms.gail import discriminator_loss
 from residual_rl.learn.buffers.episode_buffers import EpisodeBuffers
 from residual_rl.learn.buffers.recorded import BoundCheck, as_episode

@@ -14,7 +14,7 @@ from rosbags.typesys import Stores, get_typestore
 from residual_rl import UserError
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.recordings.csv_file import read_csv
+from residual_rl.data.formats.csv_file import read_csv
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.tasks.task import Task
 

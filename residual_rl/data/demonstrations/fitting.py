@@ -12,7 +12,7 @@ from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration, show_shapes
+from residual_rl.data.demonstration import FLAT, Demonstration, show_shapes
 from residual_rl.tasks.task import Task
 
 _OUTCOME = ["outcome.reward", "outcome.terminated", "outcome.success"]

@@ -7,14 +7,13 @@ from pathlib import Path
 from tokenize import TokenError
 
 from residual_rl.core.errors import UserError
-from residual_rl.data.demonstrations.demonstration import Demonstration
-from residual_rl.data.demonstrations.hdf5 import read_hdf5
-from residual_rl.data.demonstrations.lerobot import read_lerobot
-from residual_rl.data.demonstrations.logs import Unfinished, read_episode_log
-from residual_rl.data.demonstrations.minari import MAIN, METADATA, read_minari
-from residual_rl.data.demonstrations.npz import read_npz
-from residual_rl.data.demonstrations.tables import refuse_pointer
-from residual_rl.data.recordings.lerobot import INFO
+from residual_rl.data.demonstration import Demonstration
+from residual_rl.data.formats.arrow import refuse_pointer
+from residual_rl.data.formats.episode_logs import Unfinished, read_episode_log
+from residual_rl.data.formats.hdf5 import read_hdf5
+from residual_rl.data.formats.lerobot import INFO, read_lerobot
+from residual_rl.data.formats.minari import MAIN, METADATA, read_minari
+from residual_rl.data.formats.npz import read_npz
 from residual_rl.data.recordings.sources import MAX_DEPTH
 
 MAX_SOURCES = 100_000

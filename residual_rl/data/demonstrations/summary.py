@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.core.errors import UserError
-from residual_rl.data.demonstrations.demonstration import Demonstration, show_shapes
+from residual_rl.data.demonstration import Demonstration, show_shapes
 
 FORMAT_VERSION = 1
 

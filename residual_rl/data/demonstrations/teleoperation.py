@@ -9,7 +9,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
-from residual_rl.data.demonstrations.hdf5 import INSTALL
+from residual_rl.data.formats.hdf5 import INSTALL
 
 SIZE = (640, 480)
 _DEAD_ZONE = 0.1

@@ -10,8 +10,8 @@ from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.recordings.channels import Channel, plain
-from residual_rl.data.recordings.units import factor
+from residual_rl.data.channels import Channel, plain
+from residual_rl.data.units import factor
 
 TIME, EPISODE, COMMAND = "time", "episode", "command"
 _ALSO_CALLED = {

@@ -9,7 +9,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.recordings.channels import Channel
+from residual_rl.data.channels import Channel
 from residual_rl.data.recordings.column_map import EPISODE, TIME, ColumnMap
 
 MAX_STEPS = 1_000_000

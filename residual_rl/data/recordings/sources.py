@@ -5,18 +5,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
-from residual_rl.core.spec import TaskSpec
-from residual_rl.data.recordings.channels import Channel
+from residual_rl.data.channels import Channel
+from residual_rl.data.formats.csv_file import read_csv
+from residual_rl.data.formats.episode_logs import from_log
+from residual_rl.data.formats.lerobot import INFO, read_lerobot_channels
+from residual_rl.data.formats.ros_bag import read_bag
 from residual_rl.data.recordings.column_map import ColumnMap
-from residual_rl.data.recordings.csv_file import read_csv
-from residual_rl.data.recordings.lerobot import INFO, read_lerobot
 from residual_rl.data.recordings.resampling import resampled
-from residual_rl.data.recordings.ros_bag import read_bag
-from residual_rl.storage.log import read_log
 from residual_rl.tasks.task import Task
 
 MAX_DEPTH = 3
@@ -67,35 +64,8 @@ def _sources(folder: Path, depth: int) -> Iterator[Path]:
 
 def _tables(source: Path) -> Iterator[tuple[Path, list[Channel]]]:
     if (source / INFO).is_file():
-        yield from read_lerobot(source)
+        yield from read_lerobot_channels(source)
     elif source.is_dir() or source.suffix.lower() in _BAGS:
         yield source, read_bag(source)
     else:
         yield source, read_csv(source)
-
-
-def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
-    """Return the episode, or nothing if it was stopped before it began."""
-    log = read_log(path)
-    try:
-        names = [list(log["observation_units"]), list(log["command_units"])]
-        if [*names, log["control_period_s"]] != list(spec.interface):
-            raise UserError(
-                f"{path} is of {log['env']}, with other observations, commands or timing than this "
-                "task. Name the task and the options that it was recorded with"
-            )
-        steps = [step for step in log["steps"] if "observation" in step]
-        if len(steps) < 2:
-            return []
-        observation = np.array([step["observation"] for step in steps], dtype=float)
-        command = np.array([step["command"] for step in steps[:-1]], dtype=float)
-        if (observation.shape[1:], command.shape[1:]) != tuple((len(n),) for n in names):
-            raise ValueError
-        if not (np.isfinite(observation).all() and np.isfinite(command).all()):
-            raise ValueError
-        seed = None if log["seed"] is None else int(np.uint64(log["seed"]))
-        return [Recording(path.name, observation, command, seed)]
-    except UserError:
-        raise
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise UserError(f"{path} has damaged steps; copy it again, or move it away") from None

@@ -14,12 +14,12 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.progress import warn
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
-from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstration import FLAT, Demonstration
 from residual_rl.data.demonstrations.fitting import as_native, as_recording, fitted, stated
-from residual_rl.data.demonstrations.logs import write_logs
-from residual_rl.data.demonstrations.minari import write_minari
 from residual_rl.data.demonstrations.sources import read_demonstrations
 from residual_rl.data.demonstrations.summary import Summary
+from residual_rl.data.formats.episode_logs import write_logs
+from residual_rl.data.formats.minari import write_minari
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.learn.buffers.recorded import BoundCheck, as_episode
 from residual_rl.storage.bundle import is_bundle

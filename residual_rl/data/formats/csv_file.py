@@ -11,8 +11,8 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.data.recordings.channels import Channel
-from residual_rl.data.recordings.units import is_unit
+from residual_rl.data.channels import Channel
+from residual_rl.data.units import is_unit
 from residual_rl.storage.files import read_text
 
 MAX_TABLE_BYTES = 200_000_000

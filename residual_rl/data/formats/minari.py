@@ -12,9 +12,9 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
-from residual_rl.data.demonstrations.hdf5 import INSTALL, read_hdf5
-from residual_rl.data.demonstrations.tables import batches, joined, refuse_pointer
+from residual_rl.data.demonstration import FLAT, Demonstration
+from residual_rl.data.formats.arrow import batches, joined, refuse_pointer
+from residual_rl.data.formats.hdf5 import INSTALL, read_hdf5
 from residual_rl.storage.files import parse_json, read_json_text, replacing, write_text
 
 METADATA, MAIN = "metadata.json", "main_data.hdf5"

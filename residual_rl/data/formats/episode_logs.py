@@ -1,4 +1,4 @@
-"""Demonstrations as episode logs, the format that `rollout` writes."""
+"""Episode logs, the format that `rollout` writes, as demonstrations and as recordings."""
 
 import contextlib
 import math
@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.core.arrays import Array
+from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.demonstrations.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstration import FLAT, Demonstration
 from residual_rl.storage.files import replacing
 from residual_rl.storage.log import LogWriter, read_log
 
@@ -20,20 +22,15 @@ class Unfinished(UserError):
 
 
 def read_episode_log(path: Path) -> Iterator[Demonstration]:
+    """Yield the log's one episode. Raise `Unfinished` if it has no proper end."""
     log = read_log(path)
-    end, steps = log["end"], [step for step in log["steps"] if "observation" in step]
+    end, steps = log["end"], _observed_steps(log)
     if end is None or "stopped" in end:
         raise Unfinished(
             f"{path} is cut short, or its episode was stopped; record or copy it again"
         )
     acted, shapes = [step for step in steps if "command" in step], log.get("shapes")
-    flat = np.array([step["observation"] for step in steps], dtype=float)
-    action = np.array([step["command"] for step in acted], dtype=float)
-    if (flat.shape[1], action.shape[1]) != (
-        len(log["observation_units"]),
-        len(log["command_units"]),
-    ):
-        raise ValueError("its rows differ from its header")
+    flat, action = _rows(log, steps, "observation"), _rows(log, acted, "command")
     observation = {FLAT: flat}
     if shapes:  # it was converted from a file whose arrays had these
         edges = np.cumsum([math.prod(shape) for shape in shapes["observation"].values()])
@@ -53,9 +50,44 @@ def read_episode_log(path: Path) -> Iterator[Demonstration]:
         seed=log.get("seed"),
         frame_skip=log.get("frame_skip"),
         control_period_s=log["control_period_s"],
-        observation_names=tuple(log["observation_units"]) * named,
-        action_names=tuple(log["command_units"]) * named,
+        observation_names=tuple(log["observation_units"]) if named else (),
+        action_names=tuple(log["command_units"]) if named else (),
     )
+
+
+def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
+    """Return the motion in a log of this task, finished or not. Nothing, if it never began."""
+    log = read_log(path)
+    try:
+        names = [list(log["observation_units"]), list(log["command_units"])]
+        if [*names, log["control_period_s"]] != list(spec.interface):
+            raise UserError(
+                f"{path} is of {log['env']}, with other observations, commands or timing than this "
+                "task. Name the task and the options that it was recorded with"
+            )
+        if len(steps := _observed_steps(log)) < 2:
+            return []
+        observation, command = _rows(log, steps, "observation"), _rows(log, steps[:-1], "command")
+        if not (np.isfinite(observation).all() and np.isfinite(command).all()):
+            raise ValueError
+        seed = None if log["seed"] is None else int(np.uint64(log["seed"]))
+        return [Recording(path.name, observation, command, seed)]
+    except UserError:
+        raise
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise UserError(f"{path} has damaged steps; copy it again, or move it away") from None
+
+
+def _observed_steps(log: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [step for step in log["steps"] if "observation" in step]
+
+
+def _rows(log: Mapping[str, Any], steps: list[dict[str, Any]], key: str) -> Array:
+    """Return each step's "observation" or "command", shape (steps, entries)."""
+    rows = np.array([step[key] for step in steps], dtype=float)
+    if rows.shape[1:] != (len(log[f"{key}_units"]),):
+        raise ValueError("its rows differ from its header")
+    return rows
 
 
 def write_logs(

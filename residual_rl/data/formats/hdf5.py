@@ -10,7 +10,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
-from residual_rl.data.demonstrations.demonstration import (
+from residual_rl.data.demonstration import (
     FLAT,
     Demonstration,
     check_expansion,

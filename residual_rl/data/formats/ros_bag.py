@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.core.errors import UserError, needed
-from residual_rl.data.recordings.channels import MAX_VALUES, Channel
+from residual_rl.data.channels import MAX_VALUES, Channel
 
 _INSTALL = 'Run: pip install "residual-rl[logs]"'
 _JOINT_STATE = "sensor_msgs/msg/JointState"

@@ -8,8 +8,8 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
-from residual_rl.data.demonstrations.demonstration import check_expansion, check_size
-from residual_rl.data.demonstrations.hdf5 import INSTALL, MAX_NESTING
+from residual_rl.data.demonstration import check_expansion, check_size
+from residual_rl.data.formats.hdf5 import INSTALL, MAX_NESTING
 
 _ROWS_AT_ONCE = 4096
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.data.recordings.channels import MAX_VALUES
+from residual_rl.data.channels import MAX_VALUES
 
 FLAT = "observation"  # the key of an observation that has no parts
 MAX_EXPANDED_BYTES = 20_000_000_000

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.data.demonstrations.demonstration import (
+from residual_rl.data.demonstration import (
     FLAT,
     Demonstration,
     check_expansion,

@@ -1,0 +1,1 @@
+"""One reader for each format. It gives episodes (`Demonstration`) or named series (`Channel`)."""
