@@ -6,8 +6,10 @@ put in the project themselves, or passed to the call as an object.
 
 import base64
 import contextlib
+import dataclasses
 import hashlib
 import importlib
+import io
 import os
 import pickle
 import sys
@@ -68,10 +70,8 @@ class Project:
         message = {"folder": self.folder and str(self.folder), "named": self.named}
         if not used:
             return message
-        import cloudpickle  # it also carries what a script or a notebook defines
-
         return message | {
-            "objects": base64.b64encode(cloudpickle.dumps(used)).decode(),
+            "objects": base64.b64encode(_pickled(used)).decode(),
             "path": sys.path,
         }
 
@@ -164,6 +164,21 @@ class Project:
             for name in set(sys.modules) - before:
                 if _was_found_in(self.folder, name):
                     self._imported[name] = sys.modules.pop(name)
+
+
+def _pickled(objects: Mapping[str, Any]) -> bytes:
+    import cloudpickle  # it also carries what a script or a notebook defines
+
+    class Pickler(cloudpickle.CloudPickler):
+        """Hydra's Ray launcher holds cloudpickle below 3, where a dataclass loses its fields."""
+
+        def reducer_override(self, found: Any) -> Any:
+            if type(found).__name__ == "_FIELD_BASE":  # a marker that is compared by identity
+                return getattr, (dataclasses, found.name)
+            return super().reducer_override(found)
+
+    Pickler(file := io.BytesIO()).dump(objects)
+    return file.getvalue()
 
 
 def _was_found_in(folder: Path, name: str) -> bool:

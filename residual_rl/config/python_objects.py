@@ -7,7 +7,6 @@ the object again, or keeps a file of that name in their project.
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from residual_rl.config.project import OBJECTS_FILE
@@ -69,8 +68,6 @@ def name_objects(
         if task is not kind:
             env |= {k: v for k, v in dataclasses.asdict(task).items() if k not in env}
         env["task"] = reference(kind, "task")
-        if "model" in env and (Path(env["model"]).expanduser().exists()):
-            env["model"] = Path(env["model"]).expanduser().absolute()
         name = env.pop("name", kind.__name__.lower())
         defaults = {"env": {"name": name, "base": "none", "default_steps": _MODEL_TASK_STEPS}}
     return given, defaults, objects

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -46,6 +46,12 @@ class ModelTask(Task):
     optional = ("position", "torque")
     rig_options = ("model", "control")
     memory = {"goal": (3,)}  # noqa: RUF012
+    _folder: ClassVar[Path] = Path()
+
+    def __init_subclass__(cls) -> None:
+        # A notebook has no file, so its models are found from the current folder.
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        cls._folder = Path(file).absolute().parent if file else Path.cwd()
 
     def draw_goal(self, draws: Draws) -> Array:
         """Return a point for each new episode, as (batch, 3)."""
@@ -170,10 +176,8 @@ class ModelTask(Task):
     def _model_scene(self) -> "ModelScene":
         from residual_rl.models.scene_building import build_scene
 
-        # A notebook has no file, so its models are found from the current folder.
-        folder = Path(getattr(sys.modules[type(self).__module__], "__file__", None) or "").parent
         return build_scene(
-            folder / Path(self.model).expanduser(), self.control, self.control_period_s
+            self._folder / Path(self.model).expanduser(), self.control, self.control_period_s
         )
 
     @functools.cached_property
