@@ -146,7 +146,7 @@ def main() -> None:
         texts = []
         for decides in (betting,) if name.startswith("failures") else (betting, asymptotic):
             first, once = decisions(decides, draw, trials)
-            median = f", median {np.median(first):.0f} pairs" * (name in UNEQUAL)
+            median = f", median {np.median(first):.0f} pairs" if name in UNEQUAL else ""
             texts.append(f"{np.isfinite(first).mean():.1%}{median}, once {once.mean():.1%}")
         print(f"  {name}: decided {texts[0]}", *(f"({text})" for text in texts[1:]), flush=True)
     print(f"Coverage with 2, 3, 5 and 10 seeds, on {EPISODES} episodes")

@@ -25,12 +25,16 @@ _RUNAWAY = 5.0
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check: what it looked at, how it went, and a sentence for the user."""
+
     topic: str
     status: Literal["ok", "fault", "skipped"]
     message: str
 
 
 class Checks:
+    """The checks of one experiment. Its base is scored on `episodes` episodes."""
+
     def __init__(self, experiment: Experiment, engine: str, threads: int, episodes: int) -> None:
         self._experiment, self._engine, self._threads = experiment, engine, threads
         self._controller_spec = experiment.controller_spec(history=0)
@@ -38,6 +42,10 @@ class Checks:
         self._episodes = episodes
 
     def findings(self) -> Iterator[Finding]:
+        """Yield each finding as it is made.
+
+        Checks that an earlier fault would spoil are left out.
+        """
         env = self._simulate(self._experiment.randomization)
         seen = self._trace(env)
         yield (bounded := self._bounded(env, seen))

@@ -47,6 +47,7 @@ def task_settings(experiment: Experiment, engine: str) -> dict[str, Any]:
 
 
 def variant_settings(run: Run) -> dict[str, Any]:
+    """Return the run's settings that tell one variant of a study from another."""
     config = run.config.to_config()
     for key in _TASK_DEFAULTS:
         del config["env"][key]
@@ -80,7 +81,8 @@ def _distinctions(own: Mapping[str, str], peers: Sequence[Mapping[str, str]]) ->
         rare = 2 * values.count(own.get(key)) <= len(values)
         if rare and (own in randomized or not is_term):
             words.append(f"{key}={own.get(key, 'null')}")
-    words += ["randomization=none"] * (bool(randomized) and own not in randomized)
+    if randomized and own not in randomized:
+        words.append("randomization=none")
     return words if len(words) <= _LONGEST_LABEL else [*words[:_LONGEST_LABEL], "..."]
 
 

@@ -47,9 +47,11 @@ class Axis:
         self.start = np.floor(middle) if self.whole else middle
 
     def coordinate(self, value: float) -> float:
+        """Return a parameter's value as the search sees it: its logarithm, or scaled."""
         return float(np.log(value)) if self._scales else value / self._width
 
     def value(self, coordinate: float) -> float:
+        """Return the parameter's value at a coordinate of the search."""
         return float(np.exp(coordinate) if self._scales else coordinate * self._width)
 
 
@@ -76,6 +78,7 @@ class Fit:
         self._rescale()
 
     def parameters(self, point: Array | None = None) -> Array:
+        """Return a row of all the randomized parameters at `point`, by default the fit so far."""
         values = self._parameters.copy()
         for axis, coordinate in zip(
             self._axes, self._point if point is None else point, strict=True
@@ -84,6 +87,7 @@ class Fit:
         return values
 
     def estimates(self, on_stage: Callable[[], object]) -> list[Estimate]:
+        """Fit, and return an estimate for each axis. `on_stage` is called after each stage."""
         self._sweep_counts()
         on_stage()
         for _ in range(3):
@@ -189,7 +193,7 @@ class Fit:
         return weighted @ jacobian.T + np.eye(len(slopes)), weighted @ errors
 
     def _descend(self) -> None:
-        for _ in range(_ITERATIONS * bool(len(self._smooth))):
+        for _ in range(_ITERATIONS if len(self._smooth) else 0):
             step, before = np.zeros(len(self._point)), self._point
             step[self._smooth] = -np.linalg.solve(*self._linearized())
             self._take_best([self._point + size * step for size in (0.5, 1, 2, 4, 8)])

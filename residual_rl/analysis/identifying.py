@@ -79,6 +79,7 @@ class Identification:
         self._windows = self._cut(self._used)
 
     def write(self, out: Path) -> dict[str, Any]:
+        """Fit, write the randomization, fit.json and the report into `out`, and return fit.json."""
         axes = [self._axes[name] for name in self._fitted]
         fit = Fit(self._windows, self._before, axes, self._entries)
         with progress_bar("fitting", STAGES, "stage") as bar:
@@ -190,11 +191,14 @@ class Identification:
 
 
 def describe(fitted: Mapping[str, Any]) -> str:
+    """Return one of fit.json's `parameters` as words."""
     unit = f" {fitted['unit']}".replace(" x", " times nominal").rstrip()
     low, high = fitted["range"]
     if not fitted["determined"]:
         return f"the recordings do not determine it, so its range stays {low:.3g} to {high:.3g}"
-    limit = ", which is the limit of the search; widen its range and fit again" * fitted["at_limit"]
+    limit = ""
+    if fitted["at_limit"]:
+        limit = ", which is the limit of the search; widen its range and fit again"
     return f"{fitted['value']:.3g}{unit}{limit}; randomized from {low:.3g} to {high:.3g}"
 
 
@@ -219,7 +223,7 @@ def _split(recordings: Sequence[Recording], steps: int) -> tuple[list[Recording]
     """Return those to fit and those held out. Long ones are cut to the length of an episode."""
     pieces = []
     for one in recordings:
-        count = max(len(one.command) // steps, 2 * (len(recordings) == 1), 1)
+        count = max(len(one.command) // steps, 2 if len(recordings) == 1 else 1)
         for rows in filter(len, np.array_split(np.arange(len(one.command)), count)):
             first, last = rows[0], rows[-1] + 1
             name = f"{one.name}, from step {first}" if first else one.name

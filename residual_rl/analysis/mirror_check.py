@@ -41,6 +41,7 @@ class MirrorCheck:
         self._plain = self._responses(self._truths, self._commands)
 
     def fault(self, element: Transform) -> str | None:
+        """Return a sentence on how this element of the symmetry fails, or None if it holds."""
         spec = self._env.spec
         seen, sent = element.on(spec.observation), element.on(spec.action)
         if not (broken := self._broken(seen, sent)):

@@ -70,6 +70,7 @@ def _new_axes(width: float, height: float, across: str) -> tuple[Figure, Axes]:
 
 @_as_image
 def learning_curve(learning: Mapping[str, Any], objective: Measure, label: str) -> Figure:
+    """Plot the objective over training against the base's, from `verdict.learning_figures`."""
     figure, axes = _new_axes(8, 3, "training steps")
     base = learning[f"base_{objective.name}"]
     axes.plot(learning["steps"], learning[objective.name], label=label, **_STYLES["residual"])
@@ -87,6 +88,7 @@ def learning_curve(learning: Mapping[str, Any], objective: Measure, label: str) 
 def sweep(
     name: str, figures: Mapping[str, Any], objective: Measure, labels: Mapping[str, str]
 ) -> Figure:
+    """Plot each policy's objective against the parameter `name`, with the trained range shaded."""
     unit = {"x": "times nominal"}.get(figures["unit"], figures["unit"])
     figure, axes = _new_axes(4.2, 2.6, textwrap.fill(f"{name} ({unit})" if unit else name, 48))
     if figures["trained_range"] is not None:

@@ -13,6 +13,7 @@ _PHRASES = {"better": "better than", "worse": "worse than", "undecided": "undeci
 
 
 def paired_test(candidate: Scores, rival: Scores, objective: Measure) -> PairedTest | GradedTest:
+    """Return the test that suits the objective, on two policies' scores of the same episodes."""
     if objective == SUCCESS:
         return PairedTest.of(candidate.success, rival.success)
     return GradedTest.of(candidate.of(objective), rival.of(objective), objective.sign)
@@ -42,6 +43,7 @@ def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:
 def learning_figures(
     rows: Sequence[Mapping[str, float]], objective: Measure = SUCCESS
 ) -> dict[str, Any] | None:
+    """Return a run's curve and its worst dip below the base, if the rows have the objective."""
     name, sign = objective.name, objective.sign
     if name not in rows[0]:  # a run on a robot makes no evaluations
         return None
@@ -67,6 +69,7 @@ def _gap(paired: Mapping[str, Any], objective: Measure) -> str:
 
 
 def sentence(figures: Mapping[str, Any], objective: Measure, subject: str = "residual") -> str:
+    """Return the verdict against each rival in words, from the figures of `judge`."""
     if figures["residual"] is None:
         values = [
             f"{objective.show(figures[key][objective.name])} for the {label}"

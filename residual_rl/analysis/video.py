@@ -191,6 +191,7 @@ def write_mp4(path: Path, frames: Iterable[Image.Image], period_s: float) -> Non
 
 
 def write_gif(path: Path, mp4: Path) -> None:
+    """Write a video file again as a GIF, at 12.5 frames a second and in 64 colours."""
     palette = "split[a][b];[a]palettegen=max_colors=64[p];[b][p]paletteuse=dither=none"
     filters = f"fps=12.5,hqdn3d=0:0:12:12,{palette}"
     _check(

@@ -54,6 +54,7 @@ class Windows:
         self.blocks = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
 
     def simulated(self, parameters: Array) -> Array:
+        """Return what one row of parameters makes of the windows, (steps, simulations, entries)."""
         env, lead = self._env, self._lead or 0
         env.reset(np.ones(env.count, dtype=bool), self._seeds, np.tile(parameters, (env.count, 1)))
         if self._lead is not None:

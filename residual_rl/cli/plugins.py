@@ -14,10 +14,12 @@ _NEEDS = {
 
 
 def plugins_in(arguments: Sequence[str]) -> list[str]:
+    """Return those of the arguments that choose a launcher or a sweeper."""
     return [word for word in arguments if word.startswith(("hydra/launcher=", "hydra/sweeper="))]
 
 
 def load_plugins(chosen: Sequence[str], arguments: list[str]) -> None:
+    """Load the chosen plugins, or say how to install them. It may append to `arguments`."""
     for word in chosen:
         if not {"-m", "--multirun"} & set(arguments):
             raise UserError(f"{word} applies only to a sweep; add -m")

@@ -26,6 +26,15 @@ def _distribution(override: Any) -> Any:
 
 
 def search(launcher: Any, arguments: list[str], trials: int, at_once: int, seed: int) -> None:
+    """Run the search, write search.json, and print the best settings.
+
+    Args:
+        launcher: Hydra's, which runs the jobs.
+        arguments: the command's overrides. Those that sweep span the space.
+        trials: how many settings to try.
+        at_once: how many of them go to the launcher together.
+        seed: of the sampler.
+    """
     fixed, space, out = [], {}, Path(launcher.config.hydra.sweep.dir)
     seeds: list[list[str]] = [[]]
     for override in OverridesParser.create().parse_overrides(arguments):

@@ -18,12 +18,14 @@ def is_randomization_file(name: str) -> bool:
 
 
 def write_randomization(path: Path, terms: Randomization, comment: str) -> None:
+    """Write the terms as YAML, under a heading with the format's version and `comment`."""
     # As a comment, so that the file also serves as it is in a project's conf/randomization/.
     heading = f"format_version: {FORMAT_VERSION}\n{comment}"
     write_yaml(path, {name: term.to_config() for name, term in terms.items()}, heading)
 
 
 def read_randomization(path: Path) -> Randomization:
+    """Return the checked terms of a file, by name."""
     data = read_yaml(path)
     if version := re.match(r"\s*#\s*format_version:\s*(\d{1,9})", read_text(path)):
         check_version(int(version[1]), FORMAT_VERSION, path)

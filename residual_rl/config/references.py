@@ -23,10 +23,12 @@ _TUNED_WITHIN = 4.0  # times a parameter's default, either way
 
 
 def is_code(reference: str) -> bool:
+    """Return whether `env.base` names a class or a function, and not a network or a bundle."""
     return reference == "none" or bool(re.search(r":[\w.]+\Z|\.py\Z", reference))
 
 
 def task_class(reference: str) -> type[Task]:
+    """Return the task that `env.task` names: shipped, as in fetch:Push, or as FILE.py:NAME."""
     if not (own := _OWN.fullmatch(reference)):
         return _shipped(reference, Task)
     found = own_code(own[1], own[2])
@@ -41,6 +43,14 @@ def base_class(
     ranges: Mapping[str, tuple[float, ...]],
     rescale: bool,
 ) -> type[BasePolicy]:
+    """Return the batched base that `env.base` names, wrapping a plain controller if need be.
+
+    Args:
+        reference: "none", a shipped base as in fetch:PushBase, or FILE.py:NAME.
+        options: a wrapped controller's keyword arguments.
+        ranges: the lowest and highest value of each of them that may be tuned.
+        rescale: whether its actions run from -1 to 1.
+    """
     if own := _OWN.fullmatch(reference):
         found = own_code(own[1], own[2])
         if not (isinstance(found, type) and issubclass(found, BasePolicy)):
@@ -121,7 +131,8 @@ def _wrapped(
     defaults = {key: one.default for key, one in signature.parameters.items()} | dict(options)
     tunables = _tunables(defaults, ranges)
     try:
-        signature.bind(*[None] * (not is_class), **{**options, **tunables})
+        observation = [] if is_class else [None]
+        signature.bind(*observation, **{**options, **tunables})
     except TypeError as error:
         raise UserError(
             f"{reference} cannot be called ({error}). Give it one observation for each step, and "

@@ -11,10 +11,12 @@ from residual_rl.core.errors import UserError
 
 
 def gymnasium_id(name: str) -> str:
+    """Return the id of the task that `+env=name` chooses."""
     return f"ResidualRL/{name.title().replace('_', '').replace('finger', 'Finger')}-v0"
 
 
 def register_environments() -> None:
+    """Register each shipped task, and each of the current project's, with Gymnasium."""
     try:
         names = catalog.choices("env")
     except UserError:  # an import must not fail; whatever needs the project will say so
@@ -31,6 +33,7 @@ def register_environments() -> None:
 
 
 def make_single(render_mode: str | None = None, **options: Any) -> gymnasium.Env:
+    """Return one simulation, for `gymnasium.make`. docs/commands.md lists the options."""
     from residual_rl.sim.gymnasium_env import SingleEnv
 
     return SingleEnv(*_simulate(1, **options), render_mode)
@@ -39,6 +42,7 @@ def make_single(render_mode: str | None = None, **options: Any) -> gymnasium.Env
 def make_vector(
     num_envs: int = 1, render_mode: str | None = None, **options: Any
 ) -> gymnasium.vector.VectorEnv:
+    """Return `num_envs` simulations in one batch, for `gymnasium.make_vec`."""
     from residual_rl.sim.gymnasium_env import VectorEnv
 
     return VectorEnv(*_simulate(num_envs, **options), render_mode)

@@ -19,4 +19,5 @@ class Search:
 
     @property
     def batch(self) -> int:
+        """The episodes of one generation, over all its candidates."""
         return self.population * self.episodes

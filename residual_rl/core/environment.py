@@ -30,6 +30,7 @@ class Outcome:
 
     @property
     def ended(self) -> Array:
+        """Whether each episode is over, for either reason, shape (batch,)."""
         return self.terminated | self.truncated
 
 
@@ -73,7 +74,8 @@ class Environment(Protocol):
         `parameters` has a row for each too. Its numbers take the place of draws, and NaN does not.
         """
 
-    def step(self, command: Array) -> Outcome: ...
+    def step(self, command: Array) -> Outcome:
+        """Advance each running episode by one step, with (count, action entries) commands."""
 
     def image(self) -> Array:
         """Return what the cameras see, as (batch, height, width, 3 for each camera) bytes."""
@@ -81,6 +83,8 @@ class Environment(Protocol):
     def reward(self, truth: Array) -> Array:
         """Return the reward for arriving at these true observations."""
 
-    def state(self) -> State: ...
+    def state(self) -> State:
+        """Return all that the episodes under way need in order to go on, for a checkpoint."""
 
-    def load_state(self, state: State) -> None: ...
+    def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""

@@ -22,6 +22,7 @@ class Field:
 
     @property
     def entries(self) -> list[str]:
+        """The name of each number, as in "grip_position.x"."""
         return [f"{self.name}.{component}" for component in self.components] or [self.name]
 
 
@@ -49,6 +50,7 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
+        """The fields' names, in order."""
         return list(self._slices)
 
     def indices(self, names: Iterable[str], kind: str = "entry") -> Array:

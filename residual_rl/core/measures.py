@@ -19,6 +19,7 @@ class Measure:
     averaged: bool = False
 
     def show(self, value: float) -> str:
+        """Return a value of this measure as text."""
         return format(value, self.pattern)
 
 

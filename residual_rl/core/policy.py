@@ -35,6 +35,16 @@ class Policy:
             self._controller.reset(chosen)
 
     def __call__(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Any:
+        """Return the next command, which is base plus residual within the limits.
+
+        Args:
+            observation: a dictionary or its flat form, alone or as a batch. Pass each one once, in
+                order.
+
+        Returns:
+            Shape (action entries,), or (batch, action entries) for a batch, in the task's units.
+            For a Gymnasium environment, one action in its own form.
+        """
         codec = self._controller_spec.spec.codec
         vectors = self._flatten(codec.observation_vector(observation) if codec else observation)
         batch = np.atleast_2d(vectors)
@@ -66,7 +76,7 @@ class Policy:
     def _flatten(self, observation: ArrayLike | Mapping[str, ArrayLike]) -> Array:
         spec = self._controller_spec.spec
         if isinstance(observation, Mapping):
-            keys = spec.keys or ["observation"] * bool(self._controller_spec.image)
+            keys = spec.keys or (["observation"] if self._controller_spec.image else [])
             if not keys or not set(keys) <= set(observation):
                 expected = f"the keys {', '.join(keys)}" if keys else "a flat vector"
                 raise UserError(f"this policy expects {expected}, not {list(observation)}")

@@ -43,6 +43,7 @@ def cross(one: Array, other: Array) -> Array:
 
 
 def matrix_from_quaternion(quaternion: Array) -> Array:
+    """Return rotation matrices, (..., 3, 3), for unit quaternions, (..., 4)."""
     across = skew(quaternion[..., 1:])
     return _IDENTITY + 2 * (quaternion[..., :1, None] * across + across @ across)
 

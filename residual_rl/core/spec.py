@@ -26,21 +26,29 @@ class Codec(Protocol):
 
     choices: int
 
-    def observation_vector(self, native: Any) -> Array: ...
+    def observation_vector(self, native: Any) -> Array:
+        """Return one observation in the environment's own form as a vector."""
 
-    def native_observation(self, vector: Array) -> Any: ...
+    def native_observation(self, vector: Array) -> Any:
+        """Return one observation vector in the environment's own form."""
 
-    def action_vector(self, native: Any) -> Array: ...
+    def action_vector(self, native: Any) -> Array:
+        """Return one action in the environment's own form as a vector."""
 
-    def native_action(self, vector: Array) -> Any: ...
+    def native_action(self, vector: Array) -> Any:
+        """Return one action vector in the environment's own form."""
 
-    def observation_vectors(self, natives: Sequence[Any]) -> Array: ...
+    def observation_vectors(self, natives: Sequence[Any]) -> Array:
+        """As `observation_vector` for many, giving shape (batch, entries)."""
 
-    def native_observations(self, vectors: Array) -> Sequence[Any]: ...
+    def native_observations(self, vectors: Array) -> Sequence[Any]:
+        """As `native_observation`, for each row."""
 
-    def action_vectors(self, natives: Sequence[Any]) -> Array: ...
+    def action_vectors(self, natives: Sequence[Any]) -> Array:
+        """As `action_vector` for many, giving shape (batch, entries)."""
 
-    def native_actions(self, vectors: Array) -> Sequence[Any]: ...
+    def native_actions(self, vectors: Array) -> Sequence[Any]:
+        """As `native_action`, for each row."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +85,12 @@ class TaskSpec:
 
     @property
     def has_goal(self) -> bool:
+        """Whether the observation has an achieved and a desired goal."""
         return ACHIEVED_GOAL in self.observation and DESIRED_GOAL in self.observation
 
     @property
     def can_relabel(self) -> bool:
+        """Whether hindsight can give an episode another goal, and work out its rewards anew."""
         return self.has_goal and self.codec is None
 
     @property
@@ -95,6 +105,7 @@ class TaskSpec:
 
     @functools.cached_property
     def action_half_range(self) -> Array:
+        """Half of each action entry's range, in that entry's unit."""
         return (self.action_high - self.action_low) / 2.0
 
     @property
@@ -103,6 +114,7 @@ class TaskSpec:
         return self.limit(np.zeros(self.action.size) + self.rest_action)
 
     def limit(self, command: Array) -> Array:
+        """Return commands, shape (..., action entries), clipped to the action's limits."""
         return clip(command, self.action_low, self.action_high)
 
     def repeated(self, times: int) -> "TaskSpec":

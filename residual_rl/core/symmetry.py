@@ -22,12 +22,15 @@ class AffineMap:
     offset: Array
 
     def __call__(self, vectors: Array) -> Array:
+        """Return the transformed vectors. Both have shape (..., entries)."""
         return vectors @ self.matrix.T + self.offset
 
     def after(self, first: "AffineMap") -> "AffineMap":
+        """Return the map that applies `first`, and then this one."""
         return AffineMap(self.matrix @ first.matrix, self(first.offset))
 
     def matches(self, other: "AffineMap") -> bool:
+        """Return whether the two maps are the same, but for rounding."""
         return np.allclose(self.matrix, other.matrix) and np.allclose(self.offset, other.offset)
 
     def linear(self) -> "AffineMap":
@@ -80,6 +83,7 @@ class Mirror:
     about: Mapping[str, float] = field(default_factory=dict)
 
     def on(self, layout: Layout) -> AffineMap:
+        """Return the map that mirrors a vector of this layout."""
         matrix = np.zeros((layout.size, layout.size))
         offset = np.zeros(layout.size)
         for row, entry in enumerate(layout.entries):
@@ -102,6 +106,7 @@ class Rotation:
     cycles: tuple[tuple[str, ...], ...] = ()
 
     def on(self, layout: Layout) -> AffineMap:
+        """Return the map that turns a vector of this layout about z."""
         matrix = np.zeros((layout.size, layout.size))
         cos, sin = np.cos(self.angle_rad), np.sin(self.angle_rad)
         for row, entry in enumerate(layout.entries):
@@ -123,6 +128,7 @@ class Product:
     second: Transform
 
     def on(self, layout: Layout) -> AffineMap:
+        """Return the map that applies `first` and then `second` to a vector of this layout."""
         return self.second.on(layout).after(self.first.on(layout))
 
 

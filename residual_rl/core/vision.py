@@ -37,4 +37,5 @@ class Vision:
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """An image's height and width in pixels, and its channels: three for each camera."""
         return SIDE, SIDE, 3 * len(self.cameras)

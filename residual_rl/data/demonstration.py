@@ -61,18 +61,22 @@ class Demonstration:
 
     @property
     def steps(self) -> int:
+        """The number of actions."""
         return len(self.action)
 
     @property
     def has_final(self) -> bool:
+        """Whether there is an observation after the last action."""
         return any(len(values) > self.steps for values in self.observation.values())
 
     @property
     def returned(self) -> float | None:
+        """The episode's return, or None if the file does not give it."""
         return self.total_reward if self.reward is None else float(self.reward.sum(dtype=float))
 
     @property
     def shapes(self) -> dict[str, list[int]]:
+        """The shape of one step of each part of the observation."""
         return {key: list(values.shape[1:]) for key, values in self.observation.items()}
 
     def _fault(self, cause: str) -> UserError:
@@ -80,6 +84,7 @@ class Demonstration:
 
 
 def show_shapes(shapes: dict[str, list[int]]) -> str:
+    """Return named shapes as words, for a message."""
     return ", ".join(f"{key} {shape}" for key, shape in shapes.items()) or "nothing"
 
 
@@ -93,6 +98,7 @@ def check_size(where: object, shape: Sequence[int]) -> None:
 
 
 def check_expansion(where: object, stored: int, expanded: int) -> None:
+    """Raise `UserError` if a file of `stored` bytes unpacks to more bytes than the limits allow."""
     allowed = min(max(MAX_RATIO * stored, ANY_RATIO_BYTES), MAX_EXPANDED_BYTES)
     if expanded > allowed:
         raise UserError(

@@ -30,6 +30,7 @@ def _parsed(unit: str, step_s: float) -> tuple[str, float] | None:
 
 
 def is_unit(text: str) -> bool:
+    """Return whether the text names a unit that can be converted, such as "deg" or "mm"."""
     return _parsed(text, 1.0) is not None
 
 

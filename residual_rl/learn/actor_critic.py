@@ -17,6 +17,8 @@ _IMAGES_AN_UPDATE = 32
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticSettings(OffPolicySettings):
+    """What TD3's and SAC's settings share. conf/algo/td3.yaml has the meanings."""
+
     actor_learning_rate: float = within(0.0)
     hindsight_goals: int = within(0, 64)
     critics: int = within(1, 32)
@@ -27,11 +29,14 @@ class ActorCriticSettings(OffPolicySettings):
 
 
 class ActorCritic(OffPolicyLearner):
+    """An off-policy learner with an actor and Q critics. A subclass adds `target` and `improve`."""
+
     lacks = ()
     scheduled = (*OffPolicyLearner.scheduled, "actor_l2")
     _origin: ActorNetwork | None = None
 
     def build(self) -> None:
+        """Add the critics, their targets and the actor's optimizer."""
         self.add_critics(self.inputs.residual_size, self.settings.critics)
         self.target_critics = self.add_target("critics")
         self.optimizers["actor"] = Adam(self.actor.deciding_parameters())
@@ -44,6 +49,7 @@ class ActorCritic(OffPolicyLearner):
         residuals: Tensor,
         chosen: Sequence[int] | None = None,
     ) -> Tensor:
+        """Return the values of these states and residuals, shape (critics or `chosen`, batch)."""
         summed = self.settings.critic_input == "command"
         return critics(
             states, self.inputs.command(states, residuals) if summed else residuals, chosen
@@ -62,6 +68,7 @@ class ActorCritic(OffPolicyLearner):
         return self.factor("actor_l2") * self.settings.actor_l2 * residuals.square().mean()
 
     def target(self, batch: Batch) -> Tensor:
+        """Return the value that each sample's critics should give, shape (batch,)."""
         raise NotImplementedError
 
     def improve(self, states: Tensor) -> dict[str, float]:
@@ -69,6 +76,10 @@ class ActorCritic(OffPolicyLearner):
         raise NotImplementedError
 
     def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
+        """Fit the critics.
+
+        Every `actor_delay` calls, move the actor and targets. Return the losses.
+        """
         losses = self.fit_critics(
             batch, lambda: self.q(self.critics, batch.states, batch.residuals), self.target(batch)
         )
@@ -80,8 +91,10 @@ class ActorCritic(OffPolicyLearner):
         return losses | self.learn_to_see(batch.states, _IMAGES_AN_UPDATE)
 
     def state(self) -> State:
+        """Return the learner's state with its count of updates, for a checkpoint."""
         return {**super().state(), "updates": self._updates}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         super().load_state(state)
         self._updates = state["updates"]

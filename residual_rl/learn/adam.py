@@ -66,12 +66,14 @@ class Adam:
         )
 
     def state(self) -> State:
+        """Return copies of each parameter's step count and moments, for a checkpoint."""
         return {
             str(index): {part: self._moments[part][index].cpu().numpy().copy() for part in _PARTS}
             for index in range(len(self.parameters))
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         for index, stored in state.items():
             for part in _PARTS:
                 self._moments[part][int(index)].copy_(torch.tensor(stored[part]))

@@ -59,6 +59,7 @@ class AutomaticRandomization:
         self._testing = np.full(count, -1)
 
     def terms(self) -> dict[str, Term]:
+        """Return the adjustable terms, with the ranges that they have reached."""
         ends = [ladder[notch] for ladder, notch in zip(self._ladders, self._notch, strict=True)]
         pairs = zip(self._terms.items(), ends[::2], ends[1::2], strict=True)
         return {name: term.between(low, high) for (name, term), low, high in pairs}
@@ -80,6 +81,10 @@ class AutomaticRandomization:
         return values
 
     def record(self, ended: Array, success: Array) -> None:
+        """Count the episodes that `ended`, and move each end that has had enough.
+
+        Both are (batch,).
+        """
         counted = ended & (self._testing >= 0)
         np.add.at(self._played, self._testing[counted], 1)
         np.add.at(self._won, self._testing[counted], success[counted])
@@ -91,10 +96,12 @@ class AutomaticRandomization:
             self._testing[self._testing == end] = -1  # those under way have the old value
 
     def state(self) -> State:
+        """Return where each range's ends are, and their counts, for a checkpoint."""
         return {
             name: getattr(self, f"_{name}").copy() for name in ("notch", "played", "won", "testing")
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         for name, values in state.items():
             getattr(self, f"_{name}")[...] = values

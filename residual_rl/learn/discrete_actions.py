@@ -18,6 +18,8 @@ from residual_rl.learn.networks.actors_and_critics import ActorNetwork, Discrete
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings:
+    """What DQN's and SARSA's settings share. conf/algo/dqn.yaml has the meanings."""
+
     levels: tuple[float, ...] = within(1e-6, 1.0)
     dueling: bool
     epsilon: float = within(0.0, 1.0)
@@ -50,12 +52,14 @@ class ChoiceLearner(Learner):
     def make_actor(
         cls, settings: Any, controller_spec: ControllerSpec, floor: float
     ) -> ActorNetwork:
+        """Return an untrained actor that chooses among the residuals of `settings.levels`."""
         action_set = discrete_action_set(controller_spec, settings.levels)
         return DiscreteActor(
             controller_spec.features.size, action_set, settings.hidden, settings.layer_norm, floor
         )
 
     def build(self) -> None:
+        """Add a critic with an output for each choice. All start at zero."""
         self.add_critics(outputs=len(self.actor.action_set), dueling=self.settings.dueling)
         # Equal values at first, so that the first choice is to leave the base alone.
         torch.nn.init.zeros_(self.critics.members[0][1].weight)
@@ -63,6 +67,7 @@ class ChoiceLearner(Learner):
 
     @torch.no_grad()
     def follow_critic(self) -> None:
+        """Copy the critic's weights to the actor, which then makes the best-valued choice."""
         (body, last), choices = self.critics.members[0], len(self.actor.action_set)
         for ours, theirs in zip(self.actor.body.parameters(), body.parameters(), strict=True):
             ours.copy_(theirs)
@@ -87,6 +92,7 @@ class ChoiceLearner(Learner):
         return (1 - epsilon) * greedy + epsilon / len(actor.action_set)
 
     def choose(self, features: Array) -> Array:
+        """Return residuals drawn by the chances of exploration, shape (batch, residual entries)."""
         passed = self.chances(self.tensor(features)).cumsum(dim=1).cpu().numpy()
         rows = (self.random.random((len(features), 1)) > passed[:, :-1]).sum(axis=1)
         return self.actor.action_set.cpu().numpy()[rows].astype(float)

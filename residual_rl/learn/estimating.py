@@ -17,6 +17,14 @@ _BATCH = 32
 
 @dataclass(frozen=True)
 class ImageSet:
+    """Examples for an estimator, with a row for each image.
+
+    Attributes:
+        image: shape (images, height, width, channels), as bytes.
+        known: the observation entries that it is given too.
+        truth: those that it should estimate, in their own units.
+    """
+
     image: Array
     known: Array
     truth: Array
@@ -38,6 +46,7 @@ class EstimatorNetwork(nn.Module):
         self.errors.observe(truth - self.inputs(known) @ weights)
 
     def forward(self, image: Tensor, known: Tensor) -> Tensor:
+        """Return the estimates, (batch, entries), from values of 0 to 255 and the known entries."""
         numbers = self.inputs(known)
         seen = self.image_encoder(image.flatten(1).float(), numbers)
         correction = seen[:, -self.image_encoder.estimates :] / self.errors.gain + self.errors.shift
@@ -52,6 +61,7 @@ class EstimatorNetwork(nn.Module):
 def train_estimator(
     data: ImageSet, updates: int, seed: int, device: str, on_update: Callable[[], object]
 ) -> EstimatorNetwork:
+    """Return a network on the CPU, after `updates` steps on `device`, each told to `on_update`."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = EstimatorNetwork(data).to(device)

@@ -18,36 +18,50 @@ _SATURATED, _SATURATION_WEIGHT = 2.0, 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianSettings(OnPolicySettings):
+    """What every policy-gradient learner has. conf/algo/ppo.yaml has the meanings."""
+
     initial_std: float = within(1e-4, 10.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class GradientSettings(GaussianSettings):
+    """The settings of a learner whose actor an optimizer moves."""
+
     actor_learning_rate: float = within(0.0)
     entropy_weight: float = within(0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecurrentSettings(GradientSettings):
+    """The settings of a learner that can also train an actor with a memory."""
+
     gae_lambda: float = within(0.0, 1.0)
     recurrent: Literal["none", "gru", "lstm"] = "none"
     recurrent_size: int = within(1, 4096, default=64)
 
     @property
     def memory(self) -> int:
+        """How many numbers the actor carries from one step to the next."""
         return self.recurrent_size * {"none": 0, "gru": 1, "lstm": 2}[self.recurrent]
 
 
 class GaussianLearner(OnPolicyLearner):
+    """An on-policy learner that explores by Gaussian noise. A subclass adds `update`."""
+
     scheduled = (*OnPolicyLearner.scheduled, "entropy_weight")
 
     @classmethod
     def refused(cls, settings: Any) -> dict[str, str]:
+        """Return the options that cannot be on, each with its cause.
+
+        A memory rules out symmetry.
+        """
         # Nobody knows what an actor would have remembered of a mirrored past.
         forgetful = {"symmetry": "algo.recurrent"} if settings.memory else {}
         return super().refused(settings) | forgetful
 
     def build(self) -> None:
+        """Add the value network, the noise's size and the actor's optimizer."""
         self.add_critics()
         start = math.log(self.settings.initial_std)
         self._log_std = nn.Parameter(
@@ -60,9 +74,11 @@ class GaussianLearner(OnPolicyLearner):
 
     @property
     def log_std(self) -> Tensor:
+        """The logarithm of the noise's standard deviation, shape (residual entries,)."""
         return self._log_std + math.log(max(self.factor("exploration"), 1e-3))
 
     def explore(self, features: Array) -> Array:
+        """Return the actor's answer, a row for each simulation, with noise on the residual."""
         answer, std = self.actor.act(features), self.log_std.detach().exp().cpu().numpy()
         answer[:, : len(std)] += std * self.random.standard_normal((len(answer), len(std)))
         return answer
@@ -88,6 +104,7 @@ class GaussianLearner(OnPolicyLearner):
         return -0.5 * deviation.square().sum(dim=1) - log_std.sum()
 
     def entropy_bonus(self) -> Tensor:
+        """Return the policy's weighted entropy, but for a constant, as a scalar to maximize."""
         return self.factor("entropy_weight") * self.settings.entropy_weight * self.log_std.sum()
 
     def standardized(self, advantages: Array, states: Tensor) -> tuple[Tensor, Array]:
@@ -120,6 +137,7 @@ class GaussianLearner(OnPolicyLearner):
         return (rows - rows[0]).clamp(max=0.0).exp().flatten()
 
     def fit_values(self, states: Tensor, returns: Tensor) -> float:
+        """Step the critic towards these states' returns, (batch,), and return the loss."""
         loss = self.value_errors(lambda: self.critics(states)[0], returns).square().mean()
         self.descend("critic", loss)
         return loss.item()
@@ -135,5 +153,6 @@ class GaussianLearner(OnPolicyLearner):
         return self.report([self.fit_values(states, returns)])
 
     def report(self, value_losses: list[float], **more: float) -> dict[str, float]:
+        """Return the figures to log: the critic's mean loss, `more`, and the noise's size."""
         std = float(self.log_std.detach().exp().mean())
         return {"critic_loss": float(np.mean(value_losses)), **more, "exploration": std}

@@ -61,11 +61,13 @@ class Inputs:
         self._residual_maps = _tensors([controller_spec.residual_map_under(g) for g in group])
 
     def state(self, features: Array, truth: Array, parameters: Array) -> Array:
+        """Return the learner's states: the features, then truth and parameters if privileged."""
         if not self._privileged:
             return features
         return np.concatenate([features, truth, parameters], axis=-1, dtype=np.float32)
 
     def features(self, states: Tensor) -> Tensor:
+        """Return the part of the states that the actor sees, shape (..., feature_size)."""
         return states[..., : self.feature_size]
 
     def gate(self, states: Tensor) -> Tensor:
@@ -76,10 +78,10 @@ class Inputs:
     def transformed_states(self, states: Tensor, element: int) -> Tensor:
         """Return the states under one element of the group. Element 0 is the identity."""
         if not (element and self.controller_spec.image):
-            return _image(self._state_maps, states, element)
+            return _transformed(self._state_maps, states, element)
         start, stop = self.extras.start, self.extras.stop
         numbers = torch.cat([states[:, :start], states[:, stop:]], dim=1)
-        numbers = _image(self._state_maps, numbers, element)
+        numbers = _transformed(self._state_maps, numbers, element)
         flipped = states[:, self.pixels].reshape(-1, *self.controller_spec.image).flip(2).flatten(1)
         return torch.cat([numbers[:, :start], flipped, numbers[:, start:]], dim=1)
 
@@ -107,7 +109,8 @@ class Inputs:
         return total + (total.clamp(-1.0, 1.0) - total).detach()
 
     def transformed_residuals(self, residuals: Tensor, element: int) -> Tensor:
-        return _image(self._residual_maps, residuals, element)
+        """Return residuals, (batch, residual entries), under this element of the symmetry group."""
+        return _transformed(self._residual_maps, residuals, element)
 
     def all_transformed_states(self, states: Tensor) -> Tensor:
         """Return (group_size, batch, entries)."""
@@ -118,7 +121,7 @@ def _tensors(maps: Sequence[AffineMap]) -> list[tuple[Tensor, Tensor]]:
     return [(torch.tensor(m.matrix.T).float(), torch.tensor(m.offset).float()) for m in maps]
 
 
-def _image(maps: Sequence[tuple[Tensor, Tensor]], vectors: Tensor, element: int) -> Tensor:
+def _transformed(maps: Sequence[tuple[Tensor, Tensor]], vectors: Tensor, element: int) -> Tensor:
     if element == 0:
         return vectors
     matrix, offset = maps[element - 1]

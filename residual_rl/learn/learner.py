@@ -33,11 +33,14 @@ class CollectingSettings:
 
     @property
     def memory(self) -> int:
+        """How many numbers the actor carries from one step to the next: by default none."""
         return 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerSettings(CollectingSettings):
+    """What every learner with a critic has. conf/algo/ppo.yaml has the meanings."""
+
     hidden: tuple[int, ...] = within(1, 8192)
     layer_norm: bool
     discount: float = within(0.0, 1.0)
@@ -90,6 +93,7 @@ class Learner:
     def make_actor(
         cls, settings: Any, controller_spec: ControllerSpec, floor: float
     ) -> ActorNetwork:
+        """Return an untrained actor. `floor` is its normalizer's least standard deviation."""
         image_encoder = ActorImageEncoder(controller_spec) if controller_spec.image else None
         shape = (settings.hidden, settings.layer_norm, floor)
         cell = getattr(settings, "recurrent", "none")
@@ -112,6 +116,10 @@ class Learner:
         raise NotImplementedError
 
     def add_critics(self, actions: int = 0, count: int = 1, **outputs: Any) -> None:
+        """Add `count` critics and their optimizer.
+
+        Each takes a state and `actions` more numbers.
+        """
         settings, inputs = self.settings, self.inputs
         layer_norm = settings.layer_norm or getattr(settings, "critic_layer_norm", False)
         shape = (settings.hidden, layer_norm, self.floor, inputs.extras)
@@ -135,10 +143,11 @@ class Learner:
         """Forget whatever exploration carries from one step to the next."""
 
     def tensor(self, values: Array) -> Tensor:
+        """Return an array as a float32 tensor on the learner's device."""
         return torch.as_tensor(values, dtype=torch.float32, device=self.device)
 
     def observe(self, states: Array) -> None:
-        """Update the normalizers. They see every mirror image too, which keeps them symmetric."""
+        """Update the normalizers. They see every transformed sample too, and so stay symmetric."""
         sample = states[:: 1 + len(states) // _OBSERVED_AT_ONCE]
         samples = self.inputs.all_transformed_states(self.tensor(sample)).flatten(0, 1)
         self.actor.normalizer.observe(samples[:, : self.actor.inputs])
@@ -192,6 +201,7 @@ class Learner:
         self.optimizers[name].descend(loss, self.settings.max_gradient_norm)
 
     def state(self) -> State:
+        """Return the networks, optimizers and random state as arrays, for a checkpoint."""
         return {
             "networks": to_arrays(self.networks.state_dict()),
             "optimizers": {name: optimizer.state() for name, optimizer in self.optimizers.items()},
@@ -199,6 +209,7 @@ class Learner:
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self.networks.load_state_dict(to_tensors(state["networks"]))
         for name, optimizer in self.optimizers.items():
             optimizer.load_state(state["optimizers"][name])
@@ -206,8 +217,10 @@ class Learner:
 
 
 def to_arrays(tensors: dict[str, Tensor]) -> dict[str, Array]:
+    """Return NumPy copies of named tensors."""
     return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
 
 
 def to_tensors(arrays: dict[str, Array]) -> dict[str, Tensor]:
+    """Return tensor copies of named arrays."""
     return {name: torch.tensor(array) for name, array in arrays.items()}

@@ -27,6 +27,8 @@ _SAMPLED_TOGETHER, _PRIORITIZED_TOGETHER = 64, 8
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicySettings(LearnerSettings):
+    """What every learner with a replay has. conf/algo/td3.yaml has the meanings."""
+
     replay_size: int = within(1)
     batch_size: int = within(1, 65_536)
     updates_per_step: float = within(1e-6, 100.0)
@@ -68,12 +70,18 @@ class OffPolicyLearner(Learner):
             raise UserError("this task has no goal to relabel; set algo.hindsight_goals=0")
 
     def try_out(self, features: Array) -> Array:
+        """Return residuals with exploration noise, (batch, residual entries), before clipping."""
         raise NotImplementedError
 
     def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
+        """Learn from one batch, and return figures to log.
+
+        The actor changes only if `move_actor`.
+        """
         raise NotImplementedError
 
     def explore(self, features: Array) -> Array:
+        """Return `try_out`'s residuals within the scheduled bound, and zero where they are off."""
         reach = self.factor("bound")
         residual = clip(self.try_out(features), -reach, reach)
         if (share := self.factor("residual_on")) < 1:
@@ -81,6 +89,7 @@ class OffPolicyLearner(Learner):
         return residual
 
     def start_episodes(self, mask: Array) -> None:
+        """Renew the exploration noise, as the simulations in `mask` begin new episodes."""
         if self.perturbed_actor is not None:
             self.perturbed_actor.renew()
 
@@ -97,11 +106,16 @@ class OffPolicyLearner(Learner):
 
     @torch.no_grad()
     def move_targets(self) -> None:
+        """Move each target network `target_rate` of the way to its online network."""
         torch._foreach_lerp_(self._targets, self._online, self.settings.target_rate)
 
     def fit_critics(
         self, batch: Batch, values_of: Callable[[], Tensor], targets: Tensor
     ) -> dict[str, float]:
+        """Take a step that brings `values_of()`, (critics, batch), to `targets`.
+
+        Return the loss.
+        """
         errors = self.value_errors(values_of, targets)
         loss = (batch.importance * errors.square()).mean()
         self.descend("critic", loss)
@@ -112,6 +126,7 @@ class OffPolicyLearner(Learner):
     def store(
         self, replay: Replay, episodes: Episodes, reward_of: Callable[[Array], Array]
     ) -> None:
+        """Add episodes to a replay, with hindsight copies whose rewards `reward_of` gives."""
         replay.add(episodes)
         if self.copies:
             replay.add(
@@ -126,6 +141,7 @@ class OffPolicyLearner(Learner):
         return int(whole)
 
     def learn_from(self, replay: Replay, updates: int, move_actor: bool) -> dict[str, float]:
+        """Update on this many batches from the replay, and return the newest figures."""
         exponent = self.settings.priority_exponent
         losses: dict[str, float] = {}
         together = _PRIORITIZED_TOGETHER if exponent else _SAMPLED_TOGETHER
@@ -171,6 +187,7 @@ class OffPolicyLearner(Learner):
         return [Batch(*columns) for columns in zip(*parts, strict=True)]
 
     def new_replay(self, penalties: Penalties) -> Replay:
+        """Return an empty replay of `replay_size`, whose rewards bear these penalties."""
         settings, inputs = self.settings, self.inputs
         prioritized = settings.priority_exponent > 0
         return Replay(settings.replay_size, inputs.controller_spec, inputs, penalties, prioritized)
@@ -182,6 +199,8 @@ def _in_each_batch(count: int, first: Array, rest: Array) -> Array:
 
 
 class OffPolicyLoop:
+    """Alternates collecting and learning. With `running`, the normalizers follow the new data."""
+
     def __init__(
         self, learner: OffPolicyLearner, collector: Collector, penalties: Penalties, running: bool
     ) -> None:
@@ -202,10 +221,12 @@ class OffPolicyLoop:
         self._running_normalizer = running
 
     def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
+        """Store episodes in the demonstrations' own replay."""
         for episode in episodes:
             self.learner.store(self._shown, episode, self.collector.env.reward)
 
     def iterate(self, most_steps: int) -> dict[str, float]:
+        """Collect about `most_steps` steps at most, make the updates due, and return losses."""
         learner = self.learner
         settings: OffPolicySettings = learner.settings
         length = min(_BURST_STEPS, -(-most_steps // settings.envs))
@@ -229,6 +250,7 @@ class OffPolicyLoop:
             learner.observe(np.concatenate(states))
 
     def state(self) -> State:
+        """Return the replays and the unfinished episodes, for a checkpoint."""
         return {
             "replay": self.replay.state(),
             "shown": self._shown.state(),
@@ -237,6 +259,7 @@ class OffPolicyLoop:
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self.replay.load_state(state["replay"])
         if "shown" in state:
             self._shown.load_state(state["shown"])

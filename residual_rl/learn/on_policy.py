@@ -19,6 +19,8 @@ from residual_rl.learn.returns import advantages
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(LearnerSettings):
+    """What every learner on fresh rollouts has. conf/algo/ppo.yaml has the meanings."""
+
     rollout_steps: int = within(1, 100_000)
 
 
@@ -50,6 +52,10 @@ class OnPolicyLearner(Learner):
         raise NotImplementedError
 
     def remember(self, episodes: list[Trajectory], rewarded: Array) -> None:
+        """Take finished episodes, and whether each was rewarded.
+
+        It is called if `keeps_episodes`.
+        """
         raise NotImplementedError
 
     def rewards(self, states: Array, residuals: Array, earned: Array) -> Array:
@@ -58,6 +64,7 @@ class OnPolicyLearner(Learner):
 
     @torch.no_grad()
     def value(self, states: Array) -> Array:
+        """Return the critic's value of each state, shape (batch,)."""
         return self.critics(self.tensor(states))[0].cpu().numpy()
 
     def values_along(self, states: Array, residuals: Array) -> Array:
@@ -70,15 +77,22 @@ class OnPolicyLearner(Learner):
         return advantages(rewards, values, following, ended, settings.discount, settings.gae_lambda)
 
     def minibatches(self, size: int) -> Iterator[Array]:
+        """Yield the indices below `size`, shuffled, in parts of about `batch_size`."""
         yield from np.array_split(
             self.random.permutation(size), max(1, size // self.settings.batch_size)
         )
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Learn from one rollout, and return figures to log.
+
+        The actor changes only if `move_actor`.
+        """
         raise NotImplementedError
 
 
 class OnPolicyLoop:
+    """Alternates rollouts and updates. With `running`, the normalizers follow each rollout."""
+
     def __init__(
         self, learner: OnPolicyLearner, collector: Collector, penalties: Penalties, running: bool
     ) -> None:
@@ -91,6 +105,7 @@ class OnPolicyLoop:
             self.episode_selector = EpisodeSelector(collector, learner.settings.saved_episodes)
 
     def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
+        """Pass episodes to the learner. Unless `lasting`, it may drop them later."""
         self.learner.add_demonstrations([t for e in episodes for t in self._learned(e)], lasting)
         if self.episode_selector:
             self.episode_selector.compare_with(episodes)
@@ -99,9 +114,10 @@ class OnPolicyLoop:
         return trajectories(episodes, self.learner.inputs, self._penalties)
 
     def iterate(self, most_steps: int) -> dict[str, float]:
+        """Collect a rollout of about `most_steps` steps at most, learn, and return the figures."""
         settings: OnPolicySettings = self.learner.settings
         warm = self.collector.steps >= settings.critic_warmup_steps
-        least = self.collector.env.spec.episode_steps * self.learner.whole_episodes
+        least = self.collector.env.spec.episode_steps if self.learner.whole_episodes else 0
         length = min(max(settings.rollout_steps, least), -(-most_steps // settings.envs))
         if not len((rollout := self.collect(length)).returns):
             return {}
@@ -112,6 +128,7 @@ class OnPolicyLoop:
         return losses
 
     def collect(self, length: int) -> Rollout:
+        """Step every simulation `length` times, and return the samples with their advantages."""
         learner, env, inputs = self.learner, self.collector.env, self.learner.inputs
         settings: OnPolicySettings = learner.settings
         states = np.empty((length + 1, env.count, inputs.state_size), dtype=np.float32)
@@ -142,8 +159,10 @@ class OnPolicyLoop:
         return Rollout(*(column.reshape(gains.size, *column.shape[2:]) for column in columns))
 
     def state(self) -> State:
+        """Return the kept episodes, if the learner keeps any, for a checkpoint."""
         return self.episode_selector.state() if self.episode_selector else {}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         if self.episode_selector:
             self.episode_selector.load_state(state)

@@ -16,6 +16,13 @@ _BENDS = (0.5, -0.5, 1.0, -1.0, 1.5, -1.5)
 
 
 def add_actuators(spec: mujoco.MjSpec, tip: str | None, repairs: Repairs) -> None:
+    """Give `spec` whichever of a tip, a start pose and servos it lacks, in place.
+
+    Args:
+        spec: the model.
+        tip: the link or site that does the work, or None to choose one.
+        repairs: gets a note of each addition.
+    """
     for number, joint in enumerate(spec.joints):
         joint.name = joint.name or f"joint_{number}"
     model = spec.compile()

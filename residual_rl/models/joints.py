@@ -34,6 +34,10 @@ def servos(model: mujoco.MjModel) -> dict[int, int]:
 
 
 def travel(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
+    """Return a joint's lowest and highest position.
+
+    With no limits, that is 2 pi rad or 1 m each way.
+    """
     if model.jnt_limited[joint]:
         return float(model.jnt_range[joint, 0]), float(model.jnt_range[joint, 1])
     return (-2 * np.pi, 2 * np.pi) if model.jnt_type[joint] == HINGE else (-1.0, 1.0)

@@ -50,6 +50,15 @@ class RobotModel:
 
 
 def load_model(path: Path, tip: str | None = None) -> RobotModel:
+    """Read a URDF or MJCF file, and return it with a tip, a start pose and servos.
+
+    Args:
+        path: the file. Its meshes are looked for from there.
+        tip: the link or site that does the work, or None to choose one.
+
+    Returns:
+        The model, and a sentence for each repair.
+    """
     root = read_xml(path)
     repairs: Repairs = defaultdict(list)
     if mujoco.get_mju_user_warning() is None:

@@ -22,6 +22,10 @@ _MOMENTS = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
 
 
 def from_urdf(robot: Element, path: Path, repairs: Repairs) -> mujoco.MjSpec:
+    """Return the model that a URDF's root describes, with meshes found from `path`.
+
+    It changes `robot`, and notes each repair in `repairs`.
+    """
     assets: dict[str, bytes] = {}
     names: dict[Path, str] = {}
     for unused in [e for e in robot if e.tag not in ("link", "joint", "material")]:

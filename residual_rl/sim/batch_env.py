@@ -57,6 +57,14 @@ class BatchEnv:
         self._steps = np.zeros(count, dtype=np.int64)
 
     def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
+        """Start new episodes.
+
+        Args:
+            mask: which simulations, shape (count,).
+            seeds: one for each new episode. It decides all of that episode's randomness.
+            parameters: a row for each new episode, whose numbers replace draws. NaN leaves the
+                draw.
+        """
         ids = np.flatnonzero(mask)
         if not len(ids):
             return
@@ -137,6 +145,7 @@ class BatchEnv:
         )
 
     def reward(self, truth: Array) -> Array:
+        """Return the reward for a step that arrives at these true observations, (batch,)."""
         return self._repeat * self.task.reward_of(truth)
 
     def image(self) -> Array:
@@ -181,6 +190,7 @@ class BatchEnv:
         }
 
     def state(self) -> State:
+        """Return a copy of all that the episodes under way need in order to go on."""
         return {
             "engine": self.engine.state(),
             "randomizer": {name: v.copy() for name, v in self._randomizer.state().items()},
@@ -188,6 +198,7 @@ class BatchEnv:
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self.engine.load_state(state["engine"])
         self._randomizer.load_state(state["randomizer"])
         self._undrawn[...] = True

@@ -27,6 +27,8 @@ _SEEN_FIELDS = (
 
 
 class Cameras:
+    """Renders the images that `vision` declares, for each simulation of an engine."""
+
     def __init__(self, engine: MujocoEngine, vision: Vision) -> None:
         scene = engine.scene
         if getattr(scene, "source", None) is None:

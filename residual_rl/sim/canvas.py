@@ -52,6 +52,8 @@ def _works(backend: str) -> bool:
 
 
 class Canvas:
+    """An offscreen surface of `width` by `height` pixels for one model. Close it after use."""
+
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
         self._viewport, self._options = mujoco.MjrRect(0, 0, width, height), mujoco.MjvOption()
         context_type = _context_type()
@@ -72,10 +74,12 @@ class Canvas:
         self._abandon = weakref.finalize(self, _abandoned.append, (self._gl, self._context))
 
     def close(self) -> None:
+        """Free the OpenGL context. A second call does nothing."""
         if self._abandon.detach():
             _free(self._gl, self._context)
 
     def compose(self, model: mujoco.MjModel, data: mujoco.MjData, camera: mujoco.MjvCamera) -> None:
+        """Fill `scene` with the model in this state, as the camera sees it."""
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self._options, None, camera, everything, self.scene)
 

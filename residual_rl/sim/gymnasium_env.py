@@ -81,6 +81,8 @@ class _Face:
 
 
 class SingleEnv(gymnasium.Env):
+    """One simulation, as a `gymnasium.Env`."""
+
     def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
         self._face = face = _Face(env, form, render_mode)
         self.metadata, self.render_mode = face.metadata, render_mode
@@ -89,11 +91,13 @@ class SingleEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Start an episode. Return its first observation, and an empty info."""
         super().reset(seed=seed)
         self._face.env.reset(np.ones(1, dtype=bool), _next_seeds(self.np_random, 1))
         return self._face.observation(0), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take one control step. The info has `is_success` and `diverged`."""
         face = self._face
         if not face.env.running[0]:
             raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
@@ -115,9 +119,11 @@ class SingleEnv(gymnasium.Env):
         return rewards if np.ndim(achieved_goal) > 1 else float(rewards[0])
 
     def render(self) -> Any:
+        """Return a frame of (height, width, 3) bytes, or None without a `render_mode`."""
         return self._face.render(0) if self.render_mode else None
 
     def close(self) -> None:
+        """Free the renderer, if one was opened."""
         self._face.close()
 
 
@@ -139,11 +145,13 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Start every episode, or those of `options["reset_mask"]`. Return all observations."""
         super().reset(seed=seed)
         self._restart((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
         return self._face.observation(slice(None)), {}
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        """Take one control step. An episode that ended in the step before is reset instead."""
         face = self._face
         stepped = face.env.running.copy()
         outcome = face.env.step(face.commands(actions, (self.num_envs, *face.action_space.shape)))
@@ -162,9 +170,11 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._face.env.reset(mask, _next_seeds(self.np_random, int(mask.sum())))
 
     def render(self) -> Any:
+        """Return a frame for each simulation, or None without a `render_mode`."""
         return tuple(map(self._face.render, range(self.num_envs))) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Free the renderer, if one was opened."""
         self._face.close()
 
 

@@ -146,10 +146,12 @@ class Randomizer:
         return observation
 
     def state(self) -> State:
+        """Return the drawn values and the queues of the delays. They are not copies."""
         late = {f"targets{number}": queue for number, queue in enumerate(self._late_targets)}
         return {"values": self.values, "commands": self._commands, "truths": self._truths, **late}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         for name, value in self.state().items():
             value[...] = state[name]
 
@@ -171,9 +173,8 @@ class Randomizer:
         if parameter not in UNITS and parameter not in variables:
             raise unknown_name("parameter", parameter, [*UNITS, *variables])
         if parameter in self._engine.lacks:
-            other = ", or use engine=mujoco" * (
-                "mujoco" in self._task.engines and parameter != "attribute"
-            )
+            mujoco_has_it = "mujoco" in self._task.engines and parameter != "attribute"
+            other = ", or use engine=mujoco" if mujoco_has_it else ""
             raise UserError(
                 f"this engine has no parameter '{parameter}'. Remove the term with "
                 f"randomization.{name}=null{other}"

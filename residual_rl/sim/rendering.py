@@ -17,6 +17,7 @@ _BACKGROUND = (214, 221, 230)
 
 
 def choose_camera(env: BatchEnv, name: str | None) -> Camera:
+    """Return the scene's camera of this name, or its first for None."""
     views = env.engine.scene.cameras
     if name is not None and name not in views:
         raise unknown_name("camera", name, views)
@@ -33,6 +34,8 @@ def _aimed(view: Camera, data: mujoco.MjData) -> mujoco.MjvCamera:
 
 
 class Renderer:
+    """Draws a batch's simulations in frames of `width` by `height` pixels. Close it after use."""
+
     def __init__(self, env: BatchEnv, width: int, height: int, camera: str | None = None) -> None:
         self._env = env
         self._camera = choose_camera(env, camera)
@@ -74,6 +77,7 @@ class Renderer:
         return np.array(picture)
 
     def close(self) -> None:
+        """Free the OpenGL context."""
         self._canvas.close()
 
 
@@ -88,6 +92,7 @@ class OwnRenderer:
             raise NoRenderer(f"the environment does not render: {error}") from None
 
     def frame(self, index: int) -> Array:
+        """Return one environment's own picture, padded to (height, width, 3) bytes."""
         picture = Image.fromarray(self._engine.picture(index))
         return np.array(ImageOps.pad(picture, self._size, color=_BACKGROUND))
 
@@ -98,6 +103,7 @@ class OwnRenderer:
 def open_renderer(
     env: BatchEnv, width: int, height: int, camera: str | None
 ) -> Renderer | OwnRenderer:
+    """Return a renderer for this size in pixels: ours, or a Gymnasium environment's own."""
     if env.spec.codec is not None:
         return OwnRenderer(env, width, height)
     return Renderer(env, width, height, camera)

@@ -20,12 +20,15 @@ _ARRAY = "$array"
 
 
 class DamagedCheckpoint(UserError):
+    """A checkpoint is missing or unreadable. `finding` says how, without the advice."""
+
     def __init__(self, finding: str) -> None:
         super().__init__(f"{finding}; restore it or use another")
         self.finding = finding
 
 
 def save_checkpoint(path: Path, state: State) -> None:
+    """Write nested dictionaries of arrays and plain values, whole or not at all."""
     arrays: dict[str, Array] = {}
     tree = json.dumps(_split(state, "", arrays))
     metadata = {
@@ -41,6 +44,7 @@ def save_checkpoint(path: Path, state: State) -> None:
 
 
 def load_checkpoint(path: Path) -> State:
+    """Return what `save_checkpoint` wrote. Raise `DamagedCheckpoint` if it is not whole."""
     if not path.is_file():
         raise DamagedCheckpoint(f"the checkpoint {path} does not exist")
     try:

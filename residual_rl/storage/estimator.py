@@ -12,6 +12,10 @@ from residual_rl.storage.bundle import onnx_session, read_network
 
 
 def onnx_estimator(path: Path, vision: Vision, layout: Layout) -> Estimator:
+    """Return the file's network as a function of images and known entries, a row of each.
+
+    It gives the entries of `layout` that `vision.estimates` names, in their own units.
+    """
     known, wanted = (len(layout.indices(names)) for names in (vision.known, vision.estimates))
     network = read_network(path)
 

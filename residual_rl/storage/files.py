@@ -34,11 +34,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write the text as UTF-8, whole or not at all."""
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
+    """Write the data as JSON, whole or not at all. It must hold no NaN."""
     write_text(path, json.dumps(data, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
 
 
@@ -80,6 +82,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def parse_json(text: str, where: str | Path) -> dict[str, Any]:
+    """Return the JSON object in the text.
+
+    `where` names its source, for the message if it is none.
+    """
     try:
         data = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -91,6 +97,7 @@ def parse_json(text: str, where: str | Path) -> dict[str, Any]:
 
 
 def check_version(found: object, newest: int, path: Path) -> None:
+    """Raise `UserError` unless `found`, the format version in `path`, is from 1 to `newest`."""
     if type(found) is not int or found < 1:
         raise UserError(f"{path} has no format_version, so residual-rl did not write it")
     if found > newest:

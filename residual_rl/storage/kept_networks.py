@@ -38,6 +38,7 @@ def locate(reference: str, holder: Path | None, kind: str) -> tuple[Path, str]:
 
 
 def keep(source: Path, copy: Path) -> None:
+    """Copy an ONNX file, or a bundle with the networks inside it, to `copy`."""
     if source.is_dir():
         copy.mkdir(exist_ok=True)
         for part in source.iterdir():

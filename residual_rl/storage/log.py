@@ -24,6 +24,7 @@ class LogWriter:
         self.add({"format_version": FORMAT_VERSION, **header})
 
     def add(self, record: Mapping[str, Any]) -> None:
+        """Append a record as one line. Arrays become lists, and NaN becomes null."""
         try:
             line = json.dumps(record, allow_nan=False, default=np.ndarray.tolist)
         except ValueError:
@@ -31,6 +32,7 @@ class LogWriter:
         self._file.write(line + "\n")
 
     def close(self) -> None:
+        """Put the log on the disk, and close it."""
         with self._file:
             os.fsync(self._file.fileno())
 

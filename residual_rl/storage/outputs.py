@@ -24,6 +24,7 @@ def dated(parent: str | Path, name: str, suffix: str = "") -> Path:
 
 
 def is_used(folder: Path) -> bool:
+    """Return whether the folder holds anything but a lock and unfinished writes."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file; give a folder as out=")
     return folder.exists() and not all(
@@ -32,6 +33,10 @@ def is_used(folder: Path) -> bool:
 
 
 def refuse_if_used(folder: Path, otherwise: str = "") -> None:
+    """Raise `UserError` if the folder is used.
+
+    `otherwise` ends the message with another way out.
+    """
     if is_used(folder):
         raise UserError(f"{folder} is not empty; choose another out={otherwise}")
 

@@ -15,10 +15,12 @@ class RunFolder:
         self.path = path
 
     def checkpoint_path(self, which: str | int) -> Path:
+        """Return the file of a named checkpoint, such as "best", or of the one at a step."""
         name = f"step-{which}" if isinstance(which, int) else which
         return self.path / "checkpoints" / f"{name}.safetensors"
 
     def checkpoint_steps(self) -> list[int]:
+        """Return the steps at which there are checkpoints, in rising order."""
         numbers = (path.stem[5:] for path in self.path.glob("checkpoints/step-*.safetensors"))
         return sorted(int(number) for number in numbers if number.isdecimal())
 
@@ -35,6 +37,7 @@ class RunFolder:
         return self.checkpoint(steps[-1] if steps else "best")["metrics"]
 
     def mismatch(self, which: str | int) -> UserError:
+        """Return the error for a checkpoint that the run's config cannot have produced."""
         return UserError(
             f"{self.checkpoint_path(which)} does not fit {self.path / 'config.yaml'}; "
             "undo any edit to that config"

@@ -14,6 +14,7 @@ MAX_NESTING = 16
 
 
 def write_yaml(path: Path, data: dict[str, Any], comment: str = "") -> None:
+    """Write plain data under a comment, whole or not at all."""
     # The trip through JSON unshares equal objects, which YAML would write as aliases.
     body = yaml.safe_dump(json.loads(json.dumps(data)), sort_keys=False, allow_unicode=True)
     write_text(path, "".join(f"# {line}\n" for line in comment.splitlines()) + body)

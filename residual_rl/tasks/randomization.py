@@ -39,6 +39,10 @@ class Term:
     value: float | None = None
 
     def check(self, where: str) -> None:
+        """Raise `UserError` unless the numbers suit the distribution.
+
+        `where` is its config path.
+        """
         needs = _NEEDS[self.distribution]
         given = [n for n in ("low", "high", "mean", "std", "value") if getattr(self, n) is not None]
         if set(given) != set(needs):
@@ -67,6 +71,7 @@ class Term:
 
     @property
     def is_whole(self) -> bool:
+        """Whether every draw is a whole number."""
         discrete = self.distribution in ("integer", "constant")
         return discrete and all(float(end).is_integer() for end in self.support)
 
@@ -84,10 +89,12 @@ class Term:
         return low + share * (high - low)
 
     def fixed_at(self, value: float) -> "Term":
+        """Return a term on the same parameter and target that always draws `value`."""
         return Term(self.parameter, "constant", self.target, value=value)
 
     @property
     def is_count(self) -> bool:
+        """Whether it counts something, such as the steps of a delay."""
         return self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
 
     @property
@@ -118,6 +125,7 @@ class Term:
         return self.between(round(low), round(high)) if self.is_count else self.between(low, high)
 
     def to_config(self) -> dict[str, Any]:
+        """Return the term as plain data, without the settings that it does not use."""
         return {k: v for k, v in dataclasses.asdict(self).items() if v not in (None, ())}
 
 

@@ -26,17 +26,23 @@ class Engine(Protocol):
 
     count: int
 
-    def motion(self, site: str) -> Motion: ...
+    def motion(self, site: str) -> Motion:
+        """Return a site's pose and velocity in the world, in SI units, with `count` rows."""
 
-    def has_joint(self, joint: str) -> bool: ...
+    def has_joint(self, joint: str) -> bool:
+        """Return whether the model has a joint of this name."""
 
-    def joint_position(self, joints: Sequence[str]) -> Array: ...
+    def joint_position(self, joints: Sequence[str]) -> Array:
+        """Return the joints' positions side by side, shape (count, entries), in rad or m."""
 
-    def joint_velocity(self, joints: Sequence[str]) -> Array: ...
+    def joint_velocity(self, joints: Sequence[str]) -> Array:
+        """Return the joints' velocities side by side, shape (count, entries), in rad/s or m/s."""
 
-    def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None: ...
+    def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        """Set what `joint_position` gives, with a row of `values` for each of `ids`."""
 
-    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None: ...
+    def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        """Set what `joint_velocity` gives, with a row of `values` for each of `ids`."""
 
     def sensors(self, names: Sequence[str], quantity: str) -> Array:
         """Return the readings of the sensors `NAME/QUANTITY`, side by side."""
@@ -44,9 +50,11 @@ class Engine(Protocol):
     def activations(self) -> Array:
         """Return the state of every muscle, in the model's order."""
 
-    def geom_size(self, geom: str) -> Array: ...
+    def geom_size(self, geom: str) -> Array:
+        """Return a geom's size in each simulation, shape (count, 3), in metres."""
 
-    def set_controls(self, actuators: Sequence[str], values: Array) -> None: ...
+    def set_controls(self, actuators: Sequence[str], values: Array) -> None:
+        """Set these actuators' controls in every simulation, from (count, actuators) values."""
 
     def set_target(self, body: str, position: Array, quaternion: Array) -> None:
         """Place a kinematic body that a constraint pulls the robot towards."""
@@ -76,6 +84,7 @@ class Task:
 
     @property
     def spec(self) -> TaskSpec:
+        """The names, units and limits of the observation and the action, and the task's timing."""
         raise NotImplementedError
 
     @property
@@ -101,7 +110,17 @@ class Task:
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
-        """Place the simulations `ids` at their start, and return their `memory`."""
+        """Place some simulations at the start of new episodes.
+
+        Args:
+            engine: the batch of simulations.
+            ids: the indices of those that start.
+            draws: random numbers that follow the episodes' seeds, with a row for each of `ids`.
+            variables: the randomized value of each of the task's `variables`, likewise.
+
+        Returns:
+            The value of each entry of `memory`, with a row for each of `ids`.
+        """
         raise NotImplementedError
 
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
@@ -113,13 +132,15 @@ class Task:
 
     @property
     def can_place(self) -> bool:
+        """Whether the task defines `place`."""
         return type(self).place is not Task.place
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        """Pass the commands, (batch, action entries) in the spec's units, to the actuators."""
         raise NotImplementedError
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
-        """Return the true observation. The `computed` fields may be left at zero."""
+        """Return the true observation, (batch, entries). `computed` fields may be left at zero."""
         raise NotImplementedError
 
     def sense(
@@ -132,6 +153,7 @@ class Task:
         """Fill in the fields that follow from others, so that they share those fields' noise."""
 
     def reward_of(self, truth: Array) -> Array:
+        """Return the reward, (batch,), for arriving at true observations, (batch, entries)."""
         raise NotImplementedError
 
     def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
@@ -147,6 +169,7 @@ class Task:
         raise NotImplementedError
 
     def terminated(self, truth: Array) -> Array:
+        """Return whether each episode ends here for good, as after a fall, shape (batch,)."""
         return np.zeros(len(truth), dtype=bool)
 
     def truncated(self, truth: Array) -> Array:

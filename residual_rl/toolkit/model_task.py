@@ -54,26 +54,45 @@ class ModelTask(Task):
         cls._folder = Path(file).absolute().parent if file else Path.cwd()
 
     def draw_goal(self, draws: Draws) -> Array:
-        """Return a point for each new episode, as (batch, 3)."""
+        """Choose the goal of each new episode.
+
+        Args:
+            draws: random numbers that follow the episodes' seeds, as in
+                `draws.uniform("goal", 3, -0.1, 0.1)`.
+
+        Returns:
+            Points in the world, shape (batch, 3), in metres.
+        """
         raise NotImplementedError("a ModelTask must define draw_goal")
 
     def achieved(self, observation: Array) -> Array:
-        """Return the point that should come to the goal."""
+        """Return the point that should come to the goal, shape (batch, 3): by default the tip."""
         return self.read(observation, "tip_position")
 
     def read(self, observation: Array, field: str) -> Array:
-        """Return one field of a batch of observations."""
+        """Return one field of a batch of observations.
+
+        Args:
+            observation: shape (batch, entries).
+            field: its name, such as "joint_position" or "desired_goal".
+
+        Returns:
+            Shape (batch, the field's entries), in the field's SI unit.
+        """
         return observation[:, self.spec.observation.indices([field], "observation field")]
 
     def tip_at(self, joint_positions: Array) -> Array:
+        """Return the tip's position, (batch, 3) in metres, for joint positions, (batch, joints)."""
         return self._model_scene.kinematics(joint_positions)[0]
 
     @property
     def joints(self) -> tuple[Joint, ...]:
+        """The model's joints, each with its `name`, `low`, `high` and `start`, in rad or m."""
         return self._model_scene.rig.joints
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
+        """The task's layouts: it observes joints, tip, objects and goal, and commands joints."""
         driven, names = self._model_scene.rig.driven, self._names
         unit = " or ".join(sorted({joint.unit for joint in self.joints}, reverse=True))
         observation = Layout(
@@ -109,16 +128,19 @@ class ModelTask(Task):
             symmetry=self._mirrors([*observation.entries, *action.entries]),
             keys={name: observation[name] for name in observation.names},
             rest_action=rest,
-            kept_on_stop=("position",) * by_position,
+            kept_on_stop=("position",) if by_position else (),
         )
 
     def scene(self, engine: str) -> Any:
+        """Return the model as a scene to simulate and film."""
         return self._model_scene.scene
 
     def rig(self) -> Rig:
+        """Return the model's joints and tracked objects, as a driver meets them."""
         return self._model_scene.rig
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
+        """Add each new episode's payload, in kilograms, at the tip."""
         if (mass := np.maximum(variables["payload"], 0.0)).any():
             body = engine.model.body("payload").id
             engine.parameter("body_mass")[ids, body] += mass[:, 0]
@@ -127,9 +149,11 @@ class ModelTask(Task):
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
+        """Return a `goal` for each of the new episodes `ids`, from `draw_goal`."""
         return {"goal": self.draw_goal(draws)}
 
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
+        """Put the joints, the objects and the goal where the observations show them."""
         ids, built = np.arange(engine.count), self._model_scene
         position, velocity = (
             self.read(observation, f"joint_{n}") for n in ("position", "velocity")
@@ -149,9 +173,11 @@ class ModelTask(Task):
         memory["goal"][...] = self.read(observation, DESIRED_GOAL)
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        """Set the driven joints' targets, or torques, from (batch, driven joints) commands."""
         engine.set_controls(self.spec.action.fields[0].components, command)
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        """Return the true joints, objects and goal, (batch, entries). `complete` adds the rest."""
         values = {
             field.name: value
             for name in self._model_scene.rig.objects
@@ -166,6 +192,7 @@ class ModelTask(Task):
         )
 
     def complete(self, observation: Array) -> None:
+        """Fill in the tip, its Jacobian and the achieved goal from the joints, in place."""
         layout = self.spec.observation
         tip, jacobian = self._model_scene.kinematics(observation[:, layout["joint_position"]])
         observation[:, layout["tip_position"]] = tip

@@ -16,6 +16,7 @@ _PAYLOAD_SHARE = 0.05  # of the moving mass
 
 
 def write_project(folder: Path, name: str, robot: RobotModel) -> None:
+    """Write the model, a task called `name`, a controller, configs and a test into `folder`."""
     robot.save(folder / "model.xml")
     built = build_scene(folder / "model.xml", "position", 0.04)
     model, rig, kinematics = built.scene.model, built.rig, built.kinematics

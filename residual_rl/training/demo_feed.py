@@ -38,11 +38,13 @@ class DemoFeed:
         self._looked = time.monotonic()
 
     def look_again(self, loop: Any) -> None:
+        """Give the loop any new demonstrations, at most once in `LOOK_EVERY_S` seconds."""
         due = self._imitates != "never" and time.monotonic() - self._looked > LOOK_EVERY_S
         if due and (new := self.give_to(loop, strict=False)):
             tqdm.write(f"New demonstrations: {len(new)}")
 
     def give_to(self, loop: Any, strict: bool) -> list[Episodes]:
+        """Read any new demonstrations, add them to the loop if it imitates, and return them."""
         taken = []
         for root, lasting in ((self._settings.demos, True), (self._settings.agent_demos, False)):
             taken += (episodes := self._new_in(root, strict))
@@ -95,9 +97,11 @@ class DemoFeed:
         return episodes
 
     def state(self) -> State:
+        """Return which files have been taken, for a checkpoint."""
         return {"taken": list(self._taken.items())}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self._taken = dict(state["taken"])
 
 
@@ -107,6 +111,7 @@ def _stamp(source: Path) -> list[tuple[int, int]]:
 
 
 def save_episodes(folder: Path, episodes: Sequence[Episodes], experiment: Experiment) -> None:
+    """Write a learner's episodes into `folder`, as logs that can serve as demonstrations."""
     if episodes:
         folder.mkdir(exist_ok=True)
     shown = (_as_demonstration(str(n), one, experiment) for n, one in enumerate(episodes, start=1))

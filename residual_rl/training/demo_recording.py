@@ -46,6 +46,10 @@ def from_policy(
     successes: bool,
     seed: int,
 ) -> Iterator[Demonstration]:
+    """Yield `wanted` episodes of a controller, or only its `successes`.
+
+    With no actor, the base's.
+    """
     controller, kept = Controller(controller_spec, env.count, actor), 0
     for first in range(0, MOST_TRIES * wanted, env.count):
         seeds = episode_seeds("demonstrate", seed, first + np.arange(env.count))
@@ -70,6 +74,18 @@ def from_person(
     keys: Sequence[str],
     axes: Sequence[int],
 ) -> Iterator[Demonstration]:
+    """Open a window, and yield up to `wanted` episodes that a person drives.
+
+    Args:
+        env: a batch of one simulation.
+        controller_spec: the base and the bound. The person takes the actor's place.
+        wanted: how many episodes to keep.
+        successes: whether to keep only those that succeed.
+        seed: which starts and goals.
+        speed: the share of real time at which the simulation runs.
+        keys: two letters, up and down, for each entry of the residual.
+        axes: a gamepad's axis for each entry, or none for the keyboard.
+    """
     from residual_rl.sim.rendering import open_renderer
 
     entries = [env.spec.action.entries[index] for index in controller_spec.corrected]

@@ -89,6 +89,7 @@ class Finetuning:
         self._started = time.monotonic()
 
     def explore(self, features: Array) -> Array:
+        """Return residuals with the learner's exploration, shape (batch, residual entries)."""
         return self._learner.explore(features)
 
     def learn(self, recording: Recording) -> int:

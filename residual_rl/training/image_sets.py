@@ -65,10 +65,12 @@ def _about(experiment: Experiment) -> list[list[str]]:
 
 
 def write_set(path: Path, data: ImageSet, experiment: Experiment) -> None:
+    """Write the images with their entries, and a note of the task and cameras that made them."""
     save_checkpoint(path, {**vars(data), "about": _about(experiment)})
 
 
 def read_set(path: Path, experiment: Experiment) -> ImageSet:
+    """Return what `write_set` wrote. It must be of this experiment's task and cameras."""
     stored = load_checkpoint(path)
     if stored.pop("about", None) != _about(experiment):
         raise UserError(f"{path} holds no images of this task and env.vision; leave out images=")

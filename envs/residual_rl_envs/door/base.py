@@ -22,6 +22,8 @@ def _beside(*parts: Array) -> Array:
 
 
 class Phase(IntEnum):
+    """The stages of opening the door, in order."""
+
     APPROACH = 0
     REACH = 1
     GRASP = 2
@@ -51,6 +53,7 @@ class DoorBase(BasePolicy):
     }
 
     def act(self, observation: Array) -> Array:
+        """Return the commands of the hand, the wrist and the gripper, (batch, action entries)."""
         seen = {name: observation[:, OBSERVATION[name]] for name in OBSERVATION.names}
         params = {name: value[:, None] for name, value in self.params.items()}
         door_yaw = seen["door_angle"] * seen["hinge_side"] * seen["opens_away"]

@@ -101,6 +101,7 @@ _BACKDROP = ("panel", "post", "hinge_post", "lintel", "floor")
 
 @functools.cache
 def door_scene(handle: Handle) -> Scene:
+    """Return the Panda and the door with this kind of handle, compiled, with their cameras."""
     turns = handle != "pull"
     door = _DOOR.format(
         handle=_HANDLES[handle],

@@ -44,6 +44,7 @@ def _bare_arm() -> mujoco.MjSpec:
 
 
 def add_panda(spec: mujoco.MjSpec, handle: Handle) -> None:
+    """Add the arm, its hand's servo and its gripper to `spec`, in this handle's start pose."""
     spec.attach(_bare_arm(), prefix="panda_", frame=spec.worldbody.add_frame())
     # The file's inertias are rough guesses. Centring them makes the arm its own mirror image.
     for link, axis in _SIDEWAYS_AXIS.items():

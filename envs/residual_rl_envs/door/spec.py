@@ -56,6 +56,7 @@ def wrist_start(handle: Handle) -> float:
 
 @functools.cache
 def door_spec(handle: Handle, episode_steps: int) -> TaskSpec:
+    """Return the task's layouts, limits and mirror, for episodes of this many control steps."""
     mirror = Mirror(
         negate=(
             "*.y",

@@ -42,19 +42,23 @@ class Door(Task):
 
     @property
     def spec(self) -> TaskSpec:
+        """The layouts, limits and mirror for this handle."""
         return spec.door_spec(self.handle, self.episode_steps)
 
     def scene(self, engine: str) -> Any:
+        """Return the arm and the door. Every engine gets the same scene."""
         from residual_rl_envs.door.model import door_scene
 
         return door_scene(self.handle)
 
     def rig(self) -> Rig:
+        """Return the real set-up for this handle."""
         from residual_rl_envs.door.rig import door_rig
 
         return door_rig(self.handle)
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
+        """Hang each new episode's door: its hinge side, its direction and its handle's offset."""
         from residual_rl_envs.door.model import hang_door
 
         hang_door(engine, ids, *self._side_and_direction(draws), variables["handle_offset"])
@@ -62,6 +66,7 @@ class Door(Task):
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
+        """Scatter the arm's start pose, and return each door's `hinge_side` and `opens_away`."""
         side, away = self._side_and_direction(draws)
         spread = draws.uniform("arm", len(ARM_JOINTS), -_START_SPREAD_RAD, _START_SPREAD_RAD)
         spread[:, 0::2] *= side[:, None]  # the other side's episode is this one's mirror image
@@ -69,6 +74,10 @@ class Door(Task):
         return {"hinge_side": side, "opens_away": away}
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        """Move the hand's target from where the hand is, and set the fingers.
+
+        Commands are -1 to 1.
+        """
         grip = engine.motion("grip")
         rotation = euler_from_quaternion(grip.quaternion)
         rotation[:, 0::2] += spec.COMMAND_TURN_RAD * command[:, ACTION["wrist"]]
@@ -79,6 +88,7 @@ class Door(Task):
         engine.set_controls(FINGER_JOINTS, 0.018 + 0.022 * command[:, ACTION["gripper"]])
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        """Return the true state of the arm, the handle and the door, shape (batch, entries)."""
         grip = engine.motion("grip")
         observation = OBSERVATION.pack(
             engine.count,
@@ -97,10 +107,15 @@ class Door(Task):
         return observation
 
     def complete(self, observation: Array) -> None:
+        """Fill in `handle_from_grip`, in place."""
         handle, grip = (observation[:, OBSERVATION[f"{n}_position"]] for n in ("handle", "grip"))
         observation[:, OBSERVATION["handle_from_grip"]] = handle - grip
 
     def reward_of(self, truth: Array) -> Array:
+        """Return -1 until the door is open.
+
+        Unless sparse, reaching, turning and opening count too.
+        """
         sparse = self.succeeded(truth) - 1.0
         if self.reward == "sparse":
             return sparse
@@ -111,6 +126,7 @@ class Door(Task):
         return 0.5 * sparse + (opened - 1.0) + 0.5 * (unlatched - 1.0) - 4.0 * distance
 
     def succeeded(self, truth: Array) -> Array:
+        """Return whether each door stands open past `OPEN_ANGLE_RAD`, shape (batch,)."""
         return truth[:, OBSERVATION["door_angle"]][:, 0] > spec.OPEN_ANGLE_RAD
 
     def _side_and_direction(self, draws: Draws) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ _FINGERS = {"right_finger": "robot0:r_gripper_finger", "left_finger": "robot0:l_
 
 @functools.cache
 def full_model(setup: Setup) -> mujoco.MjModel:
+    """Return the whole robot at this set-up's table, settled in its start pose."""
     spec = mujoco.MjSpec.from_file(str(_model_files() / "reach.xml"))
     spec.delete(spec.body("table0"))
     spec.delete(spec.body("floor0"))

@@ -18,6 +18,8 @@ _GRIP_ABOVE_SHAFT = np.array([0.0, 0.0, 0.008])
 
 
 class Phase(IntEnum):
+    """The stages of fetching the block with the hook, in order."""
+
     APPROACH = 0
     DESCEND = 1
     CLOSE = 2
@@ -46,6 +48,7 @@ class HookBase(GraspingBase):
     }
 
     def act(self, observation: Array) -> Array:
+        """Return the hand's and the gripper's commands, shape (batch, 4)."""
         layout, params = self.spec.observation, self.params
         moves = self.grasp(
             observation, observation[:, layout["hook_from_grip"]] + _GRIP_ABOVE_SHAFT

@@ -79,10 +79,12 @@ _FINGER_SIDES = {"right_finger": 1, "left_finger": -1}
 
 @functools.cache
 def lean_model(setup: Setup, step_s: float) -> mujoco.MjModel:
+    """Return the hand at this set-up's table, compiled for a physics step of `step_s` seconds."""
     return lean_source(setup, step_s).compile()
 
 
 def lean_source(setup: Setup, step_s: float) -> mujoco.MjSpec:
+    """Return the same model before it is compiled. `step_s` must be a key of `HAND_RESPONSE`."""
     if step_s not in HAND_RESPONSE:
         raise unknown_name("env.physics_step_s", step_s, map(str, HAND_RESPONSE))
     sides = _FINGER_SIDES if setup.gripper_moves else {}

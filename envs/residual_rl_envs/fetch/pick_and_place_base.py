@@ -8,6 +8,8 @@ from residual_rl_envs.fetch.grasping_base import Grasp, GraspingBase
 
 
 class PickAndPlaceBase(GraspingBase):
+    """Grasps the block from above, and carries it to the goal with a proportional servo."""
+
     phases = Grasp
     tunables: ClassVar = {
         "approach_gain": Tunable(28.8, 3.0, 40.0),
@@ -19,6 +21,7 @@ class PickAndPlaceBase(GraspingBase):
     }
 
     def act(self, observation: Array) -> Array:
+        """Return the hand's and the gripper's commands, shape (batch, 4)."""
         layout = self.spec.observation
         moves = self.grasp(observation, observation[:, layout["object_from_grip"]])
         to_goal = observation[:, layout["desired_goal"]] - observation[:, layout["object_position"]]

@@ -10,6 +10,8 @@ from residual_rl.core.base_policy import BasePolicy, Tunable
 
 
 class Phase(IntEnum):
+    """The stages of a push, in order. The base starts over if the block strays."""
+
     TRAVEL = 0
     DESCEND = 1
     PUSH = 2
@@ -33,6 +35,7 @@ class PushBase(BasePolicy):
     }
 
     def act(self, observation: Array) -> Array:
+        """Return the commands, shape (batch, 4). The gripper's is zero."""
         layout, params = self.spec.observation, self.params
         block = observation[:, layout["object_position"]]
         hand = observation[:, layout["grip_position"]] - block

@@ -15,6 +15,14 @@ _BULLET_STEP_S = 0.005
 
 
 def fetch_scene(setup: Setup, engine: str, step_s: float | None, goal_radius: float) -> Scene:
+    """Return a Fetch task's scene, with its cameras.
+
+    Args:
+        setup: what stands in front of the robot.
+        engine: "reference" for the whole robot; any other for the hand alone.
+        step_s: the lean model's physics step in seconds, or None for the default.
+        goal_radius: of the goal's marker in videos, in metres.
+    """
     x, y = setup.table_center
     size = 0.55 + 1.5 * setup.table_half_size[0]
     height = TABLE_TOP + 0.06 + 0.4 * setup.start_height

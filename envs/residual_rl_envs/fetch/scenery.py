@@ -9,6 +9,7 @@ _BOX, _CYLINDER = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_CYLINDER
 
 
 def add_scenery(spec: mujoco.MjSpec, setup: Setup) -> None:
+    """Add the table, and the set-up's object and hook if it has them, to `spec`."""
     friction = [setup.friction, 0.005, 0.0001]
     table = spec.worldbody.add_body(name="table", pos=[*setup.table_center, TABLE_TOP / 2])
     table.add_geom(

@@ -33,6 +33,7 @@ class Setup:
 
     @property
     def object_half_height(self) -> float:
+        """The height of the object's centre above the table, in metres."""
         return 0.02 if self.object == "puck" else 0.025
 
 

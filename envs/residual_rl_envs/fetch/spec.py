@@ -28,6 +28,8 @@ MIRROR = Mirror(
 
 @functools.cache
 def fetch_spec(setup: Setup, episode_steps: int) -> TaskSpec:
+    """Return a set-up's layouts, limits and mirror, for episodes of this many control steps."""
+
     # Velocities are per control step, and a body's velocity is relative to the grip.
     def pose(body: str) -> list[Field]:
         return [Field(f"{body}_position", XYZ, "m"), Field(f"{body}_from_grip", XYZ, "m")]

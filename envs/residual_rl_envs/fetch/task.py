@@ -49,14 +49,17 @@ class FetchTask(Task):
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
+        """The layouts, limits and mirror of this set-up."""
         return fetch_spec(self.setup, self.episode_steps)
 
     def scene(self, engine: str) -> Any:
+        """Return the whole robot for "reference", and the hand alone for any other engine."""
         from residual_rl_envs.fetch.scene import fetch_scene
 
         return fetch_scene(self.setup, engine, self.physics_step_s, SUCCESS_RADIUS_M)
 
     def rig(self) -> Rig:
+        """Return the real set-up: the arm's joints, and the objects to track."""
         from residual_rl_envs.fetch.rig import fetch_rig
 
         return fetch_rig(self.setup)
@@ -68,6 +71,7 @@ class FetchTask(Task):
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
+        """Put the object upright at its start, and return each `goal`, (len(ids), 3), in metres."""
         start, goal = self.start_and_goal(draws)
         resting = self._resting_height(engine, ids)
         upright = np.tile([1.0, 0.0, 0.0, 0.0], (len(ids), 1))
@@ -76,6 +80,10 @@ class FetchTask(Task):
         return {"goal": goal}
 
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
+        """Put the hand and the objects where the observations show them.
+
+        It needs the lean model.
+        """
         if not engine.has_joint(_HAND_JOINTS[0]):
             raise UserError("an observation does not show the arm's pose; use engine=mujoco")
         seen = {
@@ -108,6 +116,10 @@ class FetchTask(Task):
             engine.set_joint_velocity([name], ids, np.hstack([velocity, spin]))
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        """Move the hand's target from where the hand is, and set the fingers.
+
+        Commands are -1 to 1.
+        """
         grip = engine.motion("grip")
         pointing = matrix_from_quaternion(grip.quaternion)[..., 0]
         link = self._as_reported(grip.position, grip.velocity) - setups.GRIP_BELOW_LINK * pointing
@@ -120,6 +132,7 @@ class FetchTask(Task):
             engine.set_joint_position(_FINGER_JOINTS, np.arange(engine.count), np.zeros(2))
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        """Return the true observation, shape (batch, entries). Velocities are per control step."""
         grip = engine.motion("grip")
         values = {
             DESIRED_GOAL: memory["goal"],
@@ -138,6 +151,7 @@ class FetchTask(Task):
         return self.spec.observation.pack(engine.count, **values)
 
     def complete(self, observation: Array) -> None:
+        """Fill in each object's offset from the grip and the achieved goal, in place."""
         layout = self.spec.observation
         grip = observation[:, layout["grip_position"]]
         for name in self._bodies:
@@ -147,11 +161,13 @@ class FetchTask(Task):
         observation[:, layout[ACHIEVED_GOAL]] = observation[:, layout[achieved]]
 
     def reward_of(self, truth: Array) -> Array:
+        """Return -1 off the goal (sparse), minus the distance in metres (dense), or both."""
         distance = self._distance(truth)
         sparse = -(distance > SUCCESS_RADIUS_M).astype(float)
         return {"sparse": sparse, "dense": -distance, "shaped": sparse - 5 * distance}[self.reward]
 
     def succeeded(self, truth: Array) -> Array:
+        """Return whether the achieved goal is within `SUCCESS_RADIUS_M` of the goal, (batch,)."""
         return self._distance(truth) < SUCCESS_RADIUS_M
 
     def _resting_height(self, engine: Engine, ids: Array) -> Array:
@@ -164,7 +180,8 @@ class FetchTask(Task):
 
     @property
     def _bodies(self) -> list[str]:
-        return ["object"] * (self.setup.object is not None) + ["hook"] * self.setup.hook
+        bodies = [] if self.setup.object is None else ["object"]
+        return [*bodies, "hook"] if self.setup.hook else bodies
 
     def _as_reported(self, position: Array, velocity: Array) -> Array:
         # With a moving gripper, the v4 tasks use positions that are one 2 ms physics step old.
@@ -183,34 +200,53 @@ def _first(candidates: Array, acceptable: Array) -> Array:
 
 
 class Reach(FetchTask):
+    """Bring the hand to a point in the air."""
+
     setup = setups.REACH
 
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
+        """Return each `goal`, within 15 cm of the hand's start along each axis."""
         return {"goal": np.array(self.setup.grip_start) + draws.uniform("goal", 3, -0.15, 0.15)}
 
 
 class Push(FetchTask):
+    """Push a block to a goal on the table."""
+
     setup = setups.PUSH
 
     def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        """Return the block's start, (batch, 2), and its goal, (batch, 3), in metres.
+
+        Both are within 15 cm of the hand's start along each axis. The goal's z is above a lying
+        block.
+        """
         return self._around_hand(draws, start=0.15, goal=0.15)
 
 
 class Slide(FetchTask):
+    """Strike a puck so that it comes to rest at a distant goal."""
+
     setup = setups.SLIDE
 
     def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        """Return the puck's start, (batch, 2), and a goal centred 40 cm further out, (batch, 3)."""
         start, goal = self._around_hand(draws, start=0.1, goal=0.3)
         goal[:, 0] += 0.4
         return start, goal
 
 
 class PickAndPlace(FetchTask):
+    """Grasp a block, and bring it to a goal on the table or in the air."""
+
     setup = setups.PICK_AND_PLACE
 
     def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        """Return the start, (batch, 2), and the goal, (batch, 3).
+
+        Half are up to 45 cm in the air.
+        """
         start, goal = self._around_hand(draws, start=0.15, goal=0.15)
         coin, height = draws.uniform("in_the_air", 2).T
         goal[:, 2] = np.where(coin < 0.5, 0.45 * height, 0.0)
@@ -227,6 +263,7 @@ class Hook(FetchTask):
     engines = ("mujoco", "reference")
 
     def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
+        """Return the start, (batch, 2), and a goal on the table, (batch, 3), well apart."""
         goal = np.array([1.65, 0.75]) + draws.uniform("goal", 2, -0.05, 0.05)
         shares = draws.uniform("start", 2 * _TRIES).reshape(-1, _TRIES, 2)
         starts = np.array([1.75, 0.70]) + np.array([0.15, 0.10]) * shares

@@ -59,6 +59,7 @@ class SpaceCodec:
             )
 
     def observation_vector(self, native: Any) -> Array:
+        """Return one of the environment's observations as a vector, with zeros for its outcome."""
         vector = np.zeros(self.observation.size)
         try:
             flat = _vector(self._observations, native)
@@ -70,14 +71,17 @@ class SpaceCodec:
         return vector
 
     def native_observation(self, vector: Array) -> Any:
+        """Return an observation vector in the environment's own form, without its outcome."""
         return _native(self._observations, vector[: -len(OUTCOME.entries)])
 
     def action_vector(self, native: Any) -> Array:
+        """Return an action as a vector. A discrete one may be a choice, or a score for each."""
         if self.choices and np.size(native) == self.choices > 1:  # a network's scores
             native = self._actions.start + np.argmax(native)
         return _vector(self._actions, native)
 
     def native_action(self, vector: Array) -> Any:
+        """Return an action vector in the environment's own form."""
         return _native(self._actions, vector)
 
     def observation_vectors(self, natives: Sequence[Any]) -> Array:

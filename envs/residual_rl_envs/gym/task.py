@@ -42,6 +42,7 @@ class Gym(Task):
 
     @property
     def imports(self) -> str:
+        """The id, if it names a package that Gymnasium would import, and otherwise empty."""
         return self.id if self.id and ":" in self.id and self._factory is None else ""
 
     @functools.cached_property
@@ -51,6 +52,7 @@ class Gym(Task):
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
+        """The layouts, limits and timing, read from one instance of the environment."""
         with contextlib.closing(self._make_own()) as env:
             codec = SpaceCodec(env.observation_space, env.action_space)
             steps, fps = env.spec.max_episode_steps, env.metadata.get("render_fps")
@@ -64,12 +66,13 @@ class Gym(Task):
             action_high=codec.high,
             control_period_s=float(period_s),
             episode_steps=steps,
-            measures=(RETURN,) * (self.objective == "return"),
+            measures=(RETURN,) if self.objective == "return" else (),
             objective=RETURN if self.objective == "return" else SUCCESS,
             codec=codec,
         )
 
     def scene(self, engine: str) -> Any:
+        """Return how to make the environment, and how to judge an episode's success."""
         from residual_rl.sim.backends.gymnasium_engine import GymnasiumScene
 
         if self.success_return is not None and self._reads_info:
@@ -92,29 +95,37 @@ class Gym(Task):
     def reset(
         self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
+        """Reset the environments `ids`, each with a seed drawn from its episode's."""
         if hasattr(engine, "begin"):  # a robot starts its episodes itself
             engine.begin(ids, (2**52 * draws.uniform("gymnasium")[:, 0]).astype(np.int64))
         return {}
 
     def apply(self, engine: Any, command: Array, memory: Mapping[str, Array]) -> None:
+        """Hand the commands, shape (batch, action entries), to the engine for its next step."""
         engine.commands[...] = command
 
     def observe(self, engine: Any, memory: Mapping[str, Array]) -> Array:
+        """Return the newest observations, each followed by its step's reward, ends and success."""
         return engine.readings.copy()
 
     def reward_of(self, truth: Array) -> Array:
+        """Return the environment's reward for the last step, shape (batch,)."""
         return self._outcome(truth, "reward")
 
     def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the last step's reward as its share of the return, if that is the objective."""
         return {measure.name: self.reward_of(truth) for measure in self.spec.measures}
 
     def succeeded(self, truth: Array) -> Array:
+        """Return whether each episode would count as a success now, shape (batch,)."""
         return self._outcome(truth, "success") > 0.5
 
     def terminated(self, truth: Array) -> Array:
+        """Return the environment's own `terminated`, shape (batch,)."""
         return self._outcome(truth, "terminated") > 0.5
 
     def truncated(self, truth: Array) -> Array:
+        """Return the environment's own `truncated`, shape (batch,)."""
         return self._outcome(truth, "truncated") > 0.5
 
     def _outcome(self, truth: Array, name: str) -> Array:

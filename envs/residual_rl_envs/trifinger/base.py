@@ -27,6 +27,8 @@ _LARGEST_TRIM_M = 0.03
 
 
 class Phase(IntEnum):
+    """The stages of one grasp. RECOVER follows a lost one."""
+
     CHOOSE = 0
     APPROACH = 1
     GRASP = 2
@@ -35,6 +37,8 @@ class Phase(IntEnum):
 
 
 class Seen(NamedTuple):
+    """The parts of a batch of observations that the base uses, in metres and radians."""
+
     angles: Array
     speeds: Array
     tips: Array
@@ -83,6 +87,7 @@ class TriFingerBase(BasePolicy):
     }
 
     def act(self, observation: Array) -> Array:
+        """Return the nine joints' commands in the task's action type, (batch, action entries)."""
         seen, state = self._read(observation), self.state
         self._advance(seen)
         points, squeeze = state["points"], state["squeeze"]

@@ -59,6 +59,14 @@ _SPHERE, _CAPSULE = mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CAPSULE
 
 @functools.cache
 def trifinger_scene(servos: bool, frame_skip: int, full_pose: bool, goal_radius: float) -> Scene:
+    """Return the robot, its arena and the cube, compiled.
+
+    Args:
+        servos: whether commands include joint positions.
+        frame_skip: the robot's ticks in one control step.
+        full_pose: whether the goal has an orientation too.
+        goal_radius: of a position goal's marker in videos, in metres.
+    """
     spec = mujoco.MjSpec.from_string(_ARENA)
     substeps = frame_skip if servos else math.ceil(frame_skip / _MOST_TICKS)
     spec.option.timestep = frame_skip * TICK_S / substeps

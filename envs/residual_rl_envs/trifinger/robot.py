@@ -69,6 +69,7 @@ class Fingers:
         )
 
     def tips(self) -> Array:
+        """Return the fingertips' positions in the world, shape (..., finger, 3), in metres."""
         return self._placed(self._ahead, self._below)
 
     def elbows(self) -> Array:

@@ -53,15 +53,24 @@ def trifinger_spec(
     seconds: float,
     scoring_seconds: float,
 ) -> TaskSpec:
+    """Return the task's layouts, limits and symmetry.
+
+    Args:
+        action_type: whether commands are torques, joint positions or both.
+        full_pose: whether the goal has an orientation too.
+        frame_skip: the robot's ticks in one control step.
+        seconds: an episode's length.
+        scoring_seconds: that of an episode that is scored.
+    """
     points = (ACHIEVED_GOAL, DESIRED_GOAL, *TIPS, *TIPS_FROM_CUBE, "cube_position")
     observation = Layout(
         [
             Field("joint_position", JOINTS, "rad"),
             Field("joint_velocity", JOINTS, "rad/s"),
             *(Field(name, XYZ, "m") for name in points),
-            *(Field(name, XYZ) for name in (*CUBE_AXES, *GOAL_AXES * full_pose)),
-            *[Field("turn_to_goal", XYZ, "rad")] * full_pose,
-            *(Field(name, JOINTS, "N m") for name in LEVERS[: 2 + full_pose]),
+            *(Field(name, XYZ) for name in (*CUBE_AXES, *(GOAL_AXES if full_pose else ()))),
+            *([Field("turn_to_goal", XYZ, "rad")] if full_pose else []),
+            *(Field(name, JOINTS, "N m") for name in LEVERS[: 3 if full_pose else 2]),
         ]
     )
     torque = np.full(3, robot.MAX_TORQUE_NM)

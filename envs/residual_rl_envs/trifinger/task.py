@@ -75,6 +75,7 @@ class TriFinger(Task):
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
+        """The layouts, limits and three-fold symmetry for these options."""
         return trifinger_spec(
             self.action_type,
             self._full_pose,
@@ -84,20 +85,24 @@ class TriFinger(Task):
         )
 
     def for_scoring(self) -> "TriFinger":
+        """Return the task with episodes of `scoring_seconds`."""
         return dataclasses.replace(self, episode_seconds=self.scoring_seconds)
 
     def scene(self, engine: str) -> Any:
+        """Return the robot, with position servos if the action type has positions."""
         from residual_rl_envs.trifinger.model import trifinger_scene
 
         servos = "position" in self.spec.action
         return trifinger_scene(servos, self.frame_skip, self._full_pose, SUCCESS_RADIUS_M)
 
     def rig(self) -> Rig:
+        """Return the TriFingerPro's joints and its cube."""
         return RIG
 
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
+        """Put the cube at its start, and return each episode's goal and camera state."""
         start, axes = challenge.start(draws)
         resting = engine.geom_size("cube")[ids, 2]
         pose = np.column_stack([start, resting, quaternion_from_matrix(axes)])
@@ -114,6 +119,7 @@ class TriFinger(Task):
         }
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        """Drive the joints by torques in N m, position targets in radians, or both."""
         # The model's motors subtract the terms of the position loop that follow the joint's state.
         action, gains = (
             self.spec.action,
@@ -126,6 +132,7 @@ class TriFinger(Task):
             engine.set_target("goal", memory["goal"], turned)
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        """Return the true joints, cube pose and goal, shape (batch, entries)."""
         layout, cube = self.spec.observation, engine.joint_position(["cube"])
         observation = layout.pack(
             engine.count,
@@ -144,12 +151,14 @@ class TriFinger(Task):
     def sense(
         self, truth: Array, ids: Array, draws: Draws, memory: Mapping[str, Array], first: bool
     ) -> Array:
+        """Return the truth with the cube's pose as the robot's cameras report it."""
         reading, pose = truth.copy(), span(self.spec.observation, _POSE)
         elapsed_s = None if first else self.spec.control_period_s
         reading[:, pose] = camera.see(truth[:, pose], ids, draws, memory, elapsed_s)
         return reading
 
     def complete(self, observation: Array) -> None:
+        """Fill in the fingertips and all that follows from the joints and the cube, in place."""
         layout = self.spec.observation
         cube = observation[:, layout["cube_position"]]
         fingers = robot.Fingers(observation[:, layout["joint_position"]].reshape(-1, 3, 3))
@@ -169,6 +178,7 @@ class TriFinger(Task):
             observation[:, layout[name]] = (jacobians @ force[..., None]).reshape(-1, 9)
 
     def reward_of(self, truth: Array) -> Array:
+        """Return minus the challenge's cost or, unless `reward` is "cost", a shaped form of it."""
         to_goal, turn = self._errors(truth)
         cost = challenge.cost(to_goal, turn)
         if self.reward == "cost":
@@ -190,9 +200,11 @@ class TriFinger(Task):
         return {COST.name: challenge.cost(*self._errors(truth)), DROPS.name: dropped}
 
     def penalty(self, measures: Mapping[str, Array]) -> Array:
+        """Return `drop_penalty` for each drop in the last step, shape (batch,)."""
         return self.drop_penalty * measures[DROPS.name]
 
     def succeeded(self, truth: Array) -> Array:
+        """Return whether the cube is near its goal, in angle too if the goal has one."""
         to_goal, turn = self._errors(truth)
         near = length(to_goal) < SUCCESS_RADIUS_M
         return near if turn is None else near & (length(turn) < SUCCESS_ANGLE_RAD)

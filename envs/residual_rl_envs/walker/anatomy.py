@@ -117,6 +117,7 @@ PATELLAR_LIGAMENT_M = {"rectus_femoris": 0.103, "vasti": 0.106}
 
 
 def best_path_length(name: str) -> float:
+    """Return the length of a muscle's path at which it is strongest, in metres."""
     return MUSCLES[name].best_length + PATELLAR_LIGAMENT_M.get(name, 0.0)
 
 

@@ -19,6 +19,8 @@ _LONGEST_FIRST_LIFT_S = 0.3
 
 
 class Phase(IntEnum):
+    """Which feet bear load, or START while the first step is under way."""
+
     FLIGHT = 0
     LEFT_STANCE = 1
     RIGHT_STANCE = 2
@@ -95,6 +97,7 @@ class ReflexBase(BasePolicy):
     }
 
     def act(self, observation: Array) -> Array:
+        """Return each muscle's excitation, one leg and then the other, shape (batch, muscles)."""
         senses, state = self._sense(observation), self.state
         gains = {name: values[:, None] for name, values in self.params.items()}
         ahead = senses.leg_angle > senses.leg_angle[:, ::-1]

@@ -52,6 +52,7 @@ _BONE_RADII = {"pelvis": 0.05, "torso": 0.07, "head": 0.085, "femur": 0.02, "tib
 
 @functools.cache
 def walker_scene(step_s: float, obstacles: int) -> Scene:
+    """Return the walker and this many obstacles, for a physics step of `step_s` seconds."""
     spec = mujoco.MjSpec.from_string(_GROUND)
     spec.option.timestep = step_s
     _add_trunk(spec)

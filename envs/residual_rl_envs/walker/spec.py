@@ -21,6 +21,7 @@ SPEED_ERROR = Measure("speed_error", "speed error (m/s)", -1, ".3f", averaged=Tr
 
 
 def on_both_sides(names: Iterable[str]) -> tuple[str, ...]:
+    """Return every name with one side's suffix, then every name with the other's."""
     return tuple(f"{name}_{side}" for side in SIDES for name in names)
 
 
@@ -44,10 +45,18 @@ _GAIT = Gait(
 def walker_spec(
     objective: Objective, action_repeat: int, seconds: float, centring_entry: bool
 ) -> TaskSpec:
+    """Return the task's layouts, limits and left-right symmetry.
+
+    Args:
+        objective: "walk" is judged by success, and any other by distance.
+        action_repeat: the benchmark's own steps in one control step.
+        seconds: an episode's length.
+        centring_entry: whether the observation has the pelvis's position along the track.
+    """
     points = tuple(f"{name}_{axis}" for name in LANDMARKS for axis in "xz")
     observation = Layout(
         [
-            *[Field("pelvis_x", (), "m")] * centring_entry,
+            *([Field("pelvis_x", (), "m")] if centring_entry else []),
             Field("pelvis_height", (), "m"),
             Field("pelvis_tilt", (), "rad"),  # backwards from the vertical
             Field("pelvis_velocity", ("x", "z"), "m/s"),
@@ -75,7 +84,7 @@ def walker_spec(
         control_period_s=action_repeat * TICK_S,
         episode_steps=max(1, round(seconds / (action_repeat * TICK_S))),
         symmetry=(Mirror(swap=(("left", "right"),)),),
-        measures=(DISTANCE, EFFORT, *[SPEED_ERROR] * walks),
+        measures=(DISTANCE, EFFORT, SPEED_ERROR) if walks else (DISTANCE, EFFORT),
         objective=SUCCESS if walks else DISTANCE,
         tuned_for_return=True,
         gait=_GAIT,

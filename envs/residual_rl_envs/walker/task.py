@@ -61,16 +61,19 @@ class Walker(Task):
 
     @property
     def spec(self) -> TaskSpec:
+        """The layouts, limits and symmetry for these options."""
         return spec.walker_spec(
             self.objective, self.action_repeat, self.episode_seconds, self.centring_entry
         )
 
     def scene(self, engine: str) -> Any:
+        """Return the skeleton, its muscles and the obstacles."""
         from residual_rl_envs.walker.model import walker_scene
 
         return walker_scene(self.physics_step_s, self.obstacles)
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
+        """Give each new episode its load, slope, weak leg and obstacles."""
         from residual_rl_envs.walker import model
 
         load, slope, weakness = (variables[field.name] for field in self.variables)
@@ -97,10 +100,12 @@ class Walker(Task):
         }
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
+        """Excite the muscles by the commands, shape (batch, muscles)."""
         memory["last_x"][...] = engine.joint_position(["pelvis_x"])[:, 0]
         engine.set_controls(MUSCLE_NAMES, command)
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
+        """Return the true skeleton, muscles, feet and next obstacle, (batch, entries)."""
         pelvis, motion = engine.joint_position(_PELVIS), engine.joint_velocity(_PELVIS)
         places, speeds = (
             engine.sensors(LANDMARKS, quantity).reshape(engine.count, -1, 3)[..., ::2]
@@ -128,11 +133,13 @@ class Walker(Task):
         )
 
     def complete(self, observation: Array) -> None:
+        """Fill in `foot_load`, the sum of each foot's contacts in body weights, in place."""
         layout = self.spec.observation
         contacts = observation[:, layout["foot_contact"]].reshape(-1, 2, 2)
         observation[:, layout["foot_load"]] = contacts.sum(axis=2)
 
     def reward_of(self, truth: Array) -> Array:
+        """Return the step's distance, or its nearness to the target speed, less its costs."""
         period_s, earned = self.spec.control_period_s, self.measure(truth, {})
         reward = earned[spec.DISTANCE.name]
         if self.objective == "walk":
@@ -155,9 +162,11 @@ class Walker(Task):
         }
 
     def succeeded(self, truth: Array) -> Array:
+        """Return whether each walker is still up, shape (batch,)."""
         return ~self.terminated(truth)
 
     def terminated(self, truth: Array) -> Array:
+        """Return whether each pelvis has sunk below `FALLEN_BELOW_M`, shape (batch,)."""
         return self._read(truth, "pelvis_height") < FALLEN_BELOW_M
 
     def _read(self, truth: Array, entry: str) -> Array:

@@ -172,7 +172,7 @@ def _check_names(
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + ", ..." * (len(names) > 4)
+    return ", ".join(names[:4]) + (", ..." if len(names) > 4 else "")
 
 
 def _other_layout(episode: Demonstration, wanted: dict[str, list[int]]) -> UserError:

@@ -55,6 +55,7 @@ def _under(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def read_source(source: Path) -> Iterator[Demonstration]:
+    """Yield the episodes of one file or data set. Damage raises `UserError`."""
     try:
         yield from _reader(source)(source.parent if source.name == MAIN else source)
     except (UserError, PermissionError):

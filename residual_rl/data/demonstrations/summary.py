@@ -12,6 +12,8 @@ FORMAT_VERSION = 1
 
 
 class Summary:
+    """Counts the episodes that pass through `watch`, without keeping them."""
+
     def __init__(self) -> None:
         self._steps: list[int] = []
         self._returns: list[float | None] = []
@@ -46,6 +48,7 @@ class Summary:
             yield episode
 
     def figures(self) -> dict[str, Any]:
+        """Return the counts, returns and shapes, as the JSON file holds them."""
         returns = None if None in self._returns else np.array(self._returns)
         return {
             "format_version": FORMAT_VERSION,
@@ -61,9 +64,10 @@ class Summary:
         }
 
     def text(self) -> str:
+        """Return the same figures as lines to print."""
         figures, steps = self.figures(), self._steps
         lines = [
-            f"{len(steps):,} episode{'s' * (len(steps) != 1)}, {sum(steps):,} steps "
+            f"{len(steps):,} episode{'' if len(steps) == 1 else 's'}, {sum(steps):,} steps "
             f"({min(steps)} to {max(steps)} each)",
             f"Observes: {show_shapes(figures['observation_shapes'])}",
             f"Actions: {figures['action_shape'] or 'one number'}",

@@ -71,6 +71,7 @@ class Window:
         return pad
 
     def wait_for_start(self, frame: Array, title: str) -> None:
+        """Show a frame of (height, width, 3) bytes until the person starts the episode."""
         while not self._show(frame, f"{title}: Space or a button starts, Esc ends"):
             pass
 
@@ -107,4 +108,5 @@ class Window:
         return start
 
     def close(self) -> None:
+        """Close the window."""
         self._pygame.quit()

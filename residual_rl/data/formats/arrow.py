@@ -34,6 +34,7 @@ def joined(pieces: Iterable[tuple[Path, dict[str, Array]]]) -> dict[str, Array]:
 
 
 def refuse_pointer(path: Path) -> None:
+    """Raise `UserError` if the file is a Git LFS pointer in place of the data."""
     with path.open("rb") as file:
         if b"git-lfs.github.com/spec" in file.read(64):
             raise UserError(f"{path} is a Git LFS pointer, not the data. Run: git lfs pull")

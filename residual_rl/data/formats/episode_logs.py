@@ -93,6 +93,7 @@ def _rows(log: Mapping[str, Any], steps: list[dict[str, Any]], key: str) -> Arra
 def write_logs(
     folder: Path, episodes: Iterable[Demonstration], spec: TaskSpec | None, about: Mapping[str, Any]
 ) -> None:
+    """Write each episode into `folder` as episode_0001.jsonl and so on, by `write_log`."""
     for number, episode in enumerate(episodes, start=1):
         write_log(folder / f"episode_{number:04}.jsonl", episode, spec, about)
 

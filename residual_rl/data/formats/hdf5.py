@@ -68,6 +68,7 @@ class _Reader:
 
 
 def read_hdf5(path: Path) -> Iterator[Demonstration]:
+    """Yield the episodes of a robomimic or a Minari file."""
     reader = _Reader(path)
     with reader.h5py.File(path, "r", locking=False) as file:
         if "data" in list(file):

@@ -59,6 +59,7 @@ class _Member:
 
 
 def read_npz(path: Path) -> Iterator[Demonstration]:
+    """Yield the episodes of an .npz file. Pickled arrays in it are never loaded."""
     with zipfile.ZipFile(path) as archive, contextlib.ExitStack() as files:
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
         if len(entries) > _MAX_MEMBERS:

@@ -68,7 +68,9 @@ class ColumnMap:
             rule = self._rules.get(entry, _Rule())
             if rule is not None and (channel := self._find(entry, rule, channels)):
                 found[entry] = self._converted(channel, rule, entry, unit)
-        needs = [*self.commands, *[TIME] * (channels[0].times is None and not self.counts_rows)]
+        needs = list(self.commands)
+        if channels[0].times is None and not self.counts_rows:
+            needs.append(TIME)
         if missing := [entry for entry in needs if entry not in found]:
             raise _not_found(f"{missing[0]}. Name one with columns=", channels)
         for entry in needs:
@@ -138,5 +140,5 @@ def _for_each(entries: list[str], given: Any, where: str) -> dict[str, _Rule | N
 
 def _not_found(what: str, channels: Sequence[Channel]) -> UserError:
     names = [channel.names[0] for channel in channels]
-    listed = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+    listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
     return UserError(f"found no column for {what}. There are: {listed}")

@@ -22,6 +22,13 @@ _LOG, _TABLES, _BAGS = ".jsonl", (".csv", ".tsv"), (".mcap", ".db3")
 
 
 def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> list[Recording]:
+    """Return the recorded motion under a path, in the task's entries, units and control steps.
+
+    Args:
+        path: a file or a folder of rollout logs, CSV files, ROS 2 bags or LeRobot data sets.
+        task: what was recorded.
+        rules: the `columns` setting, which says which series is which entry.
+    """
     root, spec = Path(path).expanduser(), task.spec
     if not root.exists():
         raise UserError(f"{root} does not exist; check logs=")

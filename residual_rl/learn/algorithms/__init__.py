@@ -8,6 +8,7 @@ from residual_rl.learn.learner import Learner
 
 
 def learner_type(name: object) -> type[Learner]:
+    """Return the learner that `algo.name` names."""
     names = [module.name for module in pkgutil.iter_modules(__path__)]
     if name not in names:
         raise unknown_name("algo", name, names)

@@ -8,9 +8,12 @@ from residual_rl.learn.on_policy import Rollout
 
 
 class A2C(GaussianLearner):
+    """One policy-gradient step on each rollout, with generalized advantages."""
+
     settings_type = RecurrentSettings
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Take that step, and return the losses."""
         return self.follow_gradient(rollout, move_actor)
 
 

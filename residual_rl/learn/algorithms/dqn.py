@@ -16,22 +16,28 @@ from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySetti
 
 @dataclass(frozen=True, kw_only=True)
 class DQNSettings(OffPolicySettings, ChoiceSettings):
+    """conf/algo/dqn.yaml has the meanings."""
+
     exploration: Literal["epsilon_greedy", "boltzmann", "parameter"]
     double: bool
 
 
 class DQN(ChoiceLearner, OffPolicyLearner):
+    """Learns the value of each residual of a discrete set from replay, and chooses the best."""
+
     settings_type = DQNSettings
     settings: DQNSettings
     scheduled = (*ChoiceLearner.scheduled, "residual_on")
 
     def build(self) -> None:
+        """Add the critic and its target, and parameter noise if that is how it explores."""
         super().build()
         self.target_critics = self.add_target("critics")
         if self.settings.exploration == "parameter":
             self.networks["perturbed_actor"] = self.perturbed_actor = ParameterNoise(self.actor)
 
     def try_out(self, features: Array) -> Array:
+        """Return exploring residuals from the discrete set, shape (batch, residual entries)."""
         if self.perturbed_actor is None:
             return self.choose(features)
         # As many choices should differ as epsilon-greedy would change.
@@ -49,6 +55,7 @@ class DQN(ChoiceLearner, OffPolicyLearner):
         return batch.rewards + batch.weights * values.gather(1, best[:, None])[:, 0]
 
     def update(self, batch: Batch, move_actor: bool) -> dict[str, float]:
+        """Regress the chosen residuals' values on their targets, and return the loss."""
         rows = self.rows_of(batch.residuals)[None]
         losses = self.fit_critics(
             batch, lambda: self.critics(batch.states).gather(2, rows)[..., 0], self.target(batch)

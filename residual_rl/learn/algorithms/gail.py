@@ -22,6 +22,8 @@ from residual_rl.learn.on_policy import Rollout
 
 @dataclass(frozen=True, kw_only=True)
 class GAILSettings(PPOSettings):
+    """PPO's settings and the discriminator's. conf/algo/gail.yaml has the meanings."""
+
     task_reward_share: float = within(0.0, 1.0)
     discriminator_learning_rate: float = within(0.0)
     discriminator_updates: int = within(1, 10_000)
@@ -34,12 +36,15 @@ def discriminator_loss(shown: Tensor, own: Tensor) -> Tensor:
 
 
 class GAIL(PPO):
+    """PPO on a reward for steps that a discriminator takes for the demonstrator's."""
+
     settings_type = GAILSettings
     settings: GAILSettings
     lacks = ("pixels",)
     imitates, needs_demos = "steps", True
 
     def build(self) -> None:
+        """Add the discriminator and its optimizer to PPO's networks."""
         super().build()
         inputs, hidden = self.inputs, self.settings.hidden
         size = inputs.controller_spec.features.present + inputs.residual_size
@@ -57,6 +62,7 @@ class GAIL(PPO):
         }
 
     def add_demonstrations(self, shown: list[Trajectory], lasting: bool) -> None:
+        """Keep these episodes' states and residuals as the discriminator's examples."""
         new = {"states": [t.states[:-1] for t in shown], "residuals": [t.residuals for t in shown]}
         samples = self.inputs.all_transformed_states(self.tensor(np.concatenate(new["states"])))
         self.scale.observe(samples.flatten(0, 1)[:, : len(self.scale.gain)])
@@ -69,6 +75,7 @@ class GAIL(PPO):
 
     @torch.no_grad()
     def rewards(self, states: Array, residuals: Array, earned: Array) -> Array:
+        """Return the task's rewards mixed with the discriminator's, shape (time, batch)."""
         evidence = self._evidence(*(self.tensor(x).flatten(0, 1) for x in (states, residuals)))
         likeness = softplus(self.discriminator(evidence)).reshape(earned.shape).cpu().numpy()
         share = self.settings.task_reward_share
@@ -82,6 +89,7 @@ class GAIL(PPO):
         return self._evidence(seen, chosen)
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Update the policy by PPO, then the discriminator, and return their losses."""
         figures = super().update(rollout, move_actor)
         for _ in range(self.settings.discriminator_updates):
             # Demonstrations get exploration's noise too, or it alone would tell the two apart.
@@ -95,9 +103,11 @@ class GAIL(PPO):
         return figures | {"discriminator_loss": loss.item()}
 
     def state(self) -> State:
+        """Return the learner's state with the demonstrations, for a checkpoint."""
         return {**super().state(), "shown": dict(self._shown)}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         super().load_state(state)
         self._shown = state["shown"]
 

@@ -18,6 +18,8 @@ from residual_rl.learn.threads import side_by_side
 
 @dataclass(frozen=True, kw_only=True)
 class PPOSettings(RecurrentSettings):
+    """conf/algo/ppo.yaml has the meanings."""
+
     epochs: int = within(1, 1000)
     batch_size: int = within(1)
     clip_range: float = within(0.0, 1.0)
@@ -33,6 +35,8 @@ def clipped_objective(log_ratio: Tensor, advantage: Tensor, clip_range: float) -
 
 
 class PPO(GaussianLearner):
+    """Several epochs of clipped policy-gradient steps on each rollout."""
+
     settings_type = PPOSettings
     settings: PPOSettings
     scheduled = (*GaussianLearner.scheduled, "clip_range")
@@ -54,6 +58,10 @@ class PPO(GaussianLearner):
         return clipped_objective(log_ratio, advantage, clip_range), samples >= 0
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Fit the critic and, if `move_actor`, the policy.
+
+        Return the losses and the KL divergence.
+        """
         size, group = len(rollout.returns), self.inputs.group_size
         # Row element * size + i is sample i under that element of the symmetry group. Each epoch
         # shows each sample once, in its next image, so symmetry costs no time.

@@ -22,6 +22,8 @@ from residual_rl.learn.on_policy import Rollout
 
 @dataclass(frozen=True, kw_only=True)
 class PPODSettings(PPOSettings):
+    """PPO's settings and the buffers'. conf/algo/ppod.yaml has the meanings."""
+
     rho: float = within(0.0, 1.0)
     phi: float = within(0.0, 1.0)
     alpha: float = within(0.0, 100.0)
@@ -30,12 +32,15 @@ class PPODSettings(PPOSettings):
 
 
 class PPOD(PPO):
+    """PPO that mixes demonstrations and its own best episodes into each rollout."""
+
     settings_type = PPODSettings
     settings: PPODSettings
     lacks = ("pixels", "privileged_critic")
     imitates, needs_demos, keeps_episodes = "rewards", True, True
 
     def build(self) -> None:
+        """Check the settings, and add the two episode buffers."""
         super().build()
         settings = self.settings
         if settings.rho + settings.phi > 0.9:
@@ -48,9 +53,11 @@ class PPOD(PPO):
         self._live = 0
 
     def add_demonstrations(self, shown: list[Trajectory], lasting: bool) -> None:
+        """Keep these episodes as rewarded ones. Unless `lasting`, newer ones may displace them."""
         self.buffers.add_rewarded(shown, lasting)
 
     def remember(self, episodes: list[Trajectory], rewarded: Array) -> None:
+        """Keep the `rewarded` episodes, and of the others those that reached the highest values."""
         others = [one for one, good in zip(episodes, rewarded, strict=True) if not good]
         self.buffers.add_rewarded(
             [one for one, good in zip(episodes, rewarded, strict=True) if good]
@@ -69,6 +76,7 @@ class PPOD(PPO):
         return np.array([values.max() for values in self._values(episodes)])
 
     def replayed(self, episode: Trajectory, values: Array) -> Rollout:
+        """Return a kept episode as a rollout, given its states' values now, shape (steps + 1,)."""
         following = np.r_[values[1:-1], values[-1] * (not episode.terminated)]
         rewards, ended = (
             self.settings.reward_scale * episode.rewards,
@@ -78,6 +86,7 @@ class PPOD(PPO):
         return Rollout(episode.states[:-1], episode.residuals, gains, gains + values[:-1])
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Join replayed episodes to the rollout, update by PPO, and return the losses."""
         # Episodes that all began together end together, so replays are spread by steps instead.
         self._live, steps = len(rollout.returns), self.inputs.controller_spec.spec.episode_steps
         drawn = self.buffers.draw(-(-self._live // steps), self.random)
@@ -87,14 +96,20 @@ class PPOD(PPO):
         return super().update(joined, move_actor) | {"rho": rho, "phi": phi}
 
     def gains(self, log_ratio: Tensor, advantage: Tensor, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each sample's objective, and whether it is live.
+
+        Replayed ones are only imitated.
+        """
         gains, _ = super().gains(log_ratio, advantage, samples)
         live = samples < self._live
         return torch.where(live, gains, advantage.clamp(min=0.0) * log_ratio), live
 
     def state(self) -> State:
+        """Return the learner's state with the buffers, for a checkpoint."""
         return {**super().state(), "buffers": self.buffers.state()}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         super().load_state(state)
         self.buffers.load_state(state["buffers"])
 

@@ -8,6 +8,8 @@ from residual_rl.learn.on_policy import Rollout
 
 
 class Reinforce(GaussianLearner):
+    """One policy-gradient step on each rollout of whole episodes."""
+
     settings_type = GradientSettings
     whole_episodes = True
 
@@ -20,6 +22,7 @@ class Reinforce(GaussianLearner):
         return returns - values
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Take that step, and return the losses."""
         return self.follow_gradient(rollout, move_actor)
 
 

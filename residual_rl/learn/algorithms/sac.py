@@ -20,6 +20,8 @@ from residual_rl.learn.off_policy import Batch
 
 @dataclass(frozen=True, kw_only=True)
 class SACSettings(ActorCriticSettings):
+    """conf/algo/sac.yaml has the meanings."""
+
     target_critics: int = within(1, 32)
     initial_std: float = within(1e-4, 5.0)
     initial_temperature: float = within(1e-9)
@@ -29,11 +31,14 @@ class SACSettings(ActorCriticSettings):
 
 
 class SAC(ActorCritic):
+    """A squashed Gaussian policy that maximizes value plus entropy."""
+
     settings_type = SACSettings
     settings: SACSettings
     scheduled = (*ActorCritic.scheduled, "entropy_weight")
 
     def build(self) -> None:
+        """Add the policy's spread and the temperature to the actor and the critics."""
         super().build()
         settings = self.settings
         if settings.target_critics > settings.critics:
@@ -52,6 +57,7 @@ class SAC(ActorCritic):
 
     @property
     def temperature(self) -> Tensor:
+        """The weight of entropy against value, a scalar without a gradient."""
         return self.factor("entropy_weight") * self.log_temperature.detach().exp()
 
     def sample(self, features: Tensor, wider: float = 1.0) -> tuple[Tensor, Tensor]:
@@ -67,6 +73,7 @@ class SAC(ActorCritic):
 
     @torch.no_grad()
     def try_out(self, features: Array) -> Array:
+        """Return residuals drawn from the policy, shape (batch, residual entries)."""
         residual, _ = self.sample(self.tensor(features), self.factor("exploration"))
         return residual.cpu().numpy().astype(float)
 
@@ -84,6 +91,7 @@ class SAC(ActorCritic):
         return batch.rewards + batch.weights * value
 
     def improve(self, states: Tensor) -> dict[str, float]:
+        """Take a step of the actor and one of the temperature, and return their figures."""
         settings = self.settings
         residual, density = self.sample(self.inputs.features(states))
         values = self.q(self.critics, states, residual)

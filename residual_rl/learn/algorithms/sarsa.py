@@ -18,6 +18,8 @@ from residual_rl.learn.on_policy import OnPolicyLearner, OnPolicySettings, Rollo
 
 @dataclass(frozen=True, kw_only=True)
 class SarsaSettings(OnPolicySettings, ChoiceSettings):
+    """conf/algo/sarsa.yaml has the meanings."""
+
     exploration: Literal["epsilon_greedy", "boltzmann"]
     gae_lambda: float = within(0.0, 1.0)
     epochs: int = within(1, 1000)
@@ -25,13 +27,17 @@ class SarsaSettings(OnPolicySettings, ChoiceSettings):
 
 
 class Sarsa(ChoiceLearner, OnPolicyLearner):
+    """Learns the value of each residual of a discrete set from fresh rollouts."""
+
     settings_type = SarsaSettings
 
     def explore(self, features: Array) -> Array:
+        """Return residuals drawn from the discrete set, shape (batch, residual entries)."""
         return self.choose(features)
 
     @torch.no_grad()
     def value(self, states: Array) -> Array:
+        """Return each state's value under the chances of exploration, shape (batch,)."""
         rows = self.tensor(states)
         values = self.critics(rows)[0]
         expected = (self.chances(rows) * values).sum(dim=1)
@@ -39,11 +45,13 @@ class Sarsa(ChoiceLearner, OnPolicyLearner):
 
     @torch.no_grad()
     def values_along(self, states: Array, residuals: Array) -> Array:
+        """Return the values of the choices made, and then of the last states, (time + 1, batch)."""
         visited, made = (self.tensor(part).flatten(0, 1) for part in (states[:-1], residuals))
         taken = self.critics(visited)[0].gather(1, self.rows_of(made))
         return np.vstack([taken.reshape(len(residuals), -1).cpu().numpy(), self.value(states[-1])])
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Regress the chosen residuals' values on the rollout's returns, and return the loss."""
         states, residuals = self.tensor(rollout.states).clone(), self.tensor(rollout.residuals)
         self.inputs.spread_over_transforms(states, residuals)
         rows, targets = self.rows_of(residuals), self.tensor(rollout.returns)

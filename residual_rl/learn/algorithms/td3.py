@@ -17,6 +17,8 @@ from residual_rl.learn.off_policy import Batch
 
 @dataclass(frozen=True, kw_only=True)
 class TD3Settings(ActorCriticSettings):
+    """conf/algo/td3.yaml has the meanings."""
+
     target_noise: float = within(0.0)
     target_noise_clip: float = within(0.0)
     critic_l2: float = within(0.0)
@@ -26,10 +28,13 @@ class TD3Settings(ActorCriticSettings):
 
 
 class TD3(ActorCritic):
+    """A deterministic actor that climbs its first critic, and explores by added noise."""
+
     settings_type = TD3Settings
     settings: TD3Settings
 
     def build(self) -> None:
+        """Add the target actor, the critics' weight decay and the exploration noise."""
         super().build()
         self.target_actor = self.add_target("actor")
         matrices_first = sorted(self.critics.parameters(), key=lambda p: -p.ndim)  # as stored
@@ -39,6 +44,7 @@ class TD3(ActorCritic):
             self.networks["perturbed_actor"] = self.perturbed_actor = ParameterNoise(self.actor)
 
     def try_out(self, features: Array) -> Array:
+        """Return the actor's residuals with noise, shape (batch, residual entries)."""
         settings, std = self.settings, self.factor("exploration") * self.settings.noise_std
         if self.perturbed_actor is not None:
             return self.perturbed_actor.act(
@@ -52,6 +58,7 @@ class TD3(ActorCritic):
         return self.actor.act(features) + self._noise
 
     def start_episodes(self, mask: Array) -> None:
+        """Forget the noise of the simulations in `mask`."""
         super().start_episodes(mask)
         self._noise[mask] = 0.0
 
@@ -68,6 +75,7 @@ class TD3(ActorCritic):
         return batch.rewards + batch.weights * values.amin(dim=0)
 
     def improve(self, states: Tensor) -> dict[str, float]:
+        """Take a step of the actor up the first critic, and return its loss."""
         residual = self.actor(self.inputs.features(states))
         value = self.q(self.critics, states, residual, chosen=[0]).mean()
         loss = self.departure_loss(states, residual) - value
@@ -75,9 +83,11 @@ class TD3(ActorCritic):
         return {"actor_loss": loss.item()}
 
     def state(self) -> State:
+        """Return the learner's state with the exploration noise, for a checkpoint."""
         return {**super().state(), "noise": self._noise.copy()}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         super().load_state(state)
         self._noise = state["noise"].copy()
 

@@ -16,6 +16,8 @@ _BACKTRACKS, _SHRINK = 10, 0.8
 
 @dataclass(frozen=True, kw_only=True)
 class TRPOSettings(GaussianSettings):
+    """conf/algo/trpo.yaml has the meanings."""
+
     gae_lambda: float = within(0.0, 1.0)
     max_kl: float = within(1e-9)
     solver_steps: int = within(1, 1000)
@@ -39,11 +41,17 @@ def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps:
 
 
 class TRPO(GaussianLearner):
+    """A natural-gradient step on each rollout, within a limit on the KL divergence."""
+
     settings_type = TRPOSettings
     settings: TRPOSettings
     scheduled = OnPolicyLearner.scheduled
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
+        """Move the policy if `move_actor`, then fit the critic.
+
+        Return the loss and the divergence.
+        """
         states, residuals, advantages, returns = self.with_transformed_samples(rollout)
         (advantage, acted), kl = self.standardized(advantages, states), 0.0
         if move_actor and acted.any():

@@ -33,6 +33,7 @@ class EpisodeBuffers:
         return any_rewarded * (self._rho + passed), bool(self.valued) * (self._phi - passed)
 
     def add_rewarded(self, episodes: Sequence[Trajectory], lasting: bool = False) -> None:
+        """Keep these episodes. Unless `lasting`, the oldest go when there is no more room."""
         (self.lasting if lasting else self.rewarded).extend(episodes)
         del self.rewarded[: -self._room]
         self.add_valued([], np.zeros(0))
@@ -64,10 +65,12 @@ class EpisodeBuffers:
         return drawn
 
     def state(self) -> State:
+        """Return the kept episodes and their values, for a checkpoint."""
         kinds = {kind: stored(getattr(self, kind)) for kind in ("lasting", "rewarded", "valued")}
         return {**kinds, "values": self.values.copy()}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         for kind in ("lasting", "rewarded", "valued"):
             setattr(self, kind, [Trajectory(**one) for one in state[kind].values()])
         self.values = state["values"]

@@ -13,6 +13,7 @@ from residual_rl.learn.collector import Collector, Transition
 
 
 def returns_of(episodes: Episodes) -> Array:
+    """Return each episode's sum of rewards, shape (episodes,)."""
     return (episodes.reward * (np.arange(episodes.reward.shape[1]) < episodes.length[:, None])).sum(
         1
     )
@@ -35,6 +36,7 @@ class EpisodeSelector:
         self.best: list[Episodes] = []
 
     def compare_with(self, shown: Sequence[Episodes]) -> None:
+        """Note the lowest return among these demonstrations and the earlier ones."""
         known = [] if self._poorest is None else [self._poorest]
         self._poorest = min([*known, *(float(returns_of(one)[0]) for one in shown)], default=None)
 
@@ -56,6 +58,7 @@ class EpisodeSelector:
         return episodes, rewarded
 
     def state(self) -> State:
+        """Return the episodes under way and the best so far, for a checkpoint."""
         return {
             "recorder": self._recorder.state(),
             "ever_unsolved": self._ever_unsolved.copy(),
@@ -64,6 +67,7 @@ class EpisodeSelector:
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self._recorder.load_state(state["recorder"])
         self._ever_unsolved, self._poorest = state["ever_unsolved"].copy(), state["poorest"]
         self.best = [Episodes(**one) for one in state["best"].values()]

@@ -62,6 +62,7 @@ class BoundCheck:
         self._by_entry = np.zeros(controller_spec.spec.action.size)
 
     def add(self, episode: Episodes) -> None:
+        """Count the steps of one episode whose command lies beyond the residual's reach."""
         beyond = self._controller_spec.beyond_bound(
             episode.base_action, episode.command, episode.phase
         )
@@ -72,9 +73,11 @@ class BoundCheck:
 
     @property
     def share(self) -> float:
+        """The share of the steps so far that lay beyond it, from 0 to 1."""
         return self._beyond / max(self._steps, 1)
 
     def sentence(self) -> str:
+        """Return that share in words, with the entry that is most often at fault."""
         entry = self._controller_spec.spec.action.entries[self._by_entry.argmax()]
-        worst = f", most often in {entry}; env.bounds sets it" * bool(self._beyond)
+        worst = f", most often in {entry}; env.bounds sets it" if self._beyond else ""
         return f"{self.share:.1%} of {self._steps:,} steps lie outside the residual's bound{worst}"

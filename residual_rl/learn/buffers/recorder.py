@@ -12,6 +12,8 @@ from residual_rl.learn.collector import Transition
 
 
 class Recorder:
+    """Holds the episode under way in each of `count` simulations."""
+
     def __init__(self, controller_spec: ControllerSpec, count: int, parameter_size: int) -> None:
         spec = controller_spec.spec
         rows = (count, spec.episode_steps + 1)
@@ -57,8 +59,10 @@ class Recorder:
         return finished
 
     def state(self) -> State:
+        """Return copies of the unfinished episodes, for a checkpoint."""
         return {field.name: getattr(self._open, field.name).copy() for field in fields(Episodes)}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         for name, value in state.items():
             getattr(self._open, name)[...] = value

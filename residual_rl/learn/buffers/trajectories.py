@@ -23,6 +23,7 @@ class Trajectory:
 
 
 def trajectories(episodes: Episodes, inputs: Inputs, penalties: Penalties) -> list[Trajectory]:
+    """Return each episode as the learner's states, residuals, and rewards less the penalties."""
     ends = np.cumsum(episodes.length + 1)
     rows = Replay(int(ends[-1]), inputs.controller_spec, inputs, penalties)
     rows.add(episodes)

@@ -22,12 +22,14 @@ class Layers(nn.Sequential):
     """Calls its layers directly. In a small network, the usual way costs as much as they do."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the input passed through each layer in turn."""
         for layer in self._modules.values():
             input = layer.forward(input)
         return input
 
 
 def mlp(inputs: int, hidden: Sequence[int], layer_norm: bool) -> nn.Sequential:
+    """Return a linear layer and a ReLU for each width in `hidden`. It has no output layer."""
     if len(hidden) > MAX_LAYERS or sum(map(math.prod, pairwise([inputs, *hidden]))) > MAX_WEIGHTS:
         raise UserError(
             f"algo.hidden passes the limit of {MAX_LAYERS} layers or {MAX_WEIGHTS:,} weights; "
@@ -77,6 +79,7 @@ class ActorNetwork(nn.Module):
         self.register_buffer("reach", torch.ones(()))
 
     def trunk(self, features: Tensor) -> Tensor:
+        """Return the last hidden layer, (..., width), for raw features, (..., entries)."""
         numbers = self.normalizer(features[..., : self.inputs])
         if self.image_encoder is not None:
             seen = self.having_looked(features)[..., self.inputs + self.memory :]
@@ -100,9 +103,11 @@ class ActorNetwork(nn.Module):
         return [p for name, p in self.named_parameters() if not name.startswith("image_encoder.")]
 
     def finish(self, hidden: Tensor) -> Tensor:
+        """Return the residual, (..., residual entries), for the head's input."""
         return self.squashed(self.head(hidden))
 
     def squashed(self, output: Tensor) -> Tensor:
+        """Return the head's output as a residual, within `reach` of zero."""
         return self.reach * torch.tanh(output)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -157,6 +162,7 @@ class DiscreteActor(ActorNetwork):
         self.register_buffer("action_set", torch.tensor(action_set, dtype=torch.float32))
 
     def finish(self, hidden: Tensor) -> Tensor:
+        """Return the residual of the set that the head scores highest."""
         return self.action_set[self.head(hidden).argmax(dim=-1)]
 
 
@@ -177,6 +183,7 @@ class HashActor(ActorNetwork):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the features' hash, shape (batch, residual entries), between -1 and 1."""
         digits = (features * self.FINENESS).floor().abs() % self.DIGITS
         return ((digits @ self.keys) % self.LEVELS + 0.5) * (2 / self.LEVELS) - 1.0
 
@@ -211,6 +218,7 @@ class Critics(nn.Module):
         )
 
     def numbers(self, state: Tensor) -> Tensor:
+        """Return states, (batch, entries), without the part that the critics do not read."""
         if state.shape[1] == len(self.normalizer.gain):
             return state
         return torch.cat([state[:, : self._skipped.start], state[:, self._skipped.stop :]], dim=1)

@@ -58,7 +58,7 @@ class ImageEncoder(nn.Module):
 
 
 class ActorImageEncoder(ImageEncoder):
-    """Eyes that tell the actor how far their estimate lies from its other sensors' reading.
+    """An encoder that tells the actor how far its estimate lies from the sensors' reading.
 
     A residual learns from that difference several times faster than from the estimate itself.
     The two matrices pick entries out of the actor's normalized features.
@@ -81,9 +81,11 @@ class ActorImageEncoder(ImageEncoder):
             self.register_buffer(name, picks, persistent=False)
 
     def estimate(self, flat: Tensor, numbers: Tensor) -> Tensor:
+        """Return the estimated entries, (batch, estimates), from flat images and their features."""
         return self(flat, numbers @ self.told)[:, -self.estimates :]
 
     def report(self, flat: Tensor, numbers: Tensor) -> Tensor:
+        """Return the points, and the estimate's difference from the sensors, (batch, outputs)."""
         points, estimate = self(flat, numbers @ self.told).split([2 * KEYPOINTS, self.estimates], 1)
         return torch.cat([points, self.GAIN * (estimate - numbers @ self.sensed)], dim=1)
 

@@ -29,6 +29,7 @@ class Normalizer(nn.Module):
         self.register_buffer("gain", torch.ones(size))
 
     def forward(self, values: Tensor) -> Tensor:
+        """Return values, shape (..., size), normalized and clipped to `CLIP` either way."""
         return ((values - self.shift) * self.gain).clamp_(-CLIP, CLIP)
 
     @torch.no_grad()

@@ -34,6 +34,7 @@ class ParameterNoise(nn.Module):
         self.register_buffer("size", torch.tensor(_FIRST_SIZE))
 
     def renew(self) -> None:
+        """Have the next action draw a new perturbation."""
         self.perturbation.zero_()
 
     @torch.no_grad()
@@ -44,6 +45,14 @@ class ParameterNoise(nn.Module):
         wanted: float,
         distance: Callable[[Array], float],
     ) -> Array:
+        """Return the perturbed actor's residuals, and adapt the perturbation's size.
+
+        Args:
+            features: shape (batch, entries).
+            random: draws a new perturbation when one is due.
+            wanted: the distance from the plain actor's residuals to aim for.
+            distance: measures that, from the difference between the two.
+        """
         (actor,) = self._actor
         if not self.perturbation.any():
             self.perturbation.copy_(torch.as_tensor(random.standard_normal(len(self.perturbation))))

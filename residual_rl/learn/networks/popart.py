@@ -23,6 +23,7 @@ class PopArt(nn.Module):
         self.register_buffer("std", torch.ones(()))
 
     def forward(self, outputs: Tensor) -> Tensor:
+        """Return a critic's outputs of unit scale as values in the reward's own scale."""
         return self.std * outputs + self.mean
 
     @torch.no_grad()

@@ -50,6 +50,7 @@ class Drives:
             )
 
     def __call__(self, position: Array, velocity: Array) -> Array:
+        """Return the joints' forces or torques in this state, (simulations, joints)."""
         model, joints = self._model, self._joints
         motors = self._pull + self._bias[1] * (position @ self._gear.T)
         motors += self._bias[2] * (velocity @ self._gear.T)
@@ -66,6 +67,7 @@ class Drives:
 
 
 def single_joints(model: mujoco.MjModel) -> Array:
+    """Return the indices of the joints that are not free."""
     return np.flatnonzero(model.jnt_type != FREE)
 
 

@@ -34,10 +34,12 @@ class BulletEngine(MujocoEngine):
         self._held = np.full_like(self._qpos, np.nan)
 
     def restart(self, ids: Array) -> None:
+        """Restart the simulations `ids`, and have PyBullet take their state anew."""
         super().restart(ids)
         self._held[ids] = np.nan
 
     def step(self, ids: Array, substeps: int = 0) -> Array:
+        """Advance the simulations `ids` in PyBullet. Return which diverged, shape (count,)."""
         diverged = np.zeros(self.count, dtype=bool)
         if not len(ids):
             return diverged
@@ -64,6 +66,10 @@ class BulletEngine(MujocoEngine):
         return diverged
 
     def state(self) -> State:
+        """Return MuJoCo's copy of the state.
+
+        PyBullet starts from it anew, as a resumed run will.
+        """
         # PyBullet's cached contacts cannot be stored. Dropping them here too keeps a run that goes
         # on the same as one that is resumed.
         self._held[...] = np.nan

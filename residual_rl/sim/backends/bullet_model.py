@@ -23,10 +23,12 @@ def roots(model: mujoco.MjModel) -> list[int]:
 
 
 def joints_of(model: mujoco.MjModel, body: int) -> list[int]:
+    """Return the indices of the joints that move this body against its parent."""
     return np.flatnonzero(model.jnt_bodyid == body).tolist()
 
 
 def is_free(model: mujoco.MjModel, body: int) -> bool:
+    """Return whether the body has a free joint."""
     return bool((model.jnt_type[joints_of(model, body)] == FREE).any())
 
 

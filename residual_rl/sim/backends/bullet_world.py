@@ -107,6 +107,7 @@ class World:
         bullet.resetBaseVelocity(body, motion[:3] + np.cross(spin, arm), spin, client)
 
     def joint_states(self) -> list[tuple[float, float]]:
+        """Return the position and velocity of each joint of the chains, in SI units."""
         read, client = self._bullet.getJointStates, self._client
         return [state[:2] for body, links in self._chains for state in read(body, links, client)]
 

@@ -66,6 +66,7 @@ class GymnasiumEngine:
         return apply
 
     def restore_model(self, ids: Array) -> None:
+        """Undo the randomization of the environments `ids`."""
         for factors in self._factors.values():
             factors[ids] = 1.0
 
@@ -76,12 +77,17 @@ class GymnasiumEngine:
         """The readings are always up to date."""
 
     def begin(self, ids: Array, seeds: Array) -> None:
+        """Reset the environments `ids`, with one seed for each."""
         self._seeds[ids], self._ages[ids], self._returns[ids] = seeds, 0, 0.0
         for index in ids.tolist():
             observation = self._reset(self._envs[index], index)
             self.readings[index] = self._codec.observation_vector(observation)
 
     def step(self, ids: Array) -> Array:
+        """Step the environments `ids` by `commands`, and fill in their `readings`.
+
+        None diverges.
+        """
         if len(ids):
             commands = self._sent[ids, self._ages[ids]] = self.commands[ids]
             actions = zip(ids.tolist(), self._codec.native_actions(commands), strict=True)
@@ -107,12 +113,14 @@ class GymnasiumEngine:
         return np.asarray(self._twin.render())
 
     def state(self) -> State:
+        """Return each episode's seed and commands so far, since an environment cannot be copied."""
         return {
             "factors": {name: factors.copy() for name, factors in self._factors.items()},
             **{"seeds": self._seeds.copy(), "ages": self._ages.copy(), "sent": self._sent.copy()},
         }
 
     def load_state(self, state: State) -> None:
+        """Play each episode of a `state` again, up to where it was."""
         for name, factors in self._factors.items():
             factors[...] = state["factors"][name]
         self.begin(np.arange(self.count), state["seeds"])

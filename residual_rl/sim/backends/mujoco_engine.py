@@ -78,6 +78,7 @@ class MujocoEngine:
         self._batch.reset(ids, keyframe=0, stage=_NO_STAGE)
 
     def refresh(self, ids: Array) -> None:
+        """Recompute the poses and sensors of the simulations `ids`, without advancing them."""
         # Force sensors need the last stage. After a step they hold that step's forces.
         self._batch.forward(
             ids, stage=int(self.model.sensor_needstage.max(initial=_UP_TO_VELOCITY))
@@ -94,27 +95,34 @@ class MujocoEngine:
         return diverged | self._batch.warning[:, _DIVERGENCE_WARNINGS, 1].any(axis=1)
 
     def motion(self, site: str) -> Motion:
+        """Return a tracked site's pose and velocity in the world, a row for each simulation."""
         start = self._addresses("sensor", (f"{site}/position",))[0]
         row = self._sensors[:, start : start + 13]
         return Motion(row[:, 0:3], row[:, 3:7], row[:, 7:10], row[:, 10:13])
 
     @property
     def positions(self) -> Array:
+        """MuJoCo's `qpos` of every simulation, shape (count, nq). It is not a copy."""
         return self._qpos
 
     def has_joint(self, joint: str) -> bool:
+        """Return whether the model has a joint of this name."""
         return joint in self._joints
 
     def joint_position(self, joints: Sequence[str]) -> Array:
+        """Return the joints' positions side by side, in rad or m. A free joint has seven."""
         return self._qpos[:, self._addresses("position", tuple(joints))]
 
     def joint_velocity(self, joints: Sequence[str]) -> Array:
+        """Return the joints' velocities side by side, in rad/s or m/s. A free joint has six."""
         return self._qvel[:, self._addresses("velocity", tuple(joints))]
 
     def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        """Set what `joint_position` gives, with a row of `values` for each of `ids`."""
         self._qpos[ids[:, None], self._addresses("position", tuple(joints))] = values
 
     def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        """Set what `joint_velocity` gives, with a row of `values` for each of `ids`."""
         self._qvel[ids[:, None], self._addresses("velocity", tuple(joints))] = values
 
     def targets(self) -> list[Array]:
@@ -123,18 +131,23 @@ class MujocoEngine:
         return [field for field in fields if field.size]
 
     def sensors(self, names: Sequence[str], quantity: str) -> Array:
+        """Return the readings of the sensors `NAME/QUANTITY` side by side, (count, values)."""
         return self._sensors[:, self._addresses("sensor", tuple(f"{n}/{quantity}" for n in names))]
 
     def activations(self) -> Array:
+        """Return every muscle's activation, shape (count, muscles). It is not a copy."""
         return self._batch.bind("act")
 
     def geom_size(self, geom: str) -> Array:
+        """Return a geom's size in each simulation, shape (count, 3), in metres."""
         return self.values("geom_size")[:, self.model.geom(geom).id]
 
     def set_controls(self, actuators: Sequence[str], values: Array) -> None:
+        """Set these actuators' controls in every simulation, from (count, actuators) values."""
         self._ctrl[:, self._addresses("actuator", tuple(actuators))] = values
 
     def set_target(self, body: str, position: Array, quaternion: Array) -> None:
+        """Place a mocap body by its position, (count, 3), and its quaternion, (count, 4)."""
         index = self.model.body(body).mocapid[0]
         self._batch.bind("mocap_pos")[:, index] = position
         self._batch.bind("mocap_quat")[:, index] = quaternion
@@ -150,12 +163,14 @@ class MujocoEngine:
         return (model, data) if self.scene.dress is None else self.scene.dress(model, data)
 
     def state(self) -> State:
+        """Return copies of the physics state, and of the model fields that were changed."""
         return {
             "model": {field: values.copy() for field, values in self._changed.items()},
             "physics": self._batch.state.copy(),
         }
 
     def load_state(self, state: State) -> None:
+        """Put every simulation back to what `state` returned."""
         for field, values in state.get("model", {}).items():
             self.parameter(field)[...] = values
         everyone = np.arange(self.count)

@@ -47,6 +47,7 @@ def find(model: mujoco.MjModel, targets: Sequence[str], *kinds: str) -> list[Arr
 
 
 def moving_bodies(model: mujoco.MjModel, targets: Sequence[str]) -> Array:
+    """Return the indices of the named bodies that can move. Naming a fixed one is an error."""
     (bodies,) = find(model, targets, "body")
     moving = bodies[model.body_dofnum[model.body_weldid[bodies]] > 0]
     if ALL not in targets and len(moving) < len(bodies):
@@ -74,6 +75,7 @@ def friction(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
 
 
 def mass(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Return a setter that scales the named bodies' masses and inertias by a factor."""
     bodies = moving_bodies(engine.model, targets)
 
     def apply(ids: Array, values: Array) -> None:
@@ -84,6 +86,7 @@ def mass(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
 
 
 def center_of_mass(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Return a setter that shifts the named bodies' centres of mass, in metres."""
     bodies = moving_bodies(engine.model, targets)
     for body in bodies[engine.model.body_simple[bodies] > 0]:
         raise UserError(

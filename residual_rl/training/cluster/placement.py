@@ -23,10 +23,13 @@ def _selection(payload: WorkerPayload) -> CheckpointSelector:
 
 
 class OnCluster(Placement):
+    """Uses as many of a cluster's workers as the settings ask, and this process for the rest."""
+
     def __init__(self, settings: ClusterSettings) -> None:
         self._settings = settings
 
     def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
+        """Return the run's batch, spread over the samplers if there are any."""
         if not self._settings.samplers:
             return super().simulations(config, experiment)
         return ShardedEnv(
@@ -34,6 +37,7 @@ class OnCluster(Placement):
         )
 
     def evaluators(self, config: RunConfig) -> list[Evaluator]:
+        """Return a worker for each of the evaluators, or else one evaluator in this process."""
         if not self._settings.evaluators:
             return super().evaluators(config)
         payload = WorkerPayload.of(config.to_config(), config.experiment)

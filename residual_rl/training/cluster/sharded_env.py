@@ -25,6 +25,8 @@ _SHOWN = ("observation", "truth", "parameters")
 
 
 class Shard:
+    """The `count` simulations that one worker holds."""
+
     def __init__(self, payload: WorkerPayload, count: int, engine: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             config, holder = payload.config, payload.unpack(Path(folder))
@@ -32,6 +34,7 @@ class Shard:
             self._env = experiment.simulate(count, engine, 1)
 
     def call(self, method: str, *arguments: Any) -> dict[str, Any]:
+        """Call a method of the simulations. Return its `result`, with their newest observations."""
         result = getattr(self._env, method)(*arguments)
         shown = {name: getattr(self._env, name) for name in _SHOWN}
         return {"result": vars(result) if isinstance(result, Outcome) else result, **shown}
@@ -56,6 +59,7 @@ class ShardedEnv:
         self._workers = [Worker(Shard, payload, s.stop - s.start, engine) for s in self._rows]
 
     def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
+        """As `Environment.reset`, each worker for its own rows."""
         ids = np.flatnonzero(mask)
         own = [(rows.start <= ids) & (ids < rows.stop) for rows in self._rows]
         self._change(
@@ -67,20 +71,24 @@ class ShardedEnv:
         )
 
     def step(self, command: Array) -> Outcome:
+        """As `Environment.step`, on all workers at once."""
         if len(self._workers[0].journal) > LONGEST_JOURNAL:
             self.state()
         return Outcome(**self._change("step", [(command[rows].copy(),) for rows in self._rows]))
 
     def image(self) -> Array:
+        """Return what the cameras see, as (batch, height, width, 3 for each camera) bytes."""
         return _joined(self._call("image", [()] * len(self._rows)))
 
     def state(self) -> State:
+        """Return the state of all shards as one batch's. A worker that dies restarts from it."""
         parts = self._call("state", [()] * len(self._rows))
         for worker, part in zip(self._workers, parts, strict=True):
             worker.journal = [("call", ("load_state", part))]
         return _joined(parts)
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self._change("load_state", [(_rows_of(state, rows),) for rows in self._rows])
 
     def _change(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> Any:

@@ -10,17 +10,21 @@ from residual_rl.config.experiment import Experiment
 
 @dataclass(frozen=True)
 class WorkerPayload:
+    """A config, and the content of each file that it names, by relative path."""
+
     config: dict[str, Any]
     files: dict[str, bytes]
 
     @classmethod
     def of(cls, config: dict[str, Any], experiment: Experiment) -> "WorkerPayload":
+        """Return the config with the networks that its experiment uses."""
         with tempfile.TemporaryDirectory() as name:
             experiment.keep_files_in(folder := Path(name))
             kept = (path for path in folder.rglob("*") if path.is_file())
             return cls(config, {str(path.relative_to(folder)): path.read_bytes() for path in kept})
 
     def unpack(self, folder: Path) -> Path:
+        """Write the files into `folder`, and return it."""
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)

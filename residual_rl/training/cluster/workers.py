@@ -102,13 +102,19 @@ class Worker:
             self._process.call.remote(*call)
 
     def send(self, method: str, *arguments: Any) -> None:
+        """Begin a call of the held object's method, and return at once."""
         self._call = method, arguments
         self._answer = self._process.call.remote(*self._call)
 
     def is_done(self) -> bool:
+        """Return whether the call's answer is ready."""
         return bool(self._ray.wait([self._answer], timeout=0)[0])
 
     def receive(self) -> Any:
+        """Wait for the call's answer and return it.
+
+        If the process dies, a new one repeats the call.
+        """
         errors = self._ray.exceptions
         for _ in range(MOST_DEATHS):
             try:
