@@ -11,6 +11,7 @@ from residual_rl.config.experiment import Experiment
 from residual_rl.core.seeds import episode_seeds
 
 QUICK = [
+    "recipe=residual",  # tests/recipe has the full one
     "algo.envs=16",
     "algo.critic_warmup_steps=0",
     "algo.hidden=[16]",
@@ -75,6 +76,7 @@ def run_config(algo="ppo", env="push", algo_settings=None, options=None, **chang
     small = {
         "algo": {"envs": 8, "hidden": [16], "critic_warmup_steps": 0, "batch_size": 32},
         "evaluation": {"times": 2, "episodes": 4, "final_episodes": 4},
+        "recipe": "residual",
         "steps": 1600,
         "threads": 1,
     }

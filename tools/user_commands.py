@@ -1,10 +1,15 @@
 """Runs a command as a user would. Its output goes to stderr, so stdout holds only figures."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 
-def run_command(name: str, *words: str, cwd: Path | None = None) -> None:
+def run_command(
+    name: str, *words: str, cwd: Path | None = None, project: Path | None = None
+) -> None:
+    """Run `python -m residual_rl.NAME`, in the folder `cwd`, on the code in `project`."""
     line = [sys.executable, "-m", f"residual_rl.{name}", *words]
-    subprocess.run(line, cwd=cwd, check=True, stdout=sys.stderr)
+    environment = None if project is None else {**os.environ, "RESIDUAL_RL_PROJECT": str(project)}
+    subprocess.run(line, cwd=cwd, env=environment, check=True, stdout=sys.stderr)

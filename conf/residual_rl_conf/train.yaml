@@ -7,9 +7,11 @@ defaults:
 out: null                  # the run folder; by default a new dated one under runs/
 resume: null               # a run folder to continue
 seed: 0
-steps: null                # control steps over all simulations; by default env.default_steps
+recipe: full               # retune, predictor, retune, trim, residual; or residual, for that alone
+steps: null                # of the residual, over all simulations; by default env.default_steps.
+                           # With fewer, the other stages shrink too
 base: scripted             # or none, to learn from scratch
-base_params: null          # a file from residual_rl.tune
+base_params: null          # a file from residual_rl.tune; the first retuning is then skipped
 engine: mujoco             # or bullet, or reference: the task's full model
 logs: null                 # rollout logs, with which an off-policy learner's replay starts
 demos: null                # demonstrations: a file, or a folder that is watched while training
@@ -17,6 +19,13 @@ agent_demos: null          # the same for an agent's episodes, which algo=ppod m
 device: cpu
 threads: 0                 # cores to use; 0 uses all
 
+stages:                    # of recipe=full; false skips one
+  retune: true
+  predictor: true
+  trim: true
+  enough: 0.98             # above this success, trim and residual are skipped; 1 if steps= is given
+deadline: null             # reward success at the time limit, and show the actor the clock.
+                           # By default on for recipe=full, where success is the objective
 history: 3                 # past steps that the actor sees
 pixels: false              # the actor sees the task's cameras too; env.vision sets them up
 symmetry: true             # train on mirrored or rotated images too

@@ -12,6 +12,7 @@ from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.judging import CompareSettings
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, score
+from residual_rl.analysis.shipped import shipped_figures
 from residual_rl.analysis.sweeps import sweep
 from residual_rl.config.base_params import write_base_params
 from residual_rl.config.experiment import Experiment
@@ -55,6 +56,7 @@ class Comparison:
             "run": None,
             "checkpoint_steps": None,
             "learning": None,
+            "shipped": None,
             "base_params": experiment.settings.base_params,
         }
         learned = None
@@ -63,10 +65,11 @@ class Comparison:
             label = "policy from scratch" if run.config.settings.base == "none" else "residual"
             learned = Contender(label, controller_spec, actor)
             learning = verdict.learning_figures(run.curve(), self._spec.objective)
+            self._about["shipped"] = shipped_figures(run, controller_spec)
             self._about |= {"run": str(run.path), "checkpoint_steps": steps, "learning": learning}
         self._tuned = None
         if run is not None or settings.base_params is not None:
-            self._tuned = settings.retuned(experiment, training_engine)
+            self._tuned = settings.retuned(experiment, training_engine, [run] if run else [])
             self._contenders["tuned_base"] = Contender(
                 verdict.RIVALS["tuned_base"], self._tuned.base_controller_spec()
             )

@@ -1,7 +1,8 @@
 """What a comparison of one run and a study of many share: settings, rivals and episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
 from residual_rl.core.settings import within
+
+if TYPE_CHECKING:
+    from residual_rl.config.run import Run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +55,21 @@ class CompareSettings:
         """Return the engine that judges, and then that of training if it is another."""
         return list(dict.fromkeys((self.engine or training_engine, training_engine)))
 
-    def retuned(self, experiment: Experiment, training_engine: str) -> Experiment:
-        """The rival is tuned where the residual was trained, so both face the same transfer."""
+    def retuned(
+        self, experiment: Experiment, training_engine: str, runs: Sequence["Run"] = ()
+    ) -> Experiment:
+        """Return the rival: the experiment with its base retuned.
+
+        It is tuned where the residual was trained, so that both face the same transfer. The longest
+        search that `runs` hold is used again, if they were trained under these conditions.
+        """
         search = chosen_search(experiment, self.search)
         if self.base_params is not None:
             return apply_base_params(experiment, self.base_params)
         if not experiment.base.tunables:
             return experiment
+        records = [run.config.record for run in runs if run.config.experiment == experiment]
+        stored = [(r.rival_episodes, r.rival) for r in records if r and r.rival is not None]
+        if runs and len(stored) == len(runs) and search == experiment.settings.default_search:
+            return experiment.with_base_params(max(stored, key=lambda one: one[0])[1])
         return retune(experiment, search, self.seed, training_engine, self.threads)

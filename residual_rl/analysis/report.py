@@ -8,12 +8,13 @@ from typing import Any
 import jinja2
 
 from residual_rl.analysis import plots, verdict
+from residual_rl.analysis.scoring import CAUSES
 from residual_rl.core.spec import TaskSpec
 
 # What a comparison in simulation and a test on a robot do not both have.
 _ABSENT: dict[str, Any] = {
     **dict.fromkeys(
-        ("robot", "engine", "run", "note", "training_engine", "learning", "tuned_params")
+        ("robot", "engine", "run", "note", "training_engine", "learning", "tuned_params", "shipped")
     ),
     "sweeps": {},
     "gait": {},
@@ -39,6 +40,7 @@ def comparison_page(
         spec=spec,
         judged_by_return=spec.objective.name == "mean_return",
         labels=labels,
+        causes=CAUSES,
         curve=learning and plots.learning_curve(learning, spec.objective, labels["residual"]),
         sweep_plots={
             name: plots.sweep(name, one, spec.objective, labels)

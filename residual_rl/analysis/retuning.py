@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from residual_rl.analysis.tuning import tune
+from residual_rl.analysis.tuning import LARGEST_GENERATION, tune
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.search import Search
 from residual_rl.core.progress import progress_bar
@@ -20,7 +20,7 @@ def chosen_search(experiment: Experiment, changes: Mapping[str, Any]) -> Search:
 def retune(
     experiment: Experiment, search: Search, seed: int, engine: str, threads: int
 ) -> Experiment:
-    env = experiment.simulate_up_to(search.batch, engine, threads)
+    env = experiment.simulate_up_to(min(search.batch, LARGEST_GENERATION), engine, threads)
     objective = env.spec.objective
     with progress_bar("retuning the base", search.generations, "generation") as bar:
 

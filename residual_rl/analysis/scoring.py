@@ -1,7 +1,7 @@
 """Run a controller on given episodes and keep what happened in each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,13 @@ from residual_rl.core.spec import TaskSpec
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
+# Why an episode failed. The first that applies counts.
+CAUSES = {
+    "diverged": "the simulation diverged",
+    "terminated": "the task ended the episode",
+    "left_goal": "it met the goal, and lost it again",
+    "timeout": "it never met the goal",
+}
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,10 @@ class Scores:
     """One value for each episode.
 
     settle_steps: steps until the goal was reached for good; the whole episode if it never was.
-    residual_size: root mean square of the residual, as a share of its bound.
-    at_bound: the share of steps with any entry of the residual at its bound.
+    settle_seconds: the same as a time.
+    cause: the position in `CAUSES` of why it failed, or -1.
+    residual_size: root mean square of the whole learned correction, as a share of its bound.
+    at_bound: the share of steps with any entry of that correction at its bound.
     jerk: root mean square of the command's second difference, in half action ranges.
     merit: the objective, signed so that more is better. For a mean that is judged on longer
     episodes than these, it is what that mean would be if the last step's value held to the end.
@@ -33,6 +42,8 @@ class Scores:
     returns: Array
     diverged: Array
     settle_steps: Array
+    settle_seconds: Array
+    cause: Array
     residual_size: Array
     at_bound: Array
     jerk: Array
@@ -43,6 +54,14 @@ class Scores:
     def of(self, measure: Measure) -> Array:
         return self.success if measure == SUCCESS else self.measures[measure.name]
 
+    def first(self, count: int) -> "Scores":
+        """Return the scores of the first `count` episodes."""
+        return _combined([self], lambda columns: columns[0][:count])
+
+    def followed_by(self, more: "Scores") -> "Scores":
+        """Return the scores of these episodes and then of those in `more`."""
+        return _combined([self, more], np.concatenate)
+
     def summary(self) -> dict[str, Any]:
         """Return the score object that the JSON files hold."""
         return {
@@ -50,11 +69,21 @@ class Scores:
             "success_rate": float(self.success.mean()),
             "mean_return": float(self.returns.mean()),
             **{name: float(values.mean()) for name, values in self.measures.items()},
+            "settle_seconds": float(self.settle_seconds.mean()),
+            "failures": {name: int((self.cause == n).sum()) for n, name in enumerate(CAUSES)},
             "diverged": int(self.diverged.sum()),
             "residual_size": float(self.residual_size.mean()),
             "time_at_bound": float(self.at_bound.mean()),
             "jerk": float(self.jerk.mean()),
         }
+
+
+def _combined(parts: Sequence[Scores], join: Callable[[list[Array]], Array]) -> Scores:
+    names = [field.name for field in fields(Scores) if field.name != "measures"]
+    return Scores(
+        **{name: join([getattr(part, name) for part in parts]) for name in names},
+        measures={name: join([p.measures[name] for p in parts]) for name in parts[0].measures},
+    )
 
 
 @dataclass(frozen=True)
@@ -111,15 +140,17 @@ def tally(
     steps_taken: Iterable[tuple[Array, Decision, Outcome]], spec: TaskSpec, count: int
 ) -> dict[str, Array]:
     """Sum up episodes, simulated or real, into the columns of `Scores`."""
-    success, diverged = np.zeros((2, count), dtype=bool)
+    success, diverged, terminated, met = np.zeros((4, count), dtype=bool)
     returns, steps, settle, size, at_bound, jerk = np.zeros((6, count))
     totals, last = ({measure: np.zeros(count) for measure in spec.measures} for _ in range(2))
     for running, decision, outcome in steps_taken:
-        residual = np.minimum(np.abs(decision.residual), 1.0)
+        residual = np.abs(decision.correction)
         steps += running
         returns += outcome.reward
         success |= outcome.ended & outcome.success
         diverged |= outcome.diverged
+        terminated |= outcome.terminated
+        met |= running & outcome.success
         settle = np.where(running & ~outcome.success, steps, settle)
         size += running * np.square(residual).sum(axis=1) / max(residual.shape[1], 1)
         at_bound += running * (residual >= AT_BOUND).any(axis=1)
@@ -128,6 +159,7 @@ def tally(
             total += running * outcome.measures[measure.name]
             last[measure][running] = outcome.measures[measure.name][running]
     steps = np.maximum(steps, 1)
+    settle = np.where(success, settle, spec.episode_steps)
     merit = totals.get(spec.objective, success)
     if spec.objective.averaged:
         unplayed = np.maximum(spec.scoring_steps - steps, 0)
@@ -136,7 +168,9 @@ def tally(
         "success": success,
         "returns": returns,
         "diverged": diverged,
-        "settle_steps": np.where(success, settle, spec.episode_steps),
+        "settle_steps": settle,
+        "settle_seconds": settle * spec.control_period_s,
+        "cause": np.select([success, diverged, terminated, met], [-1, 0, 1, 2], 3),
         "residual_size": np.sqrt(size / steps),
         "at_bound": at_bound / steps,
         "jerk": np.sqrt(jerk / steps),

@@ -24,6 +24,7 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.storage.files import write_json, write_text
 
 _MEASURES = ("episodes", "success_rate", "mean_return", "residual_size", "time_at_bound", "jerk")
+_LAST_COLUMNS = ("settle_seconds",)
 
 
 class Study:
@@ -75,7 +76,7 @@ class Study:
         for rows in groups.values():
             _refuse_repeated_seeds([runs[row] for row in rows])
         policies = [run.policy(settings.checkpoint) for run in runs]
-        tuned = self._retuned(experiment, runs[0].config.settings.engine)
+        tuned = self._retuned(experiment, runs)
         results, episodes = [], []
         with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
             rivals = {
@@ -117,9 +118,10 @@ class Study:
             lines += _table_block(task, spec.objective)
         return "\n".join(lines)
 
-    def _retuned(self, experiment: Experiment, engine: str) -> Experiment:
+    def _retuned(self, experiment: Experiment, runs: Sequence[Run]) -> Experiment:
+        engine = runs[0].config.settings.engine
         if (key := repr(task_settings(experiment, engine))) not in self._tuned:
-            self._tuned[key] = self._settings.retuned(experiment, engine)
+            self._tuned[key] = self._settings.retuned(experiment, engine, runs)
         return self._tuned[key]
 
 
@@ -163,7 +165,8 @@ def _over_seeds(
 
 
 def _tidy_rows(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Iterator[list[Any]]:
-    columns = dict.fromkeys([*_MEASURES, *(m.name for spec in specs for m in spec.measures)])
+    own = (measure.name for spec in specs for measure in spec.measures)
+    columns = dict.fromkeys([*_MEASURES, *own, *_LAST_COLUMNS])
     yield ["task", "policy", "run", "seed", "steps", *columns]
     for task in figures["tasks"]:
         label = _as_text(task["label"])

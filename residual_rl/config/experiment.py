@@ -168,7 +168,7 @@ class Experiment:
         return ControllerSpec(self.spec, self.base, self.settings.base_params, bounds={})
 
     def controller_spec(
-        self, history: int, memory: int = 0, pixels: bool = False
+        self, history: int, memory: int = 0, pixels: bool = False, clock: bool = False
     ) -> ControllerSpec:
         """Return the controller that is the base with a residual."""
         settings, spec = self.settings, self.spec
@@ -183,6 +183,7 @@ class Experiment:
             settings.residual_off_in,
             memory,
             self.camera_settings() if pixels else None,
+            clock,
         )
         if not controller_spec.residual_size:
             raise UserError("every entry of env.bounds is 0, so nothing can be learned; raise one")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from residual_rl.config.recipe import RECORD_FILE
 from residual_rl.config.run_config import FORMAT_VERSION, RunConfig
 from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.core.errors import UserError
@@ -33,8 +34,19 @@ class Run(RunFolder):
 
     def write_config(self) -> None:
         self.config.experiment.keep_files_in(self.path)
+        if self.config.record is not None:
+            self.config.record.save(self.path)
         stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
         write_yaml(self.path / "config.yaml", stored)
+
+    def require_stages(self) -> None:
+        """Refuse a run whose checkpoints depend on early stages that it no longer has."""
+        record = self.config.record
+        if self.config.settings.recipe == "full" and not (record and record.is_complete):
+            raise UserError(
+                f"{self.path / RECORD_FILE} is missing or unfinished, and the policy needs it; "
+                "copy the whole run folder, or resume the run"
+            )
 
     def policy(self, which: str | int = "best") -> tuple[ControllerSpec, Actor, int]:
         """Return a checkpoint's controller spec, its actor, and the steps it was trained for."""
@@ -43,6 +55,7 @@ class Run(RunFolder):
 
     def network(self, which: str | int) -> tuple[ControllerSpec, ActorNetwork, int]:
         config, checkpoint = self.config, self.checkpoint(which)
+        self.require_stages()
         controller_spec = config.controller_spec()
         actor = config.untrained_actor(controller_spec)
         try:

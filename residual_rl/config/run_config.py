@@ -1,14 +1,18 @@
 """The checked form of a run's config.yaml."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.recipe import StageRecord, StageSettings
+from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
 from residual_rl.learn.algorithms import learner_type
@@ -18,9 +22,13 @@ from residual_rl.learn.collector import Penalties
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
+from residual_rl.tasks.randomization import DELAYS_IN_STEPS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OPTIONAL = ("symmetry", "privileged_critic")
+_LONGEST_HISTORY = 100
+_HIGHEST_DISCOUNT = 0.995  # a longer horizon adds more noise than it removes bias
+_ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a phase machine
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class TrainSettings:
     engine: str
     device: str
     threads: int = within(0, 4096)
-    history: int = within(0, 100)
+    history: int = within(0, _LONGEST_HISTORY)
     symmetry: bool
     privileged_critic: bool
     normalization: Literal["running", "fixed", "none"]
@@ -48,6 +56,10 @@ class TrainSettings:
     penalties: Penalties
     evaluation: Evaluation
     adr: AdrSettings = dataclasses.field(default_factory=AdrSettings)
+    # A run that was stored without these three learned the residual alone.
+    recipe: Literal["full", "residual"] = "residual"
+    stages: StageSettings = dataclasses.field(default_factory=StageSettings)
+    deadline: bool | None = False
     pixels: bool = False
     logs: str | None = None
     demos: str | None = None
@@ -62,9 +74,12 @@ class TrainSettings:
 
 @dataclass(frozen=True)
 class RunConfig:
+    """A run's settings, and `record`: what its early stages have made so far, if it has any."""
+
     settings: TrainSettings
     algo: CollectingSettings
     experiment: Experiment
+    record: StageRecord | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def from_config(
@@ -81,9 +96,12 @@ class RunConfig:
         algo = rest.pop("algo", None)
         learner = learner_type(algo.get("name") if isinstance(algo, Mapping) else algo)
         settings = _completed(parse(TrainSettings, rest), experiment, learner)
-        run = cls(settings, _parse_algo(learner, algo), experiment)
+        record = None
+        if holder is not None and settings.recipe == "full":
+            record = StageRecord.load(holder, experiment.spec)
+        run = cls(settings, _parse_algo(learner, algo), experiment, record)
         if typed is not None:
-            run = run._adapted(typed)
+            run = run._adapted(typed)._derived(typed)
         run._check(learner)
         return run
 
@@ -103,6 +121,56 @@ class RunConfig:
         if hindsight and "algo.hindsight_goals" not in typed and not experiment.spec.can_relabel:
             algo = dataclasses.replace(algo, hindsight_goals=0)  # type: ignore[call-arg]
         return RunConfig(dataclasses.replace(self.settings, **changes), algo, experiment)
+
+    def _derived(self, typed: Sequence[str]) -> "RunConfig":
+        """Work out from the task what the caller did not type, for a residual on a tuned base."""
+        settings, algo, spec = self.settings, self.algo, self.experiment.spec
+        for key in typed if settings.recipe == "residual" else ():
+            if key.startswith("stages"):
+                raise UserError(f"{key} applies only to recipe=full; leave one of them out")
+        stages = settings.stages
+        if "base_params" in typed and "stages.retune" not in typed:
+            stages = dataclasses.replace(stages, retune=False)
+        if "steps" in typed and "stages.enough" not in typed:
+            stages = dataclasses.replace(stages, enough=1.0)
+        deadline = settings.deadline
+        if deadline is None:
+            by_success = spec.objective == SUCCESS and not spec.tuned_for_return
+            deadline = by_success and self.why_no_stages() is None
+        elif deadline and (cause := self.why_no_stages()):
+            raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
+        settings = dataclasses.replace(settings, stages=stages, deadline=deadline)
+        if deadline:
+            if "history" not in typed and not settings.pixels:
+                history = min(max(settings.history, self.longest_delay() + 1), _LONGEST_HISTORY)
+                settings = dataclasses.replace(settings, history=history)
+            derived = {
+                "discount": min(1.0 - 0.5 / spec.episode_steps, _HIGHEST_DISCOUNT),
+                "initial_std": _ON_A_GOOD_BASE * getattr(algo, "initial_std", 0.0),
+                "hindsight_goals": 0,  # a relabelled episode would lack the cost of failing
+            }
+            untyped = (key for key in derived if hasattr(algo, key) and f"algo.{key}" not in typed)
+            algo = dataclasses.replace(algo, **{key: derived[key] for key in untyped})  # type: ignore[arg-type]
+        return dataclasses.replace(self, settings=settings, algo=algo)
+
+    def why_no_stages(self) -> str | None:
+        """Return why the run learns a residual alone, over the base as given, if it does."""
+        settings = self.settings
+        if settings.recipe == "residual":
+            return "the recipe is residual"
+        if settings.base == "none" or self.experiment.base is NoBase:
+            return "there is no base"
+        if settings.logs is not None or settings.has_demos:
+            return "recorded episodes are learned as corrections to the base as it is"
+        if not self.steps or "steps" in learner_type(self.algo.name).lacks:
+            return "the run takes no steps"
+        return None
+
+    def longest_delay(self) -> int:
+        """Return the most control steps that can pass from a state to its command's effect."""
+        terms = self.experiment.randomization.values()
+        steps = sum(term.support[1] for term in terms if term.parameter in DELAYS_IN_STEPS)
+        return math.ceil(steps / self.experiment.settings.action_repeat)
 
     def _check(self, learner: type[Learner]) -> None:
         settings, name = self.settings, f"algo={self.algo.name}"
@@ -163,9 +231,11 @@ class RunConfig:
         experiment = (
             self.experiment.from_scratch() if self.settings.base == "none" else self.experiment
         )
-        return experiment.controller_spec(
-            self.settings.history, self.algo.memory, self.settings.pixels
+        settings = self.settings
+        given = experiment.controller_spec(
+            settings.history, self.algo.memory, settings.pixels, bool(settings.deadline)
         )
+        return given if self.record is None else given.adapted(self.record.adaptation)
 
 
 def _completed(

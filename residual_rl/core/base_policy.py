@@ -36,6 +36,8 @@ class BasePolicy:
     tunables: ClassVar[Mapping[str, Tunable]] = {}
     phases: ClassVar[type[IntEnum]] = SinglePhase
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+    # Whether `restore` undoes a step cheaply, so that the step can be taken on another reading.
+    can_rewind: ClassVar[bool] = True
 
     def __init__(
         self, spec: TaskSpec, count: int, params: Mapping[str, float | Array] | None = None

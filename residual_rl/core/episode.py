@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, fields
 
+import numpy as np
+
 from residual_rl.core.arrays import Array
 
 MAX_SHOWN_STEPS = 1_000_000  # of demonstrations, in one run
@@ -48,3 +50,43 @@ class Recording:
     command: Array
     seed: int | None = None
     stride: int = 1
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A wave of simulated episodes, padded to the longest.
+
+    Attributes:
+        observation: (steps, episodes, entries), what the sensors gave before each command.
+        truth: (steps + 1, episodes, entries), without noise or delay, and with the final state.
+        command: (steps, episodes, entries).
+        length: (episodes,), the steps that each took; zero for a simulation that was not in use.
+        delay: (episodes,), the control steps from a command to its effect.
+    """
+
+    observation: Array
+    truth: Array
+    command: Array
+    length: Array
+    delay: Array
+
+    @property
+    def ran(self) -> Array:
+        """(steps, episodes) booleans: which rows belong to an episode."""
+        return np.arange(len(self.command))[:, None] < self.length
+
+    def extremes(self) -> Array:
+        """Return (2, entries): the least and greatest value that was read or true."""
+        values = np.concatenate([self.observation[self.ran], self.truth[1:][self.ran]])
+        return np.array([values.min(axis=0), values.max(axis=0)])
+
+    def errors(self) -> tuple[Array, Array]:
+        """Return how far each reading is from the truth when its command takes effect.
+
+        Returns:
+            The (steps, episodes, entries) truth less the reading, and the (steps, episodes) mask
+            of the rows for which that moment lies within the episode.
+        """
+        moment = np.arange(len(self.command))[:, None] + self.delay
+        truth = self.truth[np.minimum(moment, len(self.command)), np.arange(len(self.length))]
+        return truth - self.observation, self.ran & (moment <= self.length)

@@ -18,15 +18,21 @@ class Features:
     2. for a goal-conditioned task, desired minus achieved goal;
     3. for each of the last `history` steps, how the visible entries then differed from now
        (consecutive observations are nearly equal, so differences normalize far better);
-    4. the last `history` commands;
-    5. the base's action, and its phase as a one-hot vector.
+    4. with `clock`, the share of the episode's steps that has passed;
+    5. the last `history` commands;
+    6. the base's action, and its phase as a one-hot vector.
     """
 
     def __init__(
-        self, spec: TaskSpec, phases: type[IntEnum], history: int, hidden: Sequence[str]
+        self,
+        spec: TaskSpec,
+        phases: type[IntEnum],
+        history: int,
+        hidden: Sequence[str],
+        clock: bool = False,
     ) -> None:
         self.spec = spec
-        self.history = history
+        self.history, self.clock = history, clock
         layout = spec.observation
         self.phases = Layout(Field(phase.name.lower()) for phase in phases)
         self.visible = np.setdiff1d(
@@ -45,23 +51,32 @@ class Features:
         self.size = (
             self.present
             + history * len(self._changing)
+            + clock
             + (history + 1) * spec.action.size
             + self.phases.size
         )
 
     def __call__(
-        self, observations: Array, commands: Array, base_action: Array, phase: Array
+        self,
+        observations: Array,
+        commands: Array,
+        base_action: Array,
+        phase: Array,
+        steps: Array | None = None,
     ) -> Array:
         """Return (batch, size) features.
 
         `observations` is (batch, history + 1, entries) and `commands` is (batch, at least
-        history, entries). Both have the newest first.
+        history, entries). Both have the newest first. `steps` is (batch,): how many each episode
+        has taken. Only a clock needs it.
         """
         count = len(observations)
         flat = observations.reshape(count, -1)
-        parts = [
-            flat[:, self.visible],
-            flat[:, self._differing] - flat[:, self._subtracted],
+        parts = [flat[:, self.visible], flat[:, self._differing] - flat[:, self._subtracted]]
+        if self.clock:
+            assert steps is not None
+            parts.append(np.minimum(steps / self.spec.episode_steps, 1.0)[:, None])
+        parts += [
             commands[:, : self.history].reshape(count, -1),
             base_action,
             phase[:, None] == np.arange(self.phases.size),
@@ -76,6 +91,7 @@ class Features:
             *(seen[i] for i in self.visible),
             *((f"{seen[i][0]} minus achieved", seen[i][1]) for i in self._desired),
             *((f"{seen[i][0]}[-{n}] minus now", seen[i][1]) for n in ago for i in self._changing),
+            *([("clock", "episodes")] if self.clock else []),
             *((f"command.{name}[-{n}]", unit) for n in ago for name, unit in sent),
             *((f"base.{name}", unit) for name, unit in sent),
             *((f"phase.{name}", "") for name in self.phases.entries),
@@ -94,6 +110,7 @@ class Features:
                 visible,
                 desired.linear(),
                 *[changing.linear()] * self.history,
+                AffineMap(np.eye(int(self.clock)), np.zeros(int(self.clock))),
                 *[action] * (self.history + 1),
                 transform.on(self.phases),
             ]

@@ -16,7 +16,18 @@ from residual_rl.core.arrays import Array
 MAX_EPISODES = 1_000_000  # the most that one command scores
 # Each purpose has its own episodes. Nothing is trained, tuned or selected on "test".
 Purpose = Literal[
-    "train", "normalize", "select", "tune", "test", "gymnasium", "finetune", "demonstrate"
+    "train",
+    "normalize",
+    "select",
+    "tune",
+    "test",
+    "gymnasium",
+    "finetune",
+    "demonstrate",
+    "predict",
+    "retune",
+    "trim",
+    "choose",
 ]
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)

@@ -54,6 +54,7 @@ class WrappedBase(ForeignBase):
 
     make: ClassVar[Callable[..., Callable[[Any], Any]]]
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"age": ()}
+    can_rewind: ClassVar[bool] = False
 
     def __init__(
         self, spec: TaskSpec, count: int, params: Mapping[str, float | Array] | None = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, State, clip
+from residual_rl.core.arrays import Array, State
 from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.seeds import Purpose, episode_seeds
@@ -52,7 +52,6 @@ class Collector:
         self.env, self.adr = env, adr
         self.controller = Controller(controller_spec, env.count, actor)
         self.steps = 0
-        self.reach = 1.0  # the share of its bound within which even an exploring residual stays
         self._purpose, self._seed = purpose, seed
         self._returns = np.zeros(env.count)
         self._totals = dict.fromkeys(("started", "ended", "success", "return", "diverged"), 0.0)
@@ -65,7 +64,7 @@ class Collector:
     def step(self) -> Transition:
         env = self.env
         observation, truth, parameters = env.observation, env.truth, env.parameters.copy()
-        decision = self.controller(observation, self._combine, self.controller.look(env))
+        decision = self.controller(observation, image=self.controller.look(env))
         outcome = env.step(decision.command)
         ended = outcome.ended
         final = self.upcoming() if ended.any() else None
@@ -86,11 +85,6 @@ class Collector:
 
     def upcoming(self) -> tuple[Array, Array, Array]:
         return self.controller.preview(self.env.observation, self.controller.look(self.env))
-
-    def _combine(self, base_action: Array, residual: Array) -> Array:
-        return self.controller.controller_spec.command(
-            base_action, clip(residual, -self.reach, self.reach)
-        )
 
     def recent(self) -> dict[str, float]:
         """Return how the episodes that ended since the last call went, exploration included."""

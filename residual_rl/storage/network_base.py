@@ -85,6 +85,7 @@ def bundle_base(bundle: Bundle, spec: TaskSpec) -> type[BasePolicy]:
 
     class BundleBase(BasePolicy):
         phases = bundle.controller_spec.base.phases
+        can_rewind = bundle.controller_spec.base.can_rewind
 
         def __init__(self, spec: TaskSpec, count: int, params: Any = None) -> None:
             super().__init__(spec, count, params)

@@ -6,7 +6,8 @@ import numpy as np
 
 from residual_rl.analysis.scoring import score
 from residual_rl.config.run_config import RunConfig
-from residual_rl.core.arrays import Array
+from residual_rl.core.adaptation import Adaptation
+from residual_rl.core.arrays import Array, State
 from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.learn.learner import to_tensors
@@ -24,16 +25,27 @@ class CheckpointSelector:
         self._seeds = episode_seeds("select", settings.seed, np.arange(episodes))
         self._actor = config.untrained_actor(self._controller_spec).to(device)
 
-    def figures(self, weights: dict[str, Array], with_base: bool) -> dict[str, float]:
+    def figures(
+        self, weights: dict[str, Array], with_base: bool, adaptation: State
+    ) -> dict[str, float]:
+        """Return a row's scores, for an actor's weights over the state of an `Adaptation`."""
+        controller_spec = self._controller_spec
+        controller_spec = controller_spec.adapted(
+            Adaptation.from_state(controller_spec.spec, adaptation)
+        )
         env, base = self._env, {}
         if with_base:
             alone = score(env, self._experiment.base_controller_spec(), None, self._seeds)
             base = {f"base_{m.name}": float(alone.of(m).mean()) for m in env.spec.reported}
         self._actor.load_state_dict(to_tensors(weights))
-        scores = score(env, self._controller_spec, self._actor.act, self._seeds)
+        scores = score(env, controller_spec, self._actor.act, self._seeds)
         return {
             **base,
-            **{name: value for name, value in scores.summary().items() if name != "episodes"},
+            **{
+                name: value
+                for name, value in scores.summary().items()
+                if name not in ("episodes", "failures")
+            },
             **({} if env.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
         }
 

@@ -18,6 +18,8 @@ class History:
         self._run = run
         self._latest, self._previous = map(run.checkpoint_path, ("latest", "previous"))
         self.rows: list[dict[str, float]] = []
+        # After early stages, `best` is the policy that they made until a checkpoint has beaten it.
+        self.needs_evidence = run.config.why_no_stages() is None
 
     @property
     def has_begun(self) -> bool:
@@ -33,7 +35,7 @@ class History:
         self.rows.append(row)
         policy: State = {"steps": steps, "actor": actor, "metrics": self.rows}
         save_checkpoint(run.checkpoint_path(steps), policy)
-        if self.best is row:
+        if row is (self.rows[0] if self.needs_evidence else self.best):
             save_checkpoint(run.checkpoint_path("best"), policy)
         write_metrics(run.path / "metrics.csv", self.rows)
         if self._latest.exists():
@@ -46,6 +48,10 @@ class History:
         with replacing(self._latest) as partial:
             save_checkpoint(partial, policy | rest)
             (run.path / "result.json").unlink(missing_ok=True)  # it marks a run as finished
+
+    def make_best(self, steps: int) -> None:
+        """Make the checkpoint at a step the one that the run ships."""
+        save_checkpoint(self._run.checkpoint_path("best"), self._run.checkpoint(steps))
 
     def last_sound(self, tell: Callable[[str], object]) -> State:
         """Return the newest whole state. A damaged one is set aside for the one before it."""
@@ -70,11 +76,12 @@ class History:
         for partial in self._latest.parent.glob(".*"):
             partial.unlink()
         try:
-            is_right = run.checkpoint("best")["steps"] == self.best["steps"]
+            steps = run.checkpoint("best")["steps"]
+            is_right = self.needs_evidence or steps == self.best["steps"]
         except DamagedCheckpoint:
             is_right = False
         if not is_right:
-            save_checkpoint(run.checkpoint_path("best"), run.checkpoint(int(self.best["steps"])))
+            self.make_best(0 if self.needs_evidence else int(self.best["steps"]))
         write_metrics(run.path / "metrics.csv", self.rows)
         for steps in run.checkpoint_steps():
             if steps > self.rows[-1]["steps"]:

@@ -5,14 +5,14 @@ import copy
 import dataclasses
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 import torch
 from tqdm import tqdm
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import Contender
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
 from residual_rl.config.run import Run
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.arrays import State
@@ -20,10 +20,10 @@ from residual_rl.core.cores import available_cores
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import progress_bar, say
-from residual_rl.core.seeds import episode_seeds
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.automatic_randomization import AutomaticRandomization
 from residual_rl.learn.collector import Collector
+from residual_rl.learn.deadline import Deadline
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.off_policy import OffPolicyLoop
@@ -32,10 +32,13 @@ from residual_rl.storage.files import write_json
 from residual_rl.storage.metrics import Board
 from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator, LocalEvaluator
 from residual_rl.training.demo_feed import DemoFeed, save_episodes
+from residual_rl.training.final_scores import final_scores
 from residual_rl.training.history import History
 from residual_rl.training.pretraining import Pretraining
+from residual_rl.training.recipe.stages import Stages
+from residual_rl.training.recipe.summary import stage_lines
 
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 _LOOPS: dict[str, Any] = {"on_policy": OnPolicyLoop, "off_policy": OffPolicyLoop}
 
 
@@ -72,13 +75,22 @@ class Training:
         check_device(settings.device)
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
         torch.set_num_threads(1)
-        self._controller_spec = controller_spec = config.controller_spec()
         terms = config.experiment.randomization
         widest = dataclasses.replace(config.experiment, randomization=settings.adr.widest(terms))
-        env = placement.simulations(config, widest)
+        self._env = placement.simulations(config, widest)
         self._idle = placement.evaluators(config)
         self._waiting: collections.deque[_Moment] = collections.deque()
-        layout, adr = env.parameter_layout, None
+        self._build_learner()
+
+    def _build_learner(self) -> None:
+        """Set up the residual stage, over what the early stages have made so far."""
+        config, settings, env = self.run.config, self.run.config.settings, self._env
+        self._controller_spec = controller_spec = config.controller_spec()
+        if settings.deadline:
+            env = cast(
+                Environment, Deadline(env, config.record.return_scale if config.record else 1.0)
+            )
+        terms, layout, adr = config.experiment.randomization, env.parameter_layout, None
         inputs = Inputs(controller_spec, layout, settings.privileged_critic, settings.symmetry)
         self.learner = learner_type(config.algo.name)(
             config.algo, inputs, settings.normalization_floor, settings.seed, settings.device
@@ -100,7 +112,11 @@ class Training:
         """Continue from the last sound checkpoint, if the run got as far as writing one."""
         run = self.run
         if not self.history.has_begun:
+            self._started -= (
+                sum(s.seconds for s in run.config.record.stages) if run.config.record else 0
+            )
             return
+        run.require_stages()
         state = self.history.last_sound(say)
         if run.config.steps < state["steps"] - run.config.algo.envs:
             raise UserError(f"this run already has {state['steps']} steps; give a larger steps=N")
@@ -119,10 +135,12 @@ class Training:
 
         `callback` gets each evaluation's row. If it returns False, training stops there.
         """
-        run, collector = self.run, self._collector
+        run = self.run
         self._callback, self._stopped = callback, False
-        total, times = run.config.steps, run.config.settings.evaluation.times
         run.write_config()
+        skipped = self._run_early_stages()
+        collector, times = self._collector, run.config.settings.evaluation.times
+        total = 0 if skipped else run.config.steps
         (run.path / "checkpoints").mkdir(exist_ok=True)
         self.history.drop_unfinished_work()
         board = Board(run.path / "tensorboard", collector.steps + 1)
@@ -144,11 +162,27 @@ class Training:
                     self._evaluate(losses)
                 bar.update(min(collector.steps, total) - before)
             self._record(board, bar, wait_for=len(self._waiting))
-        return self._write_result()
+        return self._write_result(skipped)
+
+    def _run_early_stages(self) -> str | None:
+        """Run those that are left. Return why the residual is not worth its time, if it is not."""
+        run = self.run
+        if run.config.settings.recipe != "full":
+            return None
+        self._stages = stages = Stages(run.config, self._keep_stages)
+        if not stages.record.is_complete:
+            stages.run()
+            self._build_learner()
+        return stages.why_enough(stages.record.success_rate)
+
+    def _keep_stages(self, record: StageRecord, new: list[Stage]) -> None:
+        self.run.config = dataclasses.replace(self.run.config, record=record)
+        record.save(self.run.path)
+        say("\n".join(stage_lines(new, self._controller_spec.spec.objective)))
 
     def _follow_schedules(self, progress: float) -> None:
         self.learner.anneal(progress)
-        self._collector.reach = self.learner.factor("bound")
+        self._collector.controller.reach = self.learner.factor("bound")
 
     def _iterate(self, most_steps: int) -> dict[str, float]:
         try:
@@ -162,7 +196,8 @@ class Training:
     def _evaluate(self, losses: dict[str, float]) -> None:
         collector, evaluator = self._collector, self._idle.pop()
         actor = to_arrays(self.learner.actor.state_dict())
-        evaluator.send("figures", actor, not (self.history.rows or self._waiting))
+        is_first = not (self.history.rows or self._waiting)
+        evaluator.send("figures", actor, is_first, self._controller_spec.adaptation.state())
         row = {
             "steps": collector.steps,
             "seconds": time.monotonic() - self._started,
@@ -212,20 +247,37 @@ class Training:
         adr = self._collector.adr
         return {name: term.support for name, term in adr.terms().items()} if adr else {}
 
-    def _write_result(self) -> dict[str, Any]:
-        experiment, settings = self.run.config.experiment.for_scoring(), self.run.config.settings
-        episodes = settings.evaluation.final_episodes
-        env = experiment.simulate_for_scoring(episodes, settings.engine, settings.threads)
-        # Every run is judged on the same test episodes, so that runs can be compared in pairs.
-        seeds = episode_seeds("test", 0, np.arange(episodes))
-        controller_spec, actor, best_steps = self.run.policy("best")
+    def _judge_residual(self, skipped: str | None, seconds: float) -> Stage:
+        """Ship a checkpoint only if it beats the policy that the early stages made."""
+        run, history, steps = self.run, self.history, self._collector.steps
+        shipped = run.checkpoint("best")["steps"]
+        if not history.needs_evidence:
+            kept = bool(shipped or run.config.settings.cloning.updates)
+            return Stage("residual", steps, round(seconds, 1), kept)
+        # The last has settled as its rates fell, and the evaluations are too few to rank the rest.
+        tried = (int(history.rows[-1]["steps"]), int(history.best["steps"]), shipped)
+        policies = {at: Contender("", *run.policy(at)[:2]) for at in tried if at}
+        if not policies:
+            return Stage("residual", skipped=skipped or "training was stopped")
+        began = time.monotonic()
+        winner, trial, spent = self._stages.judge_residual(policies)
+        history.make_best(winner)
+        seconds = round(seconds + time.monotonic() - began, 1)
+        return Stage("residual", steps + spent, seconds, **dataclasses.asdict(trial))
+
+    def _write_result(self, skipped: str | None) -> dict[str, Any]:
+        record = self.run.config.record
+        early = record.stages[: len(EARLY_STAGES)] if record else ()
+        seconds = time.monotonic() - self._started - sum(stage.seconds for stage in early)
+        residual = self._judge_residual(skipped, seconds)
+        if record and self.history.needs_evidence:
+            self._keep_stages(dataclasses.replace(record, stages=(*early, residual)), [residual])
         result = {
             "format_version": RESULT_VERSION,
             "steps": self._collector.steps,
-            "best_steps": best_steps,
             "diverged": self._collector.diverged,
-            "base": score(env, experiment.base_controller_spec(), None, seeds).summary(),
-            "residual": score(env, controller_spec, actor, seeds).summary(),
+            **final_scores(self.run),
+            "stages": [dataclasses.asdict(stage) for stage in (*early, residual)],
         }
         if ranges := self._reached_ranges():
             result["reached_ranges"] = ranges

@@ -13,6 +13,7 @@ from residual_rl import UserError, api
 from tests.support import QUICK, command
 
 SMALL = {
+    "recipe": "residual",
     "algo": {"name": "ppo", "envs": 16, "critic_warmup_steps": 0, "hidden": [16]},
     "evaluation": {"times": 2, "episodes": 8, "final_episodes": 16},
 }

@@ -15,8 +15,8 @@ env:
   success_key: null     # the key of info that says so, if not is_success or success
   success_at: end       # or any: success at any one step counts
   default_steps: {on_policy: 300000, off_policy: 40000}
-  default_episodes: {scoring: 100, sweep: 30}
-  default_search: {generations: 15, population: 8, episodes: 8}
+  default_episodes: {scoring: 300, sweep: 30}
+  default_search: {generations: 108, population: 8, episodes: 8}
 
 engine: gymnasium
 history: 0

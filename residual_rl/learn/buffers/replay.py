@@ -116,7 +116,7 @@ class Replay:
         commands = read("command", past[:, 1:])
         commands[back[1:] > age] = controller_spec.spec.idle_action
         features = controller_spec.features(
-            read("observation", past), commands, read("base_action"), read("phase")
+            read("observation", past), commands, read("base_action"), read("phase"), read("age")
         )
         if controller_spec.image:
             features = np.hstack([features, read("image")])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from residual_rl.analysis.shipped import shipped_sentence
 from residual_rl.config import catalog
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.experiment import parse_terms
@@ -14,6 +15,7 @@ from residual_rl.core.progress import say, warn
 from residual_rl.core.settings import parse
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 from residual_rl.training.cluster.workers import ClusterSettings, connected
+from residual_rl.training.recipe.summary import changed_parameters
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -68,12 +70,19 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
 def _summary(run: "Run", result: dict[str, Any]) -> str:
     objective = run.config.experiment.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
-    lines = [
+    scores, lines = f"base {base}", []
+    label = "from scratch" if run.config.settings.base == "none" else "with residual"
+    if run.config.why_no_stages() is None:
+        given, label = run.config.experiment.settings.base_params, "shipped"
+        lines = [shipped_sentence(result["stages"])]
+        lines += changed_parameters(given, result["shipped_params"])
+    if "tuned_params" in result:
+        scores += f", retuned base {objective.show(result['tuned_base'][objective.name])}"
+    steps = sum(stage["steps"] for stage in result["stages"])
+    lines.append(
         f"{objective.label.capitalize()} on {result['base']['episodes']} held-out episodes: "
-        f"base {base}, "
-        f"{'from scratch' if run.config.settings.base == 'none' else 'with residual'} {learned} "
-        f"({result['steps']:,} steps, {result['seconds']:.0f} s)"
-    ]
+        f"{scores}, {label} {learned} ({steps:,} steps, {result['seconds']:.0f} s)"
+    )
     for name, (low, high) in result.get("reached_ranges", {}).items():
         lines.append(f"  {name} reached {low:.3g} to {high:.3g} in training")
     if result["diverged"]:
@@ -120,6 +129,8 @@ def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str
     for key in request.typed:
         if key in _MAY_CHANGE_ON_RESUME:
             stored[key] = config[key]
+            if key == "steps" and "stages.enough" not in request.typed:
+                stored["stages"]["enough"] = 1.0  # steps that are asked for are taken
         elif key.partition(".")[0] not in ("resume", "out", "cluster") and not _repeats(
             key, config, run
         ):

@@ -1,0 +1,48 @@
+"""What the policy of a run with early stages is made of."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from residual_rl.core.controller import ControllerSpec
+
+if TYPE_CHECKING:
+    from residual_rl.config.run import Run
+
+_PARTS = {
+    "retune": "retuned parameters",
+    "predictor": "a predictor",
+    "retune_again": "retuned parameters",
+    "trim": "a trim",
+    "residual": "a residual",
+}
+
+
+def shipped_sentence(stages: Sequence[Mapping[str, object]]) -> str:
+    """Say what the shipped policy is made of, given result.json's `stages`."""
+    parts = list(dict.fromkeys(_PARTS[str(stage["name"])] for stage in stages if stage["kept"]))
+    if not parts:
+        return "Nothing was shown to help, so the run ships the base as it was given."
+    if parts == [_PARTS["retune"]]:
+        return "Retuning was all that helped, so the run ships the retuned base alone."
+    listed = parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
+    return f"The run ships the base with {listed}."
+
+
+def shipped_figures(run: "Run", controller_spec: ControllerSpec) -> dict[str, Any] | None:
+    """Return verdict.json's `shipped`, or None for a run that learned a residual alone."""
+    record, adaptation = run.config.record, controller_spec.adaptation
+    if record is None or run.config.why_no_stages():
+        return None
+    stages = [dataclasses.asdict(stage) for stage in record.stages]
+    entries, trim = np.array(controller_spec.spec.observation.entries), adaptation.trim
+    trimmed = [] if trim is None else entries[(trim.reading_gain != 1) | (trim.reading_offset != 0)]
+    return {
+        "sentence": shipped_sentence(stages),
+        "stages": stages,
+        "params": adaptation.state()["base_params"],
+        "predicted": [] if adaptation.predictor is None else adaptation.predictor.entries,
+        "trimmed": [str(entry) for entry in trimmed],
+    }

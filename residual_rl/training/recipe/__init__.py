@@ -1,0 +1,1 @@
+"""The stages before the residual, and the choice of what a run ships."""

@@ -1,0 +1,116 @@
+"""Keeps the best policy so far, and replaces it only on the evidence of paired episodes."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from residual_rl.analysis.scoring import Contender, Scores, score
+from residual_rl.analysis.statistics import GradedTest, PairedTest
+from residual_rl.core.arrays import Array
+from residual_rl.core.environment import Environment
+from residual_rl.core.measures import SUCCESS
+from residual_rl.core.seeds import episode_seeds
+
+# The chance that a policy which is no better passes the last look, and the z-score for that.
+_ERROR_RATE, _Z = 0.025, 1.96
+# A policy that fails no more often is also kept if it settles sooner by this share.
+_CLEARLY_SOONER = 0.05
+_FEWEST_FOR_A_MEAN = 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A challenger against the incumbent: the objective of each, on `episodes` shared ones."""
+
+    kept: bool
+    episodes: int
+    before: float
+    after: float
+
+
+class Choice:
+    """The best policy so far, and the episodes on which others challenge it.
+
+    Args:
+        env: the simulations.
+        incumbent: the policy to beat.
+        episodes: the most that a challenge plays. No search or learner ever plays them.
+        seed: which episodes those are.
+    """
+
+    def __init__(self, env: Environment, incumbent: Contender, episodes: int, seed: int) -> None:
+        self._env, self.incumbent = env, incumbent
+        self._scores: Scores | None = None
+        self._seeds = episode_seeds("choose", seed, np.arange(episodes))
+
+    def scores(self, episodes: int) -> Scores:
+        """Return the incumbent's scores on the first `episodes`, or on all if they are fewer."""
+        self._scores = self._extended(self.incumbent, self._scores, episodes)
+        return self._scores.first(episodes)
+
+    def look_at(self, policy: Contender, episodes: int) -> Trial:
+        """Score a policy beside the incumbent, on at most `episodes`, and change nothing."""
+        scores = self._extended(policy, None, episodes).first(episodes)
+        return self._trial(False, scores, self.scores(episodes))
+
+    def challenge(self, challenger: Contender) -> Trial:
+        """Play until the difference is plain, and make the challenger the incumbent if it won."""
+        most, scores, wins = len(self._seeds), None, False
+        for episodes in range(self._env.count, most + self._env.count, self._env.count):
+            scores, held = self._extended(challenger, scores, episodes), self.scores(episodes)
+            verdict = self._sequential_verdict(scores, held)
+            wins = verdict == "better" or (episodes >= most and self._is_better(scores, held))
+            is_behind = scores.merit.mean() < held.merit.mean() or not (
+                (scores.merit > held.merit).any() or _settles_sooner(scores, held)
+            )
+            if verdict != "undecided" or (2 * episodes >= most and is_behind):
+                break
+        assert scores is not None
+        if wins:
+            self.incumbent, self._scores = challenger, scores
+        return self._trial(wins, scores, held)
+
+    def _extended(self, policy: Contender, scores: Scores | None, episodes: int) -> Scores:
+        """Play whole waves, so that an episode always has the same place in its batch."""
+        done, wave = 0 if scores is None else len(scores.success), self._env.count
+        if len(seeds := self._seeds[done : -(-episodes // wave) * wave]):
+            more = score(self._env, policy.controller_spec, policy.actor, seeds)
+            scores = more if scores is None else scores.followed_by(more)
+        assert scores is not None
+        return scores
+
+    def _sequential_verdict(self, scores: Scores, held: Scores) -> str:
+        if self._env.spec.objective == SUCCESS:
+            return PairedTest.of(scores.success, held.success).verdict
+        return GradedTest.of(scores.merit, held.merit, 1).verdict
+
+    def _is_better(self, scores: Scores, held: Scores) -> bool:
+        """The last look comes once, so a test for a fixed size will do, and has more power."""
+        if self._env.spec.objective != SUCCESS:
+            return _is_positive(scores.merit - held.merit)
+        test = PairedTest.of(scores.success, held.success)
+        if sign_test(test.wins, test.losses) <= _ERROR_RATE:
+            return True
+        return test.wins >= test.losses and _settles_sooner(scores, held)
+
+    def _trial(self, kept: bool, scores: Scores, held: Scores) -> Trial:
+        before, after = (float(one.of(self._env.spec.objective).mean()) for one in (held, scores))
+        return Trial(kept, len(scores.success), before, after)
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """Return the chance of at least this many wins in as many tosses of a fair coin."""
+    tosses = wins + losses
+    return sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1)) / 2**tosses
+
+
+def _settles_sooner(scores: Scores, held: Scores) -> bool:
+    return _is_positive((1 - _CLEARLY_SOONER) * held.settle_steps - scores.settle_steps)
+
+
+def _is_positive(differences: Array) -> bool:
+    count = len(differences)
+    if count < _FEWEST_FOR_A_MEAN:
+        return False
+    return bool(differences.mean() > _Z * differences.std(ddof=1) / math.sqrt(count))

@@ -1,0 +1,32 @@
+"""The lines that tell a user what each stage did, and what the run ships."""
+
+from collections.abc import Mapping, Sequence
+
+from residual_rl.config.recipe import Stage
+from residual_rl.core.measures import Measure
+
+
+def stage_lines(stages: Sequence[Stage], objective: Measure) -> list[str]:
+    """Return a line for each stage. Neighbours that were skipped for one reason share a line."""
+    reasons = {stage.skipped for stage in stages}
+    if len(stages) > 1 and len(reasons) == 1 and None not in reasons:
+        return [f"Stages {', '.join(s.name for s in stages)}: skipped, as {reasons.pop()}."]
+    return [f"Stage {stage.name}: {_outcome(stage, objective)}." for stage in stages]
+
+
+def _outcome(stage: Stage, objective: Measure) -> str:
+    if stage.before is None or stage.after is None:
+        return f"skipped, as {stage.skipped}"
+    return (
+        f"{'kept' if stage.kept else 'not kept'}; {objective.label} {objective.show(stage.before)} "
+        f"to {objective.show(stage.after)} on {stage.episodes:,} episodes, in {stage.seconds:.0f} s"
+    )
+
+
+def changed_parameters(given: Mapping[str, float], shipped: Mapping[str, float]) -> list[str]:
+    """Return a line for each of the base's parameters that the run changed."""
+    return [
+        f"  {name}: {value:g} -> {shipped[name]:g}"
+        for name, value in given.items()
+        if shipped[name] != value
+    ]

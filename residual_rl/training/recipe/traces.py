@@ -1,0 +1,61 @@
+"""Keeps what was read, what was true and what was sent in an environment's episodes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.environment import Environment, Outcome
+from residual_rl.core.episode import Trace
+from residual_rl.core.layout import Layout
+from residual_rl.tasks.randomization import Randomization
+
+_COMMAND_DELAYS = ("action_delay", "target_delay")
+
+
+def command_delays(terms: Randomization, layout: Layout, parameters: Array, repeat: int) -> Array:
+    """Return each episode's control steps from a command to its effect, given its parameters."""
+    names = [name for name, term in terms.items() if term.parameter in _COMMAND_DELAYS]
+    return np.rint(parameters[:, layout.indices(names)].sum(axis=1) / repeat).astype(np.intp)
+
+
+class Tracing:
+    """An environment that counts its steps, and hands each finished wave of episodes to `listener`.
+
+    Args:
+        env: the simulations, whose episodes all begin together.
+        delays: gives each episode's command delay from its (batch, entries) parameters.
+
+    Attributes:
+        steps: control steps taken, over all simulations.
+    """
+
+    def __init__(self, env: Environment, delays: Callable[[Array], Array]) -> None:
+        self._env, self._delays, self.steps = env, delays, 0
+        self.listener: Callable[[Trace], object] | None = None
+        self._running = np.zeros(env.count, dtype=bool)
+        self._rows: list[tuple[Array, Array, Array, Array]] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
+        """Begin a wave."""
+        self._env.reset(mask, seeds, parameters)
+        self._running, self._rows = mask.copy(), []
+
+    def step(self, command: Array) -> Outcome:
+        """Advance the wave by one (batch, entries) command."""
+        env = self._env
+        self.steps += int(self._running.sum())
+        if self.listener is not None:
+            self._rows.append((env.observation, env.truth, command, self._running))
+        outcome = env.step(command)
+        self._running = self._running & ~outcome.ended
+        if self.listener is not None and not self._running.any():
+            observation, truth, commands, ran = map(np.array, zip(*self._rows, strict=True))
+            truth = np.concatenate([truth, env.truth[None]])
+            delays = self._delays(env.parameters)
+            self.listener(Trace(observation, truth, commands, ran.sum(axis=0), delays))
+        return outcome

@@ -1,0 +1,125 @@
+"""Measure the default recipe against the retuned base, with the commands that a user would type.
+
+Example: python tools/recipe_benchmark.py push hook --out runs/recipe
+
+A row gives no training setting. Finished steps are kept, so a stopped benchmark goes on where it
+was. The last four rows need: pip install --no-deps -r tools/outside/requirements.txt
+"""
+
+import argparse
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from outside.conditions import CONDITIONS, PROJECT
+from user_commands import run_command
+
+SEEDS = (0, 1, 2)
+# `train` reports on the test episodes of seed 0, so these are new even to its printed figures.
+_JUDGING = ("seed=1", "sweep_episodes=0", "video.episodes=0")
+
+
+@dataclass(frozen=True)
+class Row:
+    """task: the arguments of `train`. episodes: those that judge it, in MuJoCo and in PyBullet."""
+
+    task: str
+    episodes: int
+    bullet_episodes: int = 0
+
+
+ROWS = {
+    "push": Row("+env=push", 10_000, 300),
+    "hard_push": Row(
+        "+env=push randomization.friction.low=0.04 randomization.action_delay.high=4", 2000
+    ),
+    "pick_and_place": Row("+env=pick_and_place", 4000, 300),
+    "hook": Row("+env=hook", 1500),
+    "noisy_hook": Row("+env=noisy_hook", 1000),
+    "door_round": Row("+env=door env.handle=round", 1000),
+    "door_pull": Row("+env=door env.handle=pull", 1000),
+    "slide": Row("+env=slide", 1000),
+    **{name: Row(" ".join(words), 400) for name, words in CONDITIONS.items()},
+}
+
+
+def measure(name: str, seed: int, out: Path, threads: int) -> None:
+    """Train and judge one seed of a row, leaving out what `out` already holds."""
+    row, folder = ROWS[name], out / name / str(seed)
+    run, project = folder / "run", PROJECT if name in CONDITIONS else None
+    if not (run / "result.json").exists():
+        start = [f"resume={run}"] if run.exists() else [*row.task.split(), f"out={run}"]
+        run_command("train", *start, f"seed={seed}", f"threads={threads}", project=project)
+    for engine, episodes in (("null", row.episodes), ("bullet", row.bullet_episodes)):
+        verdict = folder / ("bullet" if engine == "bullet" else "verdict")
+        if episodes and not (verdict / "verdict.json").exists():
+            words = [f"run={run}", f"engine={engine}", f"episodes={episodes}", f"threads={threads}"]
+            run_command("compare", *words, *_JUDGING, f"out={verdict}", project=project)
+
+
+def _read(out: Path, name: str, file: str) -> list[dict[str, Any]]:
+    return [json.loads(path.read_text()) for path in sorted((out / name).glob(f"*/{file}"))]
+
+
+def _failures(score: dict[str, Any]) -> str:
+    return f"{100 * (1 - score['success_rate']):.{2 if score['episodes'] > 2000 else 1}f}"
+
+
+def verdict_line(label: str, verdicts: list[dict[str, Any]], minutes: str) -> str:
+    """Return a table's row, with each seed's failures in percent."""
+    cells = [
+        label,
+        f"{verdicts[0]['base']['episodes']:,}",
+        _failures(verdicts[0]["base"]),
+        *(", ".join(_failures(one[key]) for one in verdicts) for key in ("tuned_base", "residual")),
+        f"{sum(one['verdict']['tuned_base'] == 'better' for one in verdicts)} of {len(verdicts)}",
+        *(
+            ", ".join(f"{one[key]['settle_seconds']:.2f}" for one in verdicts)
+            for key in ("tuned_base", "residual")
+        ),
+        minutes,
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def stage_line(name: str, results: list[dict[str, Any]]) -> str:
+    """Return a row with each stage's mean failures before and after, and how often it was kept."""
+    cells = []
+    for stages in zip(*(result["stages"] for result in results), strict=True):
+        if not (ran := [stage for stage in stages if stage["after"] is not None]):
+            cells.append("skipped")
+            continue
+        before, after = (
+            100 * (1 - sum(stage[key] for stage in ran) / len(ran)) for key in ("before", "after")
+        )
+        kept = sum(stage["kept"] for stage in ran)
+        cells.append(f"{before:.1f} to {after:.1f} ({kept} of {len(ran)})")
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    """Measure the rows that the command line names, and print the tables of all that are done."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of: {', '.join(ROWS)}")
+    parser.add_argument("--out", type=Path, default=Path("runs/recipe"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--threads", type=int, default=0)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
+    out = arguments.out.resolve()
+    for seed in arguments.seeds:
+        for name in arguments.rows:
+            measure(name, seed, out, arguments.threads)
+    results = {name: _read(out, name, "run/result.json") for name in ROWS}
+    for name, runs in results.items():
+        if verdicts := _read(out, name, "verdict/verdict.json"):
+            print(verdict_line(name, verdicts, f"{max(run['seconds'] for run in runs) / 60:.1f}"))
+        if verdicts := _read(out, name, "bullet/verdict.json"):
+            print(verdict_line(f"{name} in PyBullet", verdicts, ""))
+    print("", *(stage_line(name, runs) for name, runs in results.items() if runs), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
