@@ -70,6 +70,11 @@ class Result(Record):
     def __str__(self) -> str:
         return self.outcome.summary or super().__repr__()
 
+    def __repr__(self) -> str:
+        # A notebook shows this, and a manifest or a verdict would fill its screen.
+        place = "" if self.outcome.path is None else f" of {self.outcome.path}"
+        return f"<{type(self).__name__}{place}, with {', '.join(self)}>"
+
 
 class TrainResult(Result):
     """A run's result.json. `path` is the run's folder."""
@@ -78,7 +83,9 @@ class TrainResult(Result):
     best_steps: int
     seconds: float
     base: Score
+    tuned_base: Score
     residual: Score
+    stages: list[Record]
 
 
 class EvaluateResult(Result, Score):

@@ -33,7 +33,7 @@ def register_environments() -> None:
 
 
 def make_single(render_mode: str | None = None, **options: Any) -> gymnasium.Env:
-    """Return one simulation, for `gymnasium.make`. docs/commands.md lists the options."""
+    """Return one simulation, for `gymnasium.make`. docs/python.md lists the options."""
     from residual_rl.sim.gymnasium_env import SingleEnv
 
     return SingleEnv(*_simulate(1, **options), render_mode)

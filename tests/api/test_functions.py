@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from safetensors.numpy import load_file
 
 import residual_rl
 from residual_rl import UserError, api
+from tests.manual import ROOT
 from tests.support import QUICK, command
 
 SMALL = {
@@ -127,3 +130,16 @@ def test_it_works_inside_a_program_that_uses_hydra_itself(tmp_path):
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
         assert api.evaluate(env="reach", episodes=2, out=tmp_path / "score.json").episodes == 2
         assert hydra.compose(overrides=["+mine=1"]) == {"mine": 1}
+
+
+def test_the_rollout_command_starts_with_what_a_robots_computer_has(tmp_path):
+    absent = ["torch", "mujoco", "gymnasium", "tqdm", "bs4", "cloudpickle", "onnx", "safetensors"]
+    absent += ["jinja2", "matplotlib", "cmaes", "tensorboardX", "PIL"]
+    bundle = ROOT / "tests/stored/v1/reach_bundle"
+    code = (
+        f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
+        "runpy.run_module('residual_rl.rollout', run_name='__main__')"
+    )
+    words = [sys.executable, "-c", code, f"bundle={bundle}", "robot=custom"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert "robot=custom needs robot.driver" in done.stderr
