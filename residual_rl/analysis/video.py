@@ -38,7 +38,6 @@ class Take:
     images: list[Array]
     seconds: list[float]
     sizes: list[float] | None
-    success: bool
 
 
 def frame_period_s(spec: TaskSpec) -> float:
@@ -105,7 +104,7 @@ def film(
             seconds.append(step * period_s)
             sizes.append(min(float(np.abs(decision.residual[row]).max(initial=0.0)), 1.0))
     shown = sizes if contender.actor else None
-    return Take(contender.label, images, seconds, shown, bool(outcome.success[row]))
+    return Take(contender.label, images, seconds, shown)
 
 
 def describe(layout: Layout, values: Array) -> str:

@@ -132,8 +132,7 @@ class Experiment:
     @property
     def spec(self) -> TaskSpec:
         """The task as a controller meets it."""
-        times = self.settings.action_repeat
-        return self.task.spec if times == 1 else self.task.spec.repeated(times)
+        return self.task.spec.repeated(self.settings.action_repeat)
 
     def to_config(self) -> dict[str, Any]:
         """Return `env` and `randomization` with every default written out."""

@@ -119,6 +119,8 @@ class TaskSpec:
 
     def repeated(self, times: int) -> "TaskSpec":
         """Return the spec of a controller whose every command is given `times` in a row."""
+        if times == 1:
+            return self
         return dataclasses.replace(
             self,
             control_period_s=times * self.control_period_s,

@@ -12,6 +12,7 @@ from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import AffineMap, side_by_side
+from residual_rl.learn.networks.actors_and_critics import without_columns
 
 
 class Inputs:
@@ -48,7 +49,7 @@ class Inputs:
                 != controller_spec.open_phases
             ).any():
                 raise UserError(
-                    "env.residual_off_in names a phase but not its symmetric image. "
+                    "env.residual_off_in names a phase but not its symmetric counterpart. "
                     "Name both, or set symmetry=false"
                 )
         self.group_size = len(group) + 1
@@ -79,8 +80,7 @@ class Inputs:
         """Return the states under one element of the group. Element 0 is the identity."""
         if not (element and self.controller_spec.image):
             return _transformed(self._state_maps, states, element)
-        start, stop = self.extras.start, self.extras.stop
-        numbers = torch.cat([states[:, :start], states[:, stop:]], dim=1)
+        start, numbers = self.extras.start, without_columns(states, self.extras)
         numbers = _transformed(self._state_maps, numbers, element)
         flipped = states[:, self.pixels].reshape(-1, *self.controller_spec.image).flip(2).flatten(1)
         return torch.cat([numbers[:, :start], flipped, numbers[:, start:]], dim=1)

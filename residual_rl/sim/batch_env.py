@@ -39,7 +39,7 @@ class BatchEnv:
         if engine not in task.engines:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
         self.task = task
-        self.spec = task.spec if repeat == 1 else task.spec.repeated(repeat)
+        self.spec = task.spec.repeated(repeat)
         self._repeat, self._vision, self._estimator = repeat, vision or Vision(), estimator
         self.count = count
         scene, period_s = task.scene(engine), task.spec.control_period_s

@@ -77,9 +77,12 @@ def test_a_filmed_episode_ends_as_it_was_scored():
     env, base = one.simulate(4, "mujoco", 1), Contender("base", one.base_controller_spec())
     scored = score(env, base.controller_spec, None, seeds(10)).success.tolist()
     assert len(set(scored)) == 2
-    assert [
-        video.film(env, base, seeds(10), i, lambda row: None, 10.0).success for i in range(10)
-    ] == scored
+
+    def succeeded(row):
+        return one.task.succeeded(env.truth)[row]
+
+    filmed = [video.film(env, base, seeds(10), i, succeeded, 10.0).images[-1] for i in range(10)]
+    assert filmed == scored
 
 
 def test_the_worst_dip_is_measured_from_the_base():

@@ -1,5 +1,6 @@
 """What the pick-and-place and hook controllers share: come from above, descend and close."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import ClassVar
 
@@ -11,6 +12,8 @@ from residual_rl.core.base_policy import BasePolicy
 # Fingers that come closer together than this, in metres, hold nothing.
 _EMPTY_GAP = 0.012
 _KNOCKED_AWAY = 0.04
+
+Move = Callable[[], Array]
 
 
 class Grasp(IntEnum):
@@ -29,8 +32,8 @@ class GraspingBase(BasePolicy):
 
     memory: ClassVar = {"closing_steps": ()}
 
-    def grasp(self, observation: Array, to_handle: Array) -> list[Array]:
-        """Advance the grasp's phases, and return the hand's move in each of them."""
+    def grasp(self, observation: Array, to_handle: Array) -> list[Move]:
+        """Advance the grasp's phases, and return how to work out the hand's move in each."""
         params, closing = self.params, self.state["closing_steps"]
         gap = observation[:, self.spec.observation["finger_position"]].sum(axis=1)
         lost = (gap < _EMPTY_GAP) | (length(to_handle) > 0.12)
@@ -43,11 +46,14 @@ class GraspingBase(BasePolicy):
         self.switch(Grasp.CLOSE, Grasp.HOLD, closing > params["close_steps"])
 
         gain = params["approach_gain"][:, None]
-        to_hover = to_handle + params["hover"][:, None] * [0.0, 0.0, 1.0]
-        return [gain * to_hover, gain * to_handle, np.zeros_like(to_handle)]
+        return [
+            lambda: gain * (to_handle + params["hover"][:, None] * [0.0, 0.0, 1.0]),
+            lambda: gain * to_handle,
+            lambda: np.zeros_like(to_handle),
+        ]
 
-    def command(self, moves: list[Array]) -> Array:
+    def command(self, moves: list[Move]) -> Array:
         """Return the action of the current phase, given the hand's move in every phase."""
         gripper = np.where(self.phase >= Grasp.CLOSE, -1.0, 1.0)
-        hand = np.choose(self.phase[:, None], moves)
+        hand = self.by_phase(*moves)
         return self.spec.action.pack(self.count, hand=hand, gripper=gripper)

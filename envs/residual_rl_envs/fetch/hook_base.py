@@ -68,7 +68,17 @@ class HookBase(GraspingBase):
         self.switch(Phase.REST, Phase.PULL, remaining > params["rest_radius"] + 0.015)
 
         gain = params["carry_gain"][:, None]
-        pull = limit_length(params["pull_gain"][:, None] * to_goal, params["pull_speed"])
         up = gain * (_CARRY_HEIGHT - hook[:, 2:])
-        across = [gain * to_behind * [1.0, 0.0], gain * to_behind, pull, np.zeros_like(pull)]
-        return self.command([*moves, *(np.column_stack([move, up]) for move in across)])
+
+        def pull() -> Array:
+            return limit_length(params["pull_gain"][:, None] * to_goal, params["pull_speed"])
+
+        return self.command(
+            [
+                *moves,
+                lambda: np.column_stack([gain * to_behind * [1.0, 0.0], up]),
+                lambda: np.column_stack([gain * to_behind, up]),
+                lambda: np.column_stack([pull(), up]),
+                lambda: np.column_stack([np.zeros_like(to_goal), up]),
+            ]
+        )

@@ -25,4 +25,4 @@ class PickAndPlaceBase(GraspingBase):
         layout = self.spec.observation
         moves = self.grasp(observation, observation[:, layout["object_from_grip"]])
         to_goal = observation[:, layout["desired_goal"]] - observation[:, layout["object_position"]]
-        return self.command([*moves, self.params["carry_gain"][:, None] * to_goal])
+        return self.command([*moves, lambda: self.params["carry_gain"][:, None] * to_goal])

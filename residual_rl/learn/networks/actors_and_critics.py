@@ -221,7 +221,7 @@ class Critics(nn.Module):
         """Return states, (batch, entries), without the part that the critics do not read."""
         if state.shape[1] == len(self.normalizer.gain):
             return state
-        return torch.cat([state[:, : self._skipped.start], state[:, self._skipped.stop :]], dim=1)
+        return without_columns(state, self._skipped)
 
     def forward(
         self, state: Tensor, action: Tensor | None = None, chosen: Sequence[int] | None = None
@@ -240,6 +240,11 @@ class Critics(nn.Module):
             common, gains = values[..., -1:], values[..., :-1]
             values = common + gains - gains.mean(dim=-1, keepdim=True)
         return self.popart(values.squeeze(-1))
+
+
+def without_columns(rows: Tensor, left_out: slice) -> Tensor:
+    """Return (batch, entries) rows with a run of their entries cut out."""
+    return torch.cat([rows[:, : left_out.start], rows[:, left_out.stop :]], dim=1)
 
 
 def _all_at_once(members: Sequence[Any], inputs: Tensor) -> Tensor:
