@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class VideoSettings:
+    """The settings under `video`. conf/compare.yaml has the meanings."""
+
     episodes: int = within(0, 100)
     lost: int = within(0, 100)
     seconds: float = within(0.01, 1000.0)
@@ -48,6 +50,7 @@ class CompareSettings:
     overwrite: bool
 
     def test_seeds(self, experiment: Experiment) -> Array:
+        """Return the seeds of the held-out episodes, shape (episodes,)."""
         count = self.episodes or experiment.settings.default_episodes.scoring
         return episode_seeds("test", self.seed, np.arange(count))
 

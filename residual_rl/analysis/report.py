@@ -60,6 +60,7 @@ def study_page(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> str:
 
 
 def identification_page(figures: Mapping[str, Any], traces: Mapping[str, Any]) -> str:
+    """Return the report of a fit as HTML, from fit.json and the traces to plot."""
     return _render("identification.html", **figures, traces=plots.traces(traces))
 
 

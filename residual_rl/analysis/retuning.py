@@ -20,6 +20,7 @@ def chosen_search(experiment: Experiment, changes: Mapping[str, Any]) -> Search:
 def retune(
     experiment: Experiment, search: Search, seed: int, engine: str, threads: int
 ) -> Experiment:
+    """Return the experiment with the base parameters that a search of this size finds best."""
     env = experiment.simulate_up_to(min(search.batch, LARGEST_GENERATION), engine, threads)
     objective = env.spec.objective
     with progress_bar("retuning the base", search.generations, "generation") as bar:

@@ -52,6 +52,7 @@ class Scores:
     measures: Mapping[str, Array]
 
     def of(self, measure: Measure) -> Array:
+        """Return each episode's value of a measure, shape (episodes,)."""
         return self.success if measure == SUCCESS else self.measures[measure.name]
 
     def first(self, count: int) -> "Scores":
@@ -131,6 +132,7 @@ def score(
 
 
 def gathered(waves: Sequence[Mapping[str, Array]], spec: TaskSpec) -> Scores:
+    """Return the columns of several waves of episodes, joined in order."""
     columns = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}
     measures = {measure.name: columns.pop(measure.name) for measure in spec.measures}
     return Scores(**columns, measures=measures)

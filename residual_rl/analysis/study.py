@@ -59,6 +59,7 @@ class Study:
         }
 
     def write(self, out: Path) -> dict[str, Any]:
+        """Write verdict.json, study.csv and report.html into `out`, and return the figures."""
         write_json(out / "verdict.json", self._figures)
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(_tidy_rows(self._figures, self._specs))

@@ -14,12 +14,18 @@ from residual_rl.storage.yaml_files import read_yaml, write_yaml
 
 
 class Run(RunFolder):
+    """A run's folder with its checked config. Building one writes nothing."""
+
     def __init__(self, path: Path, config: RunConfig) -> None:
         super().__init__(path)
         self.config = config
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
+        """Return the run in a folder.
+
+        Raise `UserError` if there is none, or its config is wrong.
+        """
         path = Path(folder).expanduser()
         file = path / "config.yaml"
         if not file.is_file():
@@ -33,6 +39,7 @@ class Run(RunFolder):
             raise UserError(f"{file}: {error}") from None
 
     def write_config(self) -> None:
+        """Write config.yaml, with the networks that it names and the stages' record."""
         self.config.experiment.keep_files_in(self.path)
         if self.config.record is not None:
             self.config.record.save(self.path)
@@ -54,6 +61,7 @@ class Run(RunFolder):
         return controller_spec, network.act, steps
 
     def network(self, which: str | int) -> tuple[ControllerSpec, ActorNetwork, int]:
+        """Return a checkpoint's controller spec, its actor as a torch module, and its steps."""
         config, checkpoint = self.config, self.checkpoint(which)
         self.require_stages()
         controller_spec = config.controller_spec()

@@ -33,6 +33,8 @@ _ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The settings under `evaluation`. conf/train.yaml has the meanings."""
+
     times: int = within(1, 10_000)
     episodes: int = within(1, MAX_EPISODES)
     final_episodes: int = within(1, MAX_EPISODES)
@@ -69,6 +71,7 @@ class TrainSettings:
 
     @property
     def has_demos(self) -> bool:
+        """Whether the run has demonstrations, a person's or an agent's."""
         return self.demos is not None or self.agent_demos is not None
 
 
@@ -204,6 +207,7 @@ class RunConfig:
         return refused
 
     def to_config(self) -> dict[str, Any]:
+        """Return the plain data of config.yaml, with every default written out."""
         return {
             **dataclasses.asdict(self.settings),
             **self.experiment.to_config(),
@@ -212,6 +216,7 @@ class RunConfig:
 
     @property
     def steps(self) -> int:
+        """The control steps to train for, summed over all simulations."""
         return self.settings.steps or 0
 
     def fitted_to_engine(self) -> "RunConfig":
@@ -224,10 +229,12 @@ class RunConfig:
         return dataclasses.replace(self, algo=dataclasses.replace(self.algo, **changes))
 
     def untrained_actor(self, controller_spec: ControllerSpec) -> ActorNetwork:
+        """Return a new actor of the learner's kind and size for this controller."""
         floor = self.settings.normalization_floor
         return learner_type(self.algo.name).make_actor(self.algo, controller_spec, floor)
 
     def controller_spec(self) -> ControllerSpec:
+        """Return the run's controller, with whatever its stages have changed about the base."""
         experiment = (
             self.experiment.from_scratch() if self.settings.base == "none" else self.experiment
         )

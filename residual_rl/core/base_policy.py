@@ -22,6 +22,8 @@ class Tunable:
 
 
 class SinglePhase(IntEnum):
+    """The phases of a base that has only one."""
+
     RUN = 0
 
 
@@ -67,6 +69,7 @@ class BasePolicy:
         return self.state["phase"]
 
     def reset(self, mask: Array) -> None:
+        """Forget the episodes where `mask`, shape (batch,), is true. Their memory becomes zero."""
         for value in self.state.values():
             value[mask] = 0
 
@@ -77,9 +80,11 @@ class BasePolicy:
         """
 
     def snapshot(self) -> State:
+        """Return a copy of all that the base remembers, for `restore`."""
         return {name: value.copy() for name, value in self.state.items()}
 
     def restore(self, snapshot: State) -> None:
+        """Go back to what `snapshot` returned."""
         for name, value in self.state.items():
             value[...] = snapshot[name]
 
@@ -105,6 +110,14 @@ class BasePolicy:
         return self.spec.limit(self.act(observation))
 
     def act(self, observation: Array) -> Array:
+        """Work out the next actions. A subclass defines this, and it is called once in each step.
+
+        Args:
+            observation: shape (batch, observation entries), named by `self.spec.observation`.
+
+        Returns:
+            Shape (batch, action entries), in the task's units.
+        """
         raise NotImplementedError
 
 
@@ -112,4 +125,5 @@ class NoBase(BasePolicy):
     """The middle of the action range, for learning from scratch."""
 
     def act(self, observation: Array) -> Array:
+        """Return the middle of each action entry's range, shape (batch, action entries)."""
         return np.tile(self.spec.action_low + self.spec.action_half_range, (self.count, 1))

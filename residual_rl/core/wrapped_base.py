@@ -19,6 +19,7 @@ class ForeignBase(BasePolicy):
     rescaled: ClassVar[bool] = False
 
     def as_command(self, answers: list[Any]) -> Array:
+        """Return the controllers' answers as (answers, action entries), in the task's units."""
         spec = self.spec
         try:
             read = spec.codec.action_vectors if spec.codec else self._as_vectors
@@ -67,6 +68,7 @@ class WrappedBase(ForeignBase):
         self._retired = np.zeros(count, dtype=bool)
 
     def reset(self, mask: Array) -> None:
+        """Give the episodes in `mask` new controllers, at their next step."""
         super().reset(mask)
         self._shown[mask], self._retired[mask] = math.inf, False
 
@@ -75,6 +77,7 @@ class WrappedBase(ForeignBase):
         self._retired |= mask
 
     def act(self, observation: Array) -> Array:
+        """Ask each episode's controller, and return the actions, shape (batch, action entries)."""
         ages, rows = self.state["age"].astype(np.intp), np.arange(self.count)
         slots = np.minimum(ages, self.spec.episode_steps)
         # A learner looks at an observation ahead of its step. The controller gets it once.
@@ -101,10 +104,12 @@ class WrappedBase(ForeignBase):
             controller(native)
 
     def snapshot(self) -> State:
+        """Return the episodes' observations so far, from which their controllers can be rebuilt."""
         # Not a copy: rows are only added until an episode ends.
         return {**super().snapshot(), "seen": self._seen}
 
     def restore(self, snapshot: State) -> None:
+        """Go back to what `snapshot` returned."""
         super().restore(snapshot)
         if snapshot["seen"] is not self._seen:
             self._seen[...], self._shown[...] = snapshot["seen"], math.inf

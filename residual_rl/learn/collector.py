@@ -20,6 +20,7 @@ class Penalties:
     jerk: float = within(0.0)
 
     def cost(self, residual: Array, jerk: Array) -> Array:
+        """Return the reward lost in each step, for residuals, (..., entries), and jerks, (...)."""
         size = np.mean(np.minimum(np.square(residual), 1.0), axis=-1)
         return self.size * size + self.jerk * jerk
 
@@ -40,6 +41,8 @@ class Transition:
 
 
 class Collector:
+    """Plays endless episodes of `env` with an actor, from the seeds of one `purpose`."""
+
     def __init__(
         self,
         env: Environment,
@@ -59,9 +62,11 @@ class Collector:
 
     @property
     def diverged(self) -> int:
+        """How many episodes have ended because their simulation diverged."""
         return int(self._totals["diverged"])
 
     def step(self) -> Transition:
+        """Take one step in every simulation, restart those that end, and return what happened."""
         env = self.env
         observation, truth, parameters = env.observation, env.truth, env.parameters.copy()
         decision = self.controller(observation, image=self.controller.look(env))
@@ -84,6 +89,7 @@ class Collector:
         return transition
 
     def upcoming(self) -> tuple[Array, Array, Array]:
+        """Return the controller's `preview` of the current observations. It advances nothing."""
         return self.controller.preview(self.env.observation, self.controller.look(self.env))
 
     def recent(self) -> dict[str, float]:
@@ -107,6 +113,7 @@ class Collector:
         self._returns[mask] = 0.0
 
     def state(self) -> State:
+        """Return the simulations, the controller and the counts, for a checkpoint."""
         return {
             "env": self.env.state(),
             "controller": self.controller.state(),
@@ -117,6 +124,7 @@ class Collector:
         }
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self.env.load_state(state["env"])
         self.controller.load_state(state["controller"])
         self.steps = state["steps"]

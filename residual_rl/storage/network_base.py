@@ -74,6 +74,7 @@ def _part(native: Any, name: str, whole: bool) -> Array:
 
 
 def bundle_base(bundle: Bundle, spec: TaskSpec) -> type[BasePolicy]:
+    """Return a base that is the bundle's whole policy. It must have this task's interface."""
     if bundle.controller_spec.spec.interface != spec.interface:
         raise UserError(
             f"the bundle {bundle.path} has other observations, commands or timing than this task; "

@@ -14,6 +14,8 @@ from residual_rl.learn.learner import to_tensors
 
 
 class CheckpointSelector:
+    """Holds the simulations and the fixed episodes on which each checkpoint is scored."""
+
     def __init__(self, config: RunConfig, threads: int, device: str) -> None:
         settings, self._experiment, self._controller_spec = (
             config.settings,
@@ -53,22 +55,30 @@ class CheckpointSelector:
 class Evaluator(Protocol):
     """Works out `CheckpointSelector.figures`, here or elsewhere."""
 
-    def send(self, method: str, *arguments: object) -> None: ...
+    def send(self, method: str, *arguments: object) -> None:
+        """Begin a call of the selector's method."""
 
-    def is_done(self) -> bool: ...
+    def is_done(self) -> bool:
+        """Return whether that call's answer is ready."""
 
-    def receive(self) -> dict[str, float]: ...
+    def receive(self) -> dict[str, float]:
+        """Wait for the answer, and return it."""
 
 
 class LocalEvaluator:
+    """An evaluator in this process. Its work is done by the time `send` returns."""
+
     def __init__(self, selection: CheckpointSelector) -> None:
         self._selection = selection
 
     def send(self, method: str, *arguments: object) -> None:
+        """Call the selector's method, and keep its answer."""
         self._answer = getattr(self._selection, method)(*arguments)
 
     def is_done(self) -> bool:
+        """Return true, since `send` waits."""
         return True
 
     def receive(self) -> dict[str, float]:
+        """Return the last call's answer."""
         return self._answer

@@ -14,6 +14,8 @@ from residual_rl.storage.metrics import write_metrics
 
 
 class History:
+    """A run's rows of metrics.csv, kept in step with its checkpoints."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._latest, self._previous = map(run.checkpoint_path, ("latest", "previous"))
@@ -28,9 +30,11 @@ class History:
 
     @property
     def best(self) -> dict[str, float]:
+        """The row that `best_of` chooses."""
         return best_of(self.rows)
 
     def add(self, row: dict[str, float], actor: State, rest: State) -> None:
+        """Write an evaluation's row and checkpoints. `rest` is what resuming needs besides."""
         run, steps = self._run, int(row["steps"])
         self.rows.append(row)
         policy: State = {"steps": steps, "actor": actor, "metrics": self.rows}
@@ -89,6 +93,7 @@ class History:
 
 
 def best_of(rows: Iterable[dict[str, float]]) -> dict[str, float]:
+    """Return the row with the highest merit. The return breaks a tie."""
     return max(rows, key=lambda row: (merit(row), row["mean_return"]))
 
 

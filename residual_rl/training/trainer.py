@@ -46,11 +46,13 @@ class Placement:
     """Where a run simulates and is evaluated: here, in its own process."""
 
     def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
+        """Return the batch of `algo.envs` simulations to train in."""
         return experiment.simulate(
             config.algo.envs, config.settings.engine, config.settings.threads
         )
 
     def evaluators(self, config: RunConfig) -> list[Evaluator]:
+        """Return those who score the checkpoints."""
         settings = config.settings
         return [LocalEvaluator(CheckpointSelector(config, settings.threads, settings.device))]
 
@@ -287,6 +289,7 @@ class Training:
 
 
 def check_device(name: str) -> None:
+    """Raise `UserError` unless torch can use the device, such as "cpu" or "cuda:0"."""
     kind = name.partition(":")[0]
     if kind not in ("cpu", "cuda"):
         raise UserError(f"unknown device '{name}'. Valid: cpu, cuda")

@@ -59,5 +59,5 @@ def test_a_gate_on_one_leg_alone_is_refused_with_the_mirror():
     controller_spec = experiment("walker", residual_off_in=["left_stance"]).controller_spec(
         history=0
     )
-    with pytest.raises(UserError, match="not its symmetric image"):
+    with pytest.raises(UserError, match="not its symmetric counterpart"):
         Inputs(controller_spec, Layout([]), privileged=False, symmetric=True)

@@ -49,6 +49,7 @@ class Replay:
         return min(self._written, self._capacity)
 
     def add(self, episodes: Episodes) -> None:
+        """Store whole episodes, a row for each observation. The oldest rows give way."""
         ages = np.arange(episodes.observation.shape[1])
         episode, age = np.nonzero(ages <= episodes.length[:, None])
         per_step = ("observation", "truth", "base_action", "phase", "residual", "command", "jerk")
@@ -72,6 +73,14 @@ class Replay:
     def sample(
         self, count: int, n_step: int, discount: float, random: np.random.Generator
     ) -> Sample:
+        """Draw transitions at random.
+
+        Args:
+            count: how many.
+            n_step: the most rewards to sum before bootstrapping.
+            discount: for each step.
+            random: the source of the draws.
+        """
         rows = self._rows
         chosen = self._last_drawn = self._draw(count, random)
         remaining = rows["remaining"][chosen]
@@ -129,10 +138,12 @@ class Replay:
         return self._rows[name]
 
     def state(self) -> State:
+        """Return the stored rows, for a checkpoint. They are not copies."""
         rows = {name: column[: len(self)] for name, column in self._rows.items()}
         return {"rows": rows, "written": self._written}
 
     def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
         self._written = state["written"]
         for name, values in state["rows"].items():
             self._column(name, values)[: len(values)] = values
