@@ -8,7 +8,7 @@ from residual_rl import api
 class Servo:
     """Moves the hand at a speed in proportion to its error. Float arguments can be tuned."""
 
-    def __init__(self, gain=2.0, smoothing=0.5):
+    def __init__(self, gain=0.6, smoothing=0.5):
         self.gain, self.smoothing, self.speed = gain, smoothing, np.zeros(3)
 
     def __call__(self, observation):

@@ -14,6 +14,7 @@ def test_a_project_of_the_first_release_trains_and_its_base_scores_as_it_did(tmp
         env="arm_v1",
         project=PROJECTS / "arm_v1",
         steps=400,
+        normalization="none",
         algo={"envs": 4},
         evaluation={"times": 1, "episodes": 2, "final_episodes": 16},
         out=tmp_path,
