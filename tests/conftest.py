@@ -50,6 +50,14 @@ def push_run(tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="session")
+def recipe_run(tmp_path_factory):
+    """What `api.train` returns for a full recipe that keeps a predictor. Do not change it."""
+    from tests.recipe.support import train
+
+    return train(tmp_path_factory.mktemp("recipe") / "run")
+
+
 _BRING_UP_LOOPBACK = """
 import fcntl, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))

@@ -1,0 +1,166 @@
+"""The search, and the rule that keeps a stage, against answers that are known."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from residual_rl.analysis.evolution import GROUP, EvolutionStrategy
+from residual_rl.analysis.hard_episodes import HardEpisodes
+from residual_rl.analysis.scoring import Contender, score
+from residual_rl.analysis.tuning import ParameterSpace
+from residual_rl.core.base_policy import BasePolicy, Tunable
+from residual_rl.core.controller import ControllerSpec
+from residual_rl.core.environment import Outcome
+from residual_rl.core.episode import Trace
+from residual_rl.core.layout import Field, Layout
+from residual_rl.core.seeds import Draws
+from residual_rl.training.recipe.choice import Choice, sign_test
+from residual_rl.training.recipe.probing import Probe
+from residual_rl.training.recipe.trim_space import TrimSpace
+from tests.learn.toy import SPEC, Halfway
+from tests.support import seeds
+
+ONE_STEP = dataclasses.replace(SPEC, episode_steps=1)
+
+
+class Constant(BasePolicy):
+    tunables = {"level": Tunable(0.5, 0.01, 1.0), "shift": Tunable(0.0, -1.0, 3.0)}  # noqa: RUF012
+
+    def act(self, observation):
+        return self.params["level"][:, None]
+
+
+class Dice:
+    """An episode fails with the chance that its one command gives, with new luck for each command."""
+
+    spec, parameter_layout = ONE_STEP, Layout([])
+
+    def __init__(self, count):
+        self.count, self.parameters = count, np.zeros((count, 0))
+        self.observation = np.zeros((count, 2))
+
+    def reset(self, mask, seeds):
+        self._seeds = np.resize(seeds, self.count)
+
+    def step(self, command):
+        luck = Draws(self._seeds).uniform(str(command[0, 0]))[:, 0]
+        always = np.ones(self.count, dtype=bool)
+        return Outcome(np.zeros(self.count), ~always, always, luck > command[:, 0], ~always)
+
+
+def failing(rate):
+    return Contender("", ControllerSpec(ONE_STEP, Constant, {"level": rate}, {}))
+
+
+def share_kept(incumbent, challenger, trials):
+    choices = (Choice(Dice(250), failing(incumbent), 1000, seed) for seed in range(trials))
+    return np.mean([choice.challenge(failing(challenger)).kept for choice in choices])
+
+
+def test_a_stage_is_kept_only_on_evidence():
+    assert share_kept(0.05, 0.0500001, 200) <= 0.05
+    assert share_kept(0.05, 0.07, 50) == 0
+    assert share_kept(0.05, 0.01, 50) == 1
+
+
+@given(st.integers(0, 60), st.integers(1, 60))
+def test_the_sign_test_agrees_with_scipy(wins, losses):
+    expected = stats.binomtest(wins, wins + losses, alternative="greater").pvalue
+    assert sign_test(wins, losses) == pytest.approx(expected)
+
+
+def test_the_search_finds_the_safest_point_from_failures_alone():
+    """Failures are 2% at the optimum, and each candidate sees a single episode."""
+    optimum, random = np.array([0.3, 0.7, 0.5]), np.random.default_rng(0)
+    strategy = EvolutionStrategy(np.array([0.8, 0.2, 0.9]), 0.2, (0.0, 1.0), random)
+    for generation in range(60):
+        candidates = strategy.ask(64)
+        chance = 0.02 + np.square(candidates - optimum).sum(axis=1)
+        strategy.tell(1.0 * (random.random(len(chance)) < chance))
+        if generation == 5:
+            assert strategy.is_drifting(6)
+    assert strategy.best == pytest.approx(optimum, abs=0.04)
+    assert not strategy.is_drifting(24)
+
+
+def test_only_episodes_on_which_candidates_differed_are_replayed():
+    hard = HardEpisodes("tune", 0, np.random.default_rng(0))
+    first = hard.draw(12)
+    hard.record(np.repeat([[False] * GROUP, [True] * GROUP, [True, False] * (GROUP // 2)], 4, 0))
+    second = hard.draw(12)
+    assert hard.replayed == 2 and set(second[:2]) <= set(first[8:])
+    assert not set(second[2:]) & set(first) and len(set(second)) == 12
+
+
+def test_a_positive_range_is_searched_by_ratio():
+    controller_spec = ControllerSpec(ONE_STEP, Constant, {"level": 0.1, "shift": 0.0}, {})
+    space, adaptation = ParameterSpace(controller_spec), controller_spec.adaptation
+    assert space.point(adaptation) == pytest.approx([0.5, 0.25])
+    moved = space.applied(adaptation, np.array([1.0, 0.5]))
+    assert moved.base_params == {"level": 1.0, "shift": 1.0}
+
+
+def test_failures_are_counted_by_cause():
+    class Scripted(Dice):
+        spec = SPEC
+
+        def reset(self, mask, seeds):
+            self._step = 0
+
+        def step(self, command):
+            # One succeeds at once, one late, one only at first, one never, and one is ended.
+            met = np.array([[1, 0, 1, 0, 0], [1, 0, 0, 0, 0], [1, 1, 0, 0, 0]], bool)[self._step]
+            self._step += 1
+            ended = (np.arange(5) == 4) & (self._step == 1)
+            over = (np.arange(5) < 4) & (self._step == 3)
+            return Outcome(np.zeros(5), ended, over, met, np.zeros(5, dtype=bool))
+
+    summary = score(Scripted(5), ControllerSpec(SPEC, Halfway, {}, {}), None, seeds(5)).summary()
+    assert summary["failures"] == {"diverged": 0, "terminated": 1, "left_goal": 1, "timeout": 1}
+    assert summary["settle_seconds"] == (0 + 2 + 3 + 3 + 3) / 5
+
+
+class Flagged(BasePolicy):
+    """Reads a position, a goal and a flag, and ignores a speed."""
+
+    def act(self, observation):
+        return (observation[:, 1:2] - observation[:, :1]) * (observation[:, 2:3] == 0)
+
+
+def probe_of(spec, base, truth, noise):
+    steps, episodes = len(truth) - 1, truth.shape[1]
+    trace = Trace(
+        truth[:-1] + noise,
+        truth,
+        np.full((steps, episodes, 1), 0.2),
+        np.full(episodes, steps),
+        np.zeros(episodes, dtype=int),
+    )
+    controller_spec = ControllerSpec(spec, base, {}, {"move": 0.5})
+    return controller_spec, Probe(controller_spec, trace)
+
+
+def test_a_probe_finds_what_the_base_reads_and_leaves_flags_alone():
+    fields = [Field(name) for name in ("position", "goal", "flag", "speed")]
+    spec = dataclasses.replace(SPEC, observation=Layout(fields), symmetry=())
+    truth = np.random.default_rng(0).uniform(-0.3, 0.3, (11, 6, 4))
+    truth[..., 2] = truth[..., 2] > 0
+    probe = probe_of(spec, Flagged, truth, noise=[0.01, 0.0, 0.0, 0.01])[1]
+    assert probe.read.tolist() == [0, 1] and probe.late_or_wrong().tolist() == [0]
+
+
+@given(st.integers(0, 10**6))
+def test_every_trim_of_a_mirrored_task_is_mirrored(seed):
+    random = np.random.default_rng(seed)
+    controller_spec, probe = probe_of(SPEC, Halfway, random.uniform(-0.5, 1, (4, 6, 2)), 0.0)
+    space, start = TrimSpace(controller_spec, probe, SPEC.symmetry), controller_spec.adaptation
+    point, seen = space.point(start), random.normal(size=(5, 2))
+    assert (space.applied(start, point).trim.reading(seen) == seen).all()
+    trim = space.applied(start, random.normal(size=len(point))).trim
+    assert trim.reading(-seen) == pytest.approx(-trim.reading(seen))
+    assert trim.action(-seen[:, :1]) == pytest.approx(-trim.action(seen[:, :1]))
+    assert (trim.reading(seen) != seen).any()
