@@ -1,4 +1,4 @@
-"""Retune a task's scripted controller under the task's randomization, with CMA-ES.
+"""Retune a task's scripted controller under the task's randomization.
 
 Examples:
   python -m residual_rl.tune +env=push out=tuned.yaml

@@ -1,4 +1,4 @@
-"""Measure the figures of docs/results.md, with the commands that a user would type.
+"""Measure the residual alone for docs/results.md, with the commands that a user would type.
 
 Example: python tools/benchmark.py push door_lever --out runs/benchmark
 
@@ -34,7 +34,6 @@ class Row:
     """task: for every command. variants: for `train`. scoring: for `compare`. search: for `tune`.
 
     full_model: whether to score on `engine=reference` too.
-    on_retuned: whether to train on top of the retuned base.
     transfer: for a further `compare` with `engine=bullet`.
     figures: with these, each policy's are printed in place of a line of the success table.
     """
@@ -44,7 +43,6 @@ class Row:
     scoring: str = "episodes=500"
     search: str = ""
     full_model: bool = True
-    on_retuned: bool = False
     transfer: str = ""
     figures: tuple[str, ...] = ()
 
@@ -57,11 +55,6 @@ _ABLATIONS = (
     "randomization=none",
     "history=0",
 )
-_POLISH = (
-    "randomization.friction.low=0.05 steps=3000000 evaluation.times=1 algo.envs=512 "
-    "algo.batch_size=1600 algo.gae_lambda=0.7 algo.initial_std=0.25 algo.actor_learning_rate=7e-4 "
-    "algo.rollout_steps=25 algo.epochs=4 algo.critic_warmup_steps=12800 normalization_floor=0.01"
-)
 _HINDSIGHT = "algo=ddpg env.reward=sparse algo.hindsight_goals=2"
 _SMALL_SEARCH = "search.generations=20 search.episodes=16"
 _WITH_AND_WITHOUT = ("", "randomization=none")
@@ -72,13 +65,6 @@ _WITHOUT_DROPS = (
 _CUBE = ("cost", "drops", "success_rate")
 ROWS = {
     "push": Row("+env=push", scoring="episodes=1000"),
-    "push_on_retuned": Row(
-        "+env=push",
-        (_POLISH,),
-        "episodes=10000 randomization=push",
-        full_model=False,
-        on_retuned=True,
-    ),
     "push_learners": Row(
         "+env=push",
         (
@@ -178,13 +164,12 @@ class Benchmark:
         folder, slug = self._out / name, "_".join(word.split("=")[1] for word in row.task.split())
         tuned = self._out / f"{slug}_tuned.yaml"
         self._run("tune", f"{row.task} {row.search} episodes=1", tuned)
-        start = {"base_params": tuned} if row.on_retuned else {}
         for number, variant in enumerate(row.variants):
             for seed in SEEDS:
                 run = folder / "runs" / f"{number}_seed{seed}"
                 if (run / "config.yaml").exists() and not (run / "result.json").exists():
                     self._call("train", [f"resume={run}"])
-                self._run("train", f"{row.task} {variant} seed={seed}", run, **start)
+                self._run("train", f"{row.task} recipe=residual {variant} seed={seed}", run)
         studies = {
             "study": row.scoring,
             "transfer": row.transfer and f"engine=bullet {row.transfer}",
@@ -198,12 +183,12 @@ class Benchmark:
                     if row.figures:
                         _print_figures(f"{name}, {study}, {task['engine']}", task, row.figures)
                     else:
-                        self._print_success(name, row, task, start)
+                        self._print_success(name, row, task)
 
-    def _print_success(self, name: str, row: Row, task: Any, start: dict[str, Path]) -> None:
+    def _print_success(self, name: str, row: Row, task: Any) -> None:
         folder = self._out / name
         nominal = self._success(
-            f"{row.task} randomization=none episodes=500", folder / "nominal.json", **start
+            f"{row.task} randomization=none episodes=500", folder / "nominal.json"
         )
         bases = [nominal, task["base"]["success_rate"], task["tuned_base"]["success_rate"]]
         for variant in task["variants"]:

@@ -47,7 +47,7 @@ def clone(out: Path) -> None:
     clones = trained(f"{PICK} algo=bc base=none history=0", out / "clone", f"demos={demos}")
     for seed, file in zip(SEEDS, clones, strict=True):
         bundle = run("export", "", out / f"bundle{seed}", f"run={file.parent}")
-        words = f"{PICK} steps=500000 evaluation.times=5 seed={seed}"
+        words = f"{PICK} recipe=residual steps=500000 evaluation.times=5 seed={seed}"
         results.append(run("train", words, out / f"on_clone{seed}", f"env.base={bundle}"))
     for policy in ("base", "residual"):
         show(f"clone, {policy}", [one / "result.json" for one in results], policy)

@@ -21,6 +21,7 @@ import residual_rl
 
 SEEDS, EPISODES, HIDDEN, STD = (0, 1, 2), 40, [64, 64], 0.5
 OURS = (
+    "recipe=residual "
     "normalization=none evaluation.times=1 evaluation.episodes=1 evaluation.final_episodes=1 "
     "threads=1 algo.hidden=[64,64] algo.layer_norm=false algo.reward_scale=1 "
     "algo.schedules.learning_rate=null algo.critic_learning_rate=1e-3"

@@ -23,9 +23,9 @@ OUTSIDE = {"friction": 0.3, "mass": 3.0, "action_delay": 4}
 GENERAL = (
     "normalization_floor=0.01 steps=1500000 evaluation.times=10 algo.rollout_steps=25 "
     "algo.epochs=4 algo.batch_size=800 algo.discount=0.96 algo.gae_lambda=0.9 "
-    "algo.initial_std=0.4 algo.critic_warmup_steps=12800"
+    "algo.initial_std=0.4 algo.critic_warmup_steps=12800 recipe=residual"
 )
-GENERAL_SAC = "algo=sac normalization_floor=0.01 steps=500000 evaluation.times=10"
+GENERAL_SAC = "algo=sac recipe=residual normalization_floor=0.01 steps=500000 evaluation.times=10"
 SCORED = "engine=bullet episodes=300"
 # Other jobs may hold the cores for a moment.
 PATIENT = "guards.sensor_timeout_s=2 guards.residual_deadline=0.9"

@@ -59,6 +59,7 @@ def rate(work: Callable[[], object], size: int, seconds: float = 2.0) -> float:
 def train(words: str, out: Path) -> tuple[float, float]:
     """Return the command's seconds and its peak memory in MB."""
     started, line = time.time(), [sys.executable, "-c", TRAIN_AND_SHOW_STATUS, *words.split()]
+    line.append("recipe=residual")  # the peers have no other stages
     done = subprocess.run([*line, f"out={out}"], stdout=subprocess.PIPE, text=True, check=True)
     return time.time() - started, int(done.stdout.split("VmHWM:")[1].split()[0]) / 1024
 

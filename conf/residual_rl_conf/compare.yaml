@@ -6,7 +6,8 @@ defaults:
 run: null            # a run folder; or choose a task with +env=NAME to see its base alone
 runs: null           # a folder of runs, for a study over seeds and settings
 checkpoint: best     # best, latest, or a step
-base_params: null    # the retuned base, from residual_rl.tune; by default it is tuned now
+base_params: null    # the retuned base, from residual_rl.tune; by default the run's own,
+                     # or tuned now if the run has none for these conditions
 search:              # for that tuning, as in residual_rl.tune
   generations: null
   population: null

@@ -6,8 +6,8 @@ defaults:
 base_params: null  # a file to start from
 search:            # by default as in env.default_search, or 30, 16, 48 and 0.25
   generations: null
-  population: null # candidates in each generation
-  episodes: null   # for each candidate
+  population: null # a generation plays population times episodes, each with its own candidate
+  episodes: null
   spread: null     # of the first candidates, as a share of each parameter's range
 episodes: null     # held out, for the printed scores; by default env.default_episodes.scoring
 seed: 0

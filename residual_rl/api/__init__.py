@@ -76,17 +76,19 @@ def train(
     callback: Callable[[Record], object] | None = None,
     **settings: Any,
 ) -> TrainResult:
-    """Learn a bounded correction to a task's controller, or resume a run.
+    """Retune a task's controller and learn a bounded correction to it, or resume a run.
 
     Args:
-        callback: called after each evaluation with its row of metrics.csv, which has `steps`
-            and `success_rate`. If it returns False, training stops, and the run can be resumed.
+        callback: called after each evaluation of the residual, with its row of metrics.csv,
+            which has `steps` and `success_rate`. If it returns False, training stops, and the run
+            can be resumed.
         **settings: `env` names the task, or is a Gymnasium factory or a `ModelTask` subclass.
             `base` may be a function or a class. Others are `algo`, `steps`, `seed`, `out` and
             `resume`.
 
     Returns:
-        The run's result.json: `base` and `residual` are scores on the same held-out episodes.
+        The run's result.json: `base`, `tuned_base` and `residual` are scores on the same
+        held-out episodes, and `stages` says what each stage did.
     """
     from residual_rl.training.commands.train import train as work
 
@@ -115,7 +117,7 @@ def evaluate(request: Request | None = None, /, **settings: Any) -> EvaluateResu
 
 
 def tune(request: Request | None = None, /, **settings: Any) -> TuneResult:
-    """Retune a task's controller under its randomization, with CMA-ES.
+    """Retune a task's controller under its randomization.
 
     Args:
         **settings: `env`; `search`, `episodes`, `seed`, `out`.

@@ -39,6 +39,8 @@ class Score(Record):
     episodes: int
     success_rate: float
     mean_return: float
+    settle_seconds: float
+    failures: dict[str, int]
 
 
 class Result(Record):
@@ -83,7 +85,7 @@ class TrainResult(Result):
     best_steps: int
     seconds: float
     base: Score
-    tuned_base: Score
+    tuned_base: Score | None
     residual: Score
     stages: list[Record]
 

@@ -7,7 +7,7 @@ from residual_rl.core.settings import within
 
 @dataclass(frozen=True)
 class Search:
-    """Each generation scores `population` candidates on the same `episodes` new episodes.
+    """A search plays `generations` times `population` times `episodes` episodes in all.
 
     spread: how far the first candidates lie from the start, as a share of each parameter's range.
     """

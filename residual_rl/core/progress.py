@@ -53,7 +53,7 @@ def progress_bar(label: str, total: int, unit: str, done: int = 0) -> "tqdm":
         total=total,
         initial=done,
         unit=unit,
-        disable=not _listener.get(_Listener()).shows,
+        disable=not total or not _listener.get(_Listener()).shows,
         unit_scale=total >= 10_000,
         dynamic_ncols=True,
         smoothing=0.05,

@@ -2,20 +2,20 @@
 
 from residual_rl import api
 
-# The hand must be at its goal after 12 steps, and commands arrive three steps late. A gain that is
+# The hand must be at its goal after 9 steps, and commands arrive three steps late. A gain that is
 # quick enough overshoots, so retuning alone cannot succeed, and a predictor can.
 _TASK = {
     "name": "reach",
-    "episode_steps": 12,
-    "default_steps": {"on_policy": 3200, "off_policy": 3200},
-    "default_search": {"generations": 9, "population": 32, "episodes": 16},
+    "episode_steps": 9,
+    "default_steps": {"on_policy": 6400, "off_policy": 6400},
+    "default_search": {"generations": 18, "population": 32, "episodes": 16},
 }
 HURRIED = {
     "env": _TASK,
     "randomization": {"action_delay": {"low": 3, "high": 3}},
     "steps": 1600,
     "algo": {"name": "ppo", "envs": 16, "critic_warmup_steps": 0, "hidden": [16]},
-    "evaluation": {"times": 2, "episodes": 64, "final_episodes": 128},
+    "evaluation": {"times": 2, "episodes": 64, "final_episodes": 512},
     "threads": 1,
 }
 

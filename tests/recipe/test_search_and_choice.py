@@ -35,7 +35,7 @@ class Constant(BasePolicy):
 
 
 class Dice:
-    """An episode fails with the chance that its one command gives, with new luck for each command."""
+    """An episode fails with the chance that its command gives. Each command has its own luck."""
 
     spec, parameter_layout = ONE_STEP, Layout([])
 

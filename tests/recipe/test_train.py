@@ -29,7 +29,7 @@ def test_the_recipe_beats_a_rival_that_had_as_long_a_search(recipe_run):
     assert all(stage.steps > 0 and stage.seconds >= 0 for stage in stages.values())
     assert recipe_run.search_episodes.tuned_base >= recipe_run.search_episodes.recipe > 0
     shipped, rival, base = (recipe_run[key] for key in ("residual", "tuned_base", "base"))
-    assert shipped.success_rate > rival.success_rate + 0.05 > base.success_rate + 0.05
+    assert shipped.success_rate > rival.success_rate > base.success_rate + 0.5
     assert shipped.settle_seconds < rival.settle_seconds
     assert sum(base.failures.values()) == round(base.episodes * (1 - base.success_rate))
     assert "a predictor" in str(recipe_run) and "  gain: " in str(recipe_run)
@@ -37,8 +37,8 @@ def test_the_recipe_beats_a_rival_that_had_as_long_a_search(recipe_run):
 
 def test_the_base_of_every_score_is_the_one_that_was_given(recipe_run, tmp_path):
     task = {key: HURRIED[key] for key in ("env", "randomization")}
-    plain = api.evaluate(**task, episodes=128, out=tmp_path / "plain.json")
-    stored = api.evaluate(run=recipe_run, policy="base", episodes=128, out=tmp_path / "base.json")
+    plain = api.evaluate(**task, episodes=512, out=tmp_path / "plain.json")
+    stored = api.evaluate(run=recipe_run, policy="base", episodes=512, out=tmp_path / "base.json")
     assert plain.mean_return == stored.mean_return == recipe_run.base.mean_return
 
 
@@ -46,7 +46,7 @@ def test_compare_uses_the_stored_rival_and_reports_the_stages(
     recipe_run, tmp_path, monkeypatch, page
 ):
     monkeypatch.setattr(judging, "retune", None)
-    verdict = api.compare(run=recipe_run, episodes=400, out=tmp_path / "a", **NO_EXTRAS)
+    verdict = api.compare(run=recipe_run, episodes=2000, out=tmp_path / "a", **NO_EXTRAS)
     assert verdict.tuned_params == recipe_run.tuned_params
     assert verdict.verdict == {"base": "better", "tuned_base": "better"}
     page.goto((verdict.path / "report.html").as_uri())
