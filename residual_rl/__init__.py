@@ -4,15 +4,20 @@ Importing this package registers its Gymnasium ids. It imports neither torch nor
 """
 
 import importlib.util
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from residual_rl.core import aliases
-from residual_rl.core.errors import UserError
+from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.policy import Policy
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.storage.log import read_log
 
-__all__ = ["Policy", "Reading", "Robot", "UserError", "load", "read_log"]
+if TYPE_CHECKING:
+    from residual_rl.deploy.supervisor import Supervisor
+
+__all__ = ["Policy", "Reading", "Robot", "RobotFault", "UserError", "load", "read_log", "supervise"]
 
 aliases.install()
 
@@ -38,3 +43,34 @@ def load(path: str | Path, checkpoint: str | int = "best") -> Policy:
 
     controller_spec, actor, _ = Run.open(path).policy(checkpoint)
     return Policy(controller_spec, actor)
+
+
+def supervise(
+    bundle: str | Path, robot: Robot, **guards: Any
+) -> "AbstractContextManager[Supervisor]":
+    """Put a robot behind the guards of `rollout`, for a control loop of your own.
+
+    Args:
+        bundle: the folder that gives the task, the limits and what simulation saw.
+        robot: a driver that is not yet connected.
+        guards: the settings under `guards`, such as `speed_share=0.5`.
+
+    Returns:
+        A context manager. It connects, runs the pre-flight check and gives a supervisor, whose
+        `observe()` returns an observation and `act(command)` sends a command. Both raise
+        `RobotFault`. However the block ends, the robot is stopped and disconnected.
+    """
+    from residual_rl.config.experiment import open_bundle
+    from residual_rl.core.settings import parse
+    from residual_rl.deploy.guard_settings import GuardSettings
+    from residual_rl.deploy.session import supervised
+
+    opened, experiment = open_bundle(bundle)
+    return supervised(robot, opened, experiment.task, parse(GuardSettings, guards, "guards"))
+
+
+def __getattr__(name: str) -> Any:
+    """Import `residual_rl.api` when it is first used, since a robot's computer cannot."""
+    if name != "api":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.api")

@@ -11,6 +11,7 @@ from residual_rl.storage.files import check_version
 from residual_rl.storage.yaml_files import read_yaml, write_yaml
 
 FORMAT_VERSION = 1
+_KEYS = ("format_version", "base", "params")
 
 
 def write_base_params(path: Path, experiment: Experiment, comment: str) -> None:
@@ -24,7 +25,7 @@ def apply_base_params(experiment: Experiment, file: str | None) -> Experiment:
     if file is None:
         return experiment
     path = Path(file).expanduser()
-    data = _tidy(read_yaml(path), path)
+    data = _tidy(read_yaml(path), path, [*_KEYS, *experiment.base.tunables])
     check_version(data.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     base = data.pop("base", experiment.settings.base)
     if base != experiment.settings.base:
@@ -42,15 +43,19 @@ def apply_base_params(experiment: Experiment, file: str | None) -> Experiment:
         raise UserError(f"{path}: {error}") from None
 
 
-def _tidy(node: Any, path: Path) -> Any:
-    """Put names in lower case, and take a number in quotes as a number."""
+def _tidy(node: Any, path: Path, known: list[str]) -> Any:
+    """Give names the letter case of the `known` ones, and take a number in quotes as a number."""
     if isinstance(node, str):
         for kind in (int, float):
             with contextlib.suppress(ValueError):
                 return kind(node)
     if not isinstance(node, dict):
         return node
-    tidied = {str(name).strip().lower(): _tidy(value, path) for name, value in node.items()}
+    tidied = {}
+    for name, value in node.items():
+        name = str(name).strip()
+        alike = [one for one in known if one.lower() == name.lower()]
+        tidied[alike[0] if len(alike) == 1 else name] = _tidy(value, path, known)
     if len(tidied) < len(node):
         raise UserError(f"{path} has two names that differ only in letter case; keep one")
     return tidied

@@ -1,13 +1,14 @@
 """From the `env` and `randomization` of a config to a task, its base and its simulations."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from residual_rl.config import project, references
 from residual_rl.config.search import Search
+from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.base_policy import BasePolicy, NoBase
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError, unknown_name
@@ -18,7 +19,7 @@ from residual_rl.core.vision import Vision
 from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
-from residual_rl.storage.manifest import MANIFEST, Manifest
+from residual_rl.storage.manifest import MANIFEST, Manifest, unpacked
 from residual_rl.storage.network_base import bundle_base, onnx_base
 from residual_rl.tasks.randomization import Randomization, Term
 from residual_rl.tasks.task import Task
@@ -192,6 +193,26 @@ class Experiment:
             )
         return controller_spec
 
+    def dropped_bounds(self, typed: Sequence[str] = ()) -> str:
+        """Return a warning if `env.bounds` names a kind of command that these options lack.
+
+        A task's own bounds may cover several kinds, so one that is left over counts only if the
+        caller `typed` it, or if no other bound remains.
+        """
+        bounds, names = self.settings.bounds, self.spec.action.names
+        absent = [name for name in bounds if name in self.task.optional and name not in names]
+        if len(absent) < len(bounds):
+            absent = [name for name in absent if f"env.bounds.{name}" in typed]
+            instead = ""
+        else:
+            instead = f", so the residual may use {_DEFAULT_BOUND:.0%} of half of each range"
+        if not absent:
+            return ""
+        return (
+            f"env.bounds.{absent[0]} does not apply, because the commands are {', '.join(names)}"
+            f"{instead}. Give env.bounds.{names[0]}"
+        )
+
     def camera_settings(self) -> Vision:
         if not (self.settings.vision.cameras and self.settings.vision.estimates):
             raise UserError(
@@ -278,8 +299,12 @@ def open_bundle(folder: str | Path) -> tuple[Bundle, Experiment]:
         experiment = Experiment.from_config(manifest.env, manifest.randomization, path)
         learned = experiment.from_scratch() if manifest.base == "none" else experiment
         controller_spec = learned.controller_spec(
-            manifest.history, manifest.memory, manifest.pixels
+            manifest.history, manifest.memory, manifest.pixels, manifest.clock
         )
-    except UserError as error:
+        if manifest.adaptation is not None:
+            state = unpacked(manifest.adaptation)
+            adaptation = Adaptation.from_state(controller_spec.spec, state)
+            controller_spec = controller_spec.adapted(adaptation)
+    except ValueError as error:
         raise UserError(f"{path / MANIFEST}: {error}") from None
     return Bundle(path, manifest, controller_spec), experiment

@@ -123,7 +123,11 @@ RENAMED = {
     "config.experiment": {"Problem": "Experiment", "is_bundle": "storage.bundle:is_bundle"},
     "config.run_config": {"with_advice": "with_task_defaults"},
     "core.controller": {"Design": "ControllerSpec"},
-    "deploy.guards": {"Familiarity": "OutOfDistributionGuard", "PunctualActor": "DeadlineGuard"},
+    "deploy.guards": {
+        "GuardSettings": "deploy.guard_settings:GuardSettings",
+        "Familiarity": "OutOfDistributionGuard",
+        "PunctualActor": "DeadlineGuard",
+    },
     "learn.automatic_randomization": {
         "Widening": "AutomaticRandomization",
         "WideningSettings": "AdrSettings",

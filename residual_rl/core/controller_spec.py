@@ -78,6 +78,11 @@ class ControllerSpec:
         """Return a copy with the base as the user gave it, reading its sensors as they are."""
         return self.adapted(Adaptation(self.original_params))
 
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the base differs from the one that the user gave."""
+        return self.adaptation.corrects or self.base_params != self.original_params
+
     def command(self, base_action: Array, residual: Array) -> Array:
         """Return limits(base_action + bound * residual), for arrays of (..., entries)."""
         total = base_action.copy()

@@ -3,15 +3,24 @@
 import hashlib
 import itertools
 import json
+import math
+import tempfile
+from collections import deque
 from pathlib import Path
 
 import numpy as np
 
 from residual_rl.analysis.scoring import play
+from residual_rl.config.experiment import Experiment, open_bundle
 from residual_rl.config.run import Run
+from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.environment import Environment
+from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.spec import TaskSpec
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.tracking import STILL_SHARE, steady_lead
 from residual_rl.learn.networks.onnx_export import actor_as_onnx
 from residual_rl.storage.files import replacing
 from residual_rl.storage.manifest import (
@@ -20,6 +29,7 @@ from residual_rl.storage.manifest import (
     Manifest,
     TestVector,
     describe,
+    packed,
     test_image,
 )
 
@@ -40,12 +50,16 @@ def build_bundle(
         history=settings.history,
         memory=controller_spec.memory,
         pixels=settings.pixels,
+        clock=bool(settings.deadline),
         engine=settings.engine,
         checkpoint_steps=steps,
         interface=describe(controller_spec),
         network_sha256=hashlib.sha256(network).hexdigest(),
         experience=_experience(env, controller_spec, actor.act, episodes),
         rig=experiment.task.rig(),
+        adaptation=packed(controller_spec.adaptation.state())
+        if controller_spec.is_adapted
+        else None,
         test_vectors=tuple(
             _test_vector(env, controller_spec, actor.act, n) for n in range(_TEST_EPISODES)
         ),
@@ -54,29 +68,77 @@ def build_bundle(
 
 
 def write_bundle(folder: Path, manifest: Manifest, network: bytes) -> None:
+    """Write the manifest and the network, in place of any that the folder has."""
     with replacing(folder / NETWORK) as partial:
         partial.write_bytes(network)
         manifest.write(folder)  # both are on the disk before either takes an older one's place
 
 
+def check_bundle(experiment: Experiment, manifest: Manifest, network: bytes) -> None:
+    """Open a bundle in a scratch folder, as a robot would. Raise a `UserError` if that fails."""
+    with tempfile.TemporaryDirectory() as folder:
+        experiment.keep_files_in(Path(folder))
+        write_bundle(Path(folder), manifest, network)
+        try:
+            open_bundle(folder)
+        except UserError as error:
+            cause = str(error).replace(f" {folder}", "").removesuffix(". Export the run again")
+            raise UserError(
+                f"nothing was written, because {cause}. A base must give the same commands for "
+                "the same observations: check it for random numbers, a clock or shared state"
+            ) from None
+
+
+class _Deflection:
+    """The furthest that each joint rests from its position command, in simulated episodes."""
+
+    def __init__(self, spec: TaskSpec) -> None:
+        names = [n for n in spec.action.entries if f"joint_{n}" in spec.observation.entries]
+        self._names = [name for name in names if name.startswith("position.")]
+        self._commands = spec.action.indices(self._names)
+        self._joints = spec.observation.indices(f"joint_{name}" for name in self._names)
+        steps = math.ceil(GuardSettings().response_s / spec.control_period_s)
+        self.window: deque[tuple[Array, Array]] = deque(maxlen=steps + 1)
+        self._largest = np.zeros(len(self._names))
+
+    def add(self, command: Array, truth: Array, running: Array) -> None:
+        self.window.append((command[:, self._commands], truth[:, self._joints]))
+        if len(self.window) == self.window.maxlen:
+            targets, positions = np.array(self.window)[:, :, running].swapaxes(0, 1)
+            gap = steady_lead(targets - positions)
+            resting = gap * (np.ptp(positions, axis=0) < STILL_SHARE * gap)
+            self._largest = np.maximum(self._largest, resting.max(axis=0))
+
+    def by_name(self) -> dict[str, float]:
+        return dict(zip(self._names, self._largest.tolist(), strict=True))
+
+
 def _experience(
     env: Environment, controller_spec: ControllerSpec, actor: Actor, episodes: int
 ) -> Experience:
-    """Play the base, with which training began, and the policy, with which it ended."""
+    """Play the user's base, with which training began, and the policy, with which it ended."""
     spec, seeds = env.spec, episode_seeds("normalize", 0, np.arange(episodes))
     images = [element.on(spec.observation) for element in spec.symmetry]
     turns = [element.on(spec.action).linear() for element in spec.symmetry]
     lowest, highest = np.full((2, spec.observation.size), [[np.inf], [-np.inf]])
-    largest = np.zeros(spec.action.size)
-    for policy, first in itertools.product((None, actor), range(0, episodes, env.count)):
-        controller, last = Controller(controller_spec, env.count, policy), spec.idle_action
+    largest, deflection = np.zeros(spec.action.size), _Deflection(spec)
+    policies = (controller_spec.as_given(), None), (controller_spec, actor)
+    for (which, policy), first in itertools.product(policies, range(0, episodes, env.count)):
+        controller, last = Controller(which, env.count, policy), spec.idle_action
+        deflection.window.clear()
         for running, decision, _ in play(env, controller, seeds[first : first + env.count]):
+            deflection.add(decision.command, env.truth, running)
             seen, step = env.observation[running], (decision.command - last)[running]
             seen = np.vstack([seen, *(image(seen) for image in images)])
             step = np.vstack([step, *(turn(step) for turn in turns)])
             lowest, highest = np.minimum(lowest, seen.min(0)), np.maximum(highest, seen.max(0))
             largest, last = np.maximum(largest, np.abs(step).max(axis=0)), decision.command
-    return Experience(*(tuple(values.tolist()) for values in (lowest, highest, largest)))
+    return Experience(
+        tuple(lowest.tolist()),
+        tuple(highest.tolist()),
+        tuple(largest.tolist()),
+        deflection.by_name(),
+    )
 
 
 def _test_vector(

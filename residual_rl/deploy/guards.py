@@ -1,34 +1,18 @@
-"""The limits on what is sent, and the checks on what is sensed. None can be switched off."""
+"""The guards on commands: their range and rate, and when the learned correction is trusted."""
 
 import queue
 import threading
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from residual_rl.core.arrays import Array, clip
 from residual_rl.core.controller import Actor, ControllerSpec
-from residual_rl.core.settings import within
+from residual_rl.deploy.timing import Clock
 from residual_rl.storage.manifest import Experience
 
 _FADE_OUT_S, _FADE_IN_S = 0.2, 1.0
 # An entry that hardly moved in simulation counts as having had a range this wide.
 _NARROWEST_RANGE = 0.02
-
-
-@dataclass(frozen=True, kw_only=True)
-class GuardSettings:
-    """conf/rollout.yaml has the meanings."""
-
-    joint_limits: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    speed_share: float = within(0.01, 1.0, default=1.0)
-    torque_share: float = within(0.01, 1.0, default=1.0)
-    rate_share: float = within(0.01, 1.0, default=1.0)
-    homing_share: float = within(0.001, 0.25, default=0.1)
-    residual_deadline: float = within(0.01, 0.9, default=0.5)
-    sensor_timeout_s: float = within(0.001, 2.0, default=0.15)
-    pose_timeout_s: float = within(0.001, 5.0, default=0.5)
-    out_of_distribution_margin: float = within(0.0, 10.0, default=0.5)
 
 
 class Limiter:
@@ -45,9 +29,15 @@ class Limiter:
         self.last = np.clip(np.zeros(len(names)), low, high)
 
     def start_from(self, command: Array) -> None:
+        """Take `command`, within the range, as the last one."""
         self.last = np.clip(command, self.low, self.high)
 
-    def __call__(self, wanted: Array, fired: list[str], share: float = 1.0) -> Array:
+    def __call__(self, wanted: Array, fired: list[str], share: Array | float = 1.0) -> Array:
+        """Return `next`, and take it as the last command."""
+        self.last = self.next(wanted, fired, share)
+        return self.last
+
+    def next(self, wanted: Array, fired: list[str], share: Array | float = 1.0) -> Array:
         """Return what may be sent, and add the limits that bit to `fired`."""
         allowed = clip(wanted, self.low, self.high)
         change, step = allowed - self.last, share * self.step
@@ -57,7 +47,6 @@ class Limiter:
         if max(excess.tolist()) > 1.0:
             excess[self._together] = excess[self._together].max(initial=0.0)
             allowed = clip(self.last + change / np.maximum(excess, 1.0), self.low, self.high)
-        self.last = allowed
         return allowed
 
 
@@ -93,23 +82,23 @@ class OutOfDistributionGuard:
 
 
 class DeadlineGuard:
-    """Runs the actor in another thread. A late, failed or non-finite answer becomes zero."""
+    """Runs the actor in another thread. A late, failed or non-finite answer becomes zero.
 
-    def __init__(self, actor: Actor, size: int, deadline_s: float) -> None:
+    trouble: what was wrong with the last answer, or empty.
+    """
+
+    def __init__(self, actor: Actor, size: int, deadline_s: float, clock: Clock) -> None:
         self.trouble = ""
-        self._size, self._deadline_s, self._busy = size, deadline_s, False
+        self._actor, self._size, self._deadline_s, self._clock = actor, size, deadline_s, clock
+        self._busy = False
         self._questions: queue.SimpleQueue[Array] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
-        threading.Thread(target=self._work, args=(actor,), daemon=True).start()
+        if clock.real_time:
+            threading.Thread(target=self._work, daemon=True).start()
 
     def __call__(self, features: Array) -> Array:
         try:
-            if self._busy:
-                self._answers.get_nowait()  # that answer is to an old question
-            self._busy = True
-            self._questions.put(features)
-            residual = self._answers.get(timeout=self._deadline_s)
-            self._busy = False
+            residual = self._ask(features)
         except queue.Empty:
             self.trouble = "late residual"
         else:
@@ -119,10 +108,26 @@ class DeadlineGuard:
             self.trouble = "failed residual" if residual is None else "non-finite residual"
         return np.zeros((1, self._size))
 
-    def _work(self, actor: Actor) -> None:
+    def _ask(self, features: Array) -> Array | None:
+        if not self._clock.real_time:  # a thread would race against the wrong clock
+            asked_at, residual = self._clock.now(), self._answer(features)
+            if self._clock.now() - asked_at > self._deadline_s:
+                raise queue.Empty
+            return residual
+        if self._busy:
+            self._answers.get_nowait()  # that answer is to an old question
+        self._busy = True
+        self._questions.put(features)
+        residual = self._answers.get(timeout=self._deadline_s)
+        self._busy = False
+        return residual
+
+    def _answer(self, features: Array) -> Array | None:
+        try:
+            return self._actor(features)
+        except Exception:
+            return None
+
+    def _work(self) -> None:
         while True:
-            features = self._questions.get()
-            try:
-                self._answers.put(actor(features))
-            except Exception:
-                self._answers.put(None)
+            self._answers.put(self._answer(self._questions.get()))

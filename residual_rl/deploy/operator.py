@@ -9,14 +9,18 @@ from residual_rl.deploy.timing import Interrupts
 
 
 class Operator:
+    """Questions on standard output, and answers from standard input."""
+
     def __init__(self, interrupts: Interrupts) -> None:
         self._interrupts = interrupts
         self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def confirm(self, request: str) -> None:
+        """Wait for Enter."""
         self._ask(f"{request} Press Enter when ready. ")
 
     def judge(self, sensed: bool) -> bool:
+        """Return whether the episode succeeded. Enter alone agrees with the sensors."""
         question = f"Did it succeed? The sensors say {'yes' if sensed else 'no'}. [y/n, or Enter] "
         answers = {"": sensed, "y": True, "yes": True, "n": False, "no": False}
         while (answer := self._ask(question).strip().lower()) not in answers:

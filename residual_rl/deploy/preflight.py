@@ -1,12 +1,15 @@
 """Checks, before anything moves, that a robot has the names, units and rate that a task needs."""
 
+import dataclasses
+import math
 from collections.abc import Mapping
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.deploy.guards import GuardSettings
+from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.wiring import JointWiring, TaskWiring, Wiring
+from residual_rl.storage.manifest import Manifest
 from residual_rl.tasks.rig import Rig, joint_channels
 from residual_rl.tasks.task import Task
 
@@ -14,22 +17,50 @@ _RATE_TOLERANCE = 0.9
 _MOST_NAMED = 12
 
 
+def complete_rig(manifest: Manifest, task: Task) -> Rig:
+    """Return a bundle's rig, or an empty one. Format 1 did not mark endless joints and grips."""
+    rig = manifest.rig or Rig(joints=())
+    if manifest.format_version > 1 or not rig.joints:
+        return rig
+    if rig.arm is None:
+        today = {joint.name: joint for joint in (task.rig() or rig).joints}
+        roles = [(today[j.name].endless, today[j.name].grips) for j in rig.joints]
+    else:  # an arm's model needs a simulator, which a robot's computer may lack
+        roles = [
+            (
+                joint.high == -joint.low == 2 * math.pi,
+                index >= len(rig.arm.axes) and joint.unit == "m",
+            )
+            for index, joint in enumerate(rig.joints)
+        ]
+    joints = (
+        dataclasses.replace(joint, endless=endless, grips=grips)
+        for joint, (endless, grips) in zip(rig.joints, roles, strict=True)
+    )
+    return dataclasses.replace(rig, joints=tuple(joints))
+
+
 def wire(
-    robot: Robot, task: Task, rig: Rig | None, largest_step: Array, guards: GuardSettings
+    robot: Robot, task: Task, rig: Rig, largest_step: Array, guards: GuardSettings, simulated: bool
 ) -> Wiring:
-    wiring: Wiring = TaskWiring(task, rig, largest_step)
-    if rig is not None and not wiring.inputs.keys() & robot.inputs.keys():
+    """Return the wiring that fits a connected robot, or raise a `UserError` with the mismatch."""
+    bounded = (  # a servo that cannot turn without end makes its joint an ordinary one
+        dataclasses.replace(j, endless=False) if f"position.{j.name}" in robot.limits else j
+        for j in rig.joints
+    )
+    rig = dataclasses.replace(rig, joints=tuple(bounded))
+    wiring: Wiring
+    measured = (f.entries for f in task.spec.observation.fields if f.name not in task.computed)
+    if rig.joints and not robot.inputs.keys() & set().union(*measured):
         wiring = JointWiring(task, rig, largest_step, guards)
         for joint in rig.joints:
             offered = joint_channels(joint.name, joint.unit).items()
             wiring.inputs |= {name: unit for name, unit in offered if name in robot.inputs}
-    elif guards.joint_limits or min(guards.speed_share, guards.torque_share) < 1:
-        raise UserError(
-            "this robot takes the task's own commands, not joint commands. Leave out "
-            "guards.joint_limits, speed_share and torque_share; guards.rate_share applies"
-        )
+    else:
+        wiring = TaskWiring(task, rig, largest_step, guards, simulated)
     _match("reads", wiring.inputs, robot.inputs)
     _match("takes", wiring.outputs, robot.outputs)
+    wiring.narrow(robot.limits)
     needed_hz = 1.0 / task.spec.control_period_s
     if robot.fastest_hz < _RATE_TOLERANCE * needed_hz:
         raise UserError(

@@ -1,4 +1,4 @@
-"""What a driver implements. It only carries values: every guard is in the runtime."""
+"""What a driver implements. It only carries values: every guard is in the supervisor."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -29,11 +29,15 @@ class Robot:
     inputs: the name and unit of each value that `read` gives, such as "position.elbow": "rad".
     outputs: the same for what `write` takes.
     fastest_hz: how often it can be read and commanded.
+    limits: the lowest and highest value of any output that the robot itself restricts.
+
+    A method raises `RobotFault` for trouble that the robot reports, such as an emergency stop.
     """
 
     inputs: Mapping[str, str] = MappingProxyType({})
     outputs: Mapping[str, str] = MappingProxyType({})
     fastest_hz: float = math.inf
+    limits: Mapping[str, tuple[float, float]] = MappingProxyType({})
 
     def __enter__(self) -> Self:
         """Connect, without moving anything."""
@@ -51,7 +55,7 @@ class Robot:
         raise NotImplementedError("a Robot must define write")
 
     def stop(self) -> None:
-        """Do whatever else keeps the robot still. The runtime has just told it to hold."""
+        """Do whatever else keeps the robot still. The supervisor has just told it to hold."""
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
         """Put a simulated robot and its objects at an episode's start. Return whether it did."""

@@ -1,7 +1,6 @@
 """Runs the training's own controller on a robot, at a fixed rate and behind the guards."""
 
 import dataclasses
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, clip
+from residual_rl.core.arrays import Array
+from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Actor, Controller, Decision
 from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import RobotFault
-from residual_rl.deploy.connection import Connection, Record
-from residual_rl.deploy.guards import DeadlineGuard, GuardSettings, Limiter, OutOfDistributionGuard
-from residual_rl.deploy.preflight import wire
-from residual_rl.deploy.robot import Robot
-from residual_rl.deploy.timing import Interrupts, Metronome
+from residual_rl.deploy.driver_calls import described
+from residual_rl.deploy.guards import DeadlineGuard, OutOfDistributionGuard
+from residual_rl.deploy.motors import Record
+from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.storage.bundle import Bundle
-from residual_rl.tasks.task import Task
 
-# A command that never changed in simulation may still change by this share of its half range.
-_SMALLEST_STEP = 0.02
+# With no base to take over, the robot waits this long for a network that is late or has failed.
+_WAIT_FOR_NETWORK_S = 0.1
 
 
 @dataclass
@@ -41,79 +39,67 @@ class Statistics:
 
 
 class Runtime:
-    """Building one is the pre-flight check, and moves nothing.
+    """Plays a bundle's policy through a supervisor. `actor` takes the place of the bundle's.
 
-    `actor` takes the place of the bundle's, behind the same guards.
+    has_fallback: whether something safe can drive while the learned part does not.
     """
 
-    def __init__(
-        self,
-        robot: Robot,
-        bundle: Bundle,
-        task: Task,
-        guards: GuardSettings,
-        interrupts: Interrupts,
-        actor: Actor | None = None,
-    ) -> None:
-        controller_spec, experience, spec = (
-            bundle.controller_spec,
-            bundle.manifest.experience,
-            task.spec,
-        )
-        step = np.maximum(experience.largest_step, _SMALLEST_STEP * spec.action_half_range)
-        step *= guards.rate_share
-        self._task, self._controller_spec = task, controller_spec
-        self._repeat = round(controller_spec.spec.control_period_s / spec.control_period_s)
-        self._limiter = Limiter(spec.action.entries, spec.action_low, spec.action_high, step)
-        wiring = wire(robot, task, bundle.manifest.rig, step, guards)
-        self.connection = Connection(robot, wiring, guards, interrupts)
-        self._checked(self.connection.read().image if controller_spec.image else None)
+    def __init__(self, supervisor: Supervisor, bundle: Bundle, actor: Actor | None = None) -> None:
+        controller_spec, guards = bundle.controller_spec, supervisor.guards
+        self.supervisor, self._controller_spec = supervisor, controller_spec
+        self._task, spec = supervisor.wiring.task, supervisor.wiring.spec
+        self._checked(supervisor.sensors.reading.image)
         self.out_of_distribution = OutOfDistributionGuard(
-            controller_spec, experience, guards.out_of_distribution_margin
+            controller_spec, bundle.manifest.experience, guards.out_of_distribution_margin
         )
         deadline_s = guards.residual_deadline * spec.control_period_s
         self._actor = DeadlineGuard(
-            actor or bundle.actor, controller_spec.residual_size, deadline_s
+            actor or bundle.actor, controller_spec.residual_size, deadline_s, supervisor.clock
         )
+        self._baseless = controller_spec.base is NoBase
+        # Standing still can stand in for a base, but no torque is known to do that.
+        self.has_fallback = not (self._baseless and len(supervisor.wiring.torque_outputs))
+        self._given: Controller | None = None
         self.statistics = Statistics()
 
     def play(self, share: Callable[[], float], record: Record) -> list[tuple[Decision, Outcome]]:
-        """Run an episode from where the robot is. `share` gives the residual's for each step."""
-        connection, wiring, spec = self.connection, self.connection.wiring, self._task.spec
-        controller, beat = (
-            Controller(self._controller_spec, 1, self._actor),
-            Metronome(spec.control_period_s),
-        )
-        self._limiter.start_from(spec.idle_action)
-        self.out_of_distribution.weight = 1.0
+        """Run the episode that the supervisor has begun, and leave the stop to the caller.
+
+        `share` gives each step's share of the policy, from 0 to 1, and never falls. The rest is
+        the user's own base, with its original parameters.
+        """
+        supervisor, spec, now = self.supervisor, self._task.spec, self.supervisor.clock.now
+        controller = Controller(self._controller_spec, 1, self._actor)
+        self._given = None
+        if self._controller_spec.is_adapted:
+            self._given = Controller(self._controller_spec.as_given(), 1)
+        self.out_of_distribution.weight, self._answered_at = 1.0, np.inf
         decisions: list[Decision] = []
         outcomes: list[Outcome] = []
-        last_read = time.monotonic() - spec.control_period_s
         while True:
-            late_s = beat.wait()
-            reading, read_at = connection.read(), time.monotonic()
-            observation, last_read = wiring.observe(reading.values, read_at - last_read), read_at
+            observation = supervisor.observe()[None]
+            reading, read_at = supervisor.sensors.reading, supervisor.sensors.read_at
             seen = {
                 "read_at": read_at,
                 "sensors": dict(reading.values),
                 "observation": observation[0],
             }
-            out_of_time = len(decisions) == spec.episode_steps or reading.ended
-            if decisions and (out_of_time or self._task.terminated(observation)[0]):
+            over = len(decisions) == spec.episode_steps or reading.ended or supervisor.ended
+            if decisions and (over or self._task.terminated(observation)[0]):
                 record({"stage": "final", **seen})
                 outcomes.append(self._outcome(observation, ended=True))
-                return list(zip(decisions, outcomes, strict=True))
+                steps = list(zip(decisions, outcomes, strict=True))
+                return self._charged_in_full(steps) if supervisor.ended else steps
 
-            fired = ["overrun"] if late_s > spec.control_period_s / 2 else []
-            observed_at = time.monotonic()
-            asked = share()
-            if len(decisions) % self._repeat == 0:
-                weight = asked * self.out_of_distribution(observation[0], fired)
-                decision = self._decide(controller, observation, reading.image, weight, fired)
-            self.statistics.controller_s.append(time.monotonic() - observed_at)
-            connection.limit(wiring.translate(decision.command), fired)
-            self.statistics.step_s.append(time.monotonic() - read_at)
-            sent, sent_at = connection.send(wiring.driving), time.monotonic()
+            observed_at, asked, fired = now(), share(), supervisor.fired
+            if len(decisions) % supervisor.repeat == 0:
+                trust = self.out_of_distribution(observation[0], fired)
+                decision = self._decide(controller, observation, reading.image, asked, trust)
+                weight = asked * trust
+            self.statistics.controller_s.append(now() - observed_at)
+            outputs = supervisor.outputs_for(decision.command[0])
+            self.statistics.step_s.append(now() - read_at)
+            sent, sent_at = supervisor.send(outputs), now()
 
             # The robot has its command, so the rest costs it no time.
             fired = list(dict.fromkeys(fired))
@@ -122,39 +108,92 @@ class Runtime:
                     "stage": "run",
                     **seen,
                     "sent_at": sent_at,
-                    "late_s": late_s,
+                    "late_s": supervisor.late_s,
                     "phase": int(decision.phase[0]),
                     "base_action": decision.base_action[0],
                     "residual": decision.residual[0],
+                    "correction": decision.correction[0],
                     "residual_share": weight,
                     "command": decision.command[0],
                     "sent": sent,
                     "guards": fired,
                 }
             )
-            self.statistics.late_s.append(late_s)
+            self.statistics.late_s.append(supervisor.late_s)
             self.statistics.guards.update(fired)
             if decisions:
                 outcomes.append(self._outcome(observation, ended=False))
-            decisions.append(dataclasses.replace(decision, residual=weight * decision.residual))
+            used = weight * decision.residual, weight * decision.effect
+            decisions.append(dataclasses.replace(decision, residual=used[0], effect=used[1]))
 
     def _decide(
-        self,
-        controller: Controller,
-        observation: Array,
-        image: Any,
-        weight: float,
-        fired: list[str],
+        self, controller: Controller, observation: Array, image: Any, share: float, trust: float
     ) -> Decision:
-        def combine(base_action: Array, residual: Array) -> Array:
-            if not np.isfinite(base_action).all():
-                raise RobotFault("the base controller gave a command that is not finite")
-            wanted = self._controller_spec.command(base_action, weight * clip(residual, -1.0, 1.0))
-            return self._limiter(wanted[0], fired)[None]
+        """Return the guarded decision. Its `base_action` is what a correction of zero would give.
 
-        decision = controller(observation, combine, self._checked(image))
-        fired += [self._actor.trouble] if self._actor.trouble else []
-        return decision
+        `trust` fades the whole correction, of the predictor and the actor alike.
+        """
+        supervisor, given, bases = self.supervisor, None, []
+
+        def combine(base_action: Array, correction: Array) -> Array:
+            start = base_action if given is None else given.command
+            if not np.isfinite([base_action, start]).all():
+                raise RobotFault("the base controller gave a command that is not finite")
+            bases.append(start + share * (base_action - start))
+            if self._baseless:
+                wanted = self._without_base(base_action, correction, share * trust)
+            else:
+                correction = correction * (0.0 if self._actor.trouble else trust)
+                policy = self._controller_spec.command(base_action, correction)
+                wanted = (start + share * (policy - start))[0]
+            if not np.isfinite(wanted).all():
+                raise RobotFault(
+                    "the base gave a command that is not finite for its predicted state"
+                )
+            return supervisor.commands(wanted, supervisor.fired)[None]
+
+        try:
+            if self._given is not None and share < 1.0:
+                given = self._given(observation)
+            decision = controller(observation, combine, self._checked(image))
+        except SystemExit as error:
+            raise RobotFault(f"the base controller failed: {described(error)}") from None
+        if self._actor.trouble:
+            supervisor.fired.append(self._actor.trouble)
+        phase = given.phase if given is not None and not share else decision.phase
+        return dataclasses.replace(decision, base_action=bases[0], phase=phase)
+
+    def _without_base(self, middle: Array, residual: Array, weight: float) -> Array:
+        """Fall back on standing still, since the middle of the range may be far away."""
+        supervisor, spec, trouble = self.supervisor, self._task.spec, self._actor.trouble
+        last, now = supervisor.commands.last, supervisor.clock.now()
+        self._answered_at = min(self._answered_at, now) if trouble else now
+        if now - self._answered_at > _WAIT_FOR_NETWORK_S and not supervisor.simulated:
+            raise RobotFault(
+                f"the network gave no answer for {now - self._answered_at:.2f} s ({trouble}), and "
+                "there is no base to take over. Check the load, or raise guards.residual_deadline"
+            )
+        wanted = self._controller_spec.command(middle, residual)[0]
+        if not self.has_fallback:
+            if not self.out_of_distribution.weight:
+                complaint = list(self.out_of_distribution.complaints.values())[-1]
+                raise RobotFault(f"{complaint}, and there is no base to take over")
+            return last if trouble else wanted
+        still, kept = spec.idle_action, spec.action.indices(spec.kept_on_stop)
+        still[kept] = last[kept]
+        return still if trouble else still + weight * (wanted - still)
+
+    def _charged_in_full(
+        self, steps: list[tuple[Decision, Outcome]]
+    ) -> list[tuple[Decision, Outcome]]:
+        """Score an episode that was cut short as a failure that lasts until its time is up."""
+        decision, outcome = steps[-1]
+        counted = {m.name for m in self._task.spec.measures if not m.averaged}
+        events_once = {n: 0 * v if n in counted else v for n, v in outcome.measures.items()}
+        failed = dataclasses.replace(outcome, success=np.zeros(1, dtype=bool))
+        lasting = dataclasses.replace(failed, measures=events_once)
+        remaining = self._task.spec.episode_steps - len(steps)
+        return [*steps[:-1], (decision, failed), *[(decision, lasting)] * remaining]
 
     def _checked(self, image: Any) -> Array | None:
         if not (shape := self._controller_spec.image):
@@ -169,7 +208,7 @@ class Runtime:
     def _outcome(self, observation: Array, ended: bool) -> Outcome:
         """Judge a step by the sensors, as the simulator does by the truth."""
         task, terminated = self._task, self._task.terminated(observation)
-        measures = task.measure(observation, self.connection.wiring.memory)
+        measures = task.measure(observation, self.supervisor.wiring.memory)
         return Outcome(
             reward=task.reward_of(observation) - task.penalty(measures),
             terminated=terminated,

@@ -1,6 +1,7 @@
 """A fixed rate on the monotonic clock, and stop requests that wait for a safe moment."""
 
 import signal
+import threading
 import time
 from types import FrameType
 from typing import Any, Self
@@ -10,24 +11,43 @@ _SIGNALS = [
 ]
 
 
+class Clock:
+    """The monotonic clock, in seconds. A simulation replaces it to run faster than real time."""
+
+    real_time = True
+
+    def now(self) -> float:
+        """Return the time."""
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        """Let this much time pass."""
+        time.sleep(seconds)
+
+
 class Metronome:
-    def __init__(self, period_s: float) -> None:
-        self._period_s = period_s
-        self._due = time.monotonic()
+    """Beats every `period_s`, starting now."""
+
+    def __init__(self, period_s: float, clock: Clock | None = None) -> None:
+        self._period_s, self._clock = period_s, clock or Clock()
+        self._due = self._clock.now()
 
     @property
     def remaining_s(self) -> float:
-        return max(self._due - time.monotonic(), 0.0)
+        """The time until the next beat."""
+        return max(self._due - self._clock.now(), 0.0)
 
     def wait(self) -> float:
         """Sleep until the next beat, and return how late it is. Missed beats are not made up."""
-        time.sleep(self.remaining_s)
-        late = time.monotonic() - self._due
+        self._clock.sleep(self.remaining_s)
+        late = self._clock.now() - self._due
         self._due += self._period_s + (late if late > self._period_s / 2 else 0.0)
         return late
 
 
 class Interrupted(KeyboardInterrupt):
+    """A stop that a signal asked for. `status` is the exit status that a shell expects."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.status = 128 + number
@@ -41,14 +61,21 @@ class Interrupts:
         self._before: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
-        self._before = {number: signal.signal(number, self._note) for number in _SIGNALS}
+        if threading.current_thread() is threading.main_thread():  # no other gets signals
+            self._before = {number: signal.signal(number, self._note) for number in _SIGNALS}
         return self
 
     def __exit__(self, *error: object) -> None:
         for number, handler in self._before.items():
             signal.signal(number, handler)
 
+    @property
+    def pending(self) -> bool:
+        """Whether a signal has come."""
+        return self._received is not None
+
     def check(self) -> None:
+        """Raise `Interrupted` if a signal has come."""
         if self._received is not None:
             raise Interrupted(self._received)
 

@@ -18,7 +18,7 @@ from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.progress import say
 from residual_rl.core.seeds import MAX_EPISODES, Purpose, episode_seeds
 from residual_rl.core.settings import within
-from residual_rl.deploy.guards import GuardSettings
+from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.operator import Operator
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.storage.bundle import Bundle
@@ -27,6 +27,7 @@ from residual_rl.storage.log import LogWriter
 
 RESULT_VERSION = 1
 _EPISODES, _AB_EPISODES = 5, 200
+_MOST_SKIPPED = 50  # episodes in a row that the user's workspace excludes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,59 +47,55 @@ class RolloutSettings:
 
     @property
     def stage(self) -> str:
+        """The mode, with its default filled in."""
         return self.mode or ("full" if self.robot["name"] == "sim" else "shadow")
 
     @property
     def attended(self) -> bool:
+        """Whether an operator is asked."""
         at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
         usually = self.robot["name"] != "sim" and at_a_terminal
         return usually if self.operator is None else self.operator
 
     @property
     def most_episodes(self) -> int:
+        """How many episodes are played, unless a verdict comes first."""
         return self.episodes or (_AB_EPISODES if self.stage == "ab" else _EPISODES)
 
 
 class Trials:
+    """A rollout's episodes. Building one checks the mode and the goal, and moves nothing."""
+
     def __init__(
-        self,
-        settings: RolloutSettings,
-        bundle: Bundle,
-        runtime: Runtime,
-        operator: Operator | None,
-        purpose: Purpose = "test",
+        self, settings: RolloutSettings, bundle: Bundle, runtime: Runtime, purpose: Purpose = "test"
     ) -> None:
-        self._purpose = purpose
-        self._settings, self._bundle, self._runtime, self._operator = (
-            settings,
-            bundle,
-            runtime,
-            operator,
-        )
-        self._wiring = runtime.connection.wiring
-        self._spec = self._wiring.spec
+        self._settings, self._bundle, self._purpose = settings, bundle, purpose
+        self._runtime, self._supervisor = runtime, runtime.supervisor
+        self._operator = Operator(self._supervisor.interrupts) if settings.attended else None
+        self._wiring, self._spec = self._supervisor.wiring, self._supervisor.wiring.spec
         self._played: dict[str, list[dict[str, Array]]] = {"base": [], "residual": []}
         self._ramp = itertools.count(0.0, self._spec.control_period_s / settings.ramp_seconds)
         self._voiced = 0
-        if settings.goal is not None and (
-            "goal" not in self._wiring.task.memory
-            or len(settings.goal) != 3
-            or "desired_goal.x" in self._wiring.inputs
-        ):
+        if settings.stage != "full" and not runtime.has_fallback:
             raise UserError(
-                "goal=[x,y,z] needs a task with a goal, and a robot that speaks in joints"
+                f"mode={settings.stage} needs a base, and this torque policy has none: without its "
+                "network the robot would fall. Rehearse on a stand-in, then use mode=full"
             )
+        self._seeds = self._playable_seeds()
+        self._seeds = itertools.chain([next(self._seeds)], self._seeds)
 
-    def run(self, out: Path, goes_on: Callable[[Path], bool] = lambda log: True) -> None:
+    def run(
+        self, out: Path, goes_on: Callable[[Path, dict[str, Any]], bool] = lambda log, end: True
+    ) -> None:
         """Play the episodes. However they end, the robot stops and the results are written.
 
-        `goes_on` gets each episode's log, while the robot holds still.
+        `goes_on` gets each episode's log and its last line's figures, while the robot holds still.
         """
         stopped: str | None = None
         try:
             for number, (seed, policy) in enumerate(self._schedule(), start=1):
-                self._episode(log := out / f"episode_{number:04}.jsonl", number, seed, policy)
-                if not goes_on(log):
+                log = out / f"episode_{number:04}.jsonl"
+                if not goes_on(log, self._episode(log, number, seed, policy)):
                     break
         except BaseException as error:
             stopped = str(error) or type(error).__name__
@@ -107,6 +104,7 @@ class Trials:
             self._write_results(out, stopped)
 
     def summary(self) -> str:
+        """Return the results so far in one sentence."""
         if figures := self._judged():
             return figures["sentence"]
         if not (scores := self._scores()):
@@ -115,60 +113,89 @@ class Trials:
         shown = ", ".join(f"{m.label} {m.show(one.of(m).mean())}" for m in self._spec.reported)
         return f"With the {policy} driving: {shown} over {len(one.success)} episodes"
 
+    def _playable_seeds(self) -> Iterator[int]:
+        skipped = 0
+        for number in itertools.count():
+            seed = episode_seeds(self._purpose, self._settings.seed, np.array([number])).item()
+            if not (complaint := self._supervisor.plan(seed, self._settings.goal)):
+                skipped = 0
+                yield seed
+            elif (skipped := skipped + 1) < _MOST_SKIPPED:
+                say(f"An episode is skipped: {complaint}")
+            else:
+                raise UserError(f"{complaint}, as for {skipped} episodes in a row. Widen it")
+
     def _schedule(self) -> Iterator[tuple[int, str]]:
         settings, count = self._settings, self._settings.most_episodes
-        seeds = episode_seeds(self._purpose, settings.seed, np.arange(count)).tolist()
         if settings.stage != "ab":
-            yield from (
-                (seed, "base" if settings.stage == "shadow" else "residual") for seed in seeds
-            )
+            policy = "base" if settings.stage == "shadow" else "residual"
+            yield from ((seed, policy) for seed in itertools.islice(self._seeds, count))
             return
         random = np.random.default_rng(settings.seed)
-        for seed in seeds[: count // 2]:
+        for seed in itertools.islice(self._seeds, count // 2):
             yield from (
                 (seed, policy) for policy in random.permutation(list(self._played)).tolist()
             )
             if self._judged()["verdict"]["base"] != "undecided":
                 return
 
-    def _episode(self, path: Path, number: int, seed: int, policy: str) -> None:
-        connection, operator = self._runtime.connection, self._operator
-        self._wiring.begin(seed)
-        if self._settings.goal is not None:
-            self._wiring.memory["goal"][...] = self._settings.goal
-        placed = connection.reset(seed)
-        with contextlib.closing(LogWriter(path, self._header(seed, policy))) as log:
-            try:
-                if operator and not placed:
-                    operator.confirm(
-                        f"Episode {number}: the robot will let go and move to its start."
-                    )
-                connection.go_to_start(self._stamped(log))
-                if operator:
-                    operator.confirm(f"Set up {self._set_up()}.")
-                steps = self._runtime.play(lambda: self._share(policy), log.add)
-                truth = connection.outcome()
-            except BaseException as error:
-                # The first fault is the one to report, even if the stop fails too.
-                with contextlib.suppress(RobotFault):
-                    connection.stop(self._stamped(log))
-                with contextlib.suppress(OSError):
-                    log.add({"end": {"stopped": str(error) or type(error).__name__}})
-                raise
-            connection.stop(self._stamped(log))
+    def _episode(self, path: Path, number: int, seed: int, policy: str) -> dict[str, Any]:
+        supervisor, operator = self._supervisor, self._operator
+        placed = supervisor.begin(seed, self._settings.goal)
+        with self._logging(path, seed, policy) as log:
+            if operator and not placed:
+                operator.confirm(f"Episode {number}: the robot will let go and move to its start.")
+            if operator:
+                supervisor.go_to_start()
+                operator.confirm(f"Set up {self._set_up()}.")
+            steps = self._runtime.play(lambda: self._share(policy), log.add)
+            truth = supervisor.outcome()
+            supervisor.stop()
             columns = tally(((np.ones(1, dtype=bool), *step) for step in steps), self._spec, 1)
-            columns |= {name: np.array([value]) for name, value in truth.items()}
+            if not supervisor.ended:
+                columns |= {name: np.array([value]) for name, value in truth.items()}
             if operator:
                 columns["success"][0] = operator.judge(bool(columns["success"][0]))
             names = ("success", "returns", *(measure.name for measure in self._spec.measures))
-            log.add({"end": {name: columns[name].item() for name in names}})
+            end = {name: columns[name].item() for name in names}
+            log.add({"end": {**end, "cut_short": supervisor.ended} if supervisor.ended else end})
         self._played[policy].append(columns)
         say(f"Episode {number}, {policy}: {'success' if columns['success'][0] else 'failure'}")
-        for complaint in list(self._runtime.out_of_distribution.complaints.values())[
-            self._voiced :
-        ]:
+        if supervisor.ended:
+            self._runtime.statistics.guards["object left the workspace"] += 1
+            say(f"  The robot stopped early: {supervisor.ended}")
+        complaints = list(self._runtime.out_of_distribution.complaints.values())
+        for complaint in complaints[self._voiced :]:
             say(f"  The residual faded out: {complaint}")
-            self._voiced += 1
+        self._voiced = len(complaints)
+        return end
+
+    @contextlib.contextmanager
+    def _logging(self, path: Path, seed: int, policy: str) -> Iterator[LogWriter]:
+        """Open an episode's log. An error stops the robot first, and then ends the log."""
+        supervisor = self._supervisor
+
+        def end(error: BaseException) -> None:
+            with contextlib.suppress(OSError):
+                log.add({"end": {"stopped": str(error) or type(error).__name__}})
+
+        def abandon(fault: RobotFault) -> None:
+            end(fault)
+            self._write_results(path.parent, str(fault))
+
+        with contextlib.closing(LogWriter(path, self._header(seed, policy))) as log:
+            supervisor.record = lambda step: log.add({**step, "sent_at": supervisor.clock.now()})
+            supervisor.on_abandon = abandon
+            try:
+                yield log
+            except BaseException as error:
+                with contextlib.suppress(RobotFault):  # the first fault is the one to report
+                    supervisor.stop(error)
+                end(error)
+                raise
+            finally:
+                supervisor.record = lambda step: None
+                supervisor.on_abandon = lambda fault: self._write_results(path.parent, str(fault))
 
     def _share(self, policy: str) -> float:
         ramping = self._settings.stage == "ramp"
@@ -184,9 +211,6 @@ class Trials:
             f"{name} {' '.join(f'{v:.3g}' for v in values)}" for name, values in places.items()
         )
         return ", ".join(parts) or "the scene"
-
-    def _stamped(self, log: LogWriter) -> Any:
-        return lambda record: log.add({**record, "sent_at": time.monotonic()})
 
     def _header(self, seed: int, policy: str) -> dict[str, Any]:
         manifest, controller_spec = self._bundle.manifest, self._bundle.controller_spec

@@ -3,6 +3,7 @@
 A robot speaks either in joints and object poses, or in the task's own entries.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.seeds import Draws
-from residual_rl.deploy.guards import GuardSettings, Limiter
+from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE, METRES_PER_RAD, GuardSettings
+from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.joint_view import JointView
-from residual_rl.tasks.rig import Rig, pose_channels
+from residual_rl.tasks.rig import Joint, Rig, pose_channels
 from residual_rl.tasks.task import Task
 
 
@@ -20,7 +22,13 @@ class Wiring:
     """inputs, outputs: the names and units that the robot must have.
 
     limiter: over `outputs`. start: the outputs at which an episode begins.
-    driving: which outputs are sent during an episode. sensed: the input that measures an output.
+    driving: which outputs are sent during an episode.
+    homing_share: of the limiter's steps, on the way to the start.
+    joints, sensors: the joints that the guards watch, and the input that measures each.
+    scale: what a radian of tolerance is to each of them, in its own unit.
+    ranges: each driven joint's lowest and highest position, by name.
+    position_outputs, position_joints: the places of position commands among `outputs`, and of
+        their joints among `joints`. torque_outputs and torque_joints are the same for torques.
     """
 
     inputs: dict[str, str]
@@ -28,11 +36,10 @@ class Wiring:
     limiter: Limiter
     start: Array
     driving: Array
-    sensed: dict[str, str]
 
-    def __init__(self, task: Task, rig: Rig | None) -> None:
-        self.task, self.spec = task, task.spec
-        self.view = JointView(rig or Rig(joints=()))
+    def __init__(self, task: Task, rig: Rig) -> None:
+        self.task, self.spec, self.rig = task, task.spec, rig
+        self.view = JointView(rig)
         self.memory: dict[str, Array] = {}
 
     def begin(self, seed: int) -> None:
@@ -43,47 +50,101 @@ class Wiring:
         self.memory |= self.task.reset(self.view, np.zeros(1, dtype=np.intp), draws, variables)
         self.view.forget_motion()
 
-    def measured(self, values: Mapping[str, float], otherwise: Array) -> Array:
-        """Return where the robot is, for the outputs that it measures."""
-        pairs = zip(self.outputs, otherwise, strict=True)
-        return np.array([values[self.sensed[n]] if n in self.sensed else v for n, v in pairs])
-
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         """Return a batch of one observation."""
         raise NotImplementedError
 
     def translate(self, command: Array) -> Array:
-        """Return the outputs for a batch of one command."""
+        """Return the outputs for one command."""
         raise NotImplementedError
 
-    def holding(self) -> Array:
-        """Return the outputs that keep the robot where it is, and keep its grip."""
+    def idling(self) -> Array:
+        """Return the outputs that ask for no further motion, and keep the grip."""
         raise NotImplementedError
+
+    def narrow(self, limits: Mapping[str, tuple[float, float]]) -> None:
+        """Keep the outputs within a robot's own limits too."""
+        limiter = self.limiter
+        for name in limits.keys() & self.outputs.keys():
+            index, (low, high) = limiter.names.index(name), limits[name]
+            if not low <= self.start[index] <= high:
+                raise UserError(
+                    f"pre-flight: the robot limits {name} to {low:.4g} to {high:.4g}, but the task "
+                    f"starts at {self.start[index]:.4g}. Check that joint's zero and its limits"
+                )
+            limiter.low[index] = max(limiter.low[index], low)
+            limiter.high[index] = min(limiter.high[index], high)
+
+    def _watch(self, sensors: Mapping[str, Joint], guards: GuardSettings, first: float) -> None:
+        """Put the joints' limits on their outputs. `first` is the speed share if none is given."""
+        self.sensors, self.joints = list(sensors), list(sensors.values())
+        self.scale = np.array([1.0 if j.unit == "rad" else METRES_PER_RAD for j in self.joints])
+        self.ranges = _position_ranges(self.rig, guards)
+        self.position_outputs, self.position_joints = self._places("position")
+        self.torque_outputs, self.torque_joints = self._places("torque")
+        limiter = self.limiter
+        self.homing_share = np.full(len(self.outputs), guards.homing_share)
+        for output, index in zip(self.position_outputs, self.position_joints, strict=True):
+            joint = self.joints[index]
+            share = guards.speed_share or (1.0 if joint.grips else first)
+            reach = share * joint.max_speed * self.spec.control_period_s
+            limiter.low[output], limiter.high[output] = self.ranges[joint.name]
+            limiter.step[output] = min(limiter.step[output], reach)
+            if guards.speed_share is None:
+                self.homing_share[output] /= share
+        for output, index in zip(self.torque_outputs, self.torque_joints, strict=True):
+            most = guards.torque_share * self.joints[index].max_torque
+            limiter.low[output], limiter.high[output] = -most, most
+
+    def _places(self, kind: str) -> Array:
+        names = self.limiter.names
+        pairs = [
+            (names.index(f"{kind}.{joint.name}"), index)
+            for index, joint in enumerate(self.joints)
+            if f"{kind}.{joint.name}" in names
+        ]
+        return np.array(pairs, dtype=np.intp).reshape(-1, 2).T
 
 
 class TaskWiring(Wiring):
-    def __init__(self, task: Task, rig: Rig | None, largest_step: Array) -> None:
+    """The robot gives observation entries and takes command entries, which may be its joints'."""
+
+    def __init__(
+        self, task: Task, rig: Rig, largest_step: Array, guards: GuardSettings, simulated: bool
+    ) -> None:
         super().__init__(task, rig)
         layout, action = self.spec.observation, self.spec.action
         self._read = layout.indices(name for name in layout.names if name not in task.computed)
         self.inputs = {layout.entries[i]: layout.units[layout.entries[i]] for i in self._read}
+        self._read_names = list(self.inputs)
         self.outputs = dict(action.units)
-        self.limiter = Limiter(
-            action.entries, self.spec.action_low, self.spec.action_high, largest_step
-        )
+        low, high = self.spec.action_low.astype(float), self.spec.action_high.astype(float)
+        self.limiter = Limiter(action.entries, low, high, largest_step.copy())
         self.start, self.driving = self.spec.idle_action, np.ones(action.size, dtype=bool)
-        self.sensed = {n: f"joint_{n}" for n in action.entries if f"joint_{n}" in self.inputs}
+        sensors = {f"joint_position.{joint.name}": joint for joint in rig.joints}
+        given = guards.joint_limits or guards.tracking_rad
+        given = given or min(guards.speed_share or 1.0, guards.torque_share) < 1
+        has_joints = bool(sensors) and sensors.keys() <= self.inputs.keys()
+        if given and not has_joints:
+            raise UserError(
+                "this robot takes the task's own commands, not joint commands. Leave out "
+                "guards.joint_limits, speed_share, torque_share and tracking_rad; "
+                "guards.rate_share applies"
+            )
+        # The training simulation plays as it does in evaluation, unless a limit is asked for.
+        watched = has_joints and (given or not simulated)
+        self._watch(sensors if watched else {}, guards, 1.0 if simulated else FIRST_SPEED_SHARE)
 
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         observation = np.zeros((1, self.spec.observation.size))
-        observation[0, self._read] = [values[name] for name in self.inputs]
+        observation[0, self._read] = [values[name] for name in self._read_names]
         self.task.complete(observation)
         return observation
 
     def translate(self, command: Array) -> Array:
-        return command[0]
+        return command
 
-    def holding(self) -> Array:
+    def idling(self) -> Array:
         command, kept = self.spec.idle_action, self.spec.action.indices(self.spec.kept_on_stop)
         command[kept] = self.limiter.last[kept]
         return command
@@ -94,30 +155,24 @@ class JointWiring(Wiring):
 
     def __init__(self, task: Task, rig: Rig, largest_step: Array, guards: GuardSettings) -> None:
         super().__init__(task, rig)
-        action, self._arm = self.spec.action, rig.arm
+        action = self.spec.action
         self.inputs = {f"position.{joint.name}": joint.unit for joint in rig.joints}
+        sensors = dict(zip(self.inputs, rig.joints, strict=True))
         for name in rig.objects:
             self.inputs |= pose_channels(name)
-        ranges = _position_ranges(rig, guards)
-        reach = guards.speed_share * self.spec.control_period_s
-        rows = {
-            f"position.{j.name}": (j.unit, *ranges[j.name], reach * j.max_speed, j.start)
-            for j in rig.driven
-        }
-        self.sensed = {name: name for name in rows}
+        rows = {f"position.{j.name}": (j.unit, math.inf, j.start) for j in rig.driven}
         for joint in rig.driven:
             if (name := f"torque.{joint.name}") in action.entries:
-                most = guards.torque_share * joint.max_torque
-                rows[name] = ("N m", -most, most, largest_step[action.entries.index(name)], 0.0)
+                rows[name] = ("N m", largest_step[action.entries.index(name)], 0.0)
         self.outputs = {name: row[0] for name, row in rows.items()}
-        low, high, step, self.start = np.array([row[1:] for row in rows.values()]).T
+        step, self.start = np.array([row[1:] for row in rows.values()]).T.copy()
         together = np.array(
             [rig.arm is not None and unit == "rad" for unit in self.outputs.values()]
         )
-        self.limiter = Limiter(list(rows), low, high, step, together)
+        self.limiter = Limiter(list(rows), np.zeros(len(rows)), np.zeros(len(rows)), step, together)
         self.driving = np.array([rig.arm is not None or name in action.entries for name in rows])
-        self._driven = [rig.joints.index(joint) for joint in rig.driven]
         self._commanded = [list(rows).index(name) for name in action.entries if name in rows]
+        self._watch(sensors, guards, FIRST_SPEED_SHARE)
 
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         self.view.update(values, elapsed_s)
@@ -126,22 +181,23 @@ class JointWiring(Wiring):
         return observation
 
     def translate(self, command: Array) -> Array:
-        if self._arm is not None:
-            self.task.apply(self.view, command, self.memory)
-            return self.view.targets[self._driven]
-        # A position that is not sent follows its joint, ready for a stop.
+        if self.rig.arm is not None:
+            self.task.apply(self.view, command[None], self.memory)
+            return self.view.targets[self.position_joints]
         outputs = self.limiter.last.copy()
-        outputs[: len(self._driven)] = self.view.positions[self._driven]
-        outputs[self._commanded] = command[0]
+        outputs[self._commanded] = command
         return outputs
 
-    def holding(self) -> Array:
-        return self.limiter.last
+    def idling(self) -> Array:
+        return self.limiter.last.copy()
 
 
 def _position_ranges(rig: Rig, guards: GuardSettings) -> dict[str, tuple[float, float]]:
     joints = {joint.name: joint for joint in rig.driven}
-    ranges = {name: (joint.low, joint.high) for name, joint in joints.items()}
+    ranges = {
+        name: (-math.inf, math.inf) if joint.endless else (joint.low, joint.high)
+        for name, joint in joints.items()
+    }
     for name, limits in guards.joint_limits.items():
         if name not in joints:
             raise unknown_name("joint in guards.joint_limits", name, joints)

@@ -80,6 +80,7 @@ def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
     low, high = joints.travel(model, index)
     start = float(model.key_qpos[0, model.jnt_qposadr[index]])
     place = {"name": name, "simulated": name, "unit": unit, "low": low, "high": high}
+    place["endless"] = unit == "rad" and not model.jnt_limited[index]
     if (servo := joints.servos(model).get(index)) is None:
         return Joint(**place, start=start)
     numerics = {model.numeric(i).name: model.numeric(i).data[0] for i in range(model.nnumeric)}
@@ -91,7 +92,16 @@ def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
         max_speed=float(numerics.get(SPEED_PREFIX + name, _USUAL_SPEED[unit])),
         max_torque=float(min(filter(None, limits), default=_TORQUE_REACH * gains[0])),
         servo=gains if control == "torque" else (),
+        grips=_grips(model, index),
     )
+
+
+def _grips(model: mujoco.MjModel, joint: int) -> bool:
+    """A finger or a jaw is a joint that is not on the way from the base to the tip."""
+    body = model.site(TIP).bodyid[0]
+    while body and body != model.jnt_bodyid[joint]:
+        body = model.body_parentid[body]
+    return not body
 
 
 def _track_objects(spec: mujoco.MjSpec) -> list[str]:

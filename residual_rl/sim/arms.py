@@ -25,7 +25,13 @@ def measure_arm(
         start = float(data.joint(simulated).qpos[0])
         joints.append(
             Joint(
-                name=name, simulated=simulated, low=low, high=high, start=start, max_speed=max_speed
+                name=name,
+                simulated=simulated,
+                low=low,
+                high=high,
+                start=start,
+                max_speed=max_speed,
+                endless=not joint.limited[0],
             )
         )
     grip, turn = data.site("grip"), np.zeros(4)

@@ -12,7 +12,7 @@ from residual_rl.core.errors import UserError, needed
 from residual_rl.storage.manifest import MANIFEST, NETWORK, Manifest, describe, test_image
 
 MAX_NETWORK_BYTES = 500_000_000
-TOLERANCE = 1e-5
+TOLERANCE = 1e-5  # in a command's own unit, or of half its range where that is larger
 
 
 def read_network(file: Path) -> bytes:
@@ -46,6 +46,8 @@ class Bundle:
             error = self._replay()
         except UserError:
             raise
+        except SystemExit:
+            raise self._unfit("its base calls sys.exit") from None
         except Exception as trouble:  # onnxruntime's errors share no narrower class
             raise self._unfit(f"its network does not run ({type(trouble).__name__})") from None
         if not error <= TOLERANCE:
@@ -74,14 +76,14 @@ class Bundle:
         return network
 
     def _replay(self) -> float:
-        errors = []
+        errors, scale = [], np.maximum(self.controller_spec.spec.action_half_range, 1.0)
         for vector in self.manifest.test_vectors:
             controller = Controller(self.controller_spec, 1, self.actor)
             commands = [
                 controller(row[None], image=test_image(self.controller_spec, step)).command[0]
                 for step, row in enumerate(np.array(vector.observations))
             ]
-            errors.append(np.abs(np.array(commands) - vector.commands).max())
+            errors.append((np.abs(np.array(commands) - vector.commands) / scale).max())
         return float(np.max(errors))
 
     def _unfit(self, cause: str) -> UserError:

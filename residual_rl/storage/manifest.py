@@ -1,7 +1,9 @@
 """manifest.json: all that a bundle holds besides its network."""
 
+import base64
 import dataclasses
 import hashlib
+import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,18 +18,24 @@ from residual_rl.core.settings import parse, within
 from residual_rl.storage.files import check_version, parse_json, read_json_text, write_text
 from residual_rl.tasks.rig import Rig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, NETWORK = "manifest.json", "policy.onnx"
 MAX_MANIFEST_BYTES = 20_000_000
+_ARRAY = "$npy"
 
 
 @dataclass(frozen=True)
 class Experience:
-    """What the policy met and did in simulation, for each observation or command entry."""
+    """What the policy met and did in simulation, for each observation or command entry.
+
+    deflection: for each joint position command, the furthest that its joint rested from it.
+    Format 1 does not have it.
+    """
 
     lowest: tuple[float, ...]
     highest: tuple[float, ...]
     largest_step: tuple[float, ...]
+    deflection: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,26 +48,32 @@ class TestVector:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """`env`, `randomization`, `base`, `history`, `pixels` and `engine` are the run's."""
+    """`env`, `randomization`, `base`, `history`, `pixels`, `clock` and `engine` are the run's.
 
+    `env` has the base's parameters as the user gave them. `adaptation` has those that training
+    chose, and any predictor and trim, as `packed` gives them.
+    """
+
+    format_version: int = FORMAT_VERSION
     env: dict[str, Any]
     randomization: dict[str, Any]
     base: Literal["scripted", "none"]
     history: int = within(0, 100)
     memory: int = within(0, 100_000, default=0)
     pixels: bool = False
+    clock: bool = False
     engine: str
     checkpoint_steps: int
     interface: dict[str, Any]
     network_sha256: str
     experience: Experience
     rig: Rig | None
+    adaptation: dict[str, Any] | None = None
     test_vectors: tuple[TestVector, ...]
 
     def write(self, folder: Path) -> None:
-        data = json.loads(
-            json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
-        )
+        """Write manifest.json into a bundle's folder."""
+        data = json.loads(json.dumps(dataclasses.asdict(self)))
         data["checksum"] = _checksum(data)
         # The test vectors stay on one line, so that the rest can be read.
         lines = (
@@ -70,16 +84,34 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        """Return a bundle's manifest, of this or an earlier format, once its checksum holds."""
         path = folder / MANIFEST
         data = parse_json(read_json_text(path, MAX_MANIFEST_BYTES), path)
         check_version(data.get("format_version"), FORMAT_VERSION, path)
         if data.pop("checksum", None) != _checksum(data):
             raise UserError(f"{path} was changed or damaged after export; export the run again")
-        del data["format_version"]
         try:
             return parse(cls, data)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
+
+
+def packed(node: Any) -> Any:
+    """Return nested dictionaries as JSON data, with each array a base64 .npy file."""
+    if isinstance(node, np.ndarray):
+        np.save(file := io.BytesIO(), node, allow_pickle=False)
+        return {_ARRAY: base64.b64encode(file.getvalue()).decode()}
+    return {key: packed(value) for key, value in node.items()} if isinstance(node, dict) else node
+
+
+def unpacked(node: Any) -> Any:
+    """Undo `packed`. Raise a ValueError for an array that is damaged."""
+    if not isinstance(node, dict):
+        return node
+    if _ARRAY in node:
+        file = io.BytesIO(base64.b64decode(str(node[_ARRAY])))
+        return np.lib.format.read_array(file, allow_pickle=False)
+    return {key: unpacked(value) for key, value in node.items()}
 
 
 def test_image(controller_spec: ControllerSpec, step: int) -> Array | None:

@@ -12,6 +12,8 @@ class Joint:
 
     max_speed: of its position command, in units a second. Zero for a joint that is only read.
     servo: a torque-controlled joint's position and velocity gains.
+    endless: it turns without end, so `low` and `high` bound only the task's commands.
+    grips: it is a finger or a jaw, which is meant to stall, and keeps its target at a stop.
     """
 
     name: str
@@ -23,6 +25,8 @@ class Joint:
     max_speed: float = 0.0
     max_torque: float = 0.0
     servo: tuple[float, ...] = ()
+    endless: bool = False
+    grips: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

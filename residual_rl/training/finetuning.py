@@ -22,7 +22,6 @@ from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.storage.checkpoint import save_checkpoint
-from residual_rl.storage.log import read_log
 from residual_rl.storage.metrics import write_metrics
 
 _EPISODES_A_CHECKPOINT = 25
@@ -83,7 +82,7 @@ class Finetuning:
         self._learner.start_from(network)
         self._replay = self._learner.new_replay(settings.penalties)
         self.steps = self._stored = 0
-        self._recent: list[dict[str, float]] = []
+        self._recent: list[Mapping[str, float]] = []
         self._metrics: list[dict[str, float]] = []
         self._losses: dict[str, float] = {}
         self._started = time.monotonic()
@@ -112,11 +111,11 @@ class Finetuning:
         learner.start_episodes(np.ones(1, dtype=bool))
         return steps
 
-    def after_episode(self, log: Path) -> bool:
-        """Learn from it, and return whether the robot's time allows another."""
+    def after_episode(self, log: Path, end: Mapping[str, float]) -> bool:
+        """Learn from an episode's log and the figures at its `end`, and say if time allows more."""
         for recording in from_log(log, self.run.config.experiment.task.spec):
             self.steps += self.learn(recording)
-        self._recent.append(read_log(log)["end"])
+        self._recent.append(end)
         goes_on = self.steps < self.run.config.steps
         if len(self._recent) == _EPISODES_A_CHECKPOINT or not goes_on:
             self.save()

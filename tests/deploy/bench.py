@@ -1,6 +1,7 @@
 """Bundles of random networks, a robot that obeys at once, and stand-in processes."""
 
 import contextlib
+import dataclasses
 import json
 import math
 import subprocess
@@ -11,13 +12,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from residual_rl import Reading, Robot
+from residual_rl import Reading, Robot, read_log
 from residual_rl.config import catalog
+from residual_rl.config.experiment import open_bundle
 from residual_rl.config.run import Run
 from residual_rl.config.run_config import RunConfig
+from residual_rl.core.settings import parse
 from residual_rl.deploy.exporting import build_bundle, write_bundle
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.runtime import Runtime
+from residual_rl.deploy.session import supervised
+from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
+from residual_rl.storage import manifest
 from residual_rl.storage.checkpoint import save_checkpoint
 from residual_rl.tasks.rig import pose_channels
 from tests.support import run_config
@@ -88,6 +96,25 @@ class Obedient(Robot):
             Path(self._note).write_text(json.dumps(self.sent))
 
 
+def roll_out(
+    folder, robot, out, mode="full", actor=None, steps=12, change=None, clock=None, **guards
+):
+    """One episode in this process, as `rollout` plays it. Returns the log's steps of the run."""
+    bundle, experiment = open_bundle(folder)
+    task = dataclasses.replace(experiment.task, episode_steps=steps)
+    bundle.actor = actor or bundle.actor
+    (change or (lambda bundle: None))(bundle)
+    limits = parse(GuardSettings, {"residual_deadline": 0.9, **guards}, "guards")
+    settings = RolloutSettings(
+        **dict.fromkeys(("bundle", "goal", "out")),
+        **{"robot": {"name": "custom"}, "mode": mode, "episodes": 1, "seed": 0},
+        **{"ramp_seconds": 0.2, "guards": limits, "operator": False},
+    )
+    with supervised(robot, bundle, task, limits, clock) as supervisor:
+        Trials(settings, bundle, Runtime(supervisor, bundle)).run(out)
+    return [s for s in read_log(out / "episode_0001.jsonl")["steps"] if s["stage"] == "run"]
+
+
 def assert_within_limits(bundle, commands, speed_share=1.0, slack=1e-9):
     """Every command is finite, in range, and no further from the last than its speed allows."""
     period_s = json.loads((bundle / "manifest.json").read_text())["interface"]["control_period_s"]
@@ -128,3 +155,11 @@ def wait_for_steps(out, count=5):
     while not log.exists() or log.read_text().count('"stage": "run"') < count:
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def edit_manifest(folder, change, sign=True):
+    data = json.loads((folder / "manifest.json").read_text())
+    checksum = data.pop("checksum")
+    change(data)
+    data["checksum"] = manifest._checksum(data) if sign else checksum
+    (folder / "manifest.json").write_text(json.dumps(data))

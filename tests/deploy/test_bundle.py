@@ -9,8 +9,7 @@ import pytest
 import residual_rl
 from residual_rl import UserError
 from residual_rl.config.experiment import open_bundle
-from residual_rl.storage import manifest
-from tests.deploy.bench import ROOT, random_bundle
+from tests.deploy.bench import ROOT, edit_manifest, random_bundle
 from tests.support import TASKS, command, started
 
 
@@ -67,14 +66,6 @@ def cut(file, folder):
     (folder / file).write_bytes((folder / file).read_bytes()[:900])
 
 
-def edit(folder, change, sign=True):
-    data = json.loads((folder / "manifest.json").read_text())
-    checksum = data.pop("checksum")
-    change(data)
-    data["checksum"] = manifest._checksum(data) if sign else checksum
-    (folder / "manifest.json").write_text(json.dumps(data))
-
-
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
@@ -84,14 +75,20 @@ def edit(folder, change, sign=True):
         (lambda b: (b / "manifest.json").unlink(), "has no manifest.json"),
         (lambda b: (b / "manifest.json").write_text("[" * 100_000), "nested too deeply"),
         (
-            lambda b: edit(b, lambda m: m["rig"]["joints"][0].update(high=9), sign=False),
+            lambda b: edit_manifest(b, lambda m: m["rig"]["joints"][0].update(high=9), sign=False),
             "was changed",
         ),
-        (lambda b: edit(b, lambda m: m.update(format_version=2)), "upgrade residual-rl"),
-        (lambda b: edit(b, lambda m: m["env"].update(base="os:System")), "not a BasePolicy"),
-        (lambda b: edit(b, lambda m: m["env"]["base_params"].update(gain=1)), "come out different"),
+        (lambda b: edit_manifest(b, lambda m: m.update(format_version=3)), "upgrade residual-rl"),
         (
-            lambda b: edit(b, lambda m: m["interface"].update(control_period_s=1)),
+            lambda b: edit_manifest(b, lambda m: m["env"].update(base="os:System")),
+            "not a BasePolicy",
+        ),
+        (
+            lambda b: edit_manifest(b, lambda m: m["env"]["base_params"].update(gain=1)),
+            "come out different",
+        ),
+        (
+            lambda b: edit_manifest(b, lambda m: m["interface"].update(control_period_s=1)),
             "control_period_s",
         ),
     ],

@@ -12,34 +12,16 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from residual_rl import UserError, read_log
-from residual_rl.config.experiment import open_bundle
 from residual_rl.core.errors import RobotFault
-from residual_rl.deploy.guards import GuardSettings, Limiter
-from residual_rl.deploy.runtime import Runtime
-from residual_rl.deploy.timing import Interrupts, Metronome
-from residual_rl.deploy.trials import RolloutSettings, Trials
+from residual_rl.deploy.guards import Limiter
+from residual_rl.deploy.timing import Metronome
 from residual_rl.tasks.kinematics import Chain
 from residual_rl_envs.door.model import door_scene
 from residual_rl_envs.fetch.full_model import full_model
-from tests.deploy.bench import Obedient, assert_within_limits
+from tests.deploy.bench import Obedient, assert_within_limits, roll_out
 from tests.support import experiment
 
 ELBOW = "position.elbow_flex_joint"
-
-
-def roll_out(folder, robot, out, mode="full", actor=None, steps=12, change=None, **guards):
-    bundle, one = open_bundle(folder)
-    task = experiment(one.settings.name, episode_steps=steps).task
-    bundle.actor = actor or bundle.actor
-    (change or (lambda bundle: None))(bundle)
-    limits = GuardSettings(**{"residual_deadline": 0.9, **guards})
-    settings = RolloutSettings(
-        **dict.fromkeys(("bundle", "goal", "operator", "out")),
-        **{"robot": {"name": "custom"}, "mode": mode, "episodes": 1, "seed": 0},
-        **{"ramp_seconds": 0.2, "guards": limits},
-    )
-    Trials(settings, bundle, Runtime(robot, bundle, task, limits, Interrupts()), None).run(out)
-    return [s for s in read_log(out / "episode_0001.jsonl")["steps"] if s["stage"] == "run"]
 
 
 def from_step(first, trouble):
@@ -116,7 +98,7 @@ def test_a_joint_that_does_not_follow_never_starts_an_episode(reach, tmp_path):
     robot = Obedient(
         reach, offset=0.15, trouble=lambda robot, values: values.update(robot.began_at)
     )
-    with pytest.raises(RobotFault, match="does not reach its start"):
+    with pytest.raises(RobotFault, match="does not follow"):
         roll_out(reach, robot, tmp_path)
     assert robot.stopped_after == len(robot.sent)
 
@@ -164,7 +146,8 @@ def test_shadow_logs_the_residual_and_ramp_fades_it_in(reach, tmp_path):
 
 def test_an_unfamiliar_reading_fades_the_residual_out_and_is_named(push, tmp_path, capsys):
     robot = Obedient(push, trouble=from_step(2, lambda values: values.update({"object.x": 9.0})))
-    steps = roll_out(push, robot, tmp_path, out_of_distribution_margin=3)
+    wide = {"out_of_distribution_margin": 3, "workspace": {"margin_m": 10}}
+    steps = roll_out(push, robot, tmp_path, **wide)
     assert [step["residual_share"] for step in steps[:8]] == pytest.approx(
         [1, 1, 0.8, 0.6, 0.4, 0.2, 0, 0]
     )
@@ -191,7 +174,7 @@ def test_a_bad_sensor_ends_in_a_controlled_stop(push, tmp_path, trouble, message
     robot = Obedient(push, trouble=from_step(4, trouble))
     with pytest.raises(RobotFault, match=message):
         roll_out(push, robot, tmp_path)
-    assert robot.stopped_after == 5 and robot.sent[4] == robot.sent[3]
+    assert robot.stopped_after == 5 and robot.sent[4] == pytest.approx(robot.sent[3])
     assert_within_limits(push, robot.sent)
     assert message in json.loads((tmp_path / "result.json").read_text())["stopped"]
     assert message in read_log(tmp_path / "episode_0001.jsonl")["end"]["stopped"]

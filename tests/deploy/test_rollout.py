@@ -201,7 +201,7 @@ def test_a_message_that_is_overtaken_is_ignored_and_a_late_one_is_old():
     clock = _Freshness()
     assert [clock.accepts(stamped(s)) for s in (5, 7, 6, 7)] == [True, True, False, False]
     clock._offset -= 3.0  # as if three seconds had passed
-    assert clock.accepts(stamped(8)) and clock.age_s == pytest.approx(2.0, abs=0.3)
+    assert clock.accepts(stamped(8)) and clock.age_s(False) == pytest.approx(2.0, abs=0.3)
 
 
 def test_the_door_opens_through_joint_commands(tmp_path, isolated):

@@ -1,14 +1,18 @@
 name: ros2
-network: loopback           # or all, for a robot on another machine
-domain: 0                   # as ROS_DOMAIN_ID
-joint_states: /joint_states # sensor_msgs/JointState
+network: loopback           # or all, for a robot on another machine; CYCLONEDDS_URI then applies
+domain: null                # by default ROS_DOMAIN_ID, or 0
+rmw: null                   # the robot's: fastrtps or cyclonedds; by default RMW_IMPLEMENTATION
+joint_states: /joint_states # sensor_msgs/JointState; one topic, or a list
 joint_names: {}             # the robot's name for a joint of the bundle, where they differ
+wrench: null                # a geometry_msgs/WrenchStamped topic, for guards.force_n
 pose_topics: {}             # geometry_msgs/PoseStamped for each object; by default /OBJECT/pose
-pose_offset: [0, 0, 0]      # added to those poses, to bring them into the task's frame
+frame: null                 # the frame that poses are brought into; by default world or the like
+pose_offset: [0, 0, 0]      # then added to those poses, to bring them into the task's frame
 controllers:
   arm:
     topic: /joint_trajectory_controller/joint_trajectory
-    message: trajectory     # or positions, the array of a forward_command_controller
+    message: trajectory     # or positions or efforts (arrays), or gripper (a GripperCommand action)
     joints: []              # by default all that no other controller lists
+controller_manager: /controller_manager
 reset_topic: /stand_in/reset  # used only if something listens
 connect_s: 10

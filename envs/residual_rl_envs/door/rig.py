@@ -23,6 +23,7 @@ def door_rig(handle: Handle) -> Rig:
                 high=FINGER_TRAVEL_M,
                 start=FINGER_TRAVEL_M,
                 max_speed=_FINGER_SPEED_M_S,
+                grips=True,
             )
         )
     for name in ("hinge",) if handle == "pull" else ("hinge", "latch"):

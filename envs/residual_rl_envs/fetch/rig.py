@@ -23,6 +23,7 @@ def fetch_rig(setup: Setup) -> Rig:
                 high=0.05,
                 start=0.0,
                 max_speed=_FINGER_SPEED_M_S,
+                grips=True,
             )
         )
     objects = {"object": tuple(model.geom("object").size.tolist())} if setup.object else {}

@@ -29,6 +29,10 @@ def read_bag(path: Path) -> list[Channel]:
             known = [one for one in reader.connections if one.msgtype in kinds]
             for one, stamp, data in reader.messages(known) if known else ():
                 message, seconds = store.deserialize_cdr(data, one.msgtype), stamp / 1e9
+                if one.msgtype == _TRAJECTORY:  # it replaces what is left of the last one
+                    for (name, _), rows in series.items():
+                        while name.startswith(f"{one.topic}/") and rows and rows[-1][0] > seconds:
+                            rows.pop()
                 for name, alias, ahead_s, value in _values(one.msgtype, message, one.topic):
                     series[f"{one.topic}/{name}", alias].append((seconds + ahead_s, value))
                     if (count := count + 1) > MAX_VALUES:
@@ -45,7 +49,9 @@ def read_bag(path: Path) -> list[Channel]:
         raise UserError(f"{path} has no message of these types: {', '.join(kinds)}")
     return [
         Channel(tuple(filter(None, names)), values, "", times)
-        for names, (times, values) in ((names, np.array(rows).T) for names, rows in series.items())
+        for names, (times, values) in (
+            (names, np.array(rows).T) for names, rows in series.items() if rows
+        )
     ]
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from residual_rl.config.experiment import open_bundle
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import MAX_EPISODES
@@ -30,18 +29,18 @@ def export(request: Request) -> Outcome:
     if settings.run is None:
         raise UserError("name the run to export with run=DIR")
     from residual_rl.config.run import Run
-    from residual_rl.deploy.exporting import build_bundle, write_bundle
+    from residual_rl.deploy.exporting import build_bundle, check_bundle, write_bundle
 
     run = Run.open(settings.run)
     name = run.config.experiment.settings.name
     out = dated("bundles", name) if settings.out is None else Path(settings.out).expanduser()
     _refuse_if_used(out, settings.overwrite)
     manifest, network = build_bundle(run, settings.checkpoint, settings.episodes, settings.threads)
+    check_bundle(run.config.experiment, manifest, network)
     with holding(out):
         _refuse_if_used(out, settings.overwrite)
         run.config.experiment.keep_files_in(out)
         write_bundle(out, manifest, network)
-    open_bundle(out)
     summary = f"Wrote {out}: step {manifest.checkpoint_steps:,} of {name}, and checked its commands"
     following = next_command("rollout", bundle=out, robot="sim")
     return Outcome(out, read_json(out / MANIFEST), summary, following)

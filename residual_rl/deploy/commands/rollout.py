@@ -9,12 +9,13 @@ from typing import Any
 from residual_rl.config.request import Outcome, Request
 from residual_rl.config.subject import chosen_bundle
 from residual_rl.core.errors import UserError, needed
-from residual_rl.core.progress import say
+from residual_rl.core.progress import say, warn
 from residual_rl.core.settings import parse
-from residual_rl.deploy.operator import Operator
+from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE
 from residual_rl.deploy.robots import make_robot, robot_settings
 from residual_rl.deploy.runtime import Runtime
-from residual_rl.deploy.timing import Interrupts
+from residual_rl.deploy.session import supervised
+from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.storage.files import read_json
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
@@ -35,16 +36,14 @@ def rollout(request: Request) -> Outcome:
     out = dated("rollouts", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
 
-    with (
-        make_robot(driver, bundle.manifest, experiment.plant().to_config()) as robot,
-        Interrupts() as interrupts,
-    ):
-        runtime = Runtime(robot, bundle, experiment.task, settings.guards, interrupts)
-        operator = Operator(interrupts) if settings.attended else None
-        trials = Trials(settings, bundle, runtime, operator)
+    robot = make_robot(driver, bundle.manifest, experiment.plant().to_config())
+    with supervised(robot, bundle, experiment.task, settings.guards) as supervisor:
+        runtime = Runtime(supervisor, bundle)
+        trials = Trials(settings, bundle, runtime)
         with holding(out):
             refuse_if_used(out)
             say(f"Pre-flight passed. mode={settings.stage}, logging to {out}")
+            describe_guards(supervisor, request)
             with frozen_heap():
                 trials.run(out)
     lines = [trials.summary()]
@@ -66,6 +65,20 @@ def chosen_driver(request: Request, robot: dict[str, Any]) -> Any:
     if driver.name != "sim" and any(key.startswith("randomization") for key in request.typed):
         raise UserError("only robot=sim takes a randomization; give it to the stand-in instead")
     return driver
+
+
+def describe_guards(supervisor: Supervisor, request: Request) -> None:
+    """Tell the user of a limit that was not asked for, and of one that cannot be kept."""
+    wiring = supervisor.wiring
+    servoed = wiring.driving[wiring.position_outputs].any() and not supervisor.simulated
+    if servoed and supervisor.guards.speed_share is None:
+        say(
+            f"The joints move at up to {FIRST_SPEED_SHARE:.0%} of their speed limits. "
+            "Raise guards.speed_share once the robot behaves"
+        )
+    asked = any(key.startswith(("guards.force_n", "guards.torque_nm")) for key in request.typed)
+    if asked and not supervisor.force.inputs:
+        warn("This robot reports no input in N or N m, so no force or torque is watched")
 
 
 @contextlib.contextmanager

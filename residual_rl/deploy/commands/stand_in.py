@@ -15,7 +15,7 @@ from residual_rl.core.progress import say
 from residual_rl.core.settings import parse, within
 from residual_rl.deploy.robots import rig_of, robot_settings
 from residual_rl.deploy.stand_ins.dynamixel import DynamixelServer
-from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings
+from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.plant import Plant
 from residual_rl.deploy.stand_ins.ros2 import Ros2Server
 from residual_rl.deploy.stand_ins.trifinger import TriFingerServer
@@ -24,6 +24,12 @@ _SERVERS: dict[str, Any] = {
     "ros2": Ros2Server,
     "trifinger": TriFingerServer,
     "dynamixel": DynamixelServer,
+}
+_ONLY_FOR = {
+    "faults.shut_down": ("ros2", "dynamixel"),
+    "faults.force_n": ("ros2",),
+    **{f"quirks.{name}": ("ros2",) for name in ("inactive", "camera_frame", "clock_rate")},
+    **{f"quirks.{name}": ("dynamixel",) for name in ("turns", "operating_mode", "homing_offset")},
 }
 
 
@@ -35,6 +41,7 @@ class _Settings:
     seconds: float | None = within(0.0)
     record: str | None
     faults: FaultSettings
+    quirks: Quirks
 
 
 def stand_in(request: Request) -> Outcome:
@@ -47,15 +54,21 @@ def stand_in(request: Request) -> Outcome:
         )
     if driver.name == "dynamixel" and settings.faults.nan:
         raise UserError("a servo's packets hold whole numbers, never a NaN; leave out faults.nan")
+    for key in request.typed:
+        if driver.name not in _ONLY_FOR.get(key, _SERVERS):
+            raise UserError(f"{key} does not apply to robot={driver.name}; leave it out")
     bundle, experiment = chosen_bundle(request)
     engine = settings.engine or bundle.manifest.engine
-    plant = Plant(experiment, rig_of(bundle.manifest), engine)
+    plant = Plant(experiment, rig_of(bundle.manifest), engine, settings.quirks.servo_lag_s)
+    plant.block(settings.faults.block)  # to check the names now; the reset frees them again
+    plant.reset(0)
     plant.tick()  # PyBullet's first step is slow
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # no other may set a handler
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, before)
-        server = stack.enter_context(contextlib.closing(_SERVERS[driver.name](plant, driver)))
+        server = _SERVERS[driver.name](plant, driver, settings.quirks)
+        stack.callback(server.close)
         path = settings.record and Path(settings.record).expanduser()
         record = (
             stack.enter_context(path.open("x", encoding="utf-8", buffering=1)) if path else None

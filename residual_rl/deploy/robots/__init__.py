@@ -6,13 +6,13 @@ from typing import Any
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.settings import parse
 from residual_rl.deploy.robot import Robot
-from residual_rl.deploy.robots import custom, dynamixel, ros2, ros2_node, sim, trifinger
+from residual_rl.deploy.robots import custom, dynamixel, ros2, ros2_settings, sim, trifinger
 from residual_rl.storage.manifest import Manifest
 from residual_rl.tasks.rig import Rig
 
 _SETTINGS = {
     "sim": sim.Settings,
-    "ros2": ros2_node.Settings,
+    "ros2": ros2_settings.Settings,
     "trifinger": trifinger.Settings,
     "dynamixel": dynamixel.Settings,
     "custom": custom.Settings,
@@ -20,12 +20,14 @@ _SETTINGS = {
 
 
 def robot_settings(config: Mapping[str, Any]) -> Any:
+    """Return the checked settings of the driver that `config["name"]` names."""
     if config.get("name") not in _SETTINGS:
         raise unknown_name("robot", config.get("name"), _SETTINGS)
     return parse(_SETTINGS[config["name"]], config, "robot")
 
 
 def rig_of(manifest: Manifest) -> Rig:
+    """Return a bundle's rig, or raise a `UserError` if its task has none."""
     if manifest.rig is None:
         raise UserError(f"{manifest.env['name']} has no robot with joints; use robot=sim")
     return manifest.rig
@@ -33,15 +35,17 @@ def rig_of(manifest: Manifest) -> Rig:
 
 def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any]) -> Robot:
     """Return the driver, not yet connected. `experiment` is what a simulated robot simulates."""
+    period_s, commands = manifest.interface["control_period_s"], manifest.interface["command"]
+    period_s /= manifest.env.get("action_repeat", 1)
     match settings.name:
         case "sim":
             return sim.SimulatedRobot(
                 settings, {**experiment, "engine": manifest.engine, "pixels": manifest.pixels}
             )
         case "ros2":
-            return ros2.Ros2Robot(settings, rig_of(manifest))
+            return ros2.Ros2Robot(settings, rig_of(manifest), period_s, list(commands))
         case "trifinger":
-            return trifinger.TriFingerRobot(settings, manifest.interface["control_period_s"])
+            return trifinger.TriFingerRobot(settings, rig_of(manifest), period_s, list(commands))
         case "dynamixel":
-            return dynamixel.DynamixelRobot(settings)
+            return dynamixel.DynamixelRobot(settings, period_s)
     return custom.custom_robot(settings)

@@ -1,4 +1,4 @@
-"""Dynamixel X-series servos in position mode, over Protocol 2.0 with the maker's SDK."""
+"""Dynamixel X-series servos in their position modes, over Protocol 2.0 with the maker's SDK."""
 
 import math
 import struct
@@ -8,13 +8,25 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from residual_rl.core.errors import RobotFault, UserError, needed, unknown_name
+from residual_rl.core.progress import say
 from residual_rl.core.settings import within
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.tasks.rig import joint_channels
 
 # Addresses in a servo's control table. The present position follows the present velocity.
-OPERATING_MODE, TORQUE_ENABLE, GOAL_POSITION, PRESENT_VELOCITY = 11, 64, 116, 128
-POSITION_MODE = 3
+DRIVE_MODE, OPERATING_MODE, HOMING_OFFSET, MAX_POSITION, TORQUE_ENABLE = 10, 11, 20, 48, 64
+HARDWARE_ERROR, BUS_WATCHDOG, GOAL_POSITION, PRESENT_VELOCITY = 70, 98, 116, 128
+ONE_TURN_MODE, MULTI_TURN_MODES = 3, (4, 5)
+_REVERSE, _SLAVE, _ALERT = 0x01, 0x02, 0x80  # bits of the drive mode, and of a status packet
+_HARDWARE_ERRORS = {
+    0x01: "input voltage",
+    0x04: "overheating",
+    0x08: "encoder",
+    0x10: "electrical shock",
+    0x20: "overload",
+}
+_WATCHDOG_UNIT_S, _LONGEST_WATCHDOG = 0.02, 127
+_MOST_TICKS, _LARGEST_OFFSET = 1_048_575, 1024  # a larger offset is ignored in one-turn mode
 TICKS = 4096
 RAD_PER_TICK, RAD_S_PER_UNIT = 2 * math.pi / TICKS, 0.229 * 2 * math.pi / 60
 
@@ -29,6 +41,7 @@ class Settings:
     ids: dict[str, int] = within(0, 252)
     zero_ticks: dict[str, int] = field(default_factory=dict)
     reversed: tuple[str, ...] = ()
+    watchdog_s: float = within(0.02, 2.54, default=0.3)
 
     def check(self) -> str:
         """Return the port."""
@@ -42,21 +55,27 @@ class Settings:
         return self.port
 
     def sign(self, joint: str) -> int:
+        """Return -1 for a servo that counts against its joint, and otherwise 1."""
         return -1 if joint in self.reversed else 1
 
     def to_angle(self, joint: str, ticks: int) -> float:
+        """Return a servo's position as its joint's angle, in radians."""
         return self.sign(joint) * RAD_PER_TICK * (ticks - self.zero_ticks.get(joint, TICKS // 2))
 
     def to_ticks(self, joint: str, angle: float) -> int:
+        """Return a joint's angle as its servo's position."""
         return self.zero_ticks.get(joint, TICKS // 2) + round(
             self.sign(joint) * angle / RAD_PER_TICK
         )
 
 
 class DynamixelRobot(Robot):
-    """The servos get torque with the first command, and keep it when the driver leaves."""
+    """The servos get torque with the first command, and keep it when the driver leaves.
 
-    def __init__(self, settings: Settings) -> None:
+    From then until a stop, their own watchdog halts them if the bus falls silent.
+    """
+
+    def __init__(self, settings: Settings, period_s: float) -> None:
         self._settings, self._device = settings, settings.check()
         self._sdk = needed(
             "dynamixel_sdk", "robot=dynamixel", 'Run: pip install "residual-rl[dynamixel]"'
@@ -66,7 +85,11 @@ class DynamixelRobot(Robot):
         }
         self.outputs = {f"position.{joint}": "rad" for joint in settings.ids}
         self._values: dict[str, float] = {}
-        self._read_at, self._powered = -math.inf, False
+        self._read_at = self._spoke_at = -math.inf
+        self._powered = self._watched = False
+        self._watchdog_s = max(settings.watchdog_s, 3 * period_s)
+        self._goal_ranges: dict[str, tuple[int, int]] = {}
+        self._turn_starts: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         sdk, settings = self._sdk, self._settings
@@ -79,16 +102,14 @@ class DynamixelRobot(Robot):
                 f"pre-flight: cannot open {self._device} ({error}); check robot.port"
             ) from None
         self._reader = sdk.GroupSyncRead(self._port, self._packets, PRESENT_VELOCITY, 8)
-        for joint, servo in settings.ids.items():
-            mode, result, _ = self._packets.read1ByteTxRx(self._port, servo, OPERATING_MODE)
-            if result != sdk.COMM_SUCCESS or mode != POSITION_MODE:
-                cause = f"is in operating mode {mode}, not 3" if mode else "does not answer"
-                raise UserError(
-                    f"pre-flight: the servo {servo} of {joint} {cause}. "
-                    "Check its id, baud rate, mode and power"
-                )
-            self._reader.addParam(servo)
-        self.fastest_hz = 1.0 / sorted(self._round_trip_s() for _ in range(5))[2]
+        try:
+            for joint, servo in settings.ids.items():
+                self._inspect(joint)
+                self._reader.addParam(servo)
+            self.fastest_hz = 1.0 / sorted(self._round_trip_s() for _ in range(5))[2]
+        except BaseException:
+            self._port.closePort()
+            raise
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -96,27 +117,102 @@ class DynamixelRobot(Robot):
 
     def read(self) -> Reading:
         """A lost reply leaves the last values, which age."""
-        settings = self._settings
-        if self._reader.txRxPacket() == self._sdk.COMM_SUCCESS:
-            for joint, servo in settings.ids.items():
-                words = (self._reader.getData(servo, PRESENT_VELOCITY + at, 4) for at in (0, 4))
-                speed, ticks = struct.unpack("<ii", struct.pack("<II", *words))
-                self._values[f"position.{joint}"] = settings.to_angle(joint, ticks)
-                self._values[f"velocity.{joint}"] = settings.sign(joint) * RAD_S_PER_UNIT * speed
-            self._read_at = time.monotonic()
+        settings, values = self._settings, {}
+        self._speak()
+        # GroupSyncRead's own receiving drops each reply's error byte, which holds the alert.
+        self._reader.txPacket()
+        alerts = []
+        for joint, servo in settings.ids.items():
+            data, result, error = self._packets.readRx(self._port, servo, 8)
+            if result != self._sdk.COMM_SUCCESS or len(data) != 8:
+                break
+            if error & _ALERT:
+                alerts.append(joint)
+            speed, ticks = struct.unpack("<ii", bytes(data))
+            # Without torque a servo counts whole turns, which it drops when its torque comes on.
+            if not self._powered and (start := self._turn_starts.get(joint)) is not None:
+                ticks = start + (ticks - start) % TICKS
+            values[f"position.{joint}"] = settings.to_angle(joint, ticks)
+            values[f"velocity.{joint}"] = settings.sign(joint) * RAD_S_PER_UNIT * speed
+        else:
+            self._values, self._read_at = values, time.monotonic()
+        for joint in alerts:
+            errors = self._packets.read1ByteTxRx(self._port, settings.ids[joint], HARDWARE_ERROR)[0]
+            raise RobotFault(self._hardware_error(joint, errors))
         return Reading(dict(self._values), time.monotonic() - self._read_at)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
-        settings = self._settings
-        ticks = {
-            joint: min(max(settings.to_ticks(joint, command[f"position.{joint}"]), 0), TICKS - 1)
-            for joint in settings.ids
-        }
+        settings, ticks = self._settings, {}
+        for joint, (low, high) in self._goal_ranges.items():
+            ticks[joint] = min(
+                max(settings.to_ticks(joint, command[f"position.{joint}"]), low), high
+            )
+        self._speak()
+        if not self._watched:  # a watchdog that has fired refuses goals until it is cleared
+            self._set_watchdog(0)
+            self._set_watchdog(
+                min(math.ceil(self._watchdog_s / _WATCHDOG_UNIT_S), _LONGEST_WATCHDOG)
+            )
         self._write_all(GOAL_POSITION, {joint: struct.pack("<i", t) for joint, t in ticks.items()})
         if not self._powered:  # only now, or a servo would leap to its last goal
             self._write_all(TORQUE_ENABLE, dict.fromkeys(ticks, b"\x01"))
             self._powered = True
         return {f"position.{joint}": settings.to_angle(joint, t) for joint, t in ticks.items()}
+
+    def stop(self) -> None:
+        """Let the servos go on to their holding goals, and leave them usable by others."""
+        self._speak()
+        self._set_watchdog(0)
+
+    def _inspect(self, joint: str) -> None:
+        """Read a servo's set-up, and refuse one that cannot be driven."""
+        settings, servo = self._settings, self._settings.ids[joint]
+        data, result, _ = self._packets.readTxRx(self._port, servo, 0, HARDWARE_ERROR + 1)
+        table, which = bytes(data), f"the servo {servo} of {joint}"
+        if result != self._sdk.COMM_SUCCESS or len(table) <= HARDWARE_ERROR:
+            raise UserError(
+                f"pre-flight: {which} does not answer. Check its id, baud rate and power"
+            )
+        if table[HARDWARE_ERROR]:
+            raise UserError(f"pre-flight: {self._hardware_error(joint, table[HARDWARE_ERROR])}")
+        if (mode := table[OPERATING_MODE]) not in (ONE_TURN_MODE, *MULTI_TURN_MODES):
+            raise UserError(f"pre-flight: {which} is in operating mode {mode}; set it to 3, 4 or 5")
+        if table[DRIVE_MODE] & _SLAVE:
+            raise UserError(f"pre-flight: {which} is a slave, and takes no goals; use its master")
+        (offset,) = struct.unpack_from("<i", table, HOMING_OFFSET)
+        self._goal_ranges[joint] = -_MOST_TICKS, _MOST_TICKS
+        if mode == ONE_TURN_MODE:
+            offset = offset if abs(offset) <= _LARGEST_OFFSET else 0
+            high, low = struct.unpack_from("<ii", table, MAX_POSITION)
+            self._goal_ranges[joint] = low, high
+            ends = settings.to_angle(joint, low), settings.to_angle(joint, high)
+            self.limits = {**self.limits, f"position.{joint}": (min(ends), max(ends))}
+            if not table[TORQUE_ENABLE]:
+                self._turn_starts[joint] = offset
+        if offset or table[DRIVE_MODE] & _REVERSE:
+            way = "in reverse" if table[DRIVE_MODE] & _REVERSE else "forwards"
+            say(
+                f"Note that {which} counts {way}, with a homing offset of {offset}. "
+                "robot.zero_ticks and robot.reversed apply on top of that"
+            )
+
+    def _hardware_error(self, joint: str, bits: int) -> str:
+        causes = ", ".join(name for bit, name in _HARDWARE_ERRORS.items() if bits & bit)
+        return (
+            f"the servo {self._settings.ids[joint]} of {joint} reports a hardware error "
+            f"({causes or 'of no known kind'}). Remove the cause, then switch it off and on"
+        )
+
+    def _speak(self) -> None:
+        """Note a packet. After a silence, such as at a prompt, the watchdog may have fired."""
+        self._port.is_using = False  # the SDK leaves it set if an exception cuts a read short
+        last, self._spoke_at = self._spoke_at, time.monotonic()
+        if self._spoke_at - last > self._watchdog_s / 2:
+            self._watched = False
+
+    def _set_watchdog(self, units: int) -> None:
+        self._write_all(BUS_WATCHDOG, dict.fromkeys(self._settings.ids, bytes([units])))
+        self._watched = bool(units)
 
     def _write_all(self, address: int, data: Mapping[str, bytes]) -> None:
         size = len(next(iter(data.values())))

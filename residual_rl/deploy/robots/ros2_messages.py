@@ -1,9 +1,11 @@
 """The ROS 2 messages that the driver uses, as DDS types. They need no ROS installation."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
-from cyclonedds.idl import IdlStruct
-from cyclonedds.idl.types import float64, int32, sequence, uint32
+from cyclonedds.idl import IdlStruct, make_idl_struct
+from cyclonedds.idl.types import array, float64, int32, int64, sequence, uint8, uint32, uint64
 
 
 @dataclass
@@ -98,3 +100,111 @@ class JointTrajectory(IdlStruct, typename="trajectory_msgs::msg::dds_::JointTraj
     header: Header
     joint_names: sequence[str]
     points: sequence[JointTrajectoryPoint]
+
+
+@dataclass
+class Vector3(IdlStruct, typename="geometry_msgs::msg::dds_::Vector3_"):
+    x: float64
+    y: float64
+    z: float64
+
+
+@dataclass
+class Wrench(IdlStruct, typename="geometry_msgs::msg::dds_::Wrench_"):
+    force: Vector3
+    torque: Vector3
+
+
+@dataclass
+class WrenchStamped(IdlStruct, typename="geometry_msgs::msg::dds_::WrenchStamped_"):
+    header: Header
+    wrench: Wrench
+
+
+@dataclass
+class Transform(IdlStruct, typename="geometry_msgs::msg::dds_::Transform_"):
+    translation: Vector3
+    rotation: Quaternion
+
+
+@dataclass
+class TransformStamped(IdlStruct, typename="geometry_msgs::msg::dds_::TransformStamped_"):
+    header: Header
+    child_frame_id: str
+    transform: Transform
+
+
+@dataclass
+class TFMessage(IdlStruct, typename="tf2_msgs::msg::dds_::TFMessage_"):
+    transforms: sequence[TransformStamped]
+
+
+@dataclass
+class Clock(IdlStruct, typename="rosgraph_msgs::msg::dds_::Clock_"):
+    clock: Time
+
+
+@dataclass
+class State(IdlStruct, typename="lifecycle_msgs::msg::dds_::State_"):
+    id: uint8
+    label: str
+
+
+@dataclass
+class NamedLifecycleState(
+    IdlStruct, typename="controller_manager_msgs::msg::dds_::NamedLifecycleState_"
+):
+    name: str
+    state: State
+
+
+@dataclass
+class ControllerManagerActivity(
+    IdlStruct, typename="controller_manager_msgs::msg::dds_::ControllerManagerActivity_"
+):
+    header: Header
+    controllers: sequence[NamedLifecycleState]
+    hardware_components: sequence[NamedLifecycleState]
+
+
+@dataclass
+class GripperCommand(IdlStruct, typename="control_msgs::msg::dds_::GripperCommand_"):
+    position: float64
+    max_effort: float64
+
+
+# Each service's type, its request's fields and its response's. A structure with one member has
+# that member's bytes, so the action's goal and its id are written out flat.
+_SERVICES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
+    "switch_controller": (
+        "controller_manager_msgs::srv::dds_::SwitchController",
+        {
+            "activate_controllers": sequence[str],
+            "deactivate_controllers": sequence[str],
+            "strictness": int32,
+            "activate_asap": bool,
+            "timeout": Duration,
+        },
+        {"ok": bool},  # later releases add a message after it
+    ),
+    "gripper_goal": (
+        "control_msgs::action::dds_::GripperCommand_SendGoal",
+        {"goal_id": array[uint8, 16], "command": GripperCommand},
+        {"accepted": bool, "stamp": Time},
+    ),
+}
+
+
+@functools.cache
+def service_types(service: str, numbered: bool) -> tuple[Any, Any]:
+    """Return a service's request and response types.
+
+    With `numbered`, each begins with the client's id and the call's number, as rmw_cyclonedds
+    wants. rmw_fastrtps keeps those outside the message.
+    """
+    name, request, response = _SERVICES[service]
+    header = {"client": uint64, "number": int64} if numbered else {}
+    return (
+        make_idl_struct("Request", f"{name}_Request_", {**header, **request}),
+        make_idl_struct("Response", f"{name}_Response_", {**header, **response}),
+    )

@@ -1,12 +1,13 @@
-"""The ROS 2 settings, and a DDS participant that ROS 2 nodes take for one of their own."""
+"""A DDS participant that ROS 2 nodes take for one of their own."""
 
+import os
 import re
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import secrets
+import time
+from typing import Any
 
-from residual_rl.core.errors import UserError, needed, unknown_name
-from residual_rl.core.settings import within
-from residual_rl.tasks.rig import Rig
+from residual_rl.core.errors import UserError, needed
+from residual_rl.deploy.robots.ros2_settings import CommandTopic, Settings
 
 _LOOPBACK = """
 <General>
@@ -27,100 +28,102 @@ _COMMON = """
 _KEPT_MESSAGES = 32
 
 
-@dataclass(frozen=True)
-class CommandTopic:
-    topic: str
-    message: Literal["trajectory", "positions"] = "trajectory"
-    joints: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """conf/robot/ros2.yaml has the values and meanings."""
-
-    name: str
-    network: Literal["loopback", "all"]
-    domain: int = within(0, 232)
-    joint_states: str
-    pose_topics: dict[str, str] = field(default_factory=dict)
-    pose_offset: tuple[float, ...]
-    controllers: dict[str, CommandTopic]
-    joint_names: dict[str, str] = field(default_factory=dict)
-    reset_topic: str
-    connect_s: float = within(0.1, 600.0)
-
-    def pose_topic(self, name: str) -> str:
-        return self.pose_topics.get(name, f"/{name}/pose")
-
-    def ros_names(self, rig: Rig) -> dict[str, str]:
-        """Return the robot's name for each of the bundle's joints."""
-        names = {joint.name: joint.name for joint in rig.joints}
-        for kind, given, valid in (
-            ("joint", self.joint_names, names),
-            ("object", self.pose_topics, rig.objects),
-        ):
-            for name in given.keys() - valid.keys():
-                raise unknown_name(f"{kind} of the bundle", name, valid)
-        names |= self.joint_names
-        if len(set(names.values())) < len(names):
-            raise UserError("robot.joint_names gives two joints one name; give each its own")
-        return names
-
-    def groups(self, rig: Rig) -> list[CommandTopic]:
-        """Return the controllers, each with the robot's names of its joints."""
-        names = self.ros_names(rig)
-        named = [joint for one in self.controllers.values() for joint in one.joints]
-        rest = tuple(names[j.name] for j in rig.driven if names[j.name] not in named)
-        for key, one in self.controllers.items():
-            if one.message == "positions" and not one.joints:
-                raise UserError(
-                    f"an array of positions has no names, so list robot.controllers.{key}.joints "
-                    "in that controller's own order"
-                )
-        groups = [
-            CommandTopic(c.topic, c.message, c.joints or rest) for c in self.controllers.values()
-        ]
-        driven, listed = [names[j.name] for j in rig.driven], [j for g in groups for j in g.joints]
-        for name in listed:
-            if name not in driven:
-                raise unknown_name("joint in robot.controllers", name, driven)
-            if listed.count(name) > 1:
-                raise UserError(f"two of robot.controllers drive '{name}'; list each one's joints")
-        return [group for group in groups if group.joints]
-
-
 class Node:
+    """messages: the module of message types."""
+
     def __init__(self, settings: Settings) -> None:
+        self.middleware, domain = settings.middleware, settings.domain_id
         fix = 'Run: pip install "residual-rl[ros2]"'
         self.messages = needed(f"{__package__}.ros2_messages", "robot=ros2", fix)
+        from cyclonedds.core import DDSException
         from cyclonedds.domain import Domain, DomainParticipant
 
         network = _LOOPBACK if settings.network == "loopback" else ""
         config = f'<CycloneDDS><Domain id="any">{network}{_COMMON}</Domain></CycloneDDS>'
-        self._domain = Domain(settings.domain, config)
-        self._participant = DomainParticipant(settings.domain)
+        # A rehearsal must not reach a real robot just because the shell is set up for one.
+        if settings.network == "all" and (own := os.environ.get("CYCLONEDDS_URI")):
+            config += f",{own}"
+        try:
+            self._domain = Domain(domain, config)
+        except DDSException as error:
+            raise UserError(
+                f"cannot join the DDS domain {domain} ({error}); check CYCLONEDDS_URI"
+            ) from None
+        self._participant = DomainParticipant(domain)
 
     def kind_of(self, group: CommandTopic) -> Any:
+        """Return the type of the messages that a controller takes on its topic."""
         trajectory = group.message == "trajectory"
         return self.messages.JointTrajectory if trajectory else self.messages.Float64MultiArray
 
-    def reader(self, topic: str, kind: Any, reliable: bool = False) -> Any:
-        """An unreliable reader hears every kind of publisher."""
+    def reader(self, topic: str, kind: Any, reliable: bool = False, latched: bool = False) -> Any:
+        """Return a reader. An unreliable one hears every publisher, a latched one the past too."""
+        return self._reader(_dds_name("rt", topic), kind, _quality(reliable or latched, latched))
+
+    def writer(self, topic: str, kind: Any, latched: bool = False) -> Any:
+        """Return a reliable writer. A latched one keeps its messages for readers to come."""
+        return self._writer(_dds_name("rt", topic), kind, _quality(True, latched))
+
+    def service(self, name: str, service: str, serving: bool) -> tuple[Any, Any]:
+        """Return the reader and the writer of one end of a service in `service_types`."""
+        request, response = self.messages.service_types(service, self.middleware == "cyclonedds")
+        ends = [
+            (_dds_name("rq", name) + "Request", request),
+            (_dds_name("rr", name) + "Reply", response),
+        ]
+        (heard, kind_heard), (said, kind_said) = ends if serving else ends[::-1]
+        quality = _quality(reliable=True)
+        return self._reader(heard, kind_heard, quality), self._writer(said, kind_said, quality)
+
+    def _reader(self, name: str, kind: Any, quality: Any) -> Any:
         from cyclonedds.sub import DataReader
-
-        return DataReader(self._participant, self._topic(topic, kind), _quality(reliable))
-
-    def writer(self, topic: str, kind: Any) -> Any:
-        from cyclonedds.pub import DataWriter
-
-        return DataWriter(self._participant, self._topic(topic, kind), _quality(reliable=True))
-
-    def _topic(self, name: str, kind: Any) -> Any:
         from cyclonedds.topic import Topic
 
-        if not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
-            raise UserError(f"'{name}' is not a ROS 2 topic name; write one like /joint_states")
-        return Topic(self._participant, f"rt/{name.lstrip('/')}", kind)
+        return DataReader(self._participant, Topic(self._participant, name, kind), quality)
+
+    def _writer(self, name: str, kind: Any, quality: Any) -> Any:
+        from cyclonedds.pub import DataWriter
+        from cyclonedds.topic import Topic
+
+        return DataWriter(self._participant, Topic(self._participant, name, kind), quality)
+
+
+class Client:
+    """The calling end of a ROS 2 service."""
+
+    def __init__(self, node: Node, name: str, service: str) -> None:
+        self._reader, self._writer = node.service(name, service, serving=False)
+        self._header = {"client": secrets.randbits(63), "number": 0}
+        if node.middleware != "cyclonedds":
+            self._header = {}
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether a server listens, and can answer."""
+        answers = self._reader.get_subscription_matched_status().current_count
+        return is_heard(self._writer) and bool(answers)
+
+    def send(self, **request: Any) -> None:
+        """Send a request, and do not wait."""
+        if self._header:
+            self._header["number"] += 1
+        self._writer.write(self._writer.topic.data_type(**self._header, **request))
+
+    def replies(self) -> list[Any]:
+        """Return the replies that have come, but for those known to answer another request."""
+        ours = self._header.items()
+        return [r for r in taken(self._reader) if all(getattr(r, k) == v for k, v in ours)]
+
+    def call(self, longest_s: float, **request: Any) -> Any:
+        """Send a request and return its reply, or None if none comes in time."""
+        self.replies()
+        self.send(**request)
+        deadline = time.monotonic() + longest_s
+        while time.monotonic() < deadline:
+            for reply in self.replies():
+                return reply
+            time.sleep(0.0005)
+        return None
 
 
 def taken(reader: Any) -> list[Any]:
@@ -129,13 +132,21 @@ def taken(reader: Any) -> list[Any]:
 
 
 def is_heard(writer: Any) -> bool:
+    """Return whether anything subscribes to a writer."""
     return bool(writer.get_publication_matched_status().current_count)
 
 
-def _quality(reliable: bool) -> Any:
+def _dds_name(prefix: str, name: str) -> str:
+    if not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
+        raise UserError(f"'{name}' is not a ROS 2 topic name; write one like /joint_states")
+    return f"{prefix}/{name.lstrip('/')}"
+
+
+def _quality(reliable: bool, latched: bool = False) -> Any:
     from cyclonedds.core import Policy, Qos
 
     delivery = (
         Policy.Reliability.Reliable(10_000_000) if reliable else Policy.Reliability.BestEffort
     )
-    return Qos(delivery, Policy.History.KeepLast(_KEPT_MESSAGES))
+    durability = Policy.Durability.TransientLocal if latched else Policy.Durability.Volatile
+    return Qos(delivery, durability, Policy.History.KeepLast(_KEPT_MESSAGES))

@@ -1,5 +1,6 @@
 """The TriFinger platform, through the front end of robot_interfaces."""
 
+import math
 import socket
 import time
 from collections.abc import Mapping, Sequence
@@ -10,9 +11,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from residual_rl.core.errors import RobotFault, UserError, needed
+from residual_rl.core.settings import within
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.link import Link
-from residual_rl.tasks.rig import joint_channels, pose_channels
+from residual_rl.tasks.rig import Rig, joint_channels, pose_channels
 
 TICK_S = 0.001
 # The front end's arrays carry no names. This is their documented order.
@@ -21,9 +23,13 @@ JOINTS = [f"{link}_{finger}" for finger in (0, 120, 240) for link in ("upper", "
 
 @dataclass(frozen=True)
 class Settings:
+    """conf/robot/trifinger.yaml has the values and meanings."""
+
     name: str
     frontend: Literal["real", "simulation", "stand_in"]
     socket: str
+    gains: Literal["trained", "platform"] = "trained"
+    min_confidence: float = within(0.0, 1.0, default=0.75)
 
 
 class TriFingerRobot(Robot):
@@ -31,8 +37,15 @@ class TriFingerRobot(Robot):
 
     fastest_hz = 1.0 / TICK_S
 
-    def __init__(self, settings: Settings, period_s: float) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, rig: Rig, period_s: float, commands: Sequence[str]
+    ) -> None:
+        self._settings, self._gains = settings, {}
+        # The platform's own gains are much softer than those of its simulator and of training.
+        by_position = f"position.{JOINTS[0]}" in commands
+        if by_position and settings.gains == "trained" and settings.frontend != "simulation":
+            stiffness, damping = np.array([joint.servo for joint in rig.joints]).T
+            self._gains = {"position_kp": stiffness, "position_kd": damping}
         self._repeats = round(period_s / TICK_S) if settings.frontend == "simulation" else 1
         self.inputs = pose_channels("cube")
         for joint in JOINTS:
@@ -49,9 +62,15 @@ class TriFingerRobot(Robot):
         index = self._frontend.get_current_timeindex()
         joints = self._frontend.get_robot_observation(index)
         camera = self._frontend.get_camera_observation(index)
-        pose = [*camera.object_pose.position, *np.roll(camera.object_pose.orientation, 1)]
+        cube = camera.object_pose
+        # While the tracker is unsure, its filtered pose is the last sure one, which ages.
+        sure = cube.confidence >= self._settings.min_confidence
+        cube, stamp = (
+            (cube, camera.cameras[0].timestamp) if sure else (camera.filtered_object_pose, None)
+        )
+        pose = [*cube.position, *np.roll(cube.orientation, 1)]
         values = np.r_[pose, np.column_stack([joints.position, joints.velocity]).ravel()].tolist()
-        ages = self._age_s("robot", index), self._age_s("camera", camera.cameras[0].timestamp)
+        ages = self._age_s("robot", index), self._age_s("camera", stamp)
         # The simulated platform's time passes only when it is commanded, so it is never stale.
         fresh = self._settings.frontend == "simulation"
         return Reading(dict(zip(self.inputs, values, strict=True)), *(() if fresh else ages))
@@ -61,7 +80,9 @@ class TriFingerRobot(Robot):
         torque = np.array([command.get(f"torque.{joint}", 0.0) for joint in JOINTS])
         position = np.array([command.get(f"position.{joint}", np.nan) for joint in JOINTS])
         for _ in range(self._repeats):
-            self._frontend.append_desired_action(self._action(torque=torque, position=position))
+            self._frontend.append_desired_action(
+                self._action(torque=torque, position=position, **self._gains)
+            )
         return command
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
@@ -97,10 +118,11 @@ class TriFingerRobot(Robot):
         here = frontend.get_robot_observation(frontend.append_desired_action(self._action()))
         frontend.append_desired_action(self._action(position=here.position))
 
-    def _age_s(self, source: str, stamp: float) -> float:
-        if source not in self._changed_at or stamp > self._changed_at[source][0]:
-            self._changed_at[source] = stamp, time.monotonic()
-        return time.monotonic() - self._changed_at[source][1]
+    def _age_s(self, source: str, stamp: float | None) -> float:
+        newest, changed_at = self._changed_at.get(source, (-math.inf, -math.inf))
+        if stamp is not None and stamp > newest:
+            self._changed_at[source] = stamp, (changed_at := time.monotonic())
+        return time.monotonic() - changed_at
 
 
 class StandInFrontend:
@@ -126,7 +148,7 @@ class StandInFrontend:
         self._state = self._receive(10.0)[-1]
 
     def append_desired_action(self, action: Any) -> int:
-        self._link.send(torque=action.torque.tolist(), position=action.position.tolist())
+        self._link.send(**{name: values.tolist() for name, values in vars(action).items()})
         return self._state["index"] + 1
 
     def get_current_timeindex(self) -> int:
@@ -137,9 +159,13 @@ class StandInFrontend:
         return SimpleNamespace(position=self._state["position"], velocity=self._state["velocity"])
 
     def get_camera_observation(self, index: int) -> Any:
-        cube, stamp = self._state["cube"], SimpleNamespace(timestamp=self._state["seen_at"])
-        pose = SimpleNamespace(position=cube[:3], orientation=np.roll(cube[3:], -1))
-        return SimpleNamespace(object_pose=pose, cameras=[stamp] * 3)
+        poses = {
+            name: SimpleNamespace(position=at[:3], orientation=np.roll(at[3:], -1), confidence=sure)
+            for name, (at, sure) in self._state["poses"].items()
+        }
+        return SimpleNamespace(
+            **poses, cameras=[SimpleNamespace(timestamp=self._state["seen_at"])] * 3
+        )
 
     def _receive(self, wait_s: float) -> list[dict[str, Any]]:
         if messages := self._link.receive(wait_s):

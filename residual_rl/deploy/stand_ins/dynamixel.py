@@ -8,6 +8,8 @@ from pathlib import Path
 
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.deploy.robots import dynamixel as table
+from residual_rl.deploy.stand_ins.dynamixel_servo import Servo
+from residual_rl.deploy.stand_ins.faults import FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
 from residual_rl.deploy.stand_ins.server import Server
 
@@ -28,7 +30,9 @@ def crc(data: bytes) -> int:
 
 
 class DynamixelServer(Server):
-    def __init__(self, plant: Plant, settings: table.Settings) -> None:
+    """`robot.port` becomes a link to the terminal."""
+
+    def __init__(self, plant: Plant, settings: table.Settings, quirks: Quirks) -> None:
         super().__init__(plant)
         self._settings, self._path = settings, Path(settings.check())
         self._index = {joint.name: index for index, joint in enumerate(plant.rig.joints)}
@@ -41,10 +45,8 @@ class DynamixelServer(Server):
         self._bus, self._terminal = os.openpty()
         tty.setraw(self._terminal)
         self._path.symlink_to(os.ttyname(self._terminal))
-        self._tables = {servo: bytearray(256) for servo in settings.ids.values()}
-        for memory in self._tables.values():
-            memory[table.OPERATING_MODE] = table.POSITION_MODE
-        self._pending, self._state_s = b"", 0.0
+        self._servos = {servo: Servo(quirks) for servo in settings.ids.values()}
+        self._pending, self._state_s, self._heard_s = b"", 0.0, 0.0
 
     def listen(self, longest_s: float) -> None:
         if select.select([self._bus], [], [], longest_s)[0]:
@@ -63,36 +65,52 @@ class DynamixelServer(Server):
             index = self._index[joint]
             speed = round(settings.sign(joint) * snapshot.velocity[index] / table.RAD_S_PER_UNIT)
             ticks = settings.to_ticks(joint, snapshot.position[index])
-            struct.pack_into("<ii", self._tables[servo], table.PRESENT_VELOCITY, speed, ticks)
+            self._servos[servo].measure(ticks, speed)
+        silent_s = self.plant.seconds - self._heard_s
+        if fired := [n for n, servo in self._servos.items() if servo.watch(silent_s)]:
+            self._drive(fired)
+
+    def begin(self, faults: FaultSettings) -> None:
+        super().begin(faults)
+        if faults.shut_down:
+            next(iter(self._servos.values())).shut_down()
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
 
     def _obey(self, servo: int, instruction: int, data: bytes) -> None:
         address, size = struct.unpack_from("<HH", data.ljust(4, b"\0"))
+        self._heard_s = self.plant.seconds
         if instruction in (_READ, _SYNC_READ):
             for one in [servo] if instruction == _READ else data[4:]:
-                self._answer(one, bytes(self._tables.get(one, b"")[address : address + size]))
-        elif instruction == _WRITE:
-            self._store({servo: data[2:]}, address)
-            self._answer(servo, b"")
+                if one in self._servos:
+                    self._answer(one, 0, bytes(self._servos[one].table[address : address + size]))
+        elif instruction == _WRITE and servo in self._servos:
+            self._answer(servo, self._store({servo: data[2:]}, address), b"")
         elif instruction == _SYNC_WRITE:
             starts = range(4, len(data), size + 1)
             self._store({data[at]: data[at + 1 : at + 1 + size] for at in starts}, address)
 
-    def _store(self, values: dict[int, bytes], address: int) -> None:
-        goals = {}
-        for joint, servo in self._settings.ids.items():
-            memory, value = self._tables[servo], values.get(servo, b"")
-            memory[address : address + len(value)] = value
-            if value and memory[table.TORQUE_ENABLE]:
-                (ticks,) = struct.unpack_from("<i", memory, table.GOAL_POSITION)
-                goals[f"position.{joint}"] = self._settings.to_angle(joint, ticks)
-        if goals:
-            self.command(goals)
+    def _store(self, values: dict[int, bytes], address: int) -> int:
+        known = values.keys() & self._servos.keys()
+        errors = {servo: self._servos[servo].write(address, values[servo]) for servo in known}
+        if address in (table.GOAL_POSITION, table.TORQUE_ENABLE):
+            self._drive([servo for servo, error in errors.items() if not error])
+        return max(errors.values(), default=0)
 
-    def _answer(self, servo: int, data: bytes) -> None:
-        if servo in self._tables and self.plant.seconds - self._state_s < _SILENT_AFTER_S:
-            body = (bytes([_STATUS, 0]) + data).replace(_STUFFED[:3], _STUFFED)
+    def _drive(self, servos: list[int]) -> None:
+        goals = {
+            f"position.{joint}": self._settings.to_angle(joint, goal)
+            for joint, servo in self._settings.ids.items()
+            if servo in servos and (goal := self._servos[servo].goal) is not None
+        }
+        if goals:
+            self.plant.command(goals)
+            self.note(goals)
+
+    def _answer(self, servo: int, error: int, data: bytes) -> None:
+        if self.plant.seconds - self._state_s < _SILENT_AFTER_S:
+            body = bytes([_STATUS, error | self._servos[servo].alert]) + data
+            body = body.replace(_STUFFED[:3], _STUFFED)
             packet = _HEADER + struct.pack("<BH", servo, len(body) + 2) + body
             os.write(self._bus, packet + struct.pack("<H", crc(packet)))

@@ -1,4 +1,4 @@
-"""Spoils a stand-in's sensor messages on purpose, to rehearse the guards."""
+"""What a stand-in does wrong on purpose, to rehearse the guards, and how its robot is set up."""
 
 import heapq
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from residual_rl.core.settings import within
-from residual_rl.deploy.stand_ins.plant import Snapshot
+from residual_rl.deploy.stand_ins.plant import SERVO_LAG_S, Snapshot
 
 _OVERTAKEN_S = 0.03
 
@@ -20,17 +20,38 @@ class FaultSettings:
     late_s: float = within(0.0, 60.0)
     reorder: float = within(0.0, 1.0)
     nan: float = within(0.0, 1.0)
+    freeze: bool = False
+    lose_objects: bool = False
+    block: tuple[str, ...] = ()
+    shut_down: bool = False
+    force_n: float = within(0.0, default=0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quirks:
+    """Ways in which sound robots differ. conf/stand_in.yaml has the meanings."""
+
+    servo_lag_s: float = within(0.0, 1.0, default=SERVO_LAG_S)
+    inactive: tuple[str, ...] = ()
+    camera_frame: bool = False
+    clock_rate: float | None = within(0.01, 100.0, default=None)
+    turns: int = within(-100, 100, default=0)
+    operating_mode: int = within(0, 16, default=3)
+    homing_offset: int = within(-1024, 1024, default=0)
 
 
 class Faults:
-    def __init__(self, settings: FaultSettings) -> None:
-        self._settings, self._random = settings, np.random.default_rng(0)
-        self._on_their_way: list[tuple[float, float, Snapshot]] = []
+    """Spoils a plant's snapshots on their way to the protocol."""
 
-    def __call__(self, snapshot: Snapshot, driven_s: float) -> list[Snapshot]:
-        """Return what arrives now. `driven_s` is the time since the first command, or negative."""
-        settings, now, delay_s = self._settings, snapshot.seconds, 0.0
-        if driven_s >= settings.after_s:
+    def __init__(self, settings: FaultSettings) -> None:
+        self.settings, self._random = settings, np.random.default_rng(0)
+        self._on_their_way: list[tuple[float, float, Snapshot]] = []
+        self._frozen: Snapshot | None = None
+
+    def __call__(self, snapshot: Snapshot, begun: bool) -> list[Snapshot]:
+        """Return what arrives now. Until the faults have `begun`, that is the snapshot itself."""
+        settings, now, delay_s = self.settings, snapshot.seconds, 0.0
+        if begun:
             drop, reorder, nan = self._random.random(3) < [
                 settings.drop,
                 settings.reorder,
@@ -38,6 +59,12 @@ class Faults:
             ]
             delay_s = np.inf if drop else settings.late_s + reorder * _OVERTAKEN_S
             snapshot.position[0] += np.nan if nan else 0.0
+            if settings.freeze:
+                self._frozen = frozen = self._frozen or snapshot
+                snapshot = snapshot._replace(position=frozen.position, velocity=frozen.velocity)
+            if settings.lose_objects:
+                nowhere = np.array([0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0])
+                snapshot = snapshot._replace(poses=dict.fromkeys(snapshot.poses, nowhere))
         if delay_s < np.inf:
             heapq.heappush(self._on_their_way, (now + delay_s, now, snapshot))
         arrived = []

@@ -1,19 +1,24 @@
 """A task's simulation as a robot with joints: it takes joint commands, and gives joint states."""
 
 import dataclasses
+import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
+from residual_rl.core.errors import unknown_name
 from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
 from residual_rl.tasks.kinematics import Chain
 from residual_rl.tasks.rig import Rig
 
+SERVO_LAG_S = 0.01
 _ONE = np.zeros(1, dtype=np.intp)
+# As in the arm's own kinematics, the hand's orientation gives way before its position does.
+_DAMPING = np.diag([1e-5] * 3 + [0.1] * 3)
 # The rig's tracker takes the place of sensor errors, and nothing shoves a stand-in.
 _NOT_APPLIED = ("sensor_delay", "sensor_noise", "sensor_bias", "push", "extra_camera_delay")
 _LATENCIES = ("action_delay", "target_delay")
@@ -30,12 +35,17 @@ class Snapshot(NamedTuple):
 
 
 class Plant:
-    """An arm's joint targets become a pose of the hand, to which the simulated hand is drawn.
+    """An arm's servos follow their targets with a lag, and the simulated hand is drawn after them.
 
-    Where the model is the hand alone, the arm is kinematic: its angles are those that reach it.
+    Where the model is the hand alone, the arm's angles are the servos', less what contact holds
+    the hand back by. Any other robot has the servos of its model.
+
+    latency_s: from a command to the servos; by default the delay that the episode drew.
     """
 
-    def __init__(self, experiment: Experiment, rig: Rig, engine: str) -> None:
+    def __init__(
+        self, experiment: Experiment, rig: Rig, engine: str, servo_lag_s: float = SERVO_LAG_S
+    ) -> None:
         terms = experiment.randomization
         self.left_out = [name for name, term in terms.items() if term.parameter in _NOT_APPLIED]
         self._delays = [name for name, term in terms.items() if term.parameter in _LATENCIES]
@@ -47,42 +57,59 @@ class Plant:
         step_s = self._engine.model.opt.timestep
         self._substeps = max(1, round(0.005 / step_s)) if self._chain else 1
         self.tick_s = self._substeps * step_s
+        self._catch_up = -math.expm1(-self.tick_s / servo_lag_s) if servo_lag_s else 1.0
         self._names = [joint.simulated for joint in rig.joints]
         self._modelled = [i for i, name in enumerate(self._names) if self._engine.has_joint(name)]
         self._channels = {f"position.{joint.name}": i for i, joint in enumerate(rig.joints)}
         self._channels |= {
             f"torque.{j.name}": len(rig.joints) + i for i, j in enumerate(rig.joints)
         }
-        self._servos = np.array([joint.servo for joint in rig.driven]).T
+        self.gains = np.array([joint.servo for joint in rig.driven]).T
+        self.damping: Array | float = 0.0
         self._driven = [rig.joints.index(joint) for joint in rig.driven]
         self.seconds = 0.0
+        self.latency_s: float | None = None
         self.reset(0)
 
     def reset(self, seed: int) -> None:
+        """Start the episode of this seed, with every joint free."""
         env = self._env
         env.reset(np.ones(1, dtype=bool), np.array([seed], dtype=np.uint64))
         steps = sum(env.parameters[0, env.parameter_layout[name]].item() for name in self._delays)
         self._delay_s, self._random = steps * self._period_s, np.random.default_rng(seed)
-        self._position = np.array([joint.start for joint in self.rig.joints])
-        self._velocity, self._torque = np.zeros((2, len(self._position)))
+        self.position = np.array([joint.start for joint in self.rig.joints])
+        self._velocity, self._torque = np.zeros((2, len(self.position)))
+        self._blocked, self._servo = np.zeros(len(self.position), dtype=bool), self.position.copy()
+        if self._chain:
+            self._hand = self._chain.hand(self._servo[: self._chain.size])
         self._read_joints()
-        self._target = self._position.copy()
+        self._target, self._servo = self.position.copy(), self.position.copy()
         self._commands: deque[tuple[float, Mapping[str, float]]] = deque()
         self._frames = deque([(self.seconds, self._see())])
-        self._aim()
 
     def command(self, values: Mapping[str, float]) -> None:
-        """A position of NaN switches that joint's position loop off."""
-        self._commands.append((self.seconds + self._delay_s, values))
+        """Take `position.JOINT` and `torque.JOINT`. A position of NaN switches its loop off."""
+        delay_s = self._delay_s if self.latency_s is None else self.latency_s
+        self._commands.append((self.seconds + delay_s, values))
+
+    def block(self, joints: Sequence[str]) -> None:
+        """Hold these joints where they are, until the next reset."""
+        names = [joint.name for joint in self.rig.joints]
+        for name in joints:
+            if name not in names:
+                raise unknown_name("joint to block", name, names)
+            self._blocked[names.index(name)] = True
 
     def tick(self) -> Snapshot:
+        """Advance by `tick_s`, and return what the robot's sensors then give."""
         while self._commands and self._commands[0][0] <= self.seconds + 1e-9:
             both = np.concatenate([self._target, self._torque])
             for name, value in self._commands.popleft()[1].items():
                 both[self._channels[name]] = value
             self._target, self._torque = np.split(both, 2)
-            self._aim()
-        if not self._chain:
+        if self._chain:
+            self._drive_arm()
+        else:
             self._drive_joints()
         self._engine.step(_ONE, self._substeps)
         self.seconds += self.tick_s
@@ -93,42 +120,45 @@ class Plant:
             frames.append((self.seconds, self._see()))
         while len(frames) > 1 and frames[1][0] + tracker.delay_s <= self.seconds + 1e-9:
             frames.popleft()
-        return Snapshot(self.seconds, self._position.copy(), self._velocity.copy(), *frames[0])
+        return Snapshot(self.seconds, self.position.copy(), self._velocity.copy(), *frames[0])
 
     def _drive_joints(self) -> None:
         driven, controls = self._driven, self._target[self._driven]
-        if self._servos.size:  # otherwise the model has servos of its own
-            stiffness, damping = self._servos
-            servo = (
-                stiffness * (controls - self._position[driven]) - damping * self._velocity[driven]
-            )
-            controls = self._torque[driven] + np.nan_to_num(servo)
+        if self.gains.size:  # otherwise the model has servos of its own
+            (stiffness, damping), speeds = self.gains, self._velocity[driven]
+            servo = stiffness * (controls - self.position[driven]) - damping * speeds
+            controls = self._torque[driven] + np.nan_to_num(servo) - self.damping * speeds
         self._engine.set_controls([self._names[index] for index in driven], controls)
 
-    def _aim(self) -> None:
-        if self._chain and self.rig.arm:
-            arm, offset = self._chain.size, self.rig.arm.grip_offset
-            hand = self._chain.hand(self._target[:arm])
-            # A hand without an arm cannot tilt, so it is its grip that must arrive.
-            axes = hand.axes if 0 in self._modelled else self._upright
-            position = hand.position + (hand.axes - axes) @ offset
-            self._engine.set_target("hand_target", position, quaternion_from_matrix(axes[None]))
-            if fingers := [joint.simulated for joint in self.rig.driven[arm:]]:
-                self._engine.set_controls(fingers, self._target[arm : arm + len(fingers)])
+    def _drive_arm(self) -> None:
+        assert self._chain is not None and self.rig.arm is not None
+        arm, offset = self._chain.size, self.rig.arm.grip_offset
+        self._servo += self._catch_up * (self._target - self._servo)
+        self._servo[self._blocked] = self.position[self._blocked]
+        self._hand = hand = self._chain.hand(self._servo[:arm])
+        # A hand without an arm cannot tilt, so it is its grip that must arrive.
+        axes = hand.axes if 0 in self._modelled else self._upright
+        position = hand.position + (hand.axes - axes) @ offset
+        self._engine.set_target("hand_target", position, quaternion_from_matrix(axes[None]))
+        if fingers := [joint.simulated for joint in self.rig.driven[arm:]]:
+            self._engine.set_controls(fingers, self._target[arm : arm + len(fingers)])
 
     def _read_joints(self) -> None:
+        if held := [index for index in self._modelled if self._blocked[index]]:
+            names = [self._names[index] for index in held]
+            self._engine.set_joint_position(names, _ONE, self.position[None, held])
+            self._engine.set_joint_velocity(names, _ONE, np.zeros((1, len(held))))
         if names := [self._names[index] for index in self._modelled]:
-            self._position[self._modelled] = self._engine.joint_position(names)[0]
+            self.position[self._modelled] = self._engine.joint_position(names)[0]
             self._velocity[self._modelled] = self._engine.joint_velocity(names)[0]
         if self._chain and self.rig.arm and 0 not in self._modelled:
-            grip, arm = self._engine.motion("grip"), slice(self._chain.size)
+            grip, arm, hand = self._engine.motion("grip"), slice(self._chain.size), self._hand
             self._upright = matrix_from_quaternion(grip.quaternion[0])
-            hand = self._chain.hand(self._position[arm])
-            place = grip.position[0] - hand.axes @ self.rig.arm.grip_offset
-            self._position[arm] = self._chain.step(self._position[arm], hand, place, self._upright)
-            self._velocity[arm] = np.linalg.lstsq(hand.jacobian, np.r_[grip.velocity[0], 0, 0, 0])[
-                0
-            ]
+            behind = grip.position[0] - hand.position - hand.axes @ self.rig.arm.grip_offset
+            jacobian = hand.jacobian * ~self._blocked[arm]
+            inverse = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, jacobian)[:3].T
+            self.position[arm] = self._servo[arm] + inverse @ behind
+            self._velocity[arm] = inverse @ grip.velocity[0]
 
     def _see(self) -> dict[str, Array]:
         poses = {}

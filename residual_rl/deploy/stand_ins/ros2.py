@@ -1,57 +1,110 @@
 """A ROS 2 robot with ros2_control's topics. Like many, it lists its joints alphabetically."""
 
 import time
+from typing import Any
 
-from residual_rl.deploy.robots.ros2_node import Node, Settings, taken
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
+from residual_rl.deploy.robots.ros2_node import Node, taken
+from residual_rl.deploy.robots.ros2_settings import Settings
+from residual_rl.deploy.stand_ins.faults import FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
+from residual_rl.deploy.stand_ins.ros2_control import ControllerManager
 from residual_rl.deploy.stand_ins.server import Server
+
+# A camera that looks down from above the table: x, y and z, then qw, qx, qy and qz.
+_CAMERA, _CAMERA_POSE = "camera_optical_frame", np.array([1.0, 0.5, 1.5, 0.0, 0.8, 0.6, 0.0])
 
 
 class Ros2Server(Server):
-    def __init__(self, plant: Plant, settings: Settings) -> None:
+    """With several `joint_states` topics, each controller's joints go to the next of them."""
+
+    def __init__(self, plant: Plant, settings: Settings, quirks: Quirks) -> None:
         super().__init__(plant)
-        names, self._groups = settings.ros_names(plant.rig), settings.groups(plant.rig)
-        self._ours = {theirs: ours for ours, theirs in names.items()}
-        self._order = sorted((name, index) for index, name in enumerate(names.values()))
-        self._offset, self._node = settings.pose_offset, Node(settings)
-        node, kinds = self._node, self._node.messages
-        self._states = node.writer(settings.joint_states, kinds.JointState)
+        self._quirks, self._offset, self._node = quirks, settings.pose_offset, Node(settings)
+        node, kinds, self._frame = self._node, self._node.messages, settings.frame or "world"
+        groups = [group for group in settings.groups(plant.rig) if group.message != "efforts"]
+        place = {name: number for number, group in enumerate(groups) for name in group.joints}
+        topics = settings.joint_states
+        self._states: dict[str, tuple[Any, dict[str, int]]] = {
+            topic: (node.writer(topic, kinds.JointState), {}) for topic in topics
+        }
+        for name, index in sorted(
+            (n, i) for i, n in enumerate(settings.ros_names(plant.rig).values())
+        ):
+            self._states[topics[min(place.get(name, 0), len(topics) - 1)]][1][name] = index
         self._poses = {
             n: node.writer(settings.pose_topic(n), kinds.PoseStamped) for n in plant.rig.objects
         }
-        self._readers = [node.reader(g.topic, node.kind_of(g), reliable=True) for g in self._groups]
+        self._wrenches = settings.wrench and node.writer(settings.wrench, kinds.WrenchStamped)
+        self._clock = quirks.clock_rate and node.writer("/clock", kinds.Clock)
+        if quirks.camera_frame:
+            self._transforms = node.writer("/tf_static", kinds.TFMessage, latched=True)
+            where = kinds.Transform(
+                kinds.Vector3(*_CAMERA_POSE[:3]), self._quaternion(_CAMERA_POSE)
+            )
+            camera = kinds.TransformStamped(self._header(0.0, self._frame), _CAMERA, where)
+            self._transforms.write(kinds.TFMessage([camera]))
+        self._manager = ControllerManager(node, settings, plant, quirks.inactive, self.note)
         self._resets = node.reader(settings.reset_topic, kinds.String, reliable=True)
         self._reset_done = node.writer(f"{settings.reset_topic}_done", kinds.String)
-        self._last_seen_at = -1.0
+        self._last_seen_at, self._force_n = -1.0, 0.0
 
     def listen(self, longest_s: float) -> None:
         time.sleep(longest_s)
-        for group, reader in zip(self._groups, self._readers, strict=True):
-            for message in taken(reader):
-                if group.message == "positions":
-                    pairs = zip(group.joints, message.data, strict=False)
-                else:
-                    pairs = zip(message.joint_names, message.points[-1].positions, strict=False)
-                self.command({f"position.{self._ours[n]}": v for n, v in pairs if n in self._ours})
+        self._manager.listen()
+        self._manager.update()
         for message in taken(self._resets):
             if message.data.isdecimal():
                 self.plant.reset(int(message.data) % 2**64)
+                self._manager.forget()
                 self._reset_done.write(message)
 
+    def begin(self, faults: FaultSettings) -> None:
+        super().begin(faults)
+        self._force_n = faults.force_n
+        if faults.shut_down:
+            self._manager.shut_down()
+
     def publish(self, snapshot: Snapshot) -> None:
-        kinds, (names, order) = self._node.messages, map(list, zip(*self._order, strict=True))
-        joints = snapshot.position[order].tolist(), snapshot.velocity[order].tolist()
-        self._states.write(kinds.JointState(self._header(snapshot.seconds), names, *joints, []))
+        kinds, header = self._node.messages, self._header(snapshot.seconds, "")
+        if self._clock:
+            self._clock.write(kinds.Clock(header.stamp))
+        for writer, joints in self._states.values():
+            order = list(joints.values())
+            arrays = snapshot.position[order].tolist(), snapshot.velocity[order].tolist()
+            writer.write(kinds.JointState(header, list(joints), *arrays, []))
+        if self._wrenches:
+            wrench = kinds.Wrench(kinds.Vector3(0, 0, self._force_n), kinds.Vector3(0, 0, 0))
+            self._wrenches.write(kinds.WrenchStamped(header, wrench))
         if snapshot.seen_at != self._last_seen_at:
             self._last_seen_at = snapshot.seen_at
             for name, pose in snapshot.poses.items():
-                place = kinds.Point(*(pose[:3] - self._offset).tolist())
-                turn = kinds.Quaternion(*pose[[4, 5, 6, 3]].tolist())
+                frame, pose = self._as_tracked(pose)
+                place = kinds.Pose(kinds.Point(*pose[:3].tolist()), self._quaternion(pose))
                 self._poses[name].write(
-                    kinds.PoseStamped(self._header(snapshot.seen_at), kinds.Pose(place, turn))
+                    kinds.PoseStamped(self._header(snapshot.seen_at, frame), place)
                 )
 
-    def _header(self, seconds: float) -> object:
-        """Stamp by the wall clock, as a robot does, even if the simulation has fallen behind it."""
-        kinds, ago_ns = self._node.messages, round(1e9 * (self.plant.seconds - seconds))
-        return kinds.Header(kinds.Time(*divmod(time.time_ns() - ago_ns, 10**9)), "world")
+    def _as_tracked(self, pose: Array) -> tuple[str, Array]:
+        if not pose[:3].any():  # lost
+            return self._frame, pose
+        pose = np.r_[pose[:3] - self._offset, pose[3:]]
+        if not self._quirks.camera_frame:
+            return self._frame, pose
+        camera, axes = matrix_from_quaternion(np.array([_CAMERA_POSE[3:], pose[3:]]))
+        turn = quaternion_from_matrix((camera.T @ axes)[None])[0]
+        return _CAMERA, np.r_[camera.T @ (pose[:3] - _CAMERA_POSE[:3]), turn]
+
+    def _quaternion(self, pose: Array) -> Any:
+        return self._node.messages.Quaternion(*pose[[4, 5, 6, 3]].tolist())
+
+    def _header(self, seconds: float, frame: str) -> Any:
+        """Stamp by the wall clock, as a robot does, or by a simulator's own slower one."""
+        kinds, rate = self._node.messages, self._quirks.clock_rate
+        stamp_ns = time.time_ns() - round(1e9 * (self.plant.seconds - seconds))
+        if rate:
+            stamp_ns = round(1e9 * (1.0 + rate * seconds))
+        return kinds.Header(kinds.Time(*divmod(stamp_ns, 10**9)), frame)

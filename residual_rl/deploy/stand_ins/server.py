@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import TextIO
 
-from residual_rl.deploy.stand_ins.faults import Faults
+from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
 
 # After a longer stall than this, the plant does not race to catch up.
@@ -14,7 +14,7 @@ _LONGEST_CATCH_UP_S = 0.05
 
 
 class Server:
-    """A subclass speaks one protocol. It passes on what it hears through `command`."""
+    """A subclass speaks one protocol. It passes on what it hears to the plant, and to `note`."""
 
     def __init__(self, plant: Plant) -> None:
         self.plant = plant
@@ -26,24 +26,33 @@ class Server:
         raise NotImplementedError
 
     def publish(self, snapshot: Snapshot) -> None:
+        """Make a state of the plant known to the driver."""
         raise NotImplementedError
 
     def close(self) -> None:
         """Remove whatever the server put in the file system."""
 
-    def command(self, values: Mapping[str, float]) -> None:
+    def begin(self, faults: FaultSettings) -> None:
+        """Start the faults that are the robot's own, and not those of its messages."""
+        self.plant.block(faults.block)
+
+    def note(self, values: Mapping[str, float]) -> None:
+        """Record a command that the robot has accepted."""
         self._first_command_s = min(self._first_command_s, self.plant.seconds)
-        self.plant.command(values)
         if self._record is not None:
             given = {name: value for name, value in values.items() if not math.isnan(value)}
             self._record.write(json.dumps({"seconds": self.plant.seconds, **given}) + "\n")
 
     def run(self, faults: Faults, seconds: float, record: TextIO | None) -> None:
-        plant, due, self._record = self.plant, time.monotonic(), record
+        """Serve until the plant's time is `seconds`, and write each command to `record`."""
+        plant, due, self._record, begun = self.plant, time.monotonic(), record, False
         while plant.seconds < seconds:
             due = max(due + plant.tick_s, time.monotonic() - _LONGEST_CATCH_UP_S)
             self.listen(0.0)
-            for snapshot in faults(plant.tick(), plant.seconds - self._first_command_s):
+            if not begun and plant.seconds - self._first_command_s >= faults.settings.after_s:
+                begun = True
+                self.begin(faults.settings)
+            for snapshot in faults(plant.tick(), begun):
                 self.publish(snapshot)
             while (remaining_s := due - time.monotonic()) > 0:
                 self.listen(remaining_s)

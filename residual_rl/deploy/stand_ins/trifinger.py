@@ -3,16 +3,29 @@
 import select
 import socket
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.deploy.robots.link import Link
 from residual_rl.deploy.robots.trifinger import JOINTS, TICK_S, Settings
+from residual_rl.deploy.stand_ins.faults import Quirks
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
 from residual_rl.deploy.stand_ins.server import Server
 
+# The real platform's position gains, and what its safety damping has over the simulator's.
+_DEFAULT_GAINS = {"position_kp": 9.0, "position_kd": 0.01}
+_MORE_DAMPING = 0.01
+# The tracker's confidence in a cube that it sees and in one that it has lost. Below the threshold
+# its filtered pose is the last good one, whose confidence fades with each frame.
+_SEEN, _LOST, _THRESHOLD, _FADING = 0.9, 0.1, 0.75, 0.9
+
 
 class TriFingerServer(Server):
-    def __init__(self, plant: Plant, settings: Settings) -> None:
+    """`robot.socket` is where the driver's front end finds it."""
+
+    def __init__(self, plant: Plant, settings: Settings, quirks: Quirks) -> None:
         super().__init__(plant)
         if [joint.name for joint in plant.rig.joints] != JOINTS:
             raise UserError("robot=trifinger needs a bundle of the trifinger task")
@@ -22,6 +35,8 @@ class TriFingerServer(Server):
         self._door.bind(settings.socket)
         self._door.listen(1)
         self._link: Link | None = None
+        self._seen_at, plant.damping = -1.0, _MORE_DAMPING
+        self._poses: dict[str, tuple[list[float], float]] = {}
 
     def listen(self, longest_s: float) -> None:
         if self._link is None:
@@ -31,12 +46,7 @@ class TriFingerServer(Server):
         try:
             for message in self._link.receive(longest_s):
                 if "seed" not in message:
-                    values = {
-                        f"{k}.{j}": v
-                        for k in message
-                        for j, v in zip(JOINTS, message[k], strict=True)
-                    }
-                    self.command(values)
+                    self._apply(message)
                     continue
                 if message["seed"] is not None:
                     self.plant.reset(message["seed"])
@@ -45,15 +55,32 @@ class TriFingerServer(Server):
             self._link = None
 
     def publish(self, snapshot: Snapshot) -> None:
+        if snapshot.seen_at != self._seen_at:
+            self._seen_at, cube = snapshot.seen_at, snapshot.poses["cube"]
+            pose = cube.tolist(), _SEEN if cube[:3].any() else _LOST
+            last, confidence = self._poses.get("filtered_object_pose", pose)
+            filtered = pose if pose[1] >= _THRESHOLD else (last, _FADING * confidence)
+            self._poses = {"object_pose": pose, "filtered_object_pose": filtered}
         if self._link is not None:
             self._link.offer(
                 index=round(snapshot.seconds / TICK_S),
                 position=snapshot.position.tolist(),
                 velocity=snapshot.velocity.tolist(),
-                cube=snapshot.poses["cube"].tolist(),
+                poses=self._poses,
                 seen_at=snapshot.seen_at,
             )
 
     def close(self) -> None:
         self._door.close()
         self._path.unlink(missing_ok=True)
+
+    def _apply(self, action: dict[str, Any]) -> None:
+        gains = (action.pop(name, [usual] * len(JOINTS)) for name, usual in _DEFAULT_GAINS.items())
+        self.plant.gains = np.array(list(gains))
+        values = {
+            f"{kind}.{joint}": value
+            for kind in action
+            for joint, value in zip(JOINTS, action[kind], strict=True)
+        }
+        self.plant.command(values)
+        self.note(values)

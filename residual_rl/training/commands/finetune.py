@@ -12,11 +12,10 @@ from residual_rl.core.progress import say
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
 from residual_rl.data.recordings.sources import read_recordings
-from residual_rl.deploy.commands.rollout import chosen_driver, frozen_heap
-from residual_rl.deploy.operator import Operator
+from residual_rl.deploy.commands.rollout import chosen_driver, describe_guards, frozen_heap
 from residual_rl.deploy.robots import make_robot
 from residual_rl.deploy.runtime import Runtime
-from residual_rl.deploy.timing import Interrupts
+from residual_rl.deploy.session import supervised
 from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.storage.files import read_json
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
@@ -72,19 +71,19 @@ def finetune(request: Request) -> Outcome:
     for recording in read_recordings(settings.logs, trained.task, {}) if settings.logs else ():
         work.learn(recording)
 
-    with (
-        make_robot(driver, bundle.manifest, experiment.plant().to_config()) as robot,
-        Interrupts() as interrupts,
-    ):
-        runtime = Runtime(robot, bundle, experiment.task, rollout.guards, interrupts, work.explore)
-        operator = Operator(interrupts) if rollout.attended else None
-        trials = Trials(rollout, bundle, runtime, operator, "finetune")
+    robot = make_robot(driver, bundle.manifest, experiment.plant().to_config())
+    with supervised(robot, bundle, experiment.task, rollout.guards) as supervisor:
+        runtime = Runtime(supervisor, bundle, work.explore)
+        if not runtime.has_fallback:  # there is nothing to ramp from
+            rollout = replace(rollout, mode="full")
+        trials = Trials(rollout, bundle, runtime, "finetune")
         with holding(out):
             refuse_if_used(out)
             work.run.write_config()
             work.save()
             (out / "rollout").mkdir()
             say(f"Pre-flight passed. Learning on the robot, into {out}")
+            describe_guards(supervisor, request)
             try:
                 with frozen_heap():
                     trials.run(out / "rollout", work.after_episode)

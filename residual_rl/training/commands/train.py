@@ -55,6 +55,8 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
             say(f"Run folder: {run.path}")
             if run.config.experiment.settings.note:
                 say(run.config.experiment.settings.note)
+            if dropped := run.config.experiment.dropped_bounds(request.typed):
+                warn(dropped)
             try:
                 result = training.finish(callback)
             except KeyboardInterrupt:

@@ -1,0 +1,50 @@
+"""Stops on a wrench or a joint torque, for a robot that reports one."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from residual_rl.core.errors import unknown_name
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.hazards import MotionFault
+from residual_rl.tasks.rig import Joint
+
+_LEVER_M = 1.0
+_OVER_RATED = 1.1  # a saturated motor reports its rated torque, give or take
+
+
+class ForceGuard:
+    """Watches every input in N or N m. Those that end in .x, .y and .z count as one vector.
+
+    inputs: the names and units of the inputs that it watches.
+    """
+
+    def __init__(
+        self, offered: Mapping[str, str], joints: Sequence[Joint], guards: GuardSettings
+    ) -> None:
+        by_name = {joint.name: joint for joint in joints}
+        for name in guards.torque_nm.keys() - by_name.keys():
+            raise unknown_name("joint in guards.torque_nm", name, by_name)
+        self.inputs: dict[str, str] = {}
+        self._parts: dict[tuple[str, str, float, str], list[str]] = defaultdict(list)
+        for name, unit in offered.items():
+            group, _, last = name.rpartition(".")
+            joint = by_name.get(last)
+            if unit not in ("N", "N m") or (joint and joint.grips and last not in guards.torque_nm):
+                continue
+            most, setting = guards.force_n * (_LEVER_M if unit == "N m" else 1.0), "force_n"
+            if joint:
+                most = min(most, _OVER_RATED * joint.max_torque or math.inf)
+                most, setting = guards.torque_nm.get(last, most), f"torque_nm.{last}"
+            label = group if last in ("x", "y", "z") and not joint else name
+            self._parts[label, unit, most, setting].append(name)
+            self.inputs[name] = unit
+
+    def check(self, values: Mapping[str, float]) -> None:
+        """Raise a `MotionFault` if a force or torque is over its limit."""
+        for (label, unit, most, setting), names in self._parts.items():
+            if (size := math.hypot(*(values[name] for name in names))) > most:
+                raise MotionFault(
+                    f"{label} reads {size:.3g} {unit}, over its limit of {most:.3g}. See what the "
+                    f"robot is pushing on, or raise guards.{setting}"
+                )

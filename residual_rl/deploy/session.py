@@ -1,0 +1,50 @@
+"""From a driver that is not yet connected to a supervised robot, and back."""
+
+import contextlib
+from collections.abc import Iterator
+
+from residual_rl.core.errors import RobotFault
+from residual_rl.deploy.driver_calls import connect, driver_call
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.robot import Robot
+from residual_rl.deploy.supervisor import AT_REST_S, Supervisor
+from residual_rl.deploy.timing import Clock, Interrupts
+from residual_rl.deploy.watchdog import Watchdog
+from residual_rl.storage.bundle import Bundle
+from residual_rl.tasks.task import Task
+
+
+@contextlib.contextmanager
+def supervised(
+    robot: Robot, bundle: Bundle, task: Task, guards: GuardSettings, clock: Clock | None = None
+) -> Iterator[Supervisor]:
+    """Connect and run the pre-flight check. However the block ends, stop and disconnect."""
+    clock = clock or Clock()
+    with _connected(robot, clock) as connected, Interrupts() as interrupts:
+        supervisor = Supervisor(connected, bundle, task, guards, interrupts, clock)
+        with supervisor.watchdog:
+            supervisor.check_robot()
+            try:
+                yield supervisor
+            except BaseException as error:
+                with contextlib.suppress(RobotFault):  # the first fault is the one to report
+                    supervisor.stop(error)
+                raise
+            supervisor.stop()
+
+
+@contextlib.contextmanager
+def _connected(robot: Robot, clock: Clock) -> Iterator[Robot]:
+    def disconnect(*error: object) -> None:
+        with Watchdog(AT_REST_S, clock, Interrupts()) as watchdog, driver_call("__exit__"):
+            watchdog.allow("the driver's __exit__")
+            robot.__exit__(*error)
+
+    connected = connect(robot)
+    try:
+        yield connected
+    except BaseException as error:
+        with contextlib.suppress(RobotFault):
+            disconnect(type(error), error, error.__traceback__)
+        raise
+    disconnect(None, None, None)

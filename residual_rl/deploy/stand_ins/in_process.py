@@ -1,0 +1,65 @@
+"""A stand-in in the controller's own process, on a clock that runs as fast as it can."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from residual_rl.deploy.robot import Reading, Robot
+from residual_rl.deploy.stand_ins.plant import Plant
+from residual_rl.deploy.timing import Clock
+from residual_rl.tasks.rig import pose_channels
+
+
+class SimulatedClock(Clock):
+    """Time passes only in `sleep`. `on_advance` then brings a simulation up to the new time."""
+
+    real_time = False
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+        self.on_advance: Callable[[float], None] = lambda seconds: None
+
+    def now(self) -> float:
+        return self._seconds
+
+    def sleep(self, seconds: float) -> None:
+        self._seconds += seconds
+        self.on_advance(self._seconds)
+
+
+class InProcessRobot(Robot):
+    """A driver for a plant. Its joint positions get Gaussian noise of `noise_rad`."""
+
+    def __init__(self, plant: Plant, clock: SimulatedClock, noise_rad: float = 0.0) -> None:
+        self._plant, self._clock, rig = plant, clock, plant.rig
+        self._noise = noise_rad * np.array([1.0 if j.unit == "rad" else 0.1 for j in rig.joints])
+        self.inputs = {f"position.{joint.name}": joint.unit for joint in rig.joints}
+        self.inputs |= {f"velocity.{joint.name}": f"{joint.unit}/s" for joint in rig.joints}
+        for name in rig.objects:
+            self.inputs |= pose_channels(name)
+        self.outputs = {f"position.{joint.name}": joint.unit for joint in rig.driven}
+        self.outputs |= {f"torque.{joint.name}": "N m" for joint in rig.driven if joint.servo}
+        clock.on_advance = self._advance
+        self.reset(0, {})
+
+    def read(self) -> Reading:
+        state = self._state
+        noise = self._noise * self._random.standard_normal(len(self._noise))
+        values = np.concatenate([state.position + noise, state.velocity, *state.poses.values()])
+        named = dict(zip(self.inputs, values.tolist(), strict=True))
+        return Reading(named, pose_age_s=state.seconds - state.seen_at)
+
+    def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        unservoed = {name: np.nan for name in self.outputs if name.startswith("position.")}
+        self._plant.command({**unservoed, **command})
+        return command
+
+    def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
+        self._plant.reset(seed)
+        self._state, self._random = self._plant.tick(), np.random.default_rng(seed)
+        self._ahead_s = self._plant.seconds - self._clock.now()
+        return True
+
+    def _advance(self, seconds: float) -> None:
+        while self._plant.seconds + self._plant.tick_s / 2 < seconds + self._ahead_s:
+            self._state = self._plant.tick()

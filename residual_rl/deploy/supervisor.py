@@ -1,0 +1,321 @@
+"""A robot behind its guards. Nothing else reads it or writes to it.
+
+Every step is read, judged, limited and sent, in that order, and any fault ends in the one stop.
+docs/safety.md has the hazards and the guard that answers each.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.core.spec import DESIRED_GOAL
+from residual_rl.deploy.driver_calls import driver_call
+from residual_rl.deploy.force_guard import ForceGuard
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.guards import Limiter
+from residual_rl.deploy.hand_limiter import HandLimiter
+from residual_rl.deploy.hazards import MotionFault, SensorFault
+from residual_rl.deploy.motors import Motors, Record
+from residual_rl.deploy.preflight import complete_rig, wire
+from residual_rl.deploy.reflexes import TorqueReflexes
+from residual_rl.deploy.robot import Robot
+from residual_rl.deploy.robots.sim import SimulatedRobot
+from residual_rl.deploy.sensors import Sensors
+from residual_rl.deploy.timing import Clock, Interrupts, Metronome
+from residual_rl.deploy.tracking import HandTrackingGuard, TrackingGuard
+from residual_rl.deploy.watchdog import Watchdog, attempt
+from residual_rl.deploy.workspace import Workspace
+from residual_rl.storage.bundle import Bundle
+from residual_rl.tasks.task import Task
+
+# A command that never changed in simulation may still change by this share of its half range.
+_SMALLEST_STEP = 0.02
+# How near its start a joint must come, in radians or metres, or as a share of a smaller range.
+_AT_START, _SETTLING_S = 0.1, 3.0
+# The watchdog allows a step this much beyond the sensors' timeout, and longer while nothing moves.
+_SLACK_S, AT_REST_S, _RESET_S = 0.1, 5.0, 180.0
+_SECOND_TRY_S = 0.03  # for a read that has failed once already
+
+
+class Supervisor:
+    """A connected robot and its guards, as `residual_rl.supervise` gives it.
+
+    An episode is `begin`, then `observe` and `act` in turn, then `stop`.
+
+    ended: why the episode cannot go on, such as a fallen object; empty while it can.
+    fired: the guards that have changed this step's command. late_s: how late this step began.
+    commands: the limiter of the task's own commands. record: gets the steps of homing and stops.
+    on_abandon: gets the fault, if the watchdog has to end the process.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        bundle: Bundle,
+        task: Task,
+        guards: GuardSettings,
+        interrupts: Interrupts,
+        clock: Clock,
+    ) -> None:
+        experience, spec = bundle.manifest.experience, task.spec
+        self.robot, self.guards, self.interrupts, self.clock = robot, guards, interrupts, clock
+        self.simulated, self._period_s = isinstance(robot, SimulatedRobot), spec.control_period_s
+        self.repeat = round(bundle.controller_spec.spec.control_period_s / self._period_s)
+        step = np.maximum(experience.largest_step, _SMALLEST_STEP * spec.action_half_range)
+        step *= guards.rate_share
+        self.commands = Limiter(spec.action.entries, spec.action_low, spec.action_high, step)
+        patience_s = max(guards.sensor_timeout_s, self._period_s) + _SLACK_S
+        self.watchdog = Watchdog(AT_REST_S if self.simulated else patience_s, clock, interrupts)
+        self.watchdog.last_resort = self._abandon
+
+        rig = complete_rig(bundle.manifest, task)
+        self.wiring = wiring = wire(robot, task, rig, step, guards, self.simulated)
+        others = {n: unit for n, unit in robot.inputs.items() if n not in spec.observation.units}
+        self.force = ForceGuard(others, rig.joints, guards)
+        wiring.inputs |= self.force.inputs
+        self.sensors = Sensors(robot, wiring, guards, self.watchdog, clock)
+        self._tracking = TrackingGuard(wiring, experience, guards)
+        self._motors = Motors(robot, wiring, self.sensors, self._tracking, self.watchdog, clock)
+        self._reflexes = TorqueReflexes(wiring, experience, guards)
+        seen = experience if rig.joints and not self.simulated else None
+        self._workspace = Workspace(spec.observation, rig, seen, guards.workspace)
+        self._hand = HandLimiter(wiring, self._workspace, experience)
+        jointless = seen and self._workspace.hands and not wiring.joints
+        self._hand_tracking = HandTrackingGuard(wiring, guards) if jointless else None
+
+        self.on_abandon: Callable[[RobotFault], None] = lambda fault: None
+        self.record: Record = lambda step: None
+        self.fired: list[str] = []
+        self.ended, self.late_s = "", 0.0
+        self._steps: int | None = None  # None outside an episode
+        self._planned = self._moving = self._needs_stop = False
+
+    def check_robot(self) -> None:
+        """End the pre-flight check: raise a `UserError` unless a first reading is sound."""
+        try:
+            self._start_where_it_is(placed=True)
+        except RobotFault as fault:
+            raise UserError(f"pre-flight: {fault}") from None
+
+    def plan(self, seed: int, goal: Sequence[float] | None = None) -> str:
+        """Draw an episode. Return why it cannot be played in the workspace, or nothing."""
+        wiring = self.wiring
+        wiring.begin(seed)
+        placements = {} if self.simulated else wiring.view.placements  # a simulation draws its own
+        drawn = {f"{name}_position": pose[:3] for name, pose in placements.items()}
+        ours = "goal" in wiring.memory and f"{DESIRED_GOAL}.x" not in wiring.inputs
+        if goal is None:
+            if ours and wiring.memory["goal"].size == 3:
+                drawn[DESIRED_GOAL] = wiring.memory["goal"][0].tolist()
+            return self._workspace.plan(drawn)
+        if not ours or len(goal) != 3:
+            raise UserError(
+                "goal=[x,y,z] needs a task with a goal, and a robot that speaks in joints"
+            )
+        complaint = self._workspace.plan(drawn)
+        if refusal := self._workspace.complaint(DESIRED_GOAL, np.array(goal, dtype=float)):
+            raise UserError(f"{refusal}. Give a goal inside it")
+        wiring.memory["goal"][...] = goal
+        return complaint
+
+    def begin(self, seed: int = 0, goal: Sequence[float] | None = None) -> bool:
+        """Draw an episode from `seed`, with `goal` in place of its own. Nothing moves yet.
+
+        Return whether the robot is a simulation that has set itself up for it.
+        """
+        self.stop()
+        if complaint := self.plan(seed, goal):
+            raise UserError(f"{complaint}. Try another seed, or widen the workspace")
+        self.watchdog.allow("the driver's reset", _RESET_S)
+        with driver_call("reset"):
+            placed = self.robot.reset(seed, self.wiring.view.placements)
+        self.ended, self._planned = "", True
+        self._start_where_it_is(placed)
+        return placed
+
+    def go_to_start(self) -> None:
+        """Move slowly to the task's start from where the robot is now, and wait for it."""
+        wiring, limiter, motors = self.wiring, self.wiring.limiter, self._motors
+        self._start_where_it_is()
+        self._tracking.restart(homing=True)
+        if self.simulated:  # it is there, whatever its sensors' noise says
+            return limiter.start_from(wiring.start)
+        outputs, arrived_at = wiring.position_outputs, math.inf
+        allowed = _AT_START * np.minimum(limiter.high - limiter.low, 1.0)[outputs]
+        self._restart_beat()
+        while True:
+            distance = np.abs(motors.positions - wiring.start[outputs])
+            behind = distance > allowed + self._tracking.deflection
+            if np.allclose(limiter.last, wiring.start, atol=1e-3):
+                if not behind.any():
+                    break
+                arrived_at = min(arrived_at, self.clock.now())
+            if self.clock.now() > arrived_at + _SETTLING_S:
+                name = limiter.names[outputs[behind.argmax()]]
+                raise MotionFault(f"{name} does not reach its start; check that it is free to move")
+            step = motors.limited(wiring.start, [], wiring.homing_share)
+            if self._hand.leaves(step, self.sensors.encoders.positions, own_only=True):
+                raise RobotFault(
+                    "the straight way to the start leaves guards.workspace; "
+                    "move the robot nearer to its start by hand"
+                )
+            self._moving = self._needs_stop = True
+            values = dict(self.sensors.reading.values)
+            self.record({"stage": "homing", "sensors": values, "sent": motors.send(step)})
+            self._next_reading()
+        self._moving = False
+        self.watchdog.rest()
+
+    def observe(self) -> Array:
+        """Wait for the next control step, and return its observation, or raise a `RobotFault`.
+
+        An episode's first call takes the robot to its start.
+        """
+        wiring, sensors, encoders = self.wiring, self.sensors, self.sensors.encoders
+        first, last_read_at = self._steps is None, sensors.read_at
+        if first:
+            if not self._planned:
+                self.begin()
+            self.go_to_start()
+            self._tracking.restart(homing=False)
+            self._reflexes.restart()
+            self.commands.start_from(wiring.spec.idle_action)
+            self._steps, self._beat = 0, Metronome(self._period_s, self.clock)
+        self._next_reading()
+        self.fired = ["overrun"] if self.late_s > self._period_s / 2 else []
+        if len(wiring.torque_joints) and not first:
+            self._reflexes.check(encoders, sensors.measured_at)
+        elapsed_s = self._period_s if first else max(sensors.read_at - last_read_at, 1e-6)
+        observation = wiring.observe(encoders.in_task_frame(sensors.reading.values), elapsed_s)[0]
+        poses_at = sensors.read_at - sensors.reading.pose_age_s
+        self.ended = self._workspace.check(observation, poses_at, self._period_s)
+        if self._hand_tracking:
+            hand = observation[wiring.spec.observation[self._workspace.hands[0]]]
+            self._hand_tracking.check(hand, self.commands.last, sensors.measured_at)
+        # A controller's first call may have to load things, while the robot is still at rest.
+        self.watchdog.allow("the controller", AT_REST_S if first else None)
+        return observation
+
+    def act(self, command: ArrayLike) -> Array:
+        """Limit one of the task's commands and send it. Return the command as it was limited."""
+        wanted, size = np.asarray(command, dtype=float), self.wiring.spec.action.size
+        if wanted.shape != (size,):
+            raise UserError(f"a command must be {size} numbers, not of the shape {wanted.shape}")
+        if not np.isfinite(wanted).all():
+            raise RobotFault("the controller gave a command that is not finite")
+        limited = self.commands(wanted, self.fired)
+        self.send(self.outputs_for(limited))
+        for _ in range(self.repeat - 1):
+            self.observe()
+            if not self.ended:
+                self.send(self.outputs_for(limited))
+        return limited
+
+    def outputs_for(self, command: Array) -> Array:
+        """Return the robot's limited outputs for a command that has passed `commands`."""
+        wiring, motors, positions = self.wiring, self._motors, self.sensors.encoders.positions
+        if self._steps is None:
+            raise UserError("call observe() before each act(): a command needs a fresh reading")
+        if self.ended:
+            raise RobotFault(f"{self.ended}. End the episode when the supervisor's `ended` is set")
+        self.watchdog.check()
+        if not self._steps and self.clock.now() - self.sensors.read_at > self._period_s:
+            self.sensors.update()
+            self._restart_beat()
+        outputs = motors.limited(wiring.translate(command), self.fired)
+        if wiring.driving[wiring.position_outputs].any() and self._hand.leaves(outputs, positions):
+            self.fired.append("workspace")
+            outputs = motors.limited(self._hand.along_the_edge(outputs, positions), [])
+            if self._hand.leaves(outputs, positions):
+                return wiring.limiter.last
+        return outputs
+
+    def send(self, outputs: Array) -> dict[str, float]:
+        """Write what `outputs_for` gave. Return what the robot sent."""
+        self._moving = self._needs_stop = True
+        sent = self._motors.send(outputs, self.wiring.driving)
+        if len(joints := self.wiring.torque_joints):
+            self._reflexes.note(outputs, self.sensors.encoders.positions[joints], self.clock.now())
+        self._steps = (self._steps or 0) + 1
+        return sent
+
+    def outcome(self) -> Mapping[str, float]:
+        """Return what a simulated robot knows of the episode."""
+        self.watchdog.allow("the driver's outcome")
+        with driver_call("outcome"):
+            return self.robot.outcome()
+
+    def stop(self, cause: BaseException | None = None) -> None:
+        """Hold the robot where it is, with its grip, and call the driver's `stop`.
+
+        `cause` is the error that ends the episode, if one does. A stopped robot is left alone.
+        """
+        self.watchdog.rest()
+        if self._steps is not None:
+            self._steps, self._planned = None, False
+        try:
+            if self._moving and self.wiring.joints:
+                self.sensors.try_update(_SECOND_TRY_S if isinstance(cause, SensorFault) else None)
+            self._hold(cause)
+        finally:
+            self._stop_driver()
+
+    def _hold(self, cause: BaseException | None) -> None:
+        if not self._moving:  # it is holding already, and may have been moved by hand since
+            return
+        self._moving = False
+        holding, beat = self._motors.holding(cause), Metronome(self._period_s, self.clock)
+        while True:
+            self.watchdog.allow("the stop", self._period_s + AT_REST_S)
+            beat.wait()
+            step = self.wiring.limiter.next(holding, [])
+            sent = self._motors.write(step)
+            self.watchdog.allow("the stop", AT_REST_S)
+            with contextlib.suppress(OSError):  # a full disk must not cut the stop short
+                self.record({"stage": "stop", "sent": sent})
+            if np.allclose(step, holding):
+                return
+
+    def _stop_driver(self) -> None:
+        needed, self._needs_stop = self._needs_stop, False
+        try:
+            if needed:
+                self.watchdog.allow("the driver's stop", AT_REST_S)
+                with driver_call("stop"):
+                    self.robot.stop()
+        finally:
+            self.watchdog.rest()
+
+    def _abandon(self, fault: RobotFault) -> None:
+        """Stop from the watchdog's thread, with the loop still stuck, perhaps in the driver."""
+        attempt(self.sensors.try_update, _SECOND_TRY_S)
+        attempt(lambda: self._hold(fault), 0.5)
+        attempt(self._stop_driver, 2.0)
+        self.on_abandon(fault)
+
+    def _restart_beat(self) -> None:
+        self._beat = Metronome(self._period_s, self.clock)
+        self._beat.wait()
+
+    def _next_reading(self) -> None:
+        watchdog = self.watchdog
+        watchdog.check()
+        watchdog.allow("the control loop", self._beat.remaining_s + watchdog.patience_s)
+        self.late_s = self._beat.wait()
+        watchdog.check()
+        self.interrupts.check()
+        self.sensors.update()
+        self.force.check(self.sensors.reading.values)
+        self._tracking.check(self._motors.positions, self.sensors.measured_at)
+
+    def _start_where_it_is(self, placed: bool = False) -> None:
+        self.interrupts.check()
+        earlier = None if placed else self._motors.positions
+        self.sensors.restart(AT_REST_S, placed)
+        self.force.check(self.sensors.reading.values)
+        self._motors.start_where_it_is(earlier)

@@ -1,0 +1,165 @@
+"""Compares what the joints do with what they were told, after ros2_control's path tolerances.
+
+A slow joint holds its target back, and is no fault. One that does not move towards it is.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, clip
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.hazards import MotionFault
+from residual_rl.deploy.wiring import Wiring
+from residual_rl.storage.manifest import Experience
+
+TRACKING_RAD = 0.1
+# A hand that presses on something stalls with a whole command's lead on its joints.
+_CONTACT_TRACKING_RAD = 0.35
+# For a bundle that does not say how far its servos give way under load.
+_UNKNOWN_DEFLECTION_RAD = 0.08
+_DEFLECTION_FACTOR = 1.25
+# A joint that rests this share of its tolerance from its target has stalled.
+_STALL_SHARE = 0.8
+# An arm's targets are a step from its measured angles, so they never run far from a blocked joint.
+# It has stalled at a smaller lead if there is nothing to touch, or its reading has not a tremor.
+_FREE_ARM_STALL_RAD, _FROZEN_ARM_STALL_RAD = 0.02, 0.01
+# A joint that covers less than this share of the way to its target counts as still.
+STILL_SHARE = 0.2
+
+NOT_FOLLOWING = (
+    "It is blocked, its motor is off (an emergency stop, or an inactive controller), or its "
+    "reading is frozen"
+)
+
+
+class _Sample(NamedTuple):
+    sent_at: float
+    positions: Array
+    leads: Array
+
+
+class TrackingGuard:
+    """Arrays follow the wiring's position outputs, in radians or metres. A grip is left alone.
+
+    deflection: how far each joint rested from its target in simulation, under gravity or a load.
+    """
+
+    def __init__(self, wiring: Wiring, experience: Experience, guards: GuardSettings) -> None:
+        self._wiring, self._guards = wiring, guards
+        self._outputs, joints = wiring.position_outputs, wiring.position_joints
+        self._scale = wiring.scale[joints]
+        self._watched = np.array([not wiring.joints[j].grips for j in joints], dtype=bool)
+        self._is_arm = wiring.rig.arm is not None
+        names = [wiring.limiter.names[index] for index in self._outputs]
+        if self._is_arm:
+            self.deflection = np.zeros(len(names))
+        elif experience.deflection is None:
+            self.deflection = _UNKNOWN_DEFLECTION_RAD * self._scale
+        else:
+            seen = np.array([experience.deflection.get(name, 0.0) for name in names])
+            self.deflection = _DEFLECTION_FACTOR * seen
+        self._history: deque[_Sample] = deque()
+        self.restart(homing=True)
+
+    def restart(self, homing: bool) -> None:
+        """Set the tolerances for the way to the start, or for the episode that follows it."""
+        if homing:
+            self._history.clear()
+        touching = self._is_arm and bool(self._wiring.rig.objects) and not homing
+        usual = _CONTACT_TRACKING_RAD if touching else TRACKING_RAD
+        self.tolerance = usual * self._scale + self.deflection
+        self._stall = _STALL_SHARE * usual * self._scale + self.deflection
+        if self._guards.tracking_rad is not None:
+            self.tolerance = self._guards.tracking_rad * self._scale
+            self._stall = _STALL_SHARE * self.tolerance
+        if self._is_arm and not self._wiring.rig.objects:
+            self._stall = np.minimum(self._stall, _FREE_ARM_STALL_RAD)
+        self._active = self._watched & (homing | self._wiring.driving[self._outputs])
+
+    def limit(self, wanted: Array, positions: Array, now: float, fired: list[str]) -> Array:
+        """Return the outputs, with no target too far ahead of its joint.
+
+        The tolerance grows by the joint's own travel during the latency, which a healthy joint
+        is behind by. So a blocked joint never gets more than the tolerance.
+        """
+        lead = wanted[self._outputs] - positions
+        if not (self._active & (np.abs(lead) > self.tolerance)).any():
+            return wanted
+        since = now - self._guards.latency_s - 1e-9
+        earlier = next((s.positions for s in self._history if s.sent_at >= since), positions)
+        allowed = self.tolerance + np.maximum((positions - earlier) * np.sign(lead), 0.0)
+        excess = np.where(self._active, np.maximum(np.abs(lead) / allowed, 1.0), 1.0)
+        fired += [f"tracking: {self._name(index)}" for index in np.flatnonzero(excess > 1.0)]
+        if self._is_arm:  # its joints give way together, so that the hand keeps its direction
+            excess[self._active] = excess.max()
+        limited = wanted.copy()
+        limited[self._outputs] = positions + lead / excess
+        return limited
+
+    def note(self, outputs: Array, positions: Array, sent_at: float) -> None:
+        """Remember the outputs that were sent, and where the joints were."""
+        if self._active.any():
+            self._history.append(_Sample(sent_at, positions, outputs[self._outputs] - positions))
+
+    def check(self, positions: Array, measured_at: float) -> None:
+        """Raise a `MotionFault` if a joint has had time to answer its target, and has not."""
+        history, response_s = self._history, self._guards.response_s
+        while len(history) > 1 and measured_at - history[1].sent_at >= 2 * response_s:
+            history.popleft()
+        due = sum(measured_at - sample.sent_at >= response_s for sample in history)
+        if not due:
+            return
+        leads = np.array([sample.leads for sample in history])
+        path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]
+        gap, travel = steady_lead(leads[due - 1 :]), np.ptp(path, axis=0)
+        stalled = (gap > self._stall) & (travel < STILL_SHARE * gap)
+        if self._is_arm:
+            stalled |= (gap > _FROZEN_ARM_STALL_RAD) & (travel == 0)
+        for index in np.flatnonzero(self._active & stalled):
+            raise MotionFault(
+                f"{self._name(index)} does not follow: it has stayed at {positions[index]:.4g}, "
+                f"{abs(leads[-1, index]):.2g} from its target, for {response_s:.2g} s. "
+                f"{NOT_FOLLOWING}. If it is sound, raise guards.tracking_rad or guards.latency_s"
+            )
+        if measured_at - history[0].sent_at >= 2 * response_s:
+            retreat = (path[0] - positions) * np.sign(leads[-1])
+            away = (steady_lead(leads) > self._stall) & (retreat > self._stall)
+            for index in np.flatnonzero(self._active & away):
+                raise MotionFault(
+                    f"{self._name(index)} moves away from its target. Something is pushing it, "
+                    "its motor is off, or its sign is reversed"
+                )
+
+    def holding(self, last: Array, positions: Array, most_lead: Array) -> Array:
+        """Return position targets at the joints, give or take `most_lead`. A grip keeps its own."""
+        targets = last[self._outputs]
+        lead = clip(targets - positions, -most_lead, most_lead) * self._active
+        return np.where(self._watched, positions + lead, targets)
+
+    def _name(self, index: np.integer) -> str:
+        return self._wiring.limiter.names[self._outputs[index]]
+
+
+def steady_lead(leads: Array) -> Array:
+    """Return the least lead along the first axis, or zero where the lead changes sign."""
+    return np.maximum(np.maximum(leads.min(axis=0), -leads.max(axis=0)), 0.0)
+
+
+class HandTrackingGuard:
+    """For a robot that takes hand commands and reports no joints: a told hand must move."""
+
+    def __init__(self, wiring: Wiring, guards: GuardSettings) -> None:
+        self._spec, self._response_s = wiring.spec, guards.response_s
+        self._moving = np.ones(self._spec.action.size, dtype=bool)
+        self._moving[self._spec.action.indices(self._spec.kept_on_stop)] = False
+        self._hand, self._still_since = np.zeros(0), np.inf
+
+    def check(self, hand: Array, command: Array, measured_at: float) -> None:
+        """Raise a `MotionFault` if `hand` has not changed at all, against the last `command`."""
+        asked = np.abs(command - self._spec.idle_action) > 0.1 * self._spec.action_half_range
+        if not (asked & self._moving).any() or not np.array_equal(hand, self._hand):
+            self._hand, self._still_since = hand, measured_at
+        if measured_at - self._still_since >= self._response_s:
+            raise MotionFault(f"the hand does not follow its commands. {NOT_FOLLOWING}")

@@ -1,0 +1,121 @@
+"""Count the supervisor's false stops in healthy episodes, faster than real time.
+
+Each episode runs a bundle through the runtime of `rollout`, with its default guards, on a
+stand-in in this process: the task's randomized physics and contacts, noisy joints and poses, and a
+latency drawn from 0 to 160 ms. The policy is the task's base with an untrained residual.
+
+Usage: python tools/healthy_episodes.py [EPISODES] [CONDITION ...]
+"""
+
+import dataclasses
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from residual_rl import RobotFault, api
+from residual_rl.config import project
+from residual_rl.config.experiment import open_bundle
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.robots import rig_of
+from residual_rl.deploy.runtime import Runtime
+from residual_rl.deploy.session import supervised
+from residual_rl.deploy.stand_ins.in_process import InProcessRobot, SimulatedClock
+from residual_rl.deploy.stand_ins.plant import Plant
+
+LONGEST_LATENCY_S, JOINT_NOISE_RAD = 0.16, 0.001
+# Each condition's task, its options, and its share of the episodes.
+CONDITIONS: dict[str, tuple[str, dict[str, Any], float]] = {
+    "reach": ("reach", {}, 0.1),
+    "push": ("push", {}, 0.15),
+    "slide": ("slide", {}, 0.1),
+    "pick_and_place": ("pick_and_place", {}, 0.15),
+    "hook": ("hook", {}, 0.05),
+    "door": ("door", {}, 0.06),
+    "round_door": ("door", {"handle": "round"}, 0.02),
+    "pull_door": ("door", {"handle": "pull"}, 0.02),
+    "trifinger": ("trifinger", {}, 0.05),
+    "trifinger_position": ("trifinger", {"action_type": "position"}, 0.05),
+    "new": ("mine", {}, 0.25),
+}
+
+
+@dataclasses.dataclass
+class Tally:
+    """stops: the message of each. cut_short: episodes that ended as an object left the table."""
+
+    episodes: int = 0
+    successes: int = 0
+    cut_short: int = 0
+    stops: list[str] = dataclasses.field(default_factory=list)
+    guards: Counter[str] = dataclasses.field(default_factory=Counter)
+
+
+def play(folder: Path, episodes: int, seed: int = 0, **guards: Any) -> Tally:
+    """Run a bundle's healthy episodes. A stop ends its own episode alone."""
+    bundle, experiment = open_bundle(folder)
+    plant, clock = Plant(experiment, rig_of(bundle.manifest), "mujoco"), SimulatedClock()
+    robot, tally = InProcessRobot(plant, clock, JOINT_NOISE_RAD), Tally(episodes)
+    latencies = np.random.default_rng(seed).uniform(0.0, LONGEST_LATENCY_S, episodes)
+    latencies[::4] = LONGEST_LATENCY_S
+    seeds = episode_seeds("test", seed, np.arange(episodes)).tolist()
+    for episode, plant.latency_s in zip(seeds, latencies.tolist(), strict=True):
+        robot.reset(episode, {})
+        try:
+            with supervised(robot, bundle, experiment.task, GuardSettings(**guards), clock) as arm:
+                runtime = Runtime(arm, bundle)
+                arm.begin(episode)
+                steps = runtime.play(lambda: 1.0, lambda step: None)
+        except RobotFault as fault:
+            tally.stops.append(f"with {1000 * plant.latency_s:.0f} ms: {fault}")
+            continue
+        tally.successes += int(steps[-1][1].success[0])
+        tally.cut_short += bool(arm.ended)
+        tally.guards.update(runtime.statistics.guards)
+    return tally
+
+
+def export(name: str, folder: Path) -> Path:
+    """Return the bundle of a condition, made in `folder`."""
+    import pybullet_data
+
+    task, options, _ = CONDITIONS[name]
+    place: dict[str, Any] = {}
+    if task == "mine":
+        model = Path(pybullet_data.getDataPath(), "kuka_iiwa", "model.urdf")
+        place["project"] = api.new(model=model, out=folder / "mine").path
+    if task == "trifinger":
+        options = {**options, "scoring_seconds": 4}
+    run = api.train(
+        env={"name": task, **options},
+        steps=0,
+        evaluation={"episodes": 2, "final_episodes": 2},
+        threads=1,
+        out=folder / f"{name}_run",
+        **place,
+    )
+    return api.export(run=run, out=folder / name, threads=1, **place).path
+
+
+def main(episodes: int, names: list[str]) -> None:
+    """Print a row for each condition, and the message of every stop."""
+    print("| Condition | Episodes | Stops | Object left | Success |\n|---|---|---|---|---|")
+    stops = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            bundle = export(name, Path(folder))
+            with project.Project(Path(folder, "mine") if name == "new" else None).active():
+                tally = play(bundle, max(1, round(episodes * CONDITIONS[name][2])))
+            row = tally.episodes, len(tally.stops), tally.cut_short, tally.successes
+            print(f"| {name} | {' | '.join(map(str, row))} |", flush=True)
+            stops += [f"{name}, {stop}" for stop in tally.stops]
+    print(*stops, sep="\n")
+    sys.exit(bool(stops))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2:] or list(CONDITIONS))
