@@ -30,8 +30,8 @@ def compose(command: str, settings: Mapping[str, Any], project: Project) -> Requ
     """
     given, task_defaults, objects = name_objects(_undotted(settings))
     given = _with_current_names({key: _plain(value, key) for key, value in given.items()})
-    project = trusting_named_code(project, dict(_leaves(given)))
     project = Project(project.folder, project.objects | objects, project.named)
+    project = trusting_named_code(project, dict(_leaves(given)))
     with project.active():
         chosen, terms = _take_choices(given, {"env", *catalog.groups(command)})
         words = [f"{'+' if group == 'env' else ''}{group}={name}" for group, name in chosen.items()]
@@ -45,14 +45,15 @@ def compose(command: str, settings: Mapping[str, Any], project: Project) -> Requ
 
 def trusting_named_code(project: Project, values: Mapping[str, Any]) -> Project:
     """Whoever names some code has chosen to run it. With no project, trust the current folder."""
-    named = (values.get(key) for key in _CODE_SETTINGS)
+    passed = [f"{OBJECTS_FILE}:{name}" for name in project.objects]
+    named = (values[key] for key in _CODE_SETTINGS if key in values and values[key] not in passed)
     if project.folder is None and any(_names_code(value) for value in named):
         return Project(Path.cwd(), project.objects, named=True)
     return project
 
 
 def _names_code(value: object) -> bool:
-    if not isinstance(value, str) or value.startswith(f"{OBJECTS_FILE}:"):
+    if not isinstance(value, str):
         return False
     return ".py:" in value or ("-v" in value and ":" in value)
 

@@ -5,6 +5,7 @@ the object again, or keeps a file of that name in their project.
 """
 
 import dataclasses
+import inspect
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,7 +23,7 @@ def by_name(objects: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:
         return dict(objects)
     if isinstance(objects, str) or not isinstance(objects, Iterable):
         raise UserError("objects must be a list of functions and classes, or a mapping of names")
-    return {_name_of(one): one for one in objects}
+    return {_name_of(one, "base"): one for one in objects}
 
 
 def name_objects(
@@ -73,11 +74,10 @@ def name_objects(
     return given, defaults, objects
 
 
-def _name_of(found: Any, role: str = "") -> str:
-    name = getattr(found, "__name__", type(found).__name__)
-    if not name.isidentifier() and not role:
-        raise UserError("a lambda has no name; pass it in a mapping, as in objects={'base': ...}")
-    return name if name.isidentifier() else role
+def _name_of(found: Any, role: str) -> str:
+    """An instance goes by its role. Under its class's name, a fresh one could pass for it."""
+    has_name = isinstance(found, type) or inspect.isfunction(found)
+    return found.__name__ if has_name and found.__name__.isidentifier() else role
 
 
 def _is_object(value: object) -> bool:

@@ -116,7 +116,7 @@ def _wrapped(
     rescale: bool,
 ) -> type[BasePolicy]:
     own, is_class = project.current(), isinstance(found, type)
-    is_object = file == project.OBJECTS_FILE
+    is_object = file == project.OBJECTS_FILE and name in own.objects
     if is_object:
         _refuse_shared_state(found)
     path = None if is_object else own.source_file(file)
@@ -142,7 +142,9 @@ def _wrapped(
     def make(**params: float) -> Callable[[Any], Any]:
         arguments = {**options, **params}
         if not is_class:  # a function keeps its state in its module, and an instance in itself
-            fresh = getattr(own.fresh_module(path), name) if path else copy.deepcopy(found)
+            fresh = getattr(own.fresh_module(path), name) if path else found
+            if fresh is found and file == project.OBJECTS_FILE:
+                fresh = copy.deepcopy(found)
             return functools.partial(getattr(fresh, calls), **arguments)
         controller = found(**arguments)
         if callable(reset := getattr(controller, "reset", None)) and not any(

@@ -63,6 +63,13 @@ def test_each_episode_gets_a_controller_of_its_own(base, expected):
     assert score.mean_return == expected
 
 
+def test_a_file_called_objects_is_code_like_any_other(tmp_path):
+    code = "n = 0\ndef count(seen):\n    global n\n    n += 1\n    return [n]\n"
+    (tmp_path / "objects.py").write_text(code)
+    env = {"id": Echo, "episode_steps": 3, "base": "objects.py:count"}
+    assert api.evaluate(env=env, episodes=5).mean_return == 6
+
+
 def test_a_function_that_would_share_its_state_is_refused():
     count = 0
 
