@@ -58,14 +58,12 @@ class _Host:
 
     def __init__(self, own: project.Project) -> None:
         self._project = own
-        self._lifetime = contextlib.ExitStack()  # the process serves this one project
-        self._lifetime.enter_context(own.active())
 
     def call(self, method: str | Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         try:
-            if isinstance(method, str):
-                return getattr(self._held, method)(*arguments)
             with self._project.active():
+                if isinstance(method, str):
+                    return getattr(self._held, method)(*arguments)
                 self._held: Any = method(*arguments)
         except UserError as error:
             return error
