@@ -28,7 +28,13 @@ if all(map(importlib.util.find_spec, ("gymnasium", "yaml"))):  # a robot's compu
 
 
 def load(path: str | Path, checkpoint: str | int = "best") -> Policy:
-    """Return the policy of a bundle, or of a run's "best", "latest" or numbered checkpoint."""
+    """Return a trained policy: the base with its residual, within the task's limits.
+
+    Args:
+        path: the folder of a bundle, which needs NumPy and onnxruntime, or of a run, which needs
+            torch.
+        checkpoint: for a run, "best", "latest" or a step.
+    """
     from residual_rl.config.experiment import open_bundle
     from residual_rl.storage.bundle import is_bundle
 
@@ -70,7 +76,7 @@ def supervise(
 
 
 def __getattr__(name: str) -> Any:
-    """Import `residual_rl.api` when it is first used, since a robot's computer cannot."""
+    """Import `residual_rl.api` when it is first used, since a bundle alone needs none of its libraries."""
     if name != "api":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.api")

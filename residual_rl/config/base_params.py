@@ -15,6 +15,7 @@ _KEYS = ("format_version", "base", "params")
 
 
 def write_base_params(path: Path, experiment: Experiment, comment: str) -> None:
+    """Write the experiment's base and its parameters as YAML, under `comment`."""
     settings = experiment.settings
     data = {"format_version": FORMAT_VERSION, "base": settings.base, "params": settings.base_params}
     write_yaml(path, data, comment)

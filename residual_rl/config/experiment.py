@@ -110,6 +110,7 @@ class Experiment:
         return dataclasses.replace(self.with_vision(estimator=kept_name), files={kept_name: path})
 
     def with_vision(self, **changes: Any) -> "Experiment":
+        """Return the experiment with these settings of `env.vision` changed."""
         vision = dataclasses.replace(self.settings.vision, **changes)
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, vision=vision))
 
@@ -142,6 +143,7 @@ class Experiment:
         return {"env": {**dataclasses.asdict(self.settings), **options}, "randomization": terms}
 
     def keep_files_in(self, folder: Path) -> None:
+        """Copy the networks that the settings name into a run's or a bundle's folder."""
         for name, path in self.files.items():
             kept_networks.keep(path, folder / name)
 
@@ -158,6 +160,7 @@ class Experiment:
         return Experiment(settings, self.task, NoBase, self.randomization, files)
 
     def with_base_params(self, params: Mapping[str, float]) -> "Experiment":
+        """Return the experiment with these base parameters changed, and all written out."""
         complete = self.base.complete_params({**self.settings.base_params, **params})
         values = {name: float(value) for name, value in complete.items()}
         settings = dataclasses.replace(self.settings, base_params=values)
@@ -214,6 +217,7 @@ class Experiment:
         )
 
     def camera_settings(self) -> Vision:
+        """Return `env.vision`. Raise `UserError` unless it has cameras and entries to estimate."""
         if not (self.settings.vision.cameras and self.settings.vision.estimates):
             raise UserError(
                 "this task has no camera set up; give env.vision.cameras and env.vision.estimates"
@@ -250,6 +254,13 @@ class Experiment:
         return dataclasses.replace(self, settings=settings, base=NoBase)
 
     def simulate(self, count: int, engine: str, threads: int) -> "BatchEnv":
+        """Return a batch of simulations of the task under the randomization, not yet reset.
+
+        Args:
+            count: how many.
+            engine: one of the task's `engines`, such as "mujoco".
+            threads: for physics; 0 uses every core.
+        """
         from residual_rl.sim.batch_env import BatchEnv
 
         repeat, vision = self.settings.action_repeat, self.settings.vision
@@ -264,6 +275,7 @@ class Experiment:
         return self.simulate_up_to(min(episodes, _SCORED_TOGETHER), engine, threads)
 
     def simulate_up_to(self, count: int, engine: str, threads: int) -> "BatchEnv":
+        """As `simulate`, but with fewer than `count` if the engine holds no more."""
         from residual_rl.sim.backends.engines import fitting_batch
 
         return self.simulate(fitting_batch(engine, count), engine, threads)
@@ -275,6 +287,7 @@ class Experiment:
 
 
 def parse_terms(config: object) -> Randomization:
+    """Return the checked terms of a config's `randomization`, without any that are null."""
     if not isinstance(config, Mapping | None):
         raise UserError(f"randomization must map names to terms, not {config!r}")
     given = {str(name): term for name, term in (config or {}).items()}
@@ -290,6 +303,7 @@ def parse_terms(config: object) -> Randomization:
 
 
 def open_bundle(folder: str | Path) -> tuple[Bundle, Experiment]:
+    """Return a bundle, checked against its manifest, and the experiment that it was trained on."""
     path = Path(folder).expanduser()
     if not (path / MANIFEST).is_file():
         cause = f"has no {MANIFEST}" if path.exists() else "does not exist"

@@ -16,6 +16,7 @@ TOLERANCE = 1e-5  # in a command's own unit, or of half its range where that is 
 
 
 def read_network(file: Path) -> bytes:
+    """Return a file's bytes. Raise `UserError` if it is missing or over `MAX_NETWORK_BYTES`."""
     if not file.is_file() or file.stat().st_size > MAX_NETWORK_BYTES:
         raise UserError(
             f"{file} is missing, or larger than {MAX_NETWORK_BYTES:,} bytes; "
@@ -25,6 +26,7 @@ def read_network(file: Path) -> bytes:
 
 
 def onnx_session(network: bytes) -> Any:
+    """Return an onnxruntime session for an ONNX file's bytes, on one CPU thread."""
     runtime = needed("onnxruntime", "a network", "Run: pip install onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -91,4 +93,5 @@ class Bundle:
 
 
 def is_bundle(folder: str | Path) -> bool:
+    """Return whether the folder holds a bundle's manifest or its network."""
     return any(Path(folder, name).expanduser().exists() for name in (MANIFEST, NETWORK))

@@ -68,6 +68,7 @@ class Rig:
 
     @property
     def driven(self) -> list[Joint]:
+        """The joints that take commands. The others are only measured."""
         return [joint for joint in self.joints if joint.max_speed]
 
 
@@ -77,4 +78,5 @@ def joint_channels(name: str, unit: str) -> dict[str, str]:
 
 
 def pose_channels(name: str) -> dict[str, str]:
+    """Return the name and unit of each of a tracked object's seven values, as a driver has them."""
     return {f"{name}.{part}": "" if part.startswith("q") else "m" for part in POSE}

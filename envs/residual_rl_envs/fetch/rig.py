@@ -10,6 +10,7 @@ _ARM_SPEED_RAD_S, _FINGER_SPEED_M_S = 5.0, 1.0
 
 
 def fetch_rig(setup: Setup) -> Rig:
+    """Return the arm's joints, the fingers' if they move, and the set-up's tracked objects."""
     model = full_model(setup)
     names = {f"robot0:{name}_joint": f"{name}_joint" for name in ARM_JOINTS}
     joints, arm = measure_arm(model, names, _ARM_SPEED_RAD_S, (GRIP_BELOW_LINK, 0.0, 0.0))
