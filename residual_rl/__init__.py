@@ -76,7 +76,7 @@ def supervise(
 
 
 def __getattr__(name: str) -> Any:
-    """Import `residual_rl.api` when it is first used, since a bundle alone needs none of its libraries."""
+    """Import `residual_rl.api` on first use, since a bundle alone needs none of its libraries."""
     if name != "api":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.api")

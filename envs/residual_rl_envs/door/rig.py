@@ -11,7 +11,7 @@ _ARM_SPEED_RAD_S, _FINGER_SPEED_M_S = 5.0, 1.0
 
 
 def door_rig(handle: Handle) -> Rig:
-    """Return the arm's and the fingers' joints, the door's measured ones, and the tracked handle."""
+    """Return the arm's and fingers' joints, the door's measured ones, and the tracked handle."""
     names = {name: name for name in ARM_JOINTS}
     joints, arm = measure_arm(door_scene(handle).model, names, _ARM_SPEED_RAD_S)
     for name in FINGER_JOINTS:
