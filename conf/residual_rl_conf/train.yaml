@@ -22,6 +22,7 @@ threads: 0                 # cores to use; 0 uses all
 stages:                    # of recipe=full; false skips one
   retune: true
   predictor: true
+  retune_again: true
   trim: true
   enough: 0.98             # above this success, trim and residual are skipped; 1 if steps= is given
 deadline: null             # reward success at the time limit, and show the actor the clock.
@@ -42,7 +43,7 @@ cloning:                   # of the demonstrations, before any other learning
   validation: 0.1          # the share of episodes that only choose when to stop
 evaluation:
   times: 10                # evaluations and checkpoints over the run
-  episodes: 256            # in each; these choose the best checkpoint
+  episodes: 256            # in each; these rank the checkpoints
   final_episodes: 1000     # held out, for result.json
 adr:                       # automatic domain randomization; evaluation keeps the declared ranges
   enabled: false

@@ -42,6 +42,7 @@ def shipped_figures(run: "Run", controller_spec: ControllerSpec) -> dict[str, An
     return {
         "sentence": shipped_sentence(stages),
         "stages": stages,
+        "rival": {"params": record.rival, "search_episodes": record.rival_episodes},
         "params": adaptation.state()["base_params"],
         "predicted": [] if adaptation.predictor is None else adaptation.predictor.entries,
         "trimmed": [str(entry) for entry in trimmed],

@@ -33,10 +33,9 @@ _FINAL_SHARE = 8  # `tune` settles its result on an eighth as many episodes as i
 
 def episode_costs(scores: Scores, spec: TaskSpec) -> Array:
     """Return what a search minimizes, for each episode."""
-    if spec.tuned_for_return:
-        return -scores.returns
-    if spec.objective != SUCCESS:
-        return -scores.merit
+    if spec.tuned_for_return or spec.objective != SUCCESS:
+        costs = -scores.returns if spec.tuned_for_return else -scores.merit
+        return np.where(scores.diverged, costs.max(), costs)  # or its few steps would look cheap
     failed, time = ~scores.success, scores.settle_steps / spec.episode_steps
     lateness = np.maximum(time - _LATE_FROM, 0.0) / (1.0 - _LATE_FROM)
     costs = failed + _WORTH_OF_SPEED * time + _LAST_MOMENT * lateness**2
@@ -80,7 +79,8 @@ class ParameterSpace:
         """Return the (parameters,) point nearest to the adaptation's parameters."""
         values = np.array([adaptation.base_params[name] for name in self._names], dtype=float)
         low, high = self._ends
-        return (self._warped(np.clip(values, self._low, self._high)) - low) / (high - low)
+        span = np.where(high > low, high - low, 1.0)  # a range of one value holds a parameter fixed
+        return (self._warped(np.clip(values, self._low, self._high)) - low) / span
 
     def applied(self, adaptation: Adaptation, points: Array) -> Adaptation:
         """Return the adaptation with new parameters. A single point's get four digits."""

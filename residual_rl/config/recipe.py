@@ -22,6 +22,7 @@ class StageSettings:
 
     retune: bool = True
     predictor: bool = True
+    retune_again: bool = True
     trim: bool = True
     enough: float = within(0.0, 1.0, default=1.0)
 

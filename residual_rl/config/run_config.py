@@ -147,8 +147,9 @@ class RunConfig:
             if "history" not in typed and not settings.pixels:
                 history = min(max(settings.history, self.longest_delay() + 1), _LONGEST_HISTORY)
                 settings = dataclasses.replace(settings, history=history)
+            to_the_deadline = min(1.0 - 0.5 / spec.episode_steps, _HIGHEST_DISCOUNT)
             derived = {
-                "discount": min(1.0 - 0.5 / spec.episode_steps, _HIGHEST_DISCOUNT),
+                "discount": max(getattr(algo, "discount", 0.0), to_the_deadline),
                 "initial_std": _ON_A_GOOD_BASE * getattr(algo, "initial_std", 0.0),
                 "hindsight_goals": 0,  # a relabelled episode would lack the cost of failing
             }

@@ -67,6 +67,23 @@ def test_a_stage_is_kept_only_on_evidence():
     assert share_kept(0.05, 0.01, 50) == 1
 
 
+def test_where_idling_would_pass_for_success_the_return_decides():
+    class Walk(Dice):
+        """Speed earns reward, and only the highest speeds fall."""
+
+        spec = dataclasses.replace(ONE_STEP, tuned_for_return=True)
+
+        def step(self, command):
+            outcome = super().step(np.maximum(command - 0.5, 0.0))
+            return dataclasses.replace(outcome, reward=command[:, 0])
+
+    kept = {
+        (held, new): Choice(Walk(250), failing(held), 500, 0).challenge(failing(new)).kept
+        for held, new in [(0.2, 0.4), (0.6, 0.01), (0.4, 0.9)]
+    }
+    assert kept == {(0.2, 0.4): True, (0.6, 0.01): False, (0.4, 0.9): False}
+
+
 @given(st.integers(0, 60), st.integers(1, 60))
 def test_the_sign_test_agrees_with_scipy(wins, losses):
     expected = stats.binomtest(wins, wins + losses, alternative="greater").pvalue

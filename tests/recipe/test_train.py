@@ -117,12 +117,25 @@ def test_no_steps_is_the_untouched_base(tmp_path):
     assert not any(stage.kept or stage.steps for stage in result.stages)
 
 
+def test_learning_from_scratch_skips_the_stages_of_a_base(tmp_path):
+    result = train(tmp_path, base="none", steps=320)
+    assert {stage.skipped for stage in result.stages[:-1]} == {"there is no base"}
+    assert result.steps == 320 and result.shipped_params == {}
+
+
+def test_a_predictor_can_be_had_with_the_parameters_untouched(tmp_path):
+    result = train(tmp_path, stages=dict.fromkeys(("retune", "retune_again", "trim"), False))
+    assert by_name(result)["predictor"].kept and result.shipped_params == {"gain": 30.0}
+
+
 def test_later_stages_are_skipped_once_enough_episodes_succeed(tmp_path):
     result = train(tmp_path, randomization="none", stages={"enough": 0.9})
     stages = by_name(result)
     assert "delayed, noisy or biased" in stages["predictor"].skipped
     assert all("stages.enough" in stages[name].skipped for name in ("trim", "residual"))
-    assert result.steps == 0 and api.train(resume=result, steps=320).steps == 320
+    assert result.steps == 0
+    resumed = api.train(resume=result, steps=1760)
+    assert resumed.steps == 1760 and "residual alone" in resumed.warnings[0]
 
 
 def test_budgets_shrink_with_steps():

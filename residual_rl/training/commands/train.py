@@ -62,11 +62,10 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
             except KeyboardInterrupt:
                 warn(f"To continue: {next_command('train', resume=run.path)}")
                 raise
+    shipped = next(row for row in training.history.rows if row["steps"] == result["best_steps"])
     subject = {"run": run.path} if request.job is None else {"runs": run.path.parent}
     following = next_command("compare", **subject)
-    return Outcome(
-        run.path, result, _summary(run, result), following, merit=merit(training.history.best)
-    )
+    return Outcome(run.path, result, _summary(run, result), following, merit=merit(shipped))
 
 
 def _summary(run: "Run", result: dict[str, Any]) -> str:
@@ -140,7 +139,13 @@ def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str
                 f"a resumed run keeps its settings, so leave out {key}=. "
                 f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change"
             )
-    return Run(run.path, RunConfig.from_config(stored, run.path))
+    resumed = RunConfig.from_config(stored, run.path)
+    if resumed.steps > run.config.steps and resumed.record and resumed.record.is_complete:
+        warn(
+            "More steps go to the residual alone. The stages before it keep the size that they "
+            f"had at steps={run.config.steps}; for longer ones, start a new run."
+        )
+    return Run(run.path, resumed)
 
 
 def _repeats(key: str, config: dict[str, Any], run: "Run") -> bool:

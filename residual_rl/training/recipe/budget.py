@@ -45,6 +45,11 @@ class Budget:
         )
 
     @property
+    def round_episodes(self) -> int:
+        """The episodes in one round."""
+        return self.generations * self.batch
+
+    @property
     def allows_search(self) -> bool:
         """Whether a round is long enough to be worth starting."""
         return self.generations >= _FEWEST_GENERATIONS

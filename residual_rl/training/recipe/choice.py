@@ -41,6 +41,7 @@ class Choice:
 
     def __init__(self, env: Environment, incumbent: Contender, episodes: int, seed: int) -> None:
         self._env, self.incumbent = env, incumbent
+        self._by_success = env.spec.objective == SUCCESS and not env.spec.tuned_for_return
         self._scores: Scores | None = None
         self._seeds = episode_seeds("choose", seed, np.arange(episodes))
 
@@ -61,12 +62,13 @@ class Choice:
             scores, held = self._extended(challenger, scores, episodes), self.scores(episodes)
             verdict = self._sequential_verdict(scores, held)
             wins = verdict == "better" or (episodes >= most and self._is_better(scores, held))
-            is_behind = scores.merit.mean() < held.merit.mean() or not (
-                (scores.merit > held.merit).any() or _settles_sooner(scores, held)
-            )
+            gains = self._merit(scores) - self._merit(held)
+            is_behind = gains.mean() < 0 or not ((gains > 0).any() or _settles_sooner(scores, held))
             if verdict != "undecided" or (2 * episodes >= most and is_behind):
                 break
         assert scores is not None
+        if self._env.spec.tuned_for_return and scores.merit.mean() < held.merit.mean():
+            wins = False  # a higher return does not excuse a worse objective
         if wins:
             self.incumbent, self._scores = challenger, scores
         return self._trial(wins, scores, held)
@@ -81,14 +83,18 @@ class Choice:
         return scores
 
     def _sequential_verdict(self, scores: Scores, held: Scores) -> str:
-        if self._env.spec.objective == SUCCESS:
+        if self._by_success:
             return PairedTest.of(scores.success, held.success).verdict
-        return GradedTest.of(scores.merit, held.merit, 1).verdict
+        return GradedTest.of(self._merit(scores), self._merit(held), 1).verdict
+
+    def _merit(self, scores: Scores) -> Array:
+        """Where the objective alone would reward idling, the return decides."""
+        return scores.returns if self._env.spec.tuned_for_return else scores.merit
 
     def _is_better(self, scores: Scores, held: Scores) -> bool:
         """The last look comes once, so a test for a fixed size will do, and has more power."""
-        if self._env.spec.objective != SUCCESS:
-            return _is_positive(scores.merit - held.merit)
+        if not self._by_success:
+            return _is_positive(self._merit(scores) - self._merit(held))
         test = PairedTest.of(scores.success, held.success)
         if sign_test(test.wins, test.losses) <= _ERROR_RATE:
             return True

@@ -4,27 +4,22 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.scoring import Contender, score
-from residual_rl.analysis.tuning import LARGEST_GENERATION, ParameterSpace, SearchSpace, Tuner
+from residual_rl.analysis.scoring import Contender
+from residual_rl.analysis.tuning import ParameterSpace, Tuner
 from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Actor
-from residual_rl.core.environment import Environment
 from residual_rl.core.episode import Trace
 from residual_rl.core.measures import SUCCESS
-from residual_rl.core.progress import progress_bar
-from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.learn.predictor_fitting import PredictorFitting
-from residual_rl.training.recipe.budget import Budget
 from residual_rl.training.recipe.choice import Choice, Trial
 from residual_rl.training.recipe.probing import Probe
-from residual_rl.training.recipe.traces import Tracing, command_delays
+from residual_rl.training.recipe.simulations import Simulations
 from residual_rl.training.recipe.trim_space import TrimSpace
 
 # The first retuning and the trim stop sooner if they stop moving.
@@ -34,9 +29,11 @@ _EPISODES_TO_SEE_A_SLOW_DRIFT = 5000  # a trim has many entries, each of little 
 _FIRST_SPREAD, _SECOND_SPREAD = 0.8, 0.6
 # The predictor is fitted again at these points of the second search, on that search's episodes.
 _REFITS = (0.25, 0.6)
-_COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
 _HISTORY_PAST_DELAY = 3
 _GLANCE = 0.25  # the share of the choice's episodes on which a figure is merely reported
+# The return's scale is at least this share of its size. A failure then costs more than a whole
+# episode's reward, so that ending one early never pays.
+_LEAST_RETURN_SCALE = 0.2
 _NO_PARAMETERS = "the base declares no parameters"
 
 
@@ -51,13 +48,12 @@ class Stages:
     def __init__(
         self, config: RunConfig, on_stage: Callable[[StageRecord, list[Stage]], object]
     ) -> None:
-        self._config, self._on_stage, self._budget = config, on_stage, Budget.of(config)
-        self._settings, self._seed = config.settings.stages, config.settings.seed
-        # The actor's inputs do not matter here, and cameras would be slow.
-        self._given = config.experiment.controller_spec(history=0)
+        self._config, self._on_stage, self._settings = config, on_stage, config.settings.stages
+        self._simulations = Simulations(config)
+        self._given, self._budget = self._simulations.given, self._simulations.budget
         self._symmetry = self._given.spec.symmetry if config.settings.symmetry else ()
         self._spread = config.experiment.settings.default_search.spread
-        self.record = config.record or StageRecord(self._given.adaptation)
+        self.record = config.record or StageRecord(config.controller_spec().adaptation)
         self._since = (0, time.monotonic())
 
     def run(self) -> StageRecord:
@@ -78,7 +74,10 @@ class Stages:
 
     def why_enough(self, success_rate: float) -> str | None:
         """Return why no further stage is worth its time, if none is."""
-        if self._given.spec.objective != SUCCESS or success_rate <= self._settings.enough:
+        spec = self._given.spec
+        if spec.objective != SUCCESS or spec.tuned_for_return:
+            return None
+        if success_rate <= self._settings.enough:
             return None
         return (
             f"{success_rate:.1%} of episodes succeed already, which is above "
@@ -89,18 +88,17 @@ class Stages:
         """Challenge the best policy so far with checkpoints, given by their steps, in turn.
 
         Returns:
-            The winner's steps or 0, its trial or else the first, and the control steps spent.
+            The last winner's steps, or 0; the trial of that winner, or else the first, against
+            the early stages' policy; and the control steps spent.
         """
-        before = self._env.steps
-        trials = {steps: self._choice.challenge(policy) for steps, policy in policies.items()}
+        began, choice = self._simulations.tracing.steps, self._choice
+        start = choice.incumbent
+        trials = {steps: choice.challenge(policy) for steps, policy in policies.items()}
         winners = [steps for steps, trial in trials.items() if trial.kept]
-        trial = trials[winners[0] if winners else next(iter(trials))]
-        return winners[-1] if winners else 0, trial, self._env.steps - before
-
-    def _why_too_short(self) -> str | None:
-        if self._budget.allows_search:
-            return None
-        return f"steps={self._config.steps} leaves too few episodes for a search"
+        trial = trials[winners[-1] if winners else next(iter(trials))]
+        if len(winners) > 1:
+            trial = dataclasses.replace(trial, before=choice.look_at(start, trial.episodes).after)
+        return winners[-1] if winners else 0, trial, self._simulations.tracing.steps - began
 
     def _retune(self) -> None:
         if not self._given.base.tunables:
@@ -108,43 +106,39 @@ class Stages:
         if not self._settings.retune:
             skipped = "the parameters were given with base_params=, or stages.retune is false"
             return self._finish([Stage("retune", skipped=skipped)])
-        tuner, again = self._base_tuner(), self._why_no_predictor() is None
+        simulations, tuner = self._simulations, self._base_tuner()
+        again = self._settings.retune_again and self._why_no_predictor() is None
         most = _MOST_FIRST_ROUNDS if again else _MOST_FIRST_ROUNDS + _SECOND_ROUNDS
-        self._search(tuner, "retuning", most, lambda _: self._is_still(tuner, rounds=1))
+        simulations.search(tuner, "retuning", most, lambda _: simulations.is_still(tuner, rounds=1))
         midpoint, episodes = tuner.best.state()["base_params"], tuner.episodes
         if again:  # the rival gets as many episodes as both of the recipe's searches
-            self._search(tuner, "retuning the rival further", _SECOND_ROUNDS)
+            simulations.search(tuner, "retuning the rival further", _SECOND_ROUNDS)
         trial, rival = self._judge_rival(tuner)
         stage = self._stage("retune", trial)
         return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes, **rival)
 
     def _judge_rival(self, tuner: Tuner) -> tuple[Trial, dict[str, Any]]:
+        """The winner is the retuned base, so every later stage must beat exactly that."""
         trial = self._challenge(tuner.best)
-        is_ahead = self._given.spec.objective.sign * (trial.after - trial.before) > 0
-        rival = tuner.best if trial.kept or is_ahead else self._given.adaptation
-        return trial, {"rival": rival.state()["base_params"], "rival_episodes": tuner.episodes}
+        rival = self.record.adaptation.state()["base_params"]
+        return trial, {"rival": rival, "rival_episodes": tuner.episodes}
 
     def _predict_and_retune(self) -> None:
         """These two are judged together: gains that were lowered for a delay may need raising."""
         if reason := self._why_no_predictor():
             again = Stage("retune_again", skipped="there is no predictor")
             return self._finish([Stage("predictor", skipped=reason), again])
+        if not (self._given.base.tunables and self._settings.retune_again):
+            return self._predict_alone()
         start = Adaptation(self.record.midpoint or self._given.base_params)
         fitting, start = self._first_predictor(start)
-        if not self._given.base.tunables:
-            self._gather(start, first_episode=self._budget.generations * self._budget.batch)
-            self._env.listener = None
-            start = dataclasses.replace(start, predictor=fitting.fit(self._budget.updates))
-            stage = self._stage("predictor", self._challenge(start))
-            return self._finish([stage, Stage("retune_again", skipped=_NO_PARAMETERS)])
-
-        self._env.listener = None
         alone = self._choice.look_at(self._contender(start), int(_GLANCE * self._budget.choice) + 1)
         predictor = self._stage("predictor", alone)
         tuner, rival_won = self._second_search(start, fitting), False
         rival: dict[str, Any] = {}
         if self.record.rival is None:
-            self._search(unaided := self._base_tuner(), "retuning the rival", _SECOND_ROUNDS)
+            unaided = self._base_tuner()
+            self._simulations.search(unaided, "retuning the rival", _SECOND_ROUNDS)
             trial, rival = self._judge_rival(unaided)
             rival_won = trial.kept
         trial = self._challenge(tuner.best)
@@ -158,80 +152,64 @@ class Stages:
         episodes = self.record.tuning_episodes + tuner.episodes
         return self._finish(stages, tuning_episodes=episodes, **rival)
 
+    def _predict_alone(self) -> None:
+        fitting, start = self._first_predictor(self.record.adaptation)
+        self._simulations.gather(start, _SECOND_SPREAD * self._spread, 1, fitting.add)
+        start = dataclasses.replace(start, predictor=fitting.fit(self._budget.updates))
+        stage = self._stage("predictor", self._challenge(start))
+        reason = "stages.retune_again is false" if self._given.base.tunables else _NO_PARAMETERS
+        self._finish([stage, Stage("retune_again", skipped=reason)])
+
     def _first_predictor(self, start: Adaptation) -> tuple[PredictorFitting, Adaptation]:
-        probe, given = self._probe, self._given
-        predicted = probe.late_or_wrong()
-        seen = np.union1d(given.features.visible, probe.read)
+        probe, given, seed = self._probe, self._given, self._config.settings.seed
+        predicted, seen = probe.late_or_wrong(), np.union1d(given.features.visible, probe.read)
         history = self._config.longest_delay() + _HISTORY_PAST_DELAY
-        fitting = PredictorFitting(given.spec, seen, predicted, history, self._symmetry, self._seed)
+        fitting = PredictorFitting(given.spec, seen, predicted, history, self._symmetry, seed)
         usual = [probe.usual]
 
         def learn_from(trace: Trace) -> None:
             fitting.add(trace)
             usual.append(trace.extremes())
 
-        self._env.listener = learn_from
-        self._gather(start, first_episode=0)
+        self._simulations.gather(start, _SECOND_SPREAD * self._spread, 0, learn_from)
         predictor = fitting.fit(self._budget.updates)
         return fitting, dataclasses.replace(start, predictor=predictor, usual=self._widest(usual))
 
-    def _gather(self, adaptation: Adaptation, first_episode: int) -> None:
-        """Play half a round for the predictor, with noise on the commands and on any parameters."""
-        env, given = self._env, self._given
-        waves = -(-self._budget.generations * self._budget.batch // (2 * env.count))
-        random = np.random.default_rng([self._seed, first_episode])
-        noise = _COMMAND_NOISE * (np.arange(env.count) % 2)[:, None]
-
-        def actor(features: Array) -> Array:
-            return noise * random.standard_normal((env.count, given.residual_size))
-
-        with progress_bar("gathering for the predictor", waves * env.count, "episode") as bar:
-            for wave in range(1, waves + 1):  # the probe has the first
-                varied = adaptation
-                if given.base.tunables:
-                    space = ParameterSpace(given)
-                    point, spread = space.point(adaptation), _SECOND_SPREAD * self._spread
-                    points = random.normal(point, spread, (env.count, len(point)))
-                    varied = space.applied(adaptation, np.clip(points, *space.limits))
-                self._play(varied, actor, first_episode + wave * env.count)
-                bar.update(env.count)
-
     def _second_search(self, start: Adaptation, fitting: PredictorFitting) -> Tuner:
-        tuner = self._tuner(
-            start, ParameterSpace(self._given), _SECOND_SPREAD * self._spread, "retune"
-        )
+        simulations, space = self._simulations, ParameterSpace(self._given)
+        tuner = simulations.tuner(start, space, _SECOND_SPREAD * self._spread, "retune")
         refits = {round(share * _SECOND_ROUNDS * self._budget.generations) for share in _REFITS}
-        self._env.listener = fitting.add
+        simulations.tracing.listener = fitting.add
 
         def refit(generation: int) -> None:
             if generation in refits:
                 renewed = dataclasses.replace(start, predictor=fitting.fit(self._budget.updates))
                 tuner.controller_spec = self._given.adapted(renewed)
             if generation == max(refits):
-                self._env.listener = None
+                simulations.tracing.listener = None
 
-        self._search(tuner, "retuning with the predictor", _SECOND_ROUNDS, after_each=refit)
+        simulations.search(tuner, "retuning with the predictor", _SECOND_ROUNDS, after_each=refit)
         return tuner
 
     def _trim(self) -> None:
-        standing = self._standing()
+        standing, simulations = self._standing(), self._simulations
         if not self._settings.trim:
             return self._finish([Stage("trim", skipped="stages.trim is false")], **standing)
         if reason := self.why_enough(standing["success_rate"]):
             return self._finish([self._stage("trim", None, reason)], **standing)
         start = self.record.adaptation
-        probe = self._probed(Adaptation(start.base_params))
+        probe = simulations.probe(Adaptation(start.base_params))
         usual = [probe.usual] if start.usual is None else [probe.usual, start.usual]
         start = dataclasses.replace(start, usual=self._widest(usual))
-        tuner = self._tuner(start, TrimSpace(self._given, probe, self._symmetry), 1.0, "trim")
+        tuner = simulations.tuner(start, TrimSpace(self._given, probe, self._symmetry), 1.0, "trim")
 
         def is_done(objective: float) -> bool:
+            if self.why_enough(objective):
+                return True
             can_tell = tuner.episodes >= _EPISODES_TO_SEE_A_SLOW_DRIFT
-            return bool(self.why_enough(objective)) or (
-                can_tell and self._is_still(tuner, rounds=2)
-            )
+            return can_tell and simulations.is_still(tuner, rounds=2)
 
-        self._search(tuner, "trimming", _MOST_TRIM_ROUNDS, is_done)
+        simulations.search(tuner, "trimming", _MOST_TRIM_ROUNDS, is_done)
         trial = self._challenge(tuner.best)
         standing = self._standing()
         return self._finish([self._stage("trim", trial)], **standing)
@@ -241,9 +219,13 @@ class Stages:
         if self._config.why_no_stages():
             return {}
         scores = self._choice.scores(max(self._budget.choice // 2, 1))
-        # If all returns are nearly equal, their spread is no scale.
-        scale = max(scores.returns.std(), 0.05 * abs(scores.returns.mean()), 1e-6)
+        scale = max(scores.returns.std(), _LEAST_RETURN_SCALE * abs(scores.returns.mean()), 1e-6)
         return {"success_rate": float(scores.success.mean()), "return_scale": float(scale)}
+
+    def _why_too_short(self) -> str | None:
+        if self._budget.allows_search:
+            return None
+        return f"steps={self._config.steps} and env.default_search leave too few episodes to search"
 
     def _why_no_predictor(self) -> str | None:
         if not self._settings.predictor:
@@ -252,41 +234,9 @@ class Stages:
             return "nothing that the base reads is delayed, noisy or biased"
         return None
 
-    def _search(
-        self,
-        tuner: Tuner,
-        label: str,
-        rounds: int,
-        is_done: Callable[[float], bool] = lambda objective: False,
-        after_each: Callable[[int], object] = lambda generation: None,
-    ) -> None:
-        """Search for `rounds`, or until `is_done` accepts a round's late mean objective."""
-        generations, objective, values = self._budget.generations, self._given.spec.objective, []
-        with progress_bar(label, rounds * generations, "generation") as bar:
-            for generation in range(1, rounds * generations + 1):
-                values.append(tuner.step(cast(Environment, self._env)))
-                after_each(generation)
-                bar.set_postfix_str(f"{objective.label} {objective.show(values[-1])}", False)
-                bar.update()
-                late = float(np.mean(values[-generations // 2 :]))
-                if generation % generations == 0 and is_done(late):
-                    bar.total = generation
-                    break
-
-    def _is_still(self, tuner: Tuner, rounds: int) -> bool:
-        generations = rounds * self._budget.generations
-        has_run = tuner.episodes >= generations * self._budget.batch
-        return has_run and not tuner.strategy.is_drifting(generations)
-
     def _base_tuner(self) -> Tuner:
-        space = ParameterSpace(self._given)
-        return self._tuner(self._given.adaptation, space, _FIRST_SPREAD * self._spread, "tune")
-
-    def _tuner(
-        self, start: Adaptation, space: SearchSpace, spread: float, purpose: Purpose
-    ) -> Tuner:
-        controller_spec = self._given.adapted(start)
-        return Tuner(controller_spec, space, self._budget.batch, spread, purpose, self._seed)
+        space, spread = ParameterSpace(self._given), _FIRST_SPREAD * self._spread
+        return self._simulations.tuner(self._given.adaptation, space, spread, "tune")
 
     def _widest(self, ranges: list[Array]) -> Array:
         """Join (2, entries) ranges and what the symmetry makes of them."""
@@ -294,17 +244,6 @@ class Stages:
         maps = [one.on(self._given.spec.observation) for one in self._symmetry]
         ends = np.concatenate([ends, *(one(ends) for one in maps)])
         return np.array([ends.min(axis=0), ends.max(axis=0)])
-
-    def _play(self, adaptation: Adaptation, actor: Actor | None, first_episode: int) -> None:
-        seeds = episode_seeds("predict", self._seed, first_episode + np.arange(self._env.count))
-        score(cast(Environment, self._env), self._given.adapted(adaptation), actor, seeds)
-
-    def _probed(self, adaptation: Adaptation) -> Probe:
-        traces: list[Trace] = []
-        self._env.listener = traces.append
-        self._play(adaptation, None, first_episode=0)
-        self._env.listener = None
-        return Probe(self._given.adapted(adaptation), traces[0])
 
     def _contender(self, adaptation: Adaptation) -> Contender:
         return Contender("", self._given.adapted(adaptation))
@@ -317,7 +256,8 @@ class Stages:
 
     def _stage(self, name: str, trial: Trial | None, skipped: str | None = None) -> Stage:
         """Return a stage's entry, with the steps and the time since the last one."""
-        (steps, began), self._since = self._since, (self._env.steps, time.monotonic())
+        steps, began = self._since
+        self._since = self._simulations.tracing.steps, time.monotonic()
         figures = {} if trial is None else dataclasses.asdict(trial)
         spent = self._since[0] - steps, round(self._since[1] - began, 1)
         return Stage(name, *spent, skipped=skipped, **figures)
@@ -329,19 +269,9 @@ class Stages:
 
     @functools.cached_property
     def _probe(self) -> Probe:
-        return self._probed(self._given.adaptation)
+        return self._simulations.probe(self._given.adaptation)
 
     @functools.cached_property
     def _choice(self) -> Choice:
-        incumbent = self._contender(self.record.adaptation)
-        return Choice(cast(Environment, self._env), incumbent, self._budget.choice, self._seed)
-
-    @functools.cached_property
-    def _env(self) -> Tracing:
-        experiment, settings, budget = self._config.experiment, self._config.settings, self._budget
-        count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
-        env = experiment.simulate_up_to(count, settings.engine, settings.threads)
-        terms, repeat = experiment.randomization, experiment.settings.action_repeat
-        return Tracing(
-            env, lambda drawn: command_delays(terms, env.parameter_layout, drawn, repeat)
-        )
+        incumbent, seed = self._contender(self.record.adaptation), self._config.settings.seed
+        return Choice(self._simulations.env, incumbent, self._budget.choice, seed)

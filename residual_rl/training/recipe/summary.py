@@ -17,9 +17,11 @@ def stage_lines(stages: Sequence[Stage], objective: Measure) -> list[str]:
 def _outcome(stage: Stage, objective: Measure) -> str:
     if stage.before is None or stage.after is None:
         return f"skipped, as {stage.skipped}"
+    alone = "alone, " if stage.name == "predictor" else ""
+    before, after = objective.show(stage.before), objective.show(stage.after)
     return (
-        f"{'kept' if stage.kept else 'not kept'}; {objective.label} {objective.show(stage.before)} "
-        f"to {objective.show(stage.after)} on {stage.episodes:,} episodes, in {stage.seconds:.0f} s"
+        f"{'kept' if stage.kept else 'not kept'}; {alone}{objective.label} {before} to {after} "
+        f"on {stage.episodes:,} episodes, in {stage.seconds:.0f} s"
     )
 
 

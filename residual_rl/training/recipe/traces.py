@@ -17,7 +17,8 @@ _COMMAND_DELAYS = ("action_delay", "target_delay")
 def command_delays(terms: Randomization, layout: Layout, parameters: Array, repeat: int) -> Array:
     """Return each episode's control steps from a command to its effect, given its parameters."""
     names = [name for name, term in terms.items() if term.parameter in _COMMAND_DELAYS]
-    return np.rint(parameters[:, layout.indices(names)].sum(axis=1) / repeat).astype(np.intp)
+    steps = parameters[:, layout.indices(names)].sum(axis=1) / repeat
+    return np.floor(steps + 0.5).astype(np.intp)
 
 
 class Tracing:

@@ -1,0 +1,135 @@
+"""The simulations that the early stages share, and the ways in which they play them."""
+
+import functools
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from residual_rl.analysis.scoring import score
+from residual_rl.analysis.tuning import LARGEST_GENERATION, ParameterSpace, SearchSpace, Tuner
+from residual_rl.config.run_config import RunConfig
+from residual_rl.core.adaptation import Adaptation
+from residual_rl.core.arrays import Array
+from residual_rl.core.controller import Actor
+from residual_rl.core.environment import Environment
+from residual_rl.core.episode import Trace
+from residual_rl.core.progress import progress_bar
+from residual_rl.core.seeds import Purpose, episode_seeds
+from residual_rl.training.recipe.budget import Budget
+from residual_rl.training.recipe.probing import Probe
+from residual_rl.training.recipe.traces import Tracing, command_delays
+
+_COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
+
+
+class Simulations:
+    """One batch, built when it is first needed, that plays adaptations of a run's base.
+
+    Attributes:
+        given: the base as the user gave it, with its bound.
+        budget: the sizes of the run's searches.
+    """
+
+    def __init__(self, config: RunConfig) -> None:
+        self._config, self._seed, self.budget = config, config.settings.seed, Budget.of(config)
+        # The actor's inputs do not matter here, and cameras would be slow.
+        self.given = config.experiment.controller_spec(history=0)
+
+    @functools.cached_property
+    def tracing(self) -> Tracing:
+        """The batch, which counts its steps and can hand its episodes to a listener."""
+        experiment, settings, budget = self._config.experiment, self._config.settings, self.budget
+        count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
+        env = experiment.simulate_up_to(count, settings.engine, settings.threads)
+        terms, repeat = experiment.randomization, experiment.settings.action_repeat
+        layout = env.parameter_layout
+        return Tracing(env, lambda drawn: command_delays(terms, layout, drawn, repeat))
+
+    @property
+    def env(self) -> Environment:
+        """The same batch, as scorers take it."""
+        return cast(Environment, self.tracing)
+
+    def probe(self, adaptation: Adaptation) -> Probe:
+        """Play one wave, and return a probe of the base on it."""
+        traces: list[Trace] = []
+        self.tracing.listener = traces.append
+        self._play(adaptation, None, first_episode=0)
+        self.tracing.listener = None
+        return Probe(self.given.adapted(adaptation), traces[0])
+
+    def gather(
+        self,
+        adaptation: Adaptation,
+        spread: float,
+        number: int,
+        listener: Callable[[Trace], object],
+    ) -> None:
+        """Play half a round for `listener`, with noise on the commands and on any parameters.
+
+        Args:
+            adaptation: the controller that drives.
+            spread: of its parameters, as a share of their ranges.
+            number: counts the gatherings from zero, so that each has its own episodes.
+            listener: gets each wave.
+        """
+        count, given = self.env.count, self.given
+        waves = -(-self.budget.round_episodes // (2 * count))
+        first_episode = number * self.budget.round_episodes
+        random = np.random.default_rng([self._seed, first_episode])
+        noise = _COMMAND_NOISE * (np.arange(count) % 2)[:, None]
+
+        def actor(features: Array) -> Array:
+            return noise * random.standard_normal((count, given.residual_size))
+
+        self.tracing.listener = listener
+        with progress_bar("gathering for the predictor", waves * count, "episode") as bar:
+            for wave in range(1, waves + 1):  # the probe has the first
+                varied = adaptation
+                if given.base.tunables:
+                    space = ParameterSpace(given)
+                    point = space.point(adaptation)
+                    points = random.normal(point, spread, (count, len(point)))
+                    varied = space.applied(adaptation, np.clip(points, *space.limits))
+                self._play(varied, actor, first_episode + wave * count)
+                bar.update(count)
+        self.tracing.listener = None
+
+    def tuner(
+        self, start: Adaptation, space: SearchSpace, spread: float, purpose: Purpose
+    ) -> Tuner:
+        """Return a search from `start`, with generations of the budget's size."""
+        return Tuner(
+            self.given.adapted(start), space, self.budget.batch, spread, purpose, self._seed
+        )
+
+    def search(
+        self,
+        tuner: Tuner,
+        label: str,
+        rounds: int,
+        is_done: Callable[[float], bool] = lambda objective: False,
+        after_each: Callable[[int], object] = lambda generation: None,
+    ) -> None:
+        """Search for `rounds`, or until `is_done` accepts a round's late mean objective."""
+        generations, objective, values = self.budget.generations, self.given.spec.objective, []
+        with progress_bar(label, rounds * generations, "generation") as bar:
+            for generation in range(1, rounds * generations + 1):
+                values.append(tuner.step(self.env))
+                after_each(generation)
+                bar.set_postfix_str(f"{objective.label} {objective.show(values[-1])}", False)
+                bar.update()
+                late = float(np.mean(values[-generations // 2 :]))
+                if generation % generations == 0 and is_done(late):
+                    bar.total = generation
+                    break
+
+    def is_still(self, tuner: Tuner, rounds: int) -> bool:
+        """Whether a search has run for `rounds`, and moved no further in them than noise would."""
+        has_run = tuner.episodes >= rounds * self.budget.round_episodes
+        return has_run and not tuner.strategy.is_drifting(rounds * self.budget.generations)
+
+    def _play(self, adaptation: Adaptation, actor: Actor | None, first_episode: int) -> None:
+        seeds = episode_seeds("predict", self._seed, first_episode + np.arange(self.env.count))
+        score(self.env, self.given.adapted(adaptation), actor, seeds)
