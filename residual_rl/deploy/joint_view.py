@@ -19,7 +19,7 @@ from residual_rl.tasks.task import Motion
 
 
 class JointView:
-    """Implements `core.task.Engine`, so a task observes and commands hardware as it does physics.
+    """Implements `tasks.task.Engine`, so a task observes and commands hardware as it does physics.
 
     positions: of the rig's joints, as last read. targets: for those joints, as last set.
     placements: where the task last asked for each object to start.

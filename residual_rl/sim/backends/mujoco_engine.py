@@ -26,7 +26,7 @@ _POSITION_SIZE = {int(mujoco.mjtJoint.mjJNT_FREE): 7, int(mujoco.mjtJoint.mjJNT_
 
 
 class MujocoEngine:
-    """Implements `core.task.Engine`. Results do not depend on `threads` (0: every core)."""
+    """Implements `tasks.task.Engine`. Results do not depend on `threads` (0: every core)."""
 
     # Randomized parameters that this engine cannot apply.
     lacks: ClassVar[tuple[str, ...]] = ("attribute",)
