@@ -19,6 +19,7 @@ from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.automatic_randomization import AdrSettings
 from residual_rl.learn.cloning import USUAL_UPDATES, CloningSettings
 from residual_rl.learn.collector import Penalties
+from residual_rl.learn.deadline import for_a_deadline
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
@@ -27,8 +28,6 @@ from residual_rl.tasks.randomization import DELAYS_IN_STEPS
 FORMAT_VERSION = 2
 _OPTIONAL = ("symmetry", "privileged_critic")
 _LONGEST_HISTORY = 100
-_HIGHEST_DISCOUNT = 0.995  # a longer horizon adds more noise than it removes bias
-_ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a phase machine
 
 
 @dataclass(frozen=True)
@@ -147,14 +146,7 @@ class RunConfig:
             if "history" not in typed and not settings.pixels:
                 history = min(max(settings.history, self.longest_delay() + 1), _LONGEST_HISTORY)
                 settings = dataclasses.replace(settings, history=history)
-            to_the_deadline = min(1.0 - 0.5 / spec.episode_steps, _HIGHEST_DISCOUNT)
-            derived = {
-                "discount": max(getattr(algo, "discount", 0.0), to_the_deadline),
-                "initial_std": _ON_A_GOOD_BASE * getattr(algo, "initial_std", 0.0),
-                "hindsight_goals": 0,  # a relabelled episode would lack the cost of failing
-            }
-            untyped = (key for key in derived if hasattr(algo, key) and f"algo.{key}" not in typed)
-            algo = dataclasses.replace(algo, **{key: derived[key] for key in untyped})  # type: ignore[arg-type]
+            algo = for_a_deadline(algo, spec.episode_steps, settings.pixels, typed)
         return dataclasses.replace(self, settings=settings, algo=algo)
 
     def why_no_stages(self) -> str | None:

@@ -28,6 +28,7 @@ Purpose = Literal[
     "retune",
     "trim",
     "choose",
+    "rival",
 ]
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)

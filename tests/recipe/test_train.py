@@ -150,6 +150,7 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     late = {"action_delay": {"high": 6}}
     derived = run_config(recipe="full", randomization=late)
     assert (derived.settings.history, derived.algo.discount) == (7, 0.99)
+    assert derived.algo.rollout_steps == 50
     typed = run_config(
         recipe="full", randomization=late, history=1, algo_settings={"discount": 0.5}
     )

@@ -16,6 +16,7 @@ from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Trace
 from residual_rl.core.measures import SUCCESS
+from residual_rl.core.seeds import Purpose
 from residual_rl.learn.predictor_fitting import PredictorFitting
 from residual_rl.training.recipe.choice import Choice, Trial
 from residual_rl.training.recipe.probing import Probe
@@ -30,7 +31,7 @@ _FIRST_SPREAD, _SECOND_SPREAD = 0.8, 0.6
 # The predictor is fitted again at these points of the second search, on that search's episodes.
 _REFITS = (0.25, 0.6)
 _HISTORY_PAST_DELAY = 3
-_GLANCE = 0.25  # the share of the choice's episodes on which a figure is merely reported
+_GLANCE = 0.25  # the share of the choice's episodes for a look that keeps nothing
 # The return's scale is at least this share of its size. A failure then costs more than a whole
 # episode's reward, so that ending one early never pays.
 _LEAST_RETURN_SCALE = 0.2
@@ -106,7 +107,7 @@ class Stages:
         if not self._settings.retune:
             skipped = "the parameters were given with base_params=, or stages.retune is false"
             return self._finish([Stage("retune", skipped=skipped)])
-        simulations, tuner = self._simulations, self._base_tuner()
+        simulations, tuner = self._simulations, self._base_tuner("tune")
         again = self._settings.retune_again and self._why_no_predictor() is None
         most = _MOST_FIRST_ROUNDS if again else _MOST_FIRST_ROUNDS + _SECOND_ROUNDS
         simulations.search(tuner, "retuning", most, lambda _: simulations.is_still(tuner, rounds=1))
@@ -121,7 +122,10 @@ class Stages:
         """The winner is the retuned base, so every later stage must beat exactly that."""
         trial = self._challenge(tuner.best)
         rival = self.record.adaptation.state()["base_params"]
-        return trial, {"rival": rival, "rival_episodes": tuner.episodes}
+        return trial, {
+            "rival": rival,
+            "rival_episodes": self.record.rival_episodes + tuner.episodes,
+        }
 
     def _predict_and_retune(self) -> None:
         """These two are judged together: gains that were lowered for a delay may need raising."""
@@ -132,13 +136,13 @@ class Stages:
             return self._predict_alone()
         start = Adaptation(self.record.midpoint or self._given.base_params)
         fitting, start = self._first_predictor(start)
-        alone = self._choice.look_at(self._contender(start), int(_GLANCE * self._budget.choice) + 1)
-        predictor = self._stage("predictor", alone)
+        predictor = self._stage("predictor", self._glance(start))
         tuner, rival_won = self._second_search(start, fitting), False
+        episodes = self.record.tuning_episodes + tuner.episodes
         rival: dict[str, Any] = {}
-        if self.record.rival is None:
-            unaided = self._base_tuner()
-            self._simulations.search(unaided, "retuning the rival", _SECOND_ROUNDS)
+        if (owed := episodes - self.record.rival_episodes) > 0:
+            unaided, rounds = self._base_tuner("rival"), owed // self._budget.round_episodes
+            self._simulations.search(unaided, "retuning the rival", rounds)
             trial, rival = self._judge_rival(unaided)
             rival_won = trial.kept
         trial = self._challenge(tuner.best)
@@ -149,7 +153,6 @@ class Stages:
             dataclasses.replace(predictor, kept=kept),
             dataclasses.replace(again, kept=trial.kept or (rival_won and not kept)),
         ]
-        episodes = self.record.tuning_episodes + tuner.episodes
         return self._finish(stages, tuning_episodes=episodes, **rival)
 
     def _predict_alone(self) -> None:
@@ -189,6 +192,10 @@ class Stages:
                 simulations.tracing.listener = None
 
         simulations.search(tuner, "retuning with the predictor", _SECOND_ROUNDS, after_each=refit)
+        glance = self._glance(tuner.best)
+        is_ahead = self._given.spec.objective.sign * (glance.after - glance.before) > 0
+        if is_ahead and not self.why_enough(glance.after):
+            simulations.search(tuner, "retuning with the predictor further", _SECOND_ROUNDS)
         return tuner
 
     def _trim(self) -> None:
@@ -234,9 +241,11 @@ class Stages:
             return "nothing that the base reads is delayed, noisy or biased"
         return None
 
-    def _base_tuner(self) -> Tuner:
-        space, spread = ParameterSpace(self._given), _FIRST_SPREAD * self._spread
-        return self._simulations.tuner(self._given.adaptation, space, spread, "tune")
+    def _base_tuner(self, purpose: Purpose) -> Tuner:
+        """Return a search with no predictor, from the best parameters so far."""
+        share = _FIRST_SPREAD if self.record.rival is None else _SECOND_SPREAD
+        space, start = ParameterSpace(self._given), self.record.adaptation
+        return self._simulations.tuner(start, space, share * self._spread, purpose)
 
     def _widest(self, ranges: list[Array]) -> Array:
         """Join (2, entries) ranges and what the symmetry makes of them."""
@@ -247,6 +256,10 @@ class Stages:
 
     def _contender(self, adaptation: Adaptation) -> Contender:
         return Contender("", self._given.adapted(adaptation))
+
+    def _glance(self, adaptation: Adaptation) -> Trial:
+        episodes = int(_GLANCE * self._budget.choice) + 1
+        return self._choice.look_at(self._contender(adaptation), episodes)
 
     def _challenge(self, adaptation: Adaptation) -> Trial:
         trial = self._choice.challenge(self._contender(adaptation))
