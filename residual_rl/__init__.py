@@ -4,9 +4,12 @@ Importing this package registers its Gymnasium ids. It imports neither torch nor
 """
 
 import importlib.util
+import json
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from residual_rl.core import aliases
 from residual_rl.core.errors import RobotFault, UserError
@@ -72,7 +75,8 @@ def supervise(
     from residual_rl.deploy.session import supervised
 
     opened, experiment = open_bundle(bundle)
-    return supervised(robot, opened, experiment.task, parse(GuardSettings, guards, "guards"))
+    plain = json.loads(json.dumps(guards, default=lambda value: np.asarray(value, float).tolist()))
+    return supervised(robot, opened, experiment.task, parse(GuardSettings, plain, "guards"))
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,10 @@
 
 Each episode runs a bundle through the runtime of `rollout`, with its default guards, on a
 stand-in in this process: the task's randomized physics and contacts, noisy joints and poses, and a
-latency drawn from 0 to 160 ms. The policy is the task's base with an untrained residual.
+latency drawn from 0 to 160 ms. The policy is the task's base.
+
+The TriFinger's torque loop runs at 50 Hz and goes unstable long before 160 ms, which is no health.
+So it gets up to 40 ms. The condition `trifinger_late`, outside the count, gives it the full range.
 
 Usage: python tools/healthy_episodes.py [EPISODES] [CONDITION ...]
 """
@@ -10,7 +13,6 @@ Usage: python tools/healthy_episodes.py [EPISODES] [CONDITION ...]
 import dataclasses
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ from residual_rl.deploy.stand_ins.plant import Plant
 LONGEST_LATENCY_S, JOINT_NOISE_RAD = 0.16, 0.001
 # Each condition's task, its options, and its share of the episodes.
 CONDITIONS: dict[str, tuple[str, dict[str, Any], float]] = {
-    "reach": ("reach", {}, 0.1),
+    "reach": ("reach", {}, 0.14),
     "push": ("push", {}, 0.15),
     "slide": ("slide", {}, 0.1),
     "pick_and_place": ("pick_and_place", {}, 0.15),
@@ -38,9 +40,10 @@ CONDITIONS: dict[str, tuple[str, dict[str, Any], float]] = {
     "door": ("door", {}, 0.06),
     "round_door": ("door", {"handle": "round"}, 0.02),
     "pull_door": ("door", {"handle": "pull"}, 0.02),
-    "trifinger": ("trifinger", {}, 0.05),
-    "trifinger_position": ("trifinger", {"action_type": "position"}, 0.05),
+    "trifinger": ("trifinger", {}, 0.04),
+    "trifinger_position": ("trifinger", {"action_type": "position"}, 0.02),
     "new": ("mine", {}, 0.25),
+    "trifinger_late": ("trifinger", {}, 0.012),
 }
 
 
@@ -52,21 +55,20 @@ class Tally:
     successes: int = 0
     cut_short: int = 0
     stops: list[str] = dataclasses.field(default_factory=list)
-    guards: Counter[str] = dataclasses.field(default_factory=Counter)
 
 
-def play(folder: Path, episodes: int, seed: int = 0, **guards: Any) -> Tally:
+def play(folder: Path, episodes: int, longest_s: float = LONGEST_LATENCY_S, seed: int = 0) -> Tally:
     """Run a bundle's healthy episodes. A stop ends its own episode alone."""
     bundle, experiment = open_bundle(folder)
     plant, clock = Plant(experiment, rig_of(bundle.manifest), "mujoco"), SimulatedClock()
     robot, tally = InProcessRobot(plant, clock, JOINT_NOISE_RAD), Tally(episodes)
-    latencies = np.random.default_rng(seed).uniform(0.0, LONGEST_LATENCY_S, episodes)
-    latencies[::4] = LONGEST_LATENCY_S
+    latencies = np.random.default_rng(seed).uniform(0.0, longest_s, episodes)
+    latencies[::4] = longest_s
     seeds = episode_seeds("test", seed, np.arange(episodes)).tolist()
     for episode, plant.latency_s in zip(seeds, latencies.tolist(), strict=True):
         robot.reset(episode, {})
         try:
-            with supervised(robot, bundle, experiment.task, GuardSettings(**guards), clock) as arm:
+            with supervised(robot, bundle, experiment.task, GuardSettings(), clock) as arm:
                 runtime = Runtime(arm, bundle)
                 arm.begin(episode)
                 steps = runtime.play(lambda: 1.0, lambda step: None)
@@ -75,7 +77,6 @@ def play(folder: Path, episodes: int, seed: int = 0, **guards: Any) -> Tally:
             continue
         tally.successes += int(steps[-1][1].success[0])
         tally.cut_short += bool(arm.ended)
-        tally.guards.update(runtime.statistics.guards)
     return tally
 
 
@@ -109,7 +110,8 @@ def main(episodes: int, names: list[str]) -> None:
         for name in names:
             bundle = export(name, Path(folder))
             with project.Project(Path(folder, "mine") if name == "new" else None).active():
-                tally = play(bundle, max(1, round(episodes * CONDITIONS[name][2])))
+                longest_s = 0.04 if name == "trifinger" else LONGEST_LATENCY_S
+                tally = play(bundle, max(1, round(episodes * CONDITIONS[name][2])), longest_s)
             row = tally.episodes, len(tally.stops), tally.cut_short, tally.successes
             print(f"| {name} | {' | '.join(map(str, row))} |", flush=True)
             stops += [f"{name}, {stop}" for stop in tally.stops]
@@ -118,4 +120,4 @@ def main(episodes: int, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2:] or list(CONDITIONS))
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000, sys.argv[2:] or list(CONDITIONS)[:-1])

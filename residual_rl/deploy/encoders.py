@@ -41,7 +41,7 @@ class Encoders:
         self._speed_inputs = [name.replace("position", "velocity", 1) for name in wiring.sensors]
         self.positions, self._raw = self._start.copy(), self._start.copy()
         self.velocities, self.last_velocities, self.turns, self._wraps = np.zeros((4, len(joints)))
-        self._measured_at = self.changed_at = 0.0
+        self._measured_at = self._elapsed_s = self.changed_at = 0.0
 
     def restart(self, values: Mapping[str, float], measured_at: float, placed: bool) -> None:
         """Believe a robot at rest, which someone may have moved, or a reset has `placed`."""
@@ -56,10 +56,12 @@ class Encoders:
         """Take the next reading. Raise a `SensorFault` if no real joint could have given it."""
         raw = self._read(values)
         elapsed_s = max(measured_at - self._measured_at, self._wiring.spec.control_period_s)
+        # A reading that came after a stall may have been older than its driver knew.
+        longest_s, self._elapsed_s = max(elapsed_s, self._elapsed_s), elapsed_s
         change, wrap = raw - self._raw, np.zeros_like(raw)
         if (far := self._endless & (np.abs(change) > math.pi)).any():
             wrap = -_whole_turns(change) * (far & _within_one_turn(raw, self._raw))
-        most = _NOISE_RAD * self._wiring.scale + self._top_speed * elapsed_s
+        most = _NOISE_RAD * self._wiring.scale + self._top_speed * longest_s
         # After a long gap a whole turn would pass for motion.
         jumped = np.abs(change + wrap) > np.where(self._endless, np.minimum(most, math.pi), most)
         for index in np.flatnonzero(jumped | (raw < self._low) | (raw > self._high)):

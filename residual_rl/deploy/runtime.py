@@ -19,9 +19,6 @@ from residual_rl.deploy.motors import Record
 from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.storage.bundle import Bundle
 
-# With no base to take over, the robot waits this long for a network that is late or has failed.
-_WAIT_FOR_NETWORK_S = 0.1
-
 
 @dataclass
 class Statistics:
@@ -168,7 +165,10 @@ class Runtime:
         supervisor, spec, trouble = self.supervisor, self._task.spec, self._actor.trouble
         last, now = supervisor.commands.last, supervisor.clock.now()
         self._answered_at = min(self._answered_at, now) if trouble else now
-        if now - self._answered_at > _WAIT_FOR_NETWORK_S and not supervisor.simulated:
+        if (
+            now - self._answered_at > supervisor.guards.sensor_timeout_s
+            and not supervisor.simulated
+        ):
             raise RobotFault(
                 f"the network gave no answer for {now - self._answered_at:.2f} s ({trouble}), and "
                 "there is no base to take over. Check the load, or raise guards.residual_deadline"

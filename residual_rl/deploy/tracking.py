@@ -3,6 +3,7 @@
 A slow joint holds its target back, and is no fault. One that does not move towards it is.
 """
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -60,6 +61,7 @@ class TrackingGuard:
         else:
             seen = np.array([experience.deflection.get(name, 0.0) for name in names])
             self.deflection = _DEFLECTION_FACTOR * seen
+        self._response_steps = max(2, math.ceil(guards.response_s / wiring.spec.control_period_s))
         self._history: deque[_Sample] = deque()
         self.restart(homing=True)
 
@@ -106,10 +108,15 @@ class TrackingGuard:
     def check(self, positions: Array, measured_at: float) -> None:
         """Raise a `MotionFault` if a joint has had time to answer its target, and has not."""
         history, response_s = self._history, self._guards.response_s
-        while len(history) > 1 and measured_at - history[1].sent_at >= 2 * response_s:
+        while (
+            len(history) > self._response_steps
+            and measured_at - history[1].sent_at >= 2 * response_s
+        ):
             history.popleft()
         due = sum(measured_at - sample.sent_at >= response_s for sample in history)
-        if not due:
+        # If this loop was held up, the robot's side may have been too. So steps count as well.
+        due = min(due, len(history) + 1 - self._response_steps)
+        if due < 1:
             return
         leads = np.array([sample.leads for sample in history])
         path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]

@@ -51,7 +51,7 @@ class Watchdog:
         signals = self._loop is threading.main_thread() and hasattr(signal, "pthread_kill")
         if signals:
             before = signal.signal(signal.SIGUSR1, self._interrupt)
-            self._undo.callback(signal.signal, signal.SIGUSR1, before)
+            self._undo.callback(signal.signal, signal.SIGUSR1, before or signal.SIG_DFL)
         if signals and sys.platform == "linux":
             self._start_outside_watch()
         thread = threading.Thread(target=self._watch, args=(signals,), daemon=True)
@@ -124,7 +124,8 @@ class Watchdog:
     def _start_outside_watch(self) -> None:
         # No Python handler runs without the lock. So SIGQUIT's handler is C's own _exit, which
         # takes the signal's number, 3, as the exit status.
-        self._undo.callback(signal.signal, signal.SIGQUIT, signal.getsignal(signal.SIGQUIT))
+        before = signal.getsignal(signal.SIGQUIT)
+        self._undo.callback(signal.signal, signal.SIGQUIT, before or signal.SIG_DFL)
         libc = ctypes.CDLL(None)
         libc.signal(signal.SIGQUIT, libc["_exit"])
         script = Path(__file__).with_name("watchdog_process.py")

@@ -31,6 +31,7 @@ from residual_rl.tasks.rig import pose_channels
 from tests.support import run_config
 
 ROOT = Path(__file__).parents[2]
+ONCE = ["mode=full", "episodes=1", "out=out"]
 # Loaded test machines stall, and these tests are not about speed.
 PATIENT = ["guards.sensor_timeout_s=1.0", "guards.pose_timeout_s=1.5"]
 
@@ -163,3 +164,19 @@ def edit_manifest(folder, change, sign=True):
     change(data)
     data["checksum"] = manifest._checksum(data) if sign else checksum
     (folder / "manifest.json").write_text(json.dumps(data))
+
+
+def rollout(*arguments, cwd, prefix=()):
+    with start("rollout", *PATIENT, *arguments, cwd=cwd, prefix=prefix) as process:
+        out, error = process.communicate()
+    assert "Traceback" not in error, error
+    return process.returncode, out + error
+
+
+def result(folder):
+    return json.loads((folder / "out" / "result.json").read_text())
+
+
+def servos(bundle):
+    ids = (f"robot.ids.{j['name']}={7 - n}" for n, j in enumerate(rig_of(bundle)["joints"]))
+    return ["robot=dynamixel", "robot.port=bus", *ids, "robot.reversed=[elbow_flex_joint]"]

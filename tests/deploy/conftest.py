@@ -26,13 +26,13 @@ def trifinger(tmp_path_factory):
 BASES = """
 
 class Torque:
-    def __init__(self, Kp=40.0, kd=2.0):
+    def __init__(self, Kp=12.0, kd=1.0):
         self.Kp, self.kd = Kp, kd
 
     def __call__(self, observation):
         rows = observation["tip_jacobian"].reshape(-1, 3)
         error = observation["desired_goal"] - observation["tip_position"]
-        return self.Kp * rows @ error - self.kd * observation["joint_velocity"]
+        return self.Kp * rows @ error - self.kd * observation["joint_velocity"] * [1, 1, 0.15]
 
 
 class Stuck(Controller):

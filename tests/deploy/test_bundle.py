@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import residual_rl
-from residual_rl import UserError
+from residual_rl import UserError, api
 from residual_rl.config.experiment import open_bundle
 from tests.deploy.bench import ROOT, edit_manifest, random_bundle
 from tests.support import TASKS, command, started
@@ -128,3 +129,25 @@ def test_the_stored_bundle_and_log_of_format_1_still_open():
     assert len(steps) == 5 and log["end"].keys() == {"success", "returns"}
     for step in steps:
         np.testing.assert_allclose(policy(step["observation"]), step["command"], atol=1e-5)
+
+
+def test_a_bundle_that_fails_its_check_replaces_nothing(arm, tmp_path):
+    project = shutil.copytree(arm, tmp_path / "mine")
+    before = {path.name: path.read_bytes() for path in (project / "position").iterdir()}
+    source = (project / "base.py").read_text()
+    noisy = "return super().__call__(observation) + np.random.default_rng().normal(0, 0.01, 3)"
+    (project / "base.py").write_text(source.replace("return super().__call__(observation)", noisy))
+    place = {"project": project, "out": project / "position", "overwrite": True}
+    with pytest.raises(UserError, match=r"nothing was written.*come out different"):
+        api.export(run=project / "position_run", episodes=1, **place)
+    assert {path.name: path.read_bytes() for path in (project / "position").iterdir()} == before
+
+
+@pytest.mark.parametrize(("error", "opens"), [(2e-4, True), (8e-4, False)])
+def test_the_checks_tolerance_grows_with_the_commands_range(in_arm, tmp_path, error, opens):
+    def shift(data):  # of torques from -40 to 40 N m
+        data["test_vectors"][0]["commands"][0][0] += error
+
+    edit_manifest(copy := shutil.copytree(in_arm / "torque", tmp_path / "copy"), shift)
+    with contextlib.nullcontext() if opens else pytest.raises(UserError, match="different"):
+        residual_rl.load(copy)

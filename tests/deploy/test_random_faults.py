@@ -82,8 +82,8 @@ def when_it_showed(robot, sent, count, showing_lead):
         return robot.shown_at
     stuck = [robot.joint] if robot.fault == "block" else slice(None)
     pushed = np.abs(sent["targets"] - sent["reported"]) > showing_lead
-    if not robot.noise:  # no noise hides that the joint does not move: 15% of its torque must
-        pushed |= np.abs(sent["torques"]) > 6.0
+    if not robot.noise:  # no noise hides that the joint does not move: a tenth of its torque must
+        pushed |= np.abs(sent["torques"]) > 4.0
     pushed = pushed[:count, stuck] & (sent["at"][:count, None] >= robot.began_at + robot.after_s)
     since, shown_at = np.full(pushed.shape[1], math.inf), math.inf
     for at, row in zip(sent["at"], pushed, strict=False):

@@ -14,35 +14,21 @@ from residual_rl.deploy.robots import ros2_messages as ours
 from residual_rl.deploy.robots.ros2 import _Freshness
 from residual_rl.deploy.stand_ins.dynamixel import crc
 from tests.deploy.bench import (
+    ONCE,
     PATIENT,
     ROOT,
     assert_within_limits,
     random_bundle,
     received,
+    result,
     rig_of,
+    rollout,
+    servos,
     stand_in,
     start,
     wait_for_steps,
 )
 from tests.support import command
-
-ONCE = ["mode=full", "episodes=1", "out=out"]
-
-
-def rollout(*arguments, cwd, prefix=()):
-    with start("rollout", *PATIENT, *arguments, cwd=cwd, prefix=prefix) as process:
-        out, error = process.communicate()
-    assert "Traceback" not in error, error
-    return process.returncode, out + error
-
-
-def result(folder):
-    return json.loads((folder / "out" / "result.json").read_text())
-
-
-def servos(bundle):
-    ids = (f"robot.ids.{j['name']}={7 - n}" for n, j in enumerate(rig_of(bundle)["joints"]))
-    return ["robot=dynamixel", "robot.port=bus", *ids, "robot.reversed=[elbow_flex_joint]"]
 
 
 def test_ab_says_within_a_few_trials_that_a_residual_is_worse_and_stops(tmp_path, page):
@@ -145,6 +131,16 @@ def test_our_ros_messages_have_the_bytes_of_the_real_definitions():
         ours.JointTrajectory(header, ["a"], [point]),
         ours.Float64MultiArray(layout, [1.0, 2.0]),
         ours.String("12"),
+        ours.WrenchStamped(header, ours.Wrench(ours.Vector3(1, 2, 3), ours.Vector3(4, 5, 6))),
+        ours.TFMessage(
+            [
+                ours.TransformStamped(
+                    header, "camera", ours.Transform(ours.Vector3(1, 2, 3), pose.orientation)
+                )
+            ]
+        ),
+        ours.Clock(ours.Time(3, 4)),
+        ours.State(3, "active"),
     ):
         name = message.__idl_typename__.replace("::dds_", "").replace("::", "/").rstrip("_")
         assert same(message, store.deserialize_cdr(message.serialize(use_version_2=False), name))
@@ -204,13 +200,21 @@ def test_a_message_that_is_overtaken_is_ignored_and_a_late_one_is_old():
     assert clock.accepts(stamped(8)) and clock.age_s(False) == pytest.approx(2.0, abs=0.3)
 
 
-def test_the_door_opens_through_joint_commands(tmp_path, isolated):
+def test_the_door_opens_with_a_gripper_action_two_state_topics_and_a_cameras_frame(
+    tmp_path, isolated
+):
     bundle = random_bundle(tmp_path, "door", {"episode_steps": 110}, episodes=16)
     robot = ["robot=ros2", f"bundle={bundle}", "env.hinge=right", "env.opening=push"]
-    with stand_in(*robot, "randomization=none", cwd=tmp_path, prefix=isolated):
+    robot += ["robot.joint_states=[/franka/joint_states,/panda_gripper/joint_states]"]
+    hand = "topic:/panda_gripper/gripper_action,message:gripper"
+    robot += [f"robot.controllers.hand={{{hand},joints:[panda_finger_joint1,panda_finger_joint2]}}"]
+    robot += ["env.episode_steps=150"]
+    quirks = ["quirks.camera_frame=true", "randomization=none"]
+    with stand_in(*robot, *quirks, cwd=tmp_path, prefix=isolated):
         status, text = rollout(*robot, *ONCE, cwd=tmp_path, prefix=isolated)
     assert status == 0 and result(tmp_path)["success_rate"] == 1, text
-    assert received(tmp_path)[-1]["position.panda_finger_joint1"] == 0  # it still grips
+    goals = [c[name] for c in received(tmp_path) if (name := "position.panda_finger_joint1") in c]
+    assert goals[-1] == 0 and len(goals) < 10  # it still grips, and its goals were not streamed
 
 
 def test_trifinger_lifts_the_cube_and_holds_it_when_the_episode_ends(trifinger, tmp_path):

@@ -15,6 +15,7 @@ from residual_rl import UserError
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.formats.csv_file import read_csv
+from residual_rl.data.formats.ros_bag import read_bag
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.tasks.task import Task
 
@@ -159,6 +160,28 @@ def test_a_bag_is_matched_by_joint_name(tmp_path, plugin):
     file.write_bytes(file.read_bytes()[:300])
     with pytest.raises(UserError, match="damaged, cut short"):
         read_recordings(tmp_path, Arm(), {})
+
+
+def test_a_new_trajectory_in_a_bag_replaces_what_is_left_of_the_last(tmp_path):
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    kinds, none = {name.rpartition("/")[2]: kind for name, kind in store.types.items()}, np.zeros(0)
+    with Writer(tmp_path / "bag", version=9) as bag:
+        kind = kinds["JointTrajectory"].__msgtype__
+        topic = bag.add_connection("/arm/joint_trajectory", kind, typestore=store)
+        for sent_s, angle in ((10.0, 1.0), (11.5, 2.0)):
+            points = [
+                kinds["JointTrajectoryPoint"](
+                    np.array([angle]), none, none, none, kinds["Duration"](due, 0)
+                )
+                for due in (1, 2, 3)
+            ]
+            message = kinds["JointTrajectory"](
+                kinds["Header"](kinds["Time"](0, 0), ""), ["pan"], points
+            )
+            bag.write(topic, round(1e9 * sent_s), store.serialize_cdr(message, kind))
+    (channel,) = read_bag(tmp_path / "bag")
+    assert channel.times.tolist() == [11.0, 12.5, 13.5, 14.5]
+    assert channel.values.tolist() == [1.0, 2.0, 2.0, 2.0]
 
 
 def write_lerobot(root, files):
