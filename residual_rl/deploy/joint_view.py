@@ -41,6 +41,7 @@ class JointView:
         self._earlier: dict[str, Array] | None = None
 
     def forget_motion(self) -> None:
+        """Take the next reading as an episode's first, with everything at rest."""
         self._earlier = None
 
     def update(self, values: Mapping[str, float], elapsed_s: float) -> None:
@@ -71,6 +72,7 @@ class JointView:
             )
 
     def motion(self, site: str) -> Motion:
+        """Return the pose and velocity of the site `grip` or of an object, as a batch of one."""
         if site == "grip":
             return self._grip
         assert self._earlier is not None
@@ -80,17 +82,21 @@ class JointView:
         return Motion(now[:, :3], now[:, 3:], moved / self._elapsed_s, turned / self._elapsed_s)
 
     def has_joint(self, joint: str) -> bool:
+        """Return whether the rig has the joint of this name in the task's model."""
         return joint in self._index
 
     def joint_position(self, joints: Sequence[str]) -> Array:
+        """Return (1, joints) positions, or an object's (1, 7) pose."""
         if joints[0] in self._poses:
             return self._poses[joints[0]]
         return self.positions[None, [self._index[name] for name in joints]]
 
     def joint_velocity(self, joints: Sequence[str]) -> Array:
+        """Return (1, joints) speeds, in rad/s or m/s."""
         return self._velocities[None, [self._index[name] for name in joints]]
 
     def set_joint_position(self, joints: Sequence[str], ids: Array, values: Array) -> None:
+        """Note where an object should be put. A real joint cannot be placed."""
         if joints[0] in self._rig.objects:
             self.placements[joints[0]] = values[0].tolist()
 
@@ -98,18 +104,23 @@ class JointView:
         """A real episode starts at rest."""
 
     def sensors(self, names: Sequence[str], quantity: str) -> Array:
+        """Raise, since a rig has no sensors of the model's."""
         raise NotImplementedError("a rig has joints and objects alone")
 
     def activations(self) -> Array:
+        """Raise, since a rig has no muscles."""
         raise NotImplementedError("a rig has no muscles")
 
     def geom_size(self, geom: str) -> Array:
+        """Return an object's (1, 3) half sizes, in metres."""
         return np.array([self._rig.objects[geom]])
 
     def set_controls(self, actuators: Sequence[str], values: Array) -> None:
+        """Take (1, actuators) values as those joints' targets."""
         self.targets[[self._index[name] for name in actuators]] = values[0]
 
     def set_target(self, body: str, position: Array, quaternion: Array) -> None:
+        """Turn a pose of the hand into the arm's targets, by one step of inverse kinematics."""
         assert self._chain is not None
         arm, axes = slice(self._chain.size), matrix_from_quaternion(direction(quaternion[0]))
         self.targets[arm] = self._chain.step(self.positions[arm], self._hand, position[0], axes)

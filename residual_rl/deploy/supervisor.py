@@ -194,6 +194,7 @@ class Supervisor:
         observation = wiring.observe(encoders.in_task_frame(sensors.reading.values), elapsed_s)[0]
         poses_at = sensors.read_at - sensors.reading.pose_age_s
         self.ended = self._workspace.check(observation, poses_at, self._period_s)
+        self._tracking.on_table = self._workspace.is_on_table(observation)
         if self._hand_tracking:
             hand = observation[wiring.spec.observation[self._workspace.hands[0]]]
             self._hand_tracking.check(hand, self.commands.last, sensors.measured_at)

@@ -45,6 +45,7 @@ class TrackingGuard:
     """Arrays follow the wiring's position outputs, in radians or metres. A grip is left alone.
 
     deflection: how far each joint rested from its target in simulation, under gravity or a load.
+    on_table: whether the hand is as low as it ever was in simulation, where a table may stop it.
     """
 
     def __init__(self, wiring: Wiring, experience: Experience, guards: GuardSettings) -> None:
@@ -53,6 +54,7 @@ class TrackingGuard:
         self._scale = wiring.scale[joints]
         self._watched = np.array([not wiring.joints[j].grips for j in joints], dtype=bool)
         self._is_arm = wiring.rig.arm is not None
+        self._is_free_arm = self._is_arm and not wiring.rig.objects
         names = [wiring.limiter.names[index] for index in self._outputs]
         if self._is_arm:
             self.deflection = np.zeros(len(names))
@@ -63,12 +65,14 @@ class TrackingGuard:
             self.deflection = _DEFLECTION_FACTOR * seen
         self._response_steps = max(2, math.ceil(guards.response_s / wiring.spec.control_period_s))
         self._history: deque[_Sample] = deque()
+        self.on_table = False
         self.restart(homing=True)
 
     def restart(self, homing: bool) -> None:
         """Set the tolerances for the way to the start, or for the episode that follows it."""
         if homing:
             self._history.clear()
+            self.on_table = False
         touching = self._is_arm and bool(self._wiring.rig.objects) and not homing
         usual = _CONTACT_TRACKING_RAD if touching else TRACKING_RAD
         self.tolerance = usual * self._scale + self.deflection
@@ -76,7 +80,7 @@ class TrackingGuard:
         if self._guards.tracking_rad is not None:
             self.tolerance = self._guards.tracking_rad * self._scale
             self._stall = _STALL_SHARE * self.tolerance
-        if self._is_arm and not self._wiring.rig.objects:
+        if self._is_free_arm:
             self._stall = np.minimum(self._stall, _FREE_ARM_STALL_RAD)
         self._active = self._watched & (homing | self._wiring.driving[self._outputs])
 
@@ -116,7 +120,7 @@ class TrackingGuard:
         due = sum(measured_at - sample.sent_at >= response_s for sample in history)
         # If this loop was held up, the robot's side may have been too. So steps count as well.
         due = min(due, len(history) + 1 - self._response_steps)
-        if due < 1:
+        if due < 1 or (self.on_table and self._is_free_arm):
             return
         leads = np.array([sample.leads for sample in history])
         path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]

@@ -136,15 +136,18 @@ class TaskWiring(Wiring):
         self._watch(sensors if watched else {}, guards, 1.0 if simulated else FIRST_SPEED_SHARE)
 
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
+        """Return the robot's own entries, with the computed ones filled in."""
         observation = np.zeros((1, self.spec.observation.size))
         observation[0, self._read] = [values[name] for name in self._read_names]
         self.task.complete(observation)
         return observation
 
     def translate(self, command: Array) -> Array:
+        """Return the command as it is."""
         return command
 
     def idling(self) -> Array:
+        """Return the task's idle command, with the groups that it keeps on a stop."""
         command, kept = self.spec.idle_action, self.spec.action.indices(self.spec.kept_on_stop)
         command[kept] = self.limiter.last[kept]
         return command
@@ -175,12 +178,14 @@ class JointWiring(Wiring):
         self._watch(sensors, guards, FIRST_SPEED_SHARE)
 
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
+        """Return what the task observes of the joints and objects."""
         self.view.update(values, elapsed_s)
         observation = self.task.observe(self.view, self.memory)
         self.task.complete(observation)
         return observation
 
     def translate(self, command: Array) -> Array:
+        """Return joint targets by the arm's kinematics, or else the command's own entries."""
         if self.rig.arm is not None:
             self.task.apply(self.view, command[None], self.memory)
             return self.view.targets[self.position_joints]
@@ -189,6 +194,7 @@ class JointWiring(Wiring):
         return outputs
 
     def idling(self) -> Array:
+        """Return the last outputs."""
         return self.limiter.last.copy()
 
 

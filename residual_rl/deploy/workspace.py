@@ -16,7 +16,7 @@ from residual_rl.tasks.rig import Rig
 
 _HAND_FIELD = re.compile(r"(grip|tip(_\w+)?)_position")
 _SHARE_BELOW = 0.2  # of the margin: what lies below is usually a table
-_MEASURING_ERROR_M = 0.03
+_MEASURING_ERROR_M, _TOUCHING_M = 0.03, 0.015
 # An object that gets outside faster than this was not pushed or dropped there.
 _OBJECT_SPEED_M_S, _OBJECT_NOISE_M = 5.0, 0.1
 _PASSES = 4
@@ -82,6 +82,11 @@ class Workspace:
                 f"{_shown(box[1])}, which is what simulation saw plus guards.workspace.margin_m"
             )
         return ""
+
+    def is_on_table(self, observation: Array) -> bool:
+        """Return whether a hand is about as low as simulation ever saw it."""
+        lowest = ((name, self._seen[name][0, 2]) for name in self.hands if name in self._seen)
+        return any(observation[self._layout[name]][2] < z + _TOUCHING_M for name, z in lowest)
 
     def check(self, observation: Array, poses_measured_at: float, period_s: float) -> str:
         """Judge one observation. Raise for a hand outside, or an object that cannot be real.

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import shutil
 import time
 
 import numpy as np
@@ -16,7 +17,7 @@ from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
 from residual_rl.deploy.stand_ins.in_process import SimulatedClock
-from tests.deploy.bench import ROOT, Obedient, roll_out
+from tests.deploy.bench import ROOT, Obedient, edit_manifest, roll_out
 from tests.deploy.pretend import Pretend
 
 DOWN, GRIP = [0.0, 0.0, -1.0, 0.0], slice(6, 9)
@@ -201,6 +202,20 @@ def test_a_bundle_of_format_1_has_the_guards():
             supervisor.begin(goal=[1.3, 0.75, 0.1])
         drive(supervisor, [0.5, 0.5, 0.0, 0.0], 30)
     assert np.abs(robot.sent[-1]["targets"] - robot.angles).max() < 1e-9
+
+
+def test_a_projects_bundle_of_format_1_learns_of_its_endless_joint(in_arm, tmp_path):
+    def as_format_1(data):
+        data["format_version"] = 1
+        del data["clock"], data["adaptation"], data["experience"]["deflection"]
+        for joint in data["rig"]["joints"]:
+            del joint["endless"], joint["grips"]
+
+    edit_manifest(bundle := shutil.copytree(in_arm / "baseless", tmp_path / "old"), as_format_1)
+    robot = Pretend(bundle, "block", after_s=1.0, offset=6.5)
+    with pytest.raises(RobotFault, match="does not follow"), own_loop(bundle, robot) as supervisor:
+        drive(supervisor, [1.0, 0.5, 0.0], 60)
+    assert min(row["targets"][0] for row in robot.sent) == pytest.approx(2 * math.pi, abs=1e-3)
 
 
 def test_supervise_guards_a_loop_of_your_own_against_a_hang_in_it(reach):

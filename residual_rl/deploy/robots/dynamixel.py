@@ -142,6 +142,7 @@ class DynamixelRobot(Robot):
         return Reading(dict(self._values), time.monotonic() - self._read_at)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        """Send goals, rounded to ticks, under the bus watchdog. The first switches torque on."""
         settings, ticks = self._settings, {}
         for joint, (low, high) in self._goal_ranges.items():
             ticks[joint] = min(

@@ -10,11 +10,14 @@ from residual_rl.core.errors import RobotFault
 
 
 class Link:
+    """One end of the socket. A message is a line of JSON."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(0.5)  # a peer that no longer reads must not block the loop
         self._socket, self._pending = connection, b""
 
     def send(self, **message: Any) -> None:
+        """Send a message, or raise a `RobotFault` if the peer does not take it."""
         try:
             self._socket.sendall(json.dumps(message).encode() + b"\n")
         except OSError:
@@ -43,4 +46,5 @@ class Link:
         return [json.loads(line) for line in lines]
 
     def close(self) -> None:
+        """Close this end."""
         self._socket.close()

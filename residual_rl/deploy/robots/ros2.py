@@ -105,6 +105,7 @@ class Ros2Robot(Robot):
         time.sleep(0.1)  # DDS sends in the background, and the last command is the one that holds
 
     def read(self) -> Reading:
+        """Return the newest messages' values, or raise if a controller is inactive."""
         self._collect()
         self._controllers.check()
         for name, message in self._poses.items():
@@ -120,6 +121,7 @@ class Ros2Robot(Robot):
         return Reading({name: self._values[name] for name in self.inputs}, age_s, pose_age_s)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        """Send positions if the command has any, and otherwise its torques."""
         positions, torques = (
             {
                 theirs: command[f"{kind}.{ours}"]
@@ -134,6 +136,7 @@ class Ros2Robot(Robot):
         return command
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
+        """Ask a stand-in for this seed's episode, if one listens."""
         if not is_heard(self._resets):
             return False
         self._resets.write(self._node.messages.String(str(seed)))

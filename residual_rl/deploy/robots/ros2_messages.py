@@ -1,4 +1,7 @@
-"""The ROS 2 messages that the driver uses, as DDS types. They need no ROS installation."""
+"""The ROS 2 messages that the driver uses, as DDS types. They need no ROS installation.
+
+Each class has the name and the fields of the message that its `typename` names.
+"""
 
 import functools
 from dataclasses import dataclass

@@ -23,6 +23,8 @@ _START_UP_S = 120.0
 
 @dataclass(frozen=True)
 class Settings:
+    """conf/robot/sim.yaml has the meanings."""
+
     name: str
     engine: str | None
 
@@ -68,6 +70,7 @@ class SimulatedRobot(Robot):
         self._process.wait()
 
     def read(self) -> Reading:
+        """Return the newest observation. After a command, wait half a period for its result."""
         if states := self._link.receive(self._period_s / 2 * self._expecting):
             self._state, self._received_at, self._expecting = states[-1], time.monotonic(), False
         # Before its first command and after its last, the simulation waits.
@@ -80,16 +83,19 @@ class SimulatedRobot(Robot):
         return Reading(values, age_s, ended=self._state["ended"], image=image)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        """Start a control step with this command."""
         self._link.send(command=[command[name] for name in self.outputs])
         self._received_at, self._expecting = min(self._received_at, time.monotonic()), True
         return command
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
+        """Start this seed's episode, and wait until it is ready."""
         self._link.send(seed=seed)
         self._state, self._received_at, self._expecting = self._await("seed"), math.inf, False
         return True
 
     def outcome(self) -> Mapping[str, float]:
+        """Return the episode's true success, return and measures."""
         return self._state["outcome"]
 
     def _await(self, key: str) -> dict[str, Any]:

@@ -59,6 +59,7 @@ class TriFingerRobot(Robot):
         return self
 
     def read(self) -> Reading:
+        """Return the joints, and the cube's last pose of which the tracker was sure."""
         index = self._frontend.get_current_timeindex()
         joints = self._frontend.get_robot_observation(index)
         camera = self._frontend.get_camera_observation(index)
@@ -76,6 +77,7 @@ class TriFingerRobot(Robot):
         return Reading(dict(zip(self.inputs, values, strict=True)), *(() if fresh else ages))
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        """Append one action. A joint with no position in it gets its torque alone."""
         # To the robot, a position of NaN switches that joint's position loop off.
         torque = np.array([command.get(f"torque.{joint}", 0.0) for joint in JOINTS])
         position = np.array([command.get(f"position.{joint}", np.nan) for joint in JOINTS])
@@ -86,6 +88,7 @@ class TriFingerRobot(Robot):
         return command
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
+        """Set up a simulated platform or a stand-in. The real one is left to the operator."""
         if self._settings.frontend == "simulation":
             self._connect(poses["cube"])
         elif self._settings.frontend == "stand_in":
@@ -142,23 +145,28 @@ class StandInFrontend:
         self.reset(None)
 
     def reset(self, seed: int | None) -> None:
+        """Wait for a fresh state, of this seed's episode if one is given."""
         self._link.send(seed=seed)
         while not any("seed" in message for message in self._receive(10.0)):
             pass
         self._state = self._receive(10.0)[-1]
 
     def append_desired_action(self, action: Any) -> int:
+        """Send an action, and return the tick at which it is due."""
         self._link.send(**{name: values.tolist() for name, values in vars(action).items()})
         return self._state["index"] + 1
 
     def get_current_timeindex(self) -> int:
+        """Return the newest tick that has been heard of."""
         self._state = max([self._state, *self._link.receive()], key=lambda state: state["index"])
         return self._state["index"]
 
     def get_robot_observation(self, index: int) -> Any:
+        """Return the newest joint positions and velocities."""
         return SimpleNamespace(position=self._state["position"], velocity=self._state["velocity"])
 
     def get_camera_observation(self, index: int) -> Any:
+        """Return the cube's newest raw and filtered poses, and the cameras' stamps."""
         poses = {
             name: SimpleNamespace(position=at[:3], orientation=np.roll(at[3:], -1), confidence=sure)
             for name, (at, sure) in self._state["poses"].items()

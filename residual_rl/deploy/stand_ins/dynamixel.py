@@ -49,6 +49,7 @@ class DynamixelServer(Server):
         self._pending, self._state_s, self._heard_s = b"", 0.0, 0.0
 
     def listen(self, longest_s: float) -> None:
+        """Obey each whole packet whose checksum holds."""
         if select.select([self._bus], [], [], longest_s)[0]:
             self._pending += os.read(self._bus, 4096)
         while (start := self._pending.find(_HEADER)) >= 0 and len(self._pending) >= start + 7:
@@ -60,6 +61,7 @@ class DynamixelServer(Server):
                 self._obey(packet[4], packet[7], packet[8:-2].replace(_STUFFED, _STUFFED[:3]))
 
     def publish(self, snapshot: Snapshot) -> None:
+        """Update the servos' control tables, and let their watchdogs fire."""
         settings, self._state_s = self._settings, snapshot.seconds
         for joint, servo in settings.ids.items():
             index = self._index[joint]
@@ -71,11 +73,13 @@ class DynamixelServer(Server):
             self._drive(fired)
 
     def begin(self, faults: FaultSettings) -> None:
+        """With `shut_down`, the first servo also overloads."""
         super().begin(faults)
         if faults.shut_down:
             next(iter(self._servos.values())).shut_down()
 
     def close(self) -> None:
+        """Remove the link to the terminal."""
         self._path.unlink(missing_ok=True)
 
     def _obey(self, servo: int, instruction: int, data: bytes) -> None:

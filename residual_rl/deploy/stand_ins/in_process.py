@@ -20,9 +20,11 @@ class SimulatedClock(Clock):
         self.on_advance: Callable[[float], None] = lambda seconds: None
 
     def now(self) -> float:
+        """Return the seconds slept so far."""
         return self._seconds
 
     def sleep(self, seconds: float) -> None:
+        """Advance by this much, at once."""
         self._seconds += seconds
         self.on_advance(self._seconds)
 
@@ -43,6 +45,7 @@ class InProcessRobot(Robot):
         self.reset(0, {})
 
     def read(self) -> Reading:
+        """Return the plant's last state."""
         state = self._state
         noise = self._noise * self._random.standard_normal(len(self._noise))
         values = np.concatenate([state.position + noise, state.velocity, *state.poses.values()])
@@ -50,11 +53,13 @@ class InProcessRobot(Robot):
         return Reading(named, pose_age_s=state.seconds - state.seen_at)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        """Pass a command to the plant. A joint with no position in it gets its torque alone."""
         unservoed = {name: np.nan for name in self.outputs if name.startswith("position.")}
         self._plant.command({**unservoed, **command})
         return command
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
+        """Start this seed's episode."""
         self._plant.reset(seed)
         self._state, self._random = self._plant.tick(), np.random.default_rng(seed)
         self._ahead_s = self._plant.seconds - self._clock.now()

@@ -53,6 +53,7 @@ class Ros2Server(Server):
         self._last_seen_at, self._force_n = -1.0, 0.0
 
     def listen(self, longest_s: float) -> None:
+        """Sleep, then run the controllers and any reset."""
         time.sleep(longest_s)
         self._manager.listen()
         self._manager.update()
@@ -63,12 +64,14 @@ class Ros2Server(Server):
                 self._reset_done.write(message)
 
     def begin(self, faults: FaultSettings) -> None:
+        """Also report the force, and with `shut_down` deactivate the controllers."""
         super().begin(faults)
         self._force_n = faults.force_n
         if faults.shut_down:
             self._manager.shut_down()
 
     def publish(self, snapshot: Snapshot) -> None:
+        """Publish the joints and any wrench, and the poses if the tracker has new ones."""
         kinds, header = self._node.messages, self._header(snapshot.seconds, "")
         if self._clock:
             self._clock.write(kinds.Clock(header.stamp))

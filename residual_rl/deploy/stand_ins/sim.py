@@ -53,6 +53,7 @@ class _Episode:
 
 
 def serve(link: Link) -> None:
+    """Simulate the task that the first message describes, until the controller leaves."""
     (config,) = link.receive(60.0)
     with Project.from_message(config["project"]).active():
         _simulate(link, config)

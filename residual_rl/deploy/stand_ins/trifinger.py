@@ -39,6 +39,7 @@ class TriFingerServer(Server):
         self._poses: dict[str, tuple[list[float], float]] = {}
 
     def listen(self, longest_s: float) -> None:
+        """Accept a front end, and take its actions and resets."""
         if self._link is None:
             if select.select([self._door], [], [], longest_s)[0]:
                 self._link = Link(self._door.accept()[0])
@@ -55,6 +56,7 @@ class TriFingerServer(Server):
             self._link = None
 
     def publish(self, snapshot: Snapshot) -> None:
+        """Send the state to the front end, unless that has fallen behind."""
         if snapshot.seen_at != self._seen_at:
             self._seen_at, cube = snapshot.seen_at, snapshot.poses["cube"]
             pose = cube.tolist(), _SEEN if cube[:3].any() else _LOST
@@ -71,6 +73,7 @@ class TriFingerServer(Server):
             )
 
     def close(self) -> None:
+        """Remove the socket."""
         self._door.close()
         self._path.unlink(missing_ok=True)
 
