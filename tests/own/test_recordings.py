@@ -97,6 +97,16 @@ def test_uneven_times_are_put_on_the_steps_and_a_clock_that_restarts_begins_an_e
     assert_is_the_recording(tmp_path, count=2)
 
 
+@pytest.mark.parametrize("hertz", [10, 20, 24, 24.9, 25, 25.2, 30, 37, 50, 500])
+def test_a_recording_keeps_its_duration_at_any_rate(tmp_path, hertz):
+    times = np.arange(round(10 * hertz)) / hertz
+    (tmp_path / "a.csv").write_text(text(np.column_stack([times, *[0.1 * times] * 4])))
+    (one,) = read_recordings(tmp_path, Arm(), {})
+    assert 0.04 * len(one.command) == pytest.approx(times[-1], abs=0.04)
+    steps = np.arange(len(one.observation))
+    np.testing.assert_allclose(one.observation[:, 0], 0.1 * 0.04 * steps, atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -85,8 +85,8 @@ def _steps(watched: Array, sent: Array, step_s: float) -> Iterator[Array]:
         own = sent[(sent >= stretch[0] - step_s / 2) & (sent <= stretch[-1])]
         if len(own) < 2:
             continue
-        if (np.abs(np.diff(own) / step_s - 1) < 0.5).all():
-            # The controller ran at the task's rate, so its own beats are the steps.
+        if np.ptp(own - step_s * np.arange(len(own))) < step_s / 2:
+            # The controller kept the task's rate throughout, so its own beats are the steps.
             times = np.r_[own, own[-1] + step_s]
         elif (count := (stretch[-1] - own[0]) / step_s + 1) > MAX_STEPS:
             raise UserError(f"it is longer than the limit of {MAX_STEPS:,} steps; split it")
