@@ -78,8 +78,16 @@ class Ros2Robot(Robot):
         self._poses: dict[str, Any] = {}
 
     def __enter__(self) -> Self:
-        settings, self._node = self._settings, Node(self._settings)
-        node, kinds = self._node, self._node.messages
+        self._node = Node(self._settings)
+        try:
+            self._connect()
+        except BaseException:
+            self._node.close()
+            raise
+        return self
+
+    def _connect(self) -> None:
+        settings, node, kinds = self._settings, self._node, self._node.messages
         self._states = {name: node.reader(name, kinds.JointState) for name in settings.joint_states}
         self._pose_readers = {
             n: node.reader(settings.pose_topic(n), kinds.PoseStamped) for n in self._objects
@@ -99,10 +107,10 @@ class Ros2Robot(Robot):
             )
         self._listen(lambda: False, _LISTENING_S)
         self._describe()
-        return self
 
     def __exit__(self, *error: object) -> None:
         time.sleep(0.1)  # DDS sends in the background, and the last command is the one that holds
+        self._node.close()
 
     def read(self) -> Reading:
         """Return the newest messages' values, or raise if a controller is inactive."""

@@ -51,6 +51,11 @@ class Node:
             ) from None
         self._participant = DomainParticipant(domain)
 
+    def close(self) -> None:
+        """Leave the domain, with every reader and writer, so that this process can join it anew."""
+        # The binding deletes only in its finalizer, which a reference cycle may put off for long.
+        self._domain.__del__()
+
     def kind_of(self, group: CommandTopic) -> Any:
         """Return the type of the messages that a controller takes on its topic."""
         trajectory = group.message == "trajectory"
