@@ -17,6 +17,7 @@ from residual_rl.tasks.rig import joint_channels
 DRIVE_MODE, OPERATING_MODE, HOMING_OFFSET, MAX_POSITION, TORQUE_ENABLE = 10, 11, 20, 48, 64
 HARDWARE_ERROR, BUS_WATCHDOG, GOAL_POSITION, PRESENT_VELOCITY = 70, 98, 116, 128
 ONE_TURN_MODE, MULTI_TURN_MODES = 3, (4, 5)
+_TRIES = 3  # a busy computer or bus can lose one reply
 _REVERSE, _SLAVE, _ALERT = 0x01, 0x02, 0x80  # bits of the drive mode, and of a status packet
 _HARDWARE_ERRORS = {
     0x01: "input voltage",
@@ -168,9 +169,13 @@ class DynamixelRobot(Robot):
     def _inspect(self, joint: str) -> None:
         """Read a servo's set-up, and refuse one that cannot be driven."""
         settings, servo = self._settings, self._settings.ids[joint]
-        data, result, _ = self._packets.readTxRx(self._port, servo, 0, HARDWARE_ERROR + 1)
-        table, which = bytes(data), f"the servo {servo} of {joint}"
-        if result != self._sdk.COMM_SUCCESS or len(table) <= HARDWARE_ERROR:
+        which = f"the servo {servo} of {joint}"
+        for _ in range(_TRIES):
+            self._port.ser.reset_input_buffer()  # a late reply would pass for this one
+            data, result, _ = self._packets.readTxRx(self._port, servo, 0, HARDWARE_ERROR + 1)
+            if result == self._sdk.COMM_SUCCESS and len(table := bytes(data)) > HARDWARE_ERROR:
+                break
+        else:
             raise UserError(
                 f"pre-flight: {which} does not answer. Check its id, baud rate and power"
             )
