@@ -1,8 +1,9 @@
 """One episode as a file holds it, before it is matched to any task."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Demonstration:
 
     What the file does not say is None or empty.
     total_reward: for a file that has the return and not each step's reward.
+    action_parts: the shape of each part of an action that has several. `action` has them flat.
     skipped: fields that were left unread, such as pickles.
     """
 
@@ -36,16 +38,17 @@ class Demonstration:
     control_period_s: float | None = None
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
+    action_parts: dict[str, list[int]] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         rewards = {} if self.reward is None else {"reward": self.reward}
-        for field, values in [*self.observation.items(), ("action", self.action), *rewards.items()]:
+        for part, values in [*self.observation.items(), ("action", self.action), *rewards.items()]:
             if values.dtype.kind not in "fiub" or not values.ndim:
-                raise self._fault(f"its {field} is not a series of numbers")
+                raise self._fault(f"its {part} is not a series of numbers")
             if not (sound := np.isfinite(values)).all():
                 raise self._fault(
-                    f"its {field} is NaN or infinite at step {np.argwhere(~sound)[0, 0]}"
+                    f"its {part} is NaN or infinite at step {np.argwhere(~sound)[0, 0]}"
                 )
         if not self.action.size:
             raise self._fault("it has no actions")
@@ -55,9 +58,9 @@ class Demonstration:
             raise self._fault(f"it has {self.steps} actions for {counts} observations")
         if self.reward is not None and self.reward.shape != (self.steps,):
             raise self._fault(f"it has {self.steps} actions for {self.reward.size} rewards")
-        for field in ("total_reward", "control_period_s", "frame_skip"):
-            if not math.isfinite(getattr(self, field) or 0):
-                raise self._fault(f"its {field} is not a finite number")
+        for part in ("total_reward", "control_period_s", "frame_skip"):
+            if not math.isfinite(getattr(self, part) or 0):
+                raise self._fault(f"its {part} is not a finite number")
 
     @property
     def steps(self) -> int:
@@ -81,6 +84,20 @@ class Demonstration:
 
     def _fault(self, cause: str) -> UserError:
         return UserError(f"{self.name}: {cause}. Repair that episode, or leave it out")
+
+
+def joined_actions(name: str, parts: Mapping[str, Array]) -> dict[str, Any]:
+    """Return the `action` and `action_parts` of the episode `name`, from (steps, ...) arrays."""
+    if len({values.shape[:1] for values in parts.values()}) != 1:
+        raise UserError(
+            f"{name}: its actions hold no numbers, or parts of different lengths. Repair that "
+            "episode, or leave it out"
+        )
+    if list(parts) == [FLAT]:
+        return {"action": parts[FLAT]}
+    flat = [values.reshape(len(values), math.prod(values.shape[1:])) for values in parts.values()]
+    shapes = {key: list(values.shape[1:]) for key, values in parts.items()}
+    return {"action": np.hstack(flat), "action_parts": shapes}
 
 
 def show_shapes(shapes: dict[str, list[int]]) -> str:

@@ -190,8 +190,10 @@ def test_a_new_trajectory_in_a_bag_replaces_what_is_left_of_the_last(tmp_path):
             )
             bag.write(topic, round(1e9 * sent_s), store.serialize_cdr(message, kind))
     (channel,) = read_bag(tmp_path / "bag")
-    assert channel.times.tolist() == [11.0, 12.5, 13.5, 14.5]
-    assert channel.values.tolist() == [1.0, 2.0, 2.0, 2.0]
+    assert (channel.times[0], channel.times[-1]) == (11.0, 14.5)
+    assert (np.diff(channel.times) > 0).all()
+    targets = np.interp([11.4, 12.0, 12.5, 13.0], channel.times, channel.values)
+    np.testing.assert_allclose(targets, [1.0, 1.5, 2.0, 2.0])
 
 
 def write_lerobot(root, files):

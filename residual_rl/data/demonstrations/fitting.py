@@ -12,7 +12,7 @@ from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.demonstration import FLAT, Demonstration, show_shapes
+from residual_rl.data.demonstration import FLAT, Demonstration, joined_actions, show_shapes
 from residual_rl.tasks.task import Task
 
 _OUTCOME = ["outcome.reward", "outcome.terminated", "outcome.success"]
@@ -37,6 +37,7 @@ def fitted(episode: Demonstration, task: Task, repeat: int) -> Demonstration:
         episode,
         observation={FLAT: observation},
         action=action,
+        action_parts={},
         reward=reward,
         **timing,
     )
@@ -67,9 +68,10 @@ def as_native(episode: Demonstration, spec: TaskSpec) -> Demonstration:
     observation = {key: np.array([row[key] for row in rows]) for key in rows[0]}
     if spec.codec is None:
         return dataclasses.replace(episode, observation=observation)
-    action = np.array([spec.codec.native_action(row) for row in episode.action])
+    sent = [_leaves(spec.codec.native_action(row)) for row in episode.action]
+    action = joined_actions(episode.name, {k: np.array([row[k] for row in sent]) for k in sent[0]})
     unnamed: dict[str, Any] = {"observation_names": (), "action_names": ()}
-    return dataclasses.replace(episode, observation=observation, action=action, **unnamed)
+    return dataclasses.replace(episode, observation=observation, **action, **unnamed)
 
 
 def _frame_skip(episode: Demonstration, spec: TaskSpec, repeat: int) -> int:
@@ -140,6 +142,8 @@ def _through_codec(episode: Demonstration, spec: TaskSpec) -> Array:
 
 def _action(episode: Demonstration, spec: TaskSpec) -> Array:
     action, names = episode.action.reshape(episode.steps, -1).astype(float), episode.action_names
+    if spec.codec is not None and episode.action_parts:
+        return _action_through_codec(episode, spec)
     if spec.codec is None and len(names) == action.shape[1]:
         _check_names(episode, "action", spec.action.entries, names)
         return action[:, [names.index(entry) for entry in spec.action.entries]]
@@ -158,6 +162,21 @@ def _action(episode: Demonstration, spec: TaskSpec) -> Array:
         f"{episode.name} has actions of shape {list(episode.action.shape[1:])}, and this task's "
         f"are {list(np.shape(example))}. Name the task that it was recorded on"
     )
+
+
+def _action_through_codec(episode: Demonstration, spec: TaskSpec) -> Array:
+    """The parts go by their names, as a file need not keep the environment's order."""
+    assert spec.codec is not None
+    example, shapes = spec.codec.native_action(spec.action_low), episode.action_parts
+    wanted = {key: list(np.shape(one)) for key, one in _leaves(example).items()}
+    if wanted != shapes:
+        raise UserError(
+            f"{episode.name} has the actions {show_shapes(shapes)}, and this task's are "
+            f"{show_shapes(wanted)}. Name the task that it was recorded on"
+        )
+    edges = np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1]
+    rows = (dict(zip(shapes, np.split(row, edges), strict=True)) for row in episode.action)
+    return np.array([spec.codec.action_vector(_shaped_like(example, row)) for row in rows])
 
 
 def _check_names(

@@ -14,12 +14,14 @@ from residual_rl.data.formats.hdf5 import read_hdf5
 from residual_rl.data.formats.lerobot import INFO, read_lerobot
 from residual_rl.data.formats.minari import MAIN, METADATA, read_minari
 from residual_rl.data.formats.npz import read_npz
+from residual_rl.data.formats.ros_bag import BAG_SUFFIXES
 from residual_rl.data.recordings.sources import MAX_DEPTH
 
 MAX_SOURCES = 100_000
 KNOWN = (
     "episode logs, Minari, robomimic, LeRobot, or .npz of stable-baselines, imitation or PyTorchRL"
 )
+_AS_RECORDING = "is read for a task, by its columns. Add: +env=NAME 'columns={}'"
 _BY_SUFFIX = {".jsonl": read_episode_log, ".npz": read_npz, ".hdf5": read_hdf5, ".h5": read_hdf5}
 _BY_START = {b"PK": read_npz, b"\x89HDF": read_hdf5, b'{"format_version"': read_episode_log}
 # What the parsers raise when a file is not what it claims to be.
@@ -80,6 +82,10 @@ def _reader(source: Path) -> Callable[[Path], Iterator[Demonstration]]:
     fitting = (reader for mark, reader in _BY_START.items() if start.startswith(mark))
     if reader := next(fitting, _BY_SUFFIX.get(source.suffix.lower())):
         return reader
+    if start.startswith(b"PAR1"):
+        raise UserError(f"{source} is one table of a data set; give the folder that has {INFO}")
+    if source.suffix.lower() in (".csv", ".tsv", *BAG_SUFFIXES):
+        raise UserError(f"{source} {_AS_RECORDING}")
     raise UserError(f"{source} is in no known format. Give {KNOWN}")
 
 
@@ -97,5 +103,6 @@ def read_demonstrations(root: Path, warn: Callable[[str], object]) -> Iterator[D
             warn(f"Left out {source}, which is unfinished.")
     if not found:
         raise UserError(
-            f"{root} holds no demonstrations. Give {KNOWN}, at most {MAX_DEPTH} folders deep"
+            f"{root} holds no demonstrations. Give {KNOWN}, at most {MAX_DEPTH} folders deep. "
+            f"A table or a bag {_AS_RECORDING}"
         )

@@ -28,6 +28,7 @@ class Summary:
             layout = {
                 "observation_shapes": episode.shapes,
                 "action_shape": list(episode.action.shape[1:]),
+                "action_shapes": episode.action_parts or None,
                 "frame_skip": episode.frame_skip,
                 "control_period_s": episode.control_period_s,
             }
@@ -66,11 +67,12 @@ class Summary:
     def text(self) -> str:
         """Return the same figures as lines to print."""
         figures, steps = self.figures(), self._steps
+        parts = figures["action_shapes"]
         lines = [
             f"{len(steps):,} episode{'' if len(steps) == 1 else 's'}, {sum(steps):,} steps "
             f"({min(steps)} to {max(steps)} each)",
             f"Observes: {show_shapes(figures['observation_shapes'])}",
-            f"Actions: {figures['action_shape'] or 'one number'}",
+            f"Actions: {show_shapes(parts) if parts else figures['action_shape'] or 'one number'}",
             "Return: none recorded",
         ]
         if returns := figures["returns"]:

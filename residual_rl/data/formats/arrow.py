@@ -21,7 +21,12 @@ def batches(path: Path, wanted: Sequence[str]) -> Iterator[dict[str, Array]]:
     for batch in (_parquet if path.suffix == ".parquet" else _arrow)(path, wanted):
         check_expansion(path, path.stat().st_size, expanded := expanded + batch.nbytes)
         names = [name for name in wanted if name in batch.schema.names]
-        yield {k: v for name in names for k, v in _arrays(arrow, name, batch[name]).items()}
+        try:
+            found = {k: v for name in names for k, v in _arrays(arrow, name, batch[name]).items()}
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from None
+        if batch.num_rows:
+            yield found
 
 
 def joined(pieces: Iterable[tuple[Path, dict[str, Array]]]) -> dict[str, Array]:
@@ -30,7 +35,7 @@ def joined(pieces: Iterable[tuple[Path, dict[str, Array]]]) -> dict[str, Array]:
     for where, piece in pieces:
         check_size(where, [size := size + sum(values.size for values in piece.values())])
         kept.append(piece)
-    return {name: np.concatenate([piece[name] for piece in kept]) for name in kept[0]}
+    return {name: np.concatenate([piece[name] for piece in kept]) for name in (kept or [{}])[0]}
 
 
 def refuse_pointer(path: Path) -> None:
@@ -60,13 +65,13 @@ def _arrow(path: Path, wanted: Sequence[str]) -> Iterator[Any]:
 def _arrays(arrow: Any, name: str, column: Any) -> dict[str, Array]:
     if arrow.types.is_struct(column.type):
         if name.count("/") >= MAX_NESTING:
-            raise ValueError(f"'{name}' is nested more than {MAX_NESTING} deep")
+            raise UserError(f"'{name}' is nested more than {MAX_NESTING} deep; flatten it")
         parts = (_arrays(arrow, f"{name}/{f.name}", column.field(f.name)) for f in column.type)
         return {key: values for part in parts for key, values in part.items()}
     rows, flat = len(column), column
     while hasattr(flat, "value_lengths"):
         if len(flat.value_lengths().unique()) > 1:
-            raise ValueError(f"the rows of '{name}' differ in length")
+            raise UserError(f"the rows of '{name}' differ in length; pad them, or drop the column")
         flat = flat.flatten()
     if not arrow.types.is_primitive(flat.type):
         return {}  # text, or an encoded image

@@ -1,10 +1,9 @@
 """A table of numbers as people save it: any separator, decimal commas, a title, or no header."""
 
-import contextlib
 import csv
+import itertools
 import re
 from collections import Counter
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.data.channels import Channel
+from residual_rl.data.formats.timestamps import CLOCK, DAY, as_seconds, with_whole_times
 from residual_rl.data.units import is_unit
 from residual_rl.storage.files import read_text
 
@@ -56,10 +56,23 @@ def read_csv(path: Path) -> list[Channel]:
             )
         body[number] = (row + [""] * width)[:width]
     _check_decimal_marks(body, path)
-    return [
-        _channel(index, header[index], units[index], _values(list(cells), list(body), path))
-        for index, cells in enumerate(zip(*body.values(), strict=True))
-    ]
+    columns = [list(cells) for cells in zip(*body.values(), strict=True)]
+    for index, (days, clocks) in enumerate(itertools.pairwise(columns), start=1):
+        if re.fullmatch(DAY, days[0]) and re.match(CLOCK, clocks[0]):  # as a date and a time
+            columns[index] = [" ".join(both).strip() for both in zip(days, clocks, strict=True)]
+            if header[-1] == "" and any(columns[-1]) and any(header):  # a space split one column
+                header = [*header[: index - 1], "", *header[index - 1 : -1]]
+    if not header[-1] and any(columns[-1]) and all(header[:-1]):
+        raise UserError(
+            f"{path} has {width - 1} names above {width} columns, so they may be out of line; "
+            "give each column a name"
+        )
+    return with_whole_times(
+        [
+            _channel(index, header[index], units[index], _values(cells, list(body), path))
+            for index, cells in enumerate(columns)
+        ]
+    )
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -138,9 +151,8 @@ def _values(cells: list[str], lines: list[int], path: Path) -> Array:
     if len(words) < len(cells) / 2:
         line, cell = words[0]
         raise UserError(f"{path}, line {line}, has '{cell:.40}' among numbers; correct or empty it")
-    with contextlib.suppress(ValueError):
-        moments = map(datetime.fromisoformat, cells)
-        return np.array([m.replace(tzinfo=m.tzinfo or UTC).timestamp() for m in moments])
+    if (seconds := as_seconds(["" if c.lower() in _NO_VALUE else c for c in cells])) is not None:
+        return seconds
     labels = {label: number for number, label in enumerate(dict.fromkeys(cells))}
     return np.array([labels[cell] for cell in cells])
 

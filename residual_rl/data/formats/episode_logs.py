@@ -43,6 +43,7 @@ def read_episode_log(path: Path) -> Iterator[Demonstration]:
         name=str(path),
         observation=observation,
         action=action,
+        action_parts=shapes.get("action_parts", {}) if shapes else {},
         reward=np.array([step["reward"] for step in acted], dtype=float) if rewarded else None,
         total_reward=end.get("returns"),
         terminated=bool(end.get("terminated")),
@@ -135,6 +136,7 @@ def _layout_of(episode: Demonstration, seen: int, sent: int) -> dict[str, Any]:
         "shapes": {
             "observation": episode.shapes,
             "action": episode.action.shape[1:],
+            "action_parts": episode.action_parts,
             "discrete": episode.action.dtype.kind != "f",
             "named": named,
         },

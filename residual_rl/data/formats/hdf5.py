@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from residual_rl.data.demonstration import (
     Demonstration,
     check_expansion,
     check_size,
+    joined_actions,
 )
 
 INSTALL = 'Run: pip install "residual-rl[demos]"'
 MAX_NESTING = 4
+_SUCCESS = ("success", "is_success")
 
 
 class _Reader:
@@ -31,7 +33,10 @@ class _Reader:
 
     def member(self, group: Any, key: str) -> Any:
         if key not in list(group):
-            raise UserError(f"{self._path}: {group.name} has no '{key}'; save the file again")
+            raise UserError(
+                f"{self._path}: {group.name} has {_listed(group)}, and no '{key}'. Rename one of "
+                "those, or leave that episode out"
+            )
         if isinstance(group.get(key, getlink=True), self.h5py.HardLink):
             node = group[key]
             if isinstance(node, self.h5py.Group) or not (node.is_virtual or node.external):
@@ -53,13 +58,29 @@ class _Reader:
         node = self.member(group, key)
         if isinstance(node, self.h5py.Group):
             if name.count("/") >= MAX_NESTING:
-                raise UserError(f"{self._path} nests observations more than {MAX_NESTING} deep")
+                raise UserError(f"{self._path} nests its arrays more than {MAX_NESTING} deep")
             found = (self.leaves(node, part, f"{name}/{part}") for part in node)
             return {path: place for part in found for path, place in part.items()}
         if node.dtype.kind not in "fiub" or (name and node.ndim > 3):
             self.skipped[name[1:] or FLAT] = None
             return {}
         return {name[1:] or FLAT: (group, key)}
+
+    def arrays(self, group: Any, key: str) -> dict[str, Array]:
+        return {name: self.array(*place) for name, place in self.leaves(group, key).items()}
+
+    def success(self, episode: Any) -> bool | None:
+        """An episode may say so in an attribute, or at each step, as Gymnasium's `info` does."""
+        infos = self.member(episode, "infos") if "infos" in list(episode) else None
+        for key in _SUCCESS:
+            if key in episode.attrs:
+                said = np.ravel(episode.attrs[key])[-1]
+                is_text = isinstance(said, str | bytes)
+                return said.lower() in ("true", b"true", "1", b"1") if is_text else bool(said)
+            for group in (episode, infos):
+                if isinstance(group, self.h5py.Group) and key in list(group):
+                    return bool(self.array(group, key).ravel()[-1])
+        return None
 
     def numbered(self, group: Any, stem: str) -> Iterator[tuple[str, Any]]:
         keys = [key for key in group if re.fullmatch(rf"{stem}_\d+", key)]
@@ -71,38 +92,39 @@ def read_hdf5(path: Path) -> Iterator[Demonstration]:
     """Yield the episodes of a robomimic or a Minari file."""
     reader = _Reader(path)
     with reader.h5py.File(path, "r", locking=False) as file:
-        if "data" in list(file):
-            yield from _robomimic(reader, reader.member(file, "data"))
-        elif any(key.startswith("episode_") for key in file):
+        data = reader.member(file, "data") if "data" in list(file) else None
+        data = data if isinstance(data, reader.h5py.Group) else file
+        if data is not file and any(re.fullmatch(r"demo_\d+", key) for key in data):
+            yield from _robomimic(reader, data)
+        elif any(re.fullmatch(r"episode_\d+", key) for key in file):
             yield from _minari(reader, file)
         else:
             raise UserError(
-                f"{path} has neither robomimic's data/demo_0 nor Minari's episode_0; convert it"
+                f"{path} holds {_listed(data)} in {data.name}, and neither robomimic's data/demo_0 "
+                "nor Minari's episode_0. Save each episode as data/demo_N, with obs and actions"
             )
 
 
 def _minari(reader: _Reader, file: Any) -> Iterator[Demonstration]:
     for name, episode in reader.numbered(file, "episode"):
-        places = reader.leaves(episode, "observations")
         yield Demonstration(
             name=name,
-            observation={key: reader.array(*place) for key, place in places.items()},
-            action=reader.array(episode, "actions"),
+            observation=reader.arrays(episode, "observations"),
+            **joined_actions(name, reader.arrays(episode, "actions")),
             reward=reader.array(episode, "rewards").ravel(),
             terminated=bool(reader.array(episode, "terminations")[-1]),
-            success=bool(episode.attrs["success"]) if "success" in episode.attrs else None,
+            success=reader.success(episode),
             skipped=tuple(reader.skipped),
         )
 
 
 def _robomimic(reader: _Reader, data: Any) -> Iterator[Demonstration]:
     """`dones` may mean a success or an end, so it is not read."""
-    rate = json.loads(data.attrs.get("env_args", "{}")).get("env_kwargs", {}).get("control_freq")
+    period_s = _control_period(data)
     for name, episode in reader.numbered(data, "demo"):
         keys = list(episode)
-        places = reader.leaves(
-            episode, "obs" if "obs" in keys or "states" not in keys else "states"
-        )
+        places = reader.leaves(episode, _first_of(("obs", "observations", "states"), keys))
+        actions = reader.arrays(episode, _first_of(("actions", "action", "action_dict"), keys))
         observation = {key: reader.array(*place) for key, place in places.items()}
         after = reader.leaves(episode, "next_obs") if "next_obs" in keys else {}
         if after.keys() == places.keys():
@@ -112,8 +134,29 @@ def _robomimic(reader: _Reader, data: Any) -> Iterator[Demonstration]:
         yield Demonstration(
             name=name,
             observation=observation,
-            action=reader.array(episode, "actions"),
+            **joined_actions(name, actions),
             reward=reader.array(episode, "rewards").ravel() if "rewards" in keys else None,
-            control_period_s=1 / rate if rate else None,
+            success=reader.success(episode),
+            control_period_s=period_s,
             skipped=tuple(reader.skipped),
         )
+
+
+def _control_period(data: Any) -> float | None:
+    """robosuite states a rate. Isaac Lab states a physics step, and how many make a command's."""
+    try:
+        about = json.loads(data.attrs.get("env_args", data.attrs.get("env_info", "{}")))
+    except ValueError:  # some tools write Python's own notation
+        return None
+    if rate := about.get("env_kwargs", about).get("control_freq"):
+        return 1 / rate
+    physics = about.get("sim_args", {})
+    return physics.get("dt", 0) * physics.get("decimation", 0) or None
+
+
+def _first_of(names: Sequence[str], keys: list[str]) -> str:
+    return next((name for name in names if name in keys), names[0])
+
+
+def _listed(group: Any) -> str:
+    return f"{', '.join(group) or 'nothing':.200}"

@@ -1,6 +1,8 @@
 """A LeRobot data set, v2.1 or v3: Parquet tables that meta/info.json describes."""
 
 import itertools
+import operator
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,45 +11,86 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
+from residual_rl.core.progress import warn
 from residual_rl.data.channels import Channel
-from residual_rl.data.demonstration import Demonstration
-from residual_rl.data.formats.arrow import batches, joined
+from residual_rl.data.demonstration import FLAT, Demonstration, joined_actions
+from residual_rl.data.formats.arrow import batches, joined, refuse_pointer
 from residual_rl.storage.files import parse_json, read_json_text
 
 INFO = Path("meta", "info.json")
-_USUALLY = {"observation.state": "joint_position", "action": "command.position"}
+_USUALLY = {
+    **dict.fromkeys(("observation.state", "state"), "joint_position"),
+    **dict.fromkeys(("action", "actions"), "command.position"),
+}
 _BOOKKEEPING = {"timestamp": ("time", "s"), "episode_index": ("episode", "")}
-_EPISODE, _REWARD, _SUCCESS = "episode_index", "next.reward", "next.success"
+_EPISODE, _FRAME = "episode_index", "frame_index"
+_REWARDS, _SUCCESSES = ("next.reward", "reward"), ("next.success", "success", "is_success")
+_NUMBERS = ("float", "int", "uint", "bool")
 
 
 def read_lerobot(folder: Path) -> Iterator[Demonstration]:
-    """Yield the episodes. Each is a run of rows with one `episode_index`."""
+    """Yield the episodes. One ends where `episode_index` changes, or `frame_index` starts again."""
     info = read_info(folder)
     features = info["features"]
-    seen = [name for name in features if name.startswith("observation")]
-    skipped = tuple(name for name in seen if features[name].get("dtype") in ("image", "video"))
-    seen = [name for name in seen if name not in skipped]
-    pieces = _pieces(folder, [*seen, "action", _EPISODE, _REWARD, _SUCCESS])
-    frames = 0
-    for index, own in itertools.groupby(pieces, lambda piece: int(piece[_EPISODE].flat[0])):
-        columns = joined((folder, piece) for piece in own)
-        frames += len(columns["action"])
+    seen, sent, skipped = _roles(features, folder)
+    pieces = _pieces(folder, [*seen, *sent, _EPISODE, _FRAME, *_REWARDS, *_SUCCESSES])
+    frames, indices = 0, Counter[int]()
+    for (_, index), own in itertools.groupby(pieces, operator.itemgetter(0)):
+        columns, name = joined((folder, piece) for _, piece in own), f"{folder}, episode {index}"
+        if missing := [key for key in (*seen, *sent) if key not in columns]:
+            raise UserError(
+                f"{name} has no column of numbers for '{missing[0]}', which {INFO} lists. Correct "
+                "its entry there, or remove it"
+            )
+        frames, indices[index] = frames + len(columns[sent[0]]), indices[index] + 1
+        parts = {key.partition(".")[2] if sent[1:] else FLAT: columns[key] for key in sent}
+        reward, success = (_first_in(columns, keys) for keys in (_REWARDS, _SUCCESSES))
         yield Demonstration(
-            name=f"{folder}, episode {index}",
-            observation={name.removeprefix("observation."): columns[name] for name in seen},
-            action=columns["action"],
-            reward=columns[_REWARD].ravel() if _REWARD in columns else None,
-            success=bool(columns[_SUCCESS][-1].any()) if _SUCCESS in columns else None,
+            name=name,
+            observation={key.removeprefix("observation."): columns[key] for key in seen},
+            **joined_actions(name, parts),
+            reward=None if reward is None else reward.ravel(),
+            success=None if success is None else bool(success[-1].any()),
             control_period_s=1 / info["fps"] if info.get("fps") else None,
             observation_names=_names(features, seen),
-            action_names=_names(features, ["action"]),
+            action_names=_names(features, sent),
             skipped=skipped,
         )
+    if repeated := [str(index) for index, count in indices.items() if count > 1]:
+        warn(f"{folder} repeats {_EPISODE} {', '.join(repeated):.80}; each run is its own episode.")
     if frames < info.get("total_frames", 0):
         raise UserError(
-            f"{folder} holds {frames:,} of the {info['total_frames']:,} frames that {INFO} lists; "
-            "download the whole data set"
+            f"{folder} holds {frames:,} of the {info['total_frames']:,} frames that {INFO} lists. "
+            f"Download the whole data set, or to use this part, set total_frames to {frames} there"
         )
+
+
+def _roles(features: dict[str, Any], folder: Path) -> tuple[list[str], list[str], tuple[str, ...]]:
+    """Return the features that are observed, those that are the action, and those left unread.
+
+    LeRobot's own names are `observation.*` and `action`. openpi's are `state` and `actions`, and
+    sets of robots with several limbs have `action.left_arm` and the like.
+    """
+    numeric = [k for k, one in features.items() if str(one.get("dtype")).startswith(_NUMBERS)]
+    sent = [key for key in ("action", "actions") if key in numeric][:1] or [
+        key for key in numeric if key.startswith(("action.", "actions."))
+    ]
+    seen = [key for key in numeric if key.startswith("observation")] or [
+        key for key in numeric if "state" in key
+    ]
+    skipped = tuple(key for key in features if key not in numeric)
+    if not sent or not (seen or skipped):
+        raise UserError(
+            f"{folder} has the features {', '.join(features):.400}, and none is called "
+            f"{'observation.state' if sent else 'action'}. Name the right ones for a task, as in: "
+            "+env=NAME 'columns={joint_position: {column: FEATURE.*, unit: rad}, "
+            "command: {column: FEATURE.*, unit: rad}}'"
+        )
+    return seen, sent, skipped
+
+
+def _first_in(columns: dict[str, Array], keys: tuple[str, ...]) -> Array | None:
+    return next((columns[key] for key in keys if key in columns), None)
 
 
 def read_lerobot_channels(folder: Path) -> Iterator[tuple[Path, list[Channel]]]:
@@ -60,33 +103,32 @@ def read_lerobot_channels(folder: Path) -> Iterator[tuple[Path, list[Channel]]]:
         if str(feature.get("dtype")).startswith("float") or name in _BOOKKEEPING
     ]
     for file in data_files(folder):
-        try:
-            columns = joined((file, piece) for piece in batches(file, wanted))
-            channels = [
-                channel
-                for name in wanted
-                if name in columns
-                for channel in _channels(name, features[name], columns[name])
-            ]
-        except UserError:
-            raise
-        except (ValueError, TypeError, OSError, RuntimeError, LookupError) as error:
-            raise UserError(f"cannot read {file}: {error!s:.200}; copy it again") from None
-        yield file, channels
+        columns = joined((file, piece) for piece in _batches(file, wanted, folder))
+        channels = [
+            channel
+            for name in wanted
+            if name in columns
+            for channel in _channels(name, features[name], columns[name])
+        ]
+        if channels:
+            yield file, channels
 
 
 def read_info(folder: Path) -> dict[str, Any]:
     """Return meta/info.json, whose `features` describe the columns."""
+    refuse_pointer(folder / INFO)
     info = parse_json(read_json_text(folder / INFO), folder / INFO)
     features = info.get("features")
     if not isinstance(features, dict) or not all(isinstance(f, dict) for f in features.values()):
-        raise UserError(f"{folder / INFO} lists no features; copy the data set again")
+        raise UserError(
+            f"{folder / INFO} lists no features, as those of v2.0 and later do; convert it"
+        )
     return info
 
 
 def data_files(folder: Path) -> list[Path]:
     """Return the Parquet files, in the order of their episodes."""
-    if not (files := sorted(folder.glob("data/*/*.parquet"))):
+    if not (files := sorted(folder.glob("data/**/*.parquet"))):
         raise UserError(f"{folder} has no data/chunk-*/*.parquet; download the whole data set")
     return files
 
@@ -95,6 +137,8 @@ def entry_names(feature: dict[str, Any]) -> list[str]:
     """Return the names of a feature's entries, or none if it lists none."""
     parts = feature.get("names")
     parts = next(iter(parts.values()), None) if isinstance(parts, dict) else parts
+    if isinstance(parts, list) and len(parts) == 1 and isinstance(parts[0], list):
+        parts = parts[0]  # as Unitree's converter writes them
     return list(map(str, parts)) if isinstance(parts, list) else []
 
 
@@ -112,12 +156,52 @@ def _channels(name: str, feature: dict[str, Any], values: Array) -> list[Channel
     ]
 
 
-def _pieces(folder: Path, wanted: list[str]) -> Iterator[dict[str, Array]]:
+def _pieces(folder: Path, wanted: list[str]) -> Iterator[tuple[tuple[int, int], dict[str, Array]]]:
+    """Yield runs of rows, each under its episode's place in the data set and its index."""
+    place, last = 0, (-1, -1)
     for file in data_files(folder):
-        for columns in batches(file, wanted):
-            edges = np.flatnonzero(np.diff(columns[_EPISODE].ravel())) + 1
-            for start, stop in itertools.pairwise([0, *edges, None]):
-                yield {name: values[start:stop] for name, values in columns.items()}
+        for columns in _batches(file, wanted, folder):
+            if _EPISODE not in columns:
+                raise UserError(f"{file} has no {_EPISODE}, so its episodes are unknown; add it")
+            episodes = columns[_EPISODE].ravel()
+            begins = np.diff(episodes, prepend=last[0]) != 0
+            frames = columns.get(_FRAME, episodes).ravel()
+            if _FRAME in columns:
+                begins |= np.diff(frames, prepend=last[1]) < 0
+            last = int(episodes[-1]), int(frames[-1])
+            for start, stop in itertools.pairwise([0, *(np.flatnonzero(begins[1:]) + 1), None]):
+                place += int(begins[start])
+                rows = {name: values[start:stop] for name, values in columns.items()}
+                yield (place, int(episodes[start])), rows
+
+
+def _batches(file: Path, wanted: list[str], folder: Path) -> Iterator[dict[str, Array]]:
+    if _lacks_footer(file):
+        others = [other for other in data_files(folder) if not _lacks_footer(other)]
+        indices = [part[_EPISODE] for other in others for part in batches(other, [_EPISODE])]
+        whole = np.concatenate([part.ravel() for part in indices] or [[]])
+        raise UserError(
+            f"{file} is cut short: it has no Parquet footer. The recording may not have been "
+            "closed, and a new copy would not help then."
+            + f" The other {len(np.unique(whole))} episodes, of {len(whole):,} steps, are whole. "
+            f"To use them, move it away and set total_frames to {len(whole)} in {INFO}"
+            * bool(others)
+        )
+    try:
+        yield from batches(file, wanted)
+    except (UserError, PermissionError):
+        raise
+    except (ValueError, TypeError, OSError, RuntimeError, LookupError) as error:
+        cause = " ".join(str(error).split())
+        raise UserError(f"{file} is damaged or cut short ({cause:.200}); copy it again") from None
+
+
+def _lacks_footer(file: Path) -> bool:
+    """A writer puts the mark at the start when it opens the file, and at the end when it closes."""
+    with file.open("rb") as source:
+        start = source.read(4)
+        source.seek(max(file.stat().st_size - 4, 4))
+        return start == b"PAR1" != source.read(4)
 
 
 def _names(features: dict[str, Any], keys: list[str]) -> tuple[str, ...]:

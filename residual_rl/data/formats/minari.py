@@ -12,14 +12,14 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.spec import TaskSpec
-from residual_rl.data.demonstration import FLAT, Demonstration
+from residual_rl.data.demonstration import FLAT, Demonstration, joined_actions
 from residual_rl.data.formats.arrow import batches, joined, refuse_pointer
 from residual_rl.data.formats.hdf5 import INSTALL, read_hdf5
 from residual_rl.storage.files import parse_json, read_json_text, replacing, write_text
 
 METADATA, MAIN = "metadata.json", "main_data.hdf5"
 _OURS = "residual_rl"  # a key of the metadata, for what Minari has no place for
-_STATED = ("frame_skip", "control_period_s", "observation_names", "action_names")
+_STATED = ("frame_skip", "control_period_s", "observation_names", "action_names", "action_parts")
 _COLUMNS = ("observations", "actions", "rewards", "terminations")
 _MAX_METADATA_BYTES = 50_000_000  # a space lists every bound
 
@@ -50,19 +50,23 @@ def _from_tables(folder: Path) -> Iterator[Demonstration]:
     """All but the observations are padded by a last row."""
     numbered = (path for path in folder.iterdir() if path.is_dir() and path.name.isdecimal())
     for episode in sorted(numbered, key=lambda path: int(path.name)):
-        files = sorted(episode.glob("part-*"))
+        if not (files := sorted(episode.glob("part-*"))):
+            raise UserError(f"{episode} has no part-0.arrow; download the whole data set")
         columns = joined((file, part) for file in files for part in batches(file, _COLUMNS))
         yield Demonstration(
             name=str(episode),
-            observation={
-                name.partition("/")[2] or FLAT: values
-                for name, values in columns.items()
-                if name.startswith("observations")
-            },
-            action=columns["actions"][:-1],
+            observation=_parts(columns, "observations"),
+            **joined_actions(
+                str(episode), {key: part[:-1] for key, part in _parts(columns, "actions").items()}
+            ),
             reward=columns["rewards"][:-1].ravel(),
             terminated=bool(columns["terminations"][-2]),
         )
+
+
+def _parts(columns: dict[str, Array], stem: str) -> dict[str, Array]:
+    own = {name: values for name, values in columns.items() if name.partition("/")[0] == stem}
+    return {name.partition("/")[2] or FLAT: values for name, values in own.items()}
 
 
 def write_minari(folder: Path, episodes: Iterable[Demonstration], spec: TaskSpec | None) -> None:

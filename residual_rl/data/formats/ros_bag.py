@@ -9,71 +9,117 @@ import numpy as np
 
 from residual_rl.core.errors import UserError, needed
 from residual_rl.data.channels import MAX_VALUES, Channel
+from residual_rl.data.formats.arrow import refuse_pointer
+from residual_rl.data.formats.trajectories import Rows, follow
 
+BAG_SUFFIXES = (".mcap", ".db3", ".zstd", ".bag")
 _INSTALL = 'Run: pip install "residual-rl[logs]"'
+_METADATA = "metadata.yaml"
 _JOINT_STATE = "sensor_msgs/msg/JointState"
 _TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
+_CONTROLLER_STATE = "control_msgs/msg/JointTrajectoryControllerState"
 _POSE = "geometry_msgs/msg/PoseStamped"
 _ARRAY = "std_msgs/msg/Float64MultiArray"
+_KINDS = (_JOINT_STATE, _TRAJECTORY, _CONTROLLER_STATE, _POSE, _ARRAY)
+# Its later fields differ from one ROS release to the next.
+_CONTROLLER_STATE_START = """
+std_msgs/Header header
+string[] joint_names
+trajectory_msgs/JointTrajectoryPoint reference
+"""
 
 
 def read_bag(path: Path) -> list[Channel]:
     """Only standard messages are decoded: a bag's own definitions would have to become code."""
     bags, types = (needed(f"rosbags.{n}", "a ROS 2 bag", _INSTALL) for n in ("rosbag2", "typesys"))
     store = types.get_typestore(types.Stores.LATEST)
-    series: dict[tuple[str, ...], list[tuple[float, float]]] = defaultdict(list)
+    store.register(types.get_types_from_msg(_CONTROLLER_STATE_START, _CONTROLLER_STATE))
+    path = _readable(path)
+    series: dict[tuple[str, str], Rows] = defaultdict(list)
     count = 0
     try:
         with bags.Reader(path) as reader:
-            kinds = (_JOINT_STATE, _TRAJECTORY, _POSE, _ARRAY)
-            known = [one for one in reader.connections if one.msgtype in kinds]
+            present = sorted({one.msgtype for one in reader.connections if one.msgcount})
+            known = [one for one in reader.connections if one.msgtype in _KINDS]
             for one, stamp, data in reader.messages(known) if known else ():
-                message, seconds = store.deserialize_cdr(data, one.msgtype), stamp / 1e9
-                if one.msgtype == _TRAJECTORY:  # it replaces what is left of the last one
-                    for (name, _), rows in series.items():
-                        while name.startswith(f"{one.topic}/") and rows and rows[-1][0] > seconds:
-                            rows.pop()
-                for name, alias, ahead_s, value in _values(one.msgtype, message, one.topic):
-                    series[f"{one.topic}/{name}", alias].append((seconds + ahead_s, value))
-                    if (count := count + 1) > MAX_VALUES:
-                        raise UserError(
-                            f"{path} passes the limit of {MAX_VALUES:,} values; split it"
-                        )
-    except UserError:
+                message, seconds = _decoded(store, data, one.msgtype), stamp / 1e9
+                if one.msgtype == _TRAJECTORY:
+                    count += follow(message, one.topic, seconds, series, MAX_VALUES - count)
+                else:
+                    for name, alias, value in _values(one.msgtype, message, one.topic):
+                        series[f"{one.topic}/{name}", alias].append((seconds, value))
+                        count += 1
+                if count > MAX_VALUES:
+                    raise UserError(f"{path} passes the limit of {MAX_VALUES:,} values; split it")
+    except (UserError, PermissionError):
         raise
     except Exception as error:  # the storage and decoding errors share no narrower class
+        raise _unreadable(path, str(error)) from None
+    if not any(series.values()):
         raise UserError(
-            f"{path} is damaged, cut short or no ROS 2 bag ({error!s:.200}). Try: ros2 bag reindex"
-        ) from None
-    if not series:
-        raise UserError(f"{path} has no message of these types: {', '.join(kinds)}")
-    return [
-        Channel(tuple(filter(None, names)), values, "", times)
-        for names, (times, values) in (
-            (names, np.array(rows).T) for names, rows in series.items() if rows
+            f"{path} has no message of these types: {', '.join(_KINDS)}. "
+            f"It has: {', '.join(present) or 'none':.400}"
         )
-    ]
+    # Goals sent through an action are not in a bag, but the controller tells what it aimed for.
+    sent = {alias for name, alias in series if "/reference." not in name}
+    channels = []
+    for (name, alias), rows in series.items():
+        if rows:
+            times, values = np.array(rows).T
+            usual = alias and not ("/reference." in name and alias in sent)
+            channels.append(Channel((name, alias) if usual else (name,), values, "", times))
+    return channels
 
 
-def _values(kind: str, message: Any, topic: str) -> Iterator[tuple[str, str, float, float]]:
-    """Yield each value's name, the task entry that it usually is, its lead in time, and itself."""
+def _readable(path: Path) -> Path:
+    """Return what the library can open: a compressed file only through its folder."""
+    if path.suffix == ".bag" and path.is_file():
+        raise UserError(f"{path} is a ROS 1 bag. Run: rosbags-convert --src {path.name} --dst bag")
+    if path.is_file() and (path.suffix == ".zstd" or path.name == _METADATA):
+        if not (path.parent / _METADATA).is_file():
+            raise UserError(f"{path} has no {_METADATA} beside it. Unpack it with: zstd -d")
+        path = path.parent
+    for file in path.iterdir() if path.is_dir() else [path]:
+        if file.is_file():
+            refuse_pointer(file)
+    return path
+
+
+def _unreadable(path: Path, cause: str) -> UserError:
+    if "files are missing" in cause:
+        return UserError(
+            f"{path / _METADATA} lists files that are not there ({cause.partition(': ')[2]:.200}). "
+            "If one was renamed, give that file itself"
+        )
+    if "not supported" in cause:
+        return UserError(f"cannot read {path}: {cause:.200} Rewrite it with: ros2 bag convert")
+    return UserError(
+        f"{path} is damaged, cut short or no ROS 2 bag ({cause:.200}). Try: ros2 bag reindex"
+    )
+
+
+def _decoded(store: Any, data: bytes, kind: str) -> Any:
+    if kind != _CONTROLLER_STATE:
+        return store.deserialize_cdr(data, kind)
+    definition = store.get_msgdef(kind)  # the store itself refuses bytes that are left over
+    decode = definition.deserialize_cdr_le if data[1] else definition.deserialize_cdr_be
+    return decode(data[4:], 0, definition.cls, store)[0]
+
+
+def _values(kind: str, message: Any, topic: str) -> Iterator[tuple[str, str, float]]:
+    """Yield each value's name, the task entry that it usually is, and itself."""
     if kind == _JOINT_STATE:  # any of its arrays may be empty
         for part in ("position", "velocity", "effort"):
             for joint, value in zip(message.name, getattr(message, part), strict=False):
-                yield f"{part}.{joint}", f"joint_{part}.{joint}", 0.0, value
-    elif kind == _TRAJECTORY:
-        for point in message.points:
-            # A lone point is a streamed target, which counts from when it is sent.
-            due = point.time_from_start
-            ahead_s = (due.sec + due.nanosec / 1e9) * (len(message.points) > 1)
-            for part, values in (("position", point.positions), ("torque", point.effort)):
-                for joint, value in zip(message.joint_names, values, strict=False):
-                    yield f"{part}.{joint}", f"command.{part}.{joint}", ahead_s, value
+                yield f"{part}.{joint}", f"joint_{part}.{joint}", value
+    elif kind == _CONTROLLER_STATE:
+        for joint, value in zip(message.joint_names, message.reference.positions, strict=False):
+            yield f"reference.{joint}", f"command.position.{joint}", value
     elif kind == _POSE:
         name, pose = topic.removesuffix("/pose").rpartition("/")[2], message.pose
         for axis in "xyz":
-            yield axis, f"{name}_position.{axis}", 0.0, getattr(pose.position, axis)
+            yield axis, f"{name}_position.{axis}", getattr(pose.position, axis)
         for axis in "wxyz":
-            yield f"q{axis}", f"{name}_orientation.q{axis}", 0.0, getattr(pose.orientation, axis)
+            yield f"q{axis}", f"{name}_orientation.q{axis}", getattr(pose.orientation, axis)
     else:
-        yield from ((str(index), "", 0.0, value) for index, value in enumerate(message.data))
+        yield from ((str(index), "", value) for index, value in enumerate(message.data))

@@ -11,14 +11,14 @@ from residual_rl.data.channels import Channel
 from residual_rl.data.formats.csv_file import read_csv
 from residual_rl.data.formats.episode_logs import from_log
 from residual_rl.data.formats.lerobot import INFO, read_lerobot_channels
-from residual_rl.data.formats.ros_bag import read_bag
+from residual_rl.data.formats.ros_bag import BAG_SUFFIXES, read_bag
 from residual_rl.data.recordings.column_map import ColumnMap
 from residual_rl.data.recordings.resampling import resampled
 from residual_rl.tasks.task import Task
 
 MAX_DEPTH = 3
 MAX_FILES = 10_000
-_LOG, _TABLES, _BAGS = ".jsonl", (".csv", ".tsv"), (".mcap", ".db3")
+_LOG, _TABLES = ".jsonl", (".csv", ".tsv")
 
 
 def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> list[Recording]:
@@ -33,6 +33,8 @@ def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> l
     if not root.exists():
         raise UserError(f"{root} does not exist; check logs=")
     columns, recordings = ColumnMap(rules, spec, task.computed), []
+    rig = task.rig() if "joint_position" in spec.observation else None
+    joints = {joint.name: joint for joint in rig.joints} if rig else {}
     for number, source in enumerate(_sources(root, MAX_DEPTH) if root.is_dir() else [root]):
         if number == MAX_FILES:
             raise UserError(f"{root} holds more than {MAX_FILES:,} recordings; name fewer")
@@ -41,7 +43,7 @@ def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> l
             continue
         for file, channels in _tables(source):
             try:
-                parts = list(resampled(file.name, columns.apply(channels), columns, spec))
+                parts = list(resampled(file.name, columns.apply(channels), columns, spec, joints))
             except UserError as error:
                 raise UserError(f"{file}: {error}") from None
             for count, part in enumerate(parts, start=1):
@@ -60,7 +62,7 @@ def _sources(folder: Path, depth: int) -> Iterator[Path]:
         yield folder
     else:
         paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-        kinds = (_LOG, *_TABLES, *_BAGS)
+        kinds = (_LOG, *_TABLES, *BAG_SUFFIXES)
         files = [path for path in paths if path.is_file() and path.suffix.lower() in kinds]
         files = [path for path in files if path.name != "metrics.csv"]  # a run's own
         yield from files or (p for p in paths if p.is_file() and p.suffix.lower() == ".txt")
@@ -72,7 +74,12 @@ def _sources(folder: Path, depth: int) -> Iterator[Path]:
 def _tables(source: Path) -> Iterator[tuple[Path, list[Channel]]]:
     if (source / INFO).is_file():
         yield from read_lerobot_channels(source)
-    elif source.is_dir() or source.suffix.lower() in _BAGS:
+    elif source.suffix.lower() in (".parquet", ".hdf5", ".h5", ".npz", ".xlsx", ".xls", ".mat"):
+        raise UserError(
+            f"{source} is not read as a recording. Give a LeRobot data set's folder, a ROS 2 bag, "
+            "or a table saved as CSV"
+        )
+    elif source.is_dir() or source.suffix.lower() in BAG_SUFFIXES or source.name == "metadata.yaml":
         yield source, read_bag(source)
     else:
         yield source, read_csv(source)
