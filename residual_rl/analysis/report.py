@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 
 from residual_rl.analysis import plots, verdict
-from residual_rl.analysis.scoring import CAUSES
 from residual_rl.core.spec import TaskSpec
 
 # What a comparison in simulation and a test on a robot do not both have.
@@ -40,7 +39,7 @@ def comparison_page(
         spec=spec,
         judged_by_return=spec.objective.name == "mean_return",
         labels=labels,
-        causes=CAUSES,
+        causes=spec.all_causes,
         curve=learning and plots.learning_curve(learning, spec.objective, labels["residual"]),
         sweep_plots={
             name: plots.sweep(name, one, spec.objective, labels)

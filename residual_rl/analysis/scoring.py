@@ -1,7 +1,7 @@
 """Run a controller on given episodes and keep what happened in each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,11 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
 from residual_rl.core.environment import Environment, Outcome
-from residual_rl.core.measures import SUCCESS, Measure
+from residual_rl.core.measures import CAUSES, SETTLING, SUCCESS, Limit, Measure
 from residual_rl.core.spec import TaskSpec
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
-# Why an episode failed. The first that applies counts.
-CAUSES = {
-    "diverged": "the simulation diverged",
-    "terminated": "the task ended the episode",
-    "left_goal": "it met the goal, and lost it again",
-    "timeout": "it never met the goal",
-}
 
 
 @dataclass(frozen=True)
@@ -29,13 +22,14 @@ class Scores:
 
     settle_steps: steps until the goal was reached for good; the whole episode if it never was.
     settle_seconds: the same as a time.
-    cause: the position in `CAUSES` of why it failed, or -1.
+    cause: the position in `causes` of why it failed, or -1.
     residual_size: root mean square of the whole learned correction, as a share of its bound.
     at_bound: the share of steps with any entry of that correction at its bound.
     jerk: root mean square of the command's second difference, in half action ranges.
     merit: the objective, signed so that more is better. For a mean that is judged on longer
     episodes than these, it is what that mean would be if the last step's value held to the end.
     measures: the task's own figures, by name.
+    causes, limits: the task's, which are the same for every episode.
     """
 
     success: Array
@@ -50,10 +44,22 @@ class Scores:
     parameters: Array
     merit: Array
     measures: Mapping[str, Array]
+    causes: tuple[str, ...] = tuple(CAUSES)
+    limits: tuple[Limit, ...] = ()
 
     def of(self, measure: Measure) -> Array:
         """Return each episode's value of a measure, shape (episodes,)."""
+        if measure.name in self.causes:
+            return self.cause == self.causes.index(measure.name)
+        if measure == SETTLING:
+            return self.settle_seconds
         return self.success if measure == SUCCESS else self.measures[measure.name]
+
+    @property
+    def limit_excess(self) -> float:
+        """The sum of the shares by which these episodes break the task's limits; 0 within all."""
+        excesses = (one.excess(float(self.of(one.measure).mean())) for one in self.limits)
+        return sum(max(excess, 0.0) for excess in excesses)
 
     def first(self, count: int) -> "Scores":
         """Return the scores of the first `count` episodes."""
@@ -71,7 +77,8 @@ class Scores:
             "mean_return": float(self.returns.mean()),
             **{name: float(values.mean()) for name, values in self.measures.items()},
             "settle_seconds": float(self.settle_seconds.mean()),
-            "failures": {name: int((self.cause == n).sum()) for n, name in enumerate(CAUSES)},
+            "failures": {name: int((self.cause == n).sum()) for n, name in enumerate(self.causes)},
+            **({"limit_excess": self.limit_excess} if self.limits else {}),
             "diverged": int(self.diverged.sum()),
             "residual_size": float(self.residual_size.mean()),
             "time_at_bound": float(self.at_bound.mean()),
@@ -80,8 +87,9 @@ class Scores:
 
 
 def _combined(parts: Sequence[Scores], join: Callable[[list[Array]], Array]) -> Scores:
-    names = [field.name for field in fields(Scores) if field.name != "measures"]
-    return Scores(
+    names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    return replace(
+        parts[0],
         **{name: join([getattr(part, name) for part in parts]) for name in names},
         measures={name: join([p.measures[name] for p in parts]) for name in parts[0].measures},
     )
@@ -135,7 +143,7 @@ def gathered(waves: Sequence[Mapping[str, Array]], spec: TaskSpec) -> Scores:
     """Return the columns of several waves of episodes, joined in order."""
     columns = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}
     measures = {measure.name: columns.pop(measure.name) for measure in spec.measures}
-    return Scores(**columns, measures=measures)
+    return Scores(**columns, measures=measures, causes=tuple(spec.all_causes), limits=spec.limits)
 
 
 def tally(
@@ -144,7 +152,8 @@ def tally(
     """Sum up episodes, simulated or real, into the columns of `Scores`."""
     success, diverged, terminated, met = np.zeros((4, count), dtype=bool)
     returns, steps, settle, size, at_bound, jerk = np.zeros((6, count))
-    totals, last = ({measure: np.zeros(count) for measure in spec.measures} for _ in range(2))
+    totals, last = ({m: np.full(count, m.start) for m in spec.measures} for _ in range(2))
+    failed = {name: np.zeros(count, dtype=bool) for name in spec.causes}
     for running, decision, outcome in steps_taken:
         residual = np.abs(decision.correction)
         steps += running
@@ -158,9 +167,16 @@ def tally(
         at_bound += running * (residual >= AT_BOUND).any(axis=1)
         jerk += running * decision.jerk
         for measure, total in totals.items():
-            total += running * outcome.measures[measure.name]
+            totals[measure] = measure.added(total, outcome.measures[measure.name], running)
             last[measure][running] = outcome.measures[measure.name][running]
+        for name, happened in outcome.failures.items():
+            failed[name] |= happened
+    figures = {m.name: m.finished(total, steps) for m, total in totals.items()}
     steps = np.maximum(steps, 1)
+    # The first that applies counts.
+    causes = {"diverged": diverged, **failed, "terminated": terminated, "left_goal": met}
+    causes["timeout"] = ~success
+    numbers = [list(spec.all_causes).index(name) for name in causes]
     settle = np.where(success, settle, spec.episode_steps)
     merit = totals.get(spec.objective, success)
     if spec.objective.averaged:
@@ -172,11 +188,11 @@ def tally(
         "diverged": diverged,
         "settle_steps": settle,
         "settle_seconds": settle * spec.control_period_s,
-        "cause": np.select([success, diverged, terminated, met], [-1, 0, 1, 2], 3),
+        "cause": np.select([success, *causes.values()], [-1, *numbers]),
         "residual_size": np.sqrt(size / steps),
         "at_bound": at_bound / steps,
         "jerk": np.sqrt(jerk / steps),
         "parameters": np.zeros((count, 0)),
         "merit": spec.objective.sign * merit,
-        **{m.name: total / steps if m.averaged else total for m, total in totals.items()},
+        **figures,
     }

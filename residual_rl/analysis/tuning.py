@@ -9,6 +9,7 @@ import numpy as np
 
 from residual_rl.analysis.evolution import GROUP, EvolutionStrategy
 from residual_rl.analysis.hard_episodes import HardEpisodes
+from residual_rl.analysis.limits import LimitPrices
 from residual_rl.analysis.scoring import Scores, score
 from residual_rl.config.search import Search
 from residual_rl.core.adaptation import Adaptation
@@ -16,7 +17,6 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
-from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.core.spec import TaskSpec
 
@@ -33,7 +33,7 @@ _FINAL_SHARE = 8  # `tune` settles its result on an eighth as many episodes as i
 
 def episode_costs(scores: Scores, spec: TaskSpec) -> Array:
     """Return what a search minimizes, for each episode."""
-    if spec.tuned_for_return or spec.objective != SUCCESS:
+    if not spec.by_success:
         costs = -scores.returns if spec.tuned_for_return else -scores.merit
         return np.where(scores.diverged, costs.max(), costs)  # or its few steps would look cheap
     failed, time = ~scores.success, scores.settle_steps / spec.episode_steps
@@ -124,7 +124,7 @@ class Tuner:
         random = np.random.default_rng(episode_seeds(purpose, seed, np.arange(1)))
         start = space.point(controller_spec.adaptation)
         self.strategy = EvolutionStrategy(start, spread, space.limits, random)
-        self._hard = HardEpisodes(purpose, seed, random)
+        self._hard, self._prices = HardEpisodes(purpose, seed, random), LimitPrices()
 
     @property
     def best(self) -> Adaptation:
@@ -141,10 +141,15 @@ class Tuner:
             adaptation = self._space.applied(controller_spec.adaptation, points)
             waves.append(score(env, controller_spec.adapted(adaptation), None, seeds[wave]))
         scores = functools.reduce(Scores.followed_by, waves)
-        self.strategy.tell(episode_costs(scores, env.spec))
+        costs, is_new = (
+            episode_costs(scores, env.spec),
+            np.arange(len(seeds)) >= GROUP * self._hard.replayed,
+        )
+        scale = 1.0 if env.spec.by_success else costs.std()  # a failure costs 1
+        self.strategy.tell(costs + scale * self._prices.costs(scores, is_new))
         self._hard.record(~scores.success.reshape(-1, GROUP))
         self.episodes += len(seeds)
-        return float(scores.of(env.spec.objective)[GROUP * self._hard.replayed :].mean())
+        return float(scores.of(env.spec.objective)[is_new].mean())
 
 
 def tune(
@@ -175,4 +180,5 @@ def tune(
     finalists = [controller_spec, controller_spec.adapted(tuner.best)]
     before, after = (score(env, finalist, None, seeds) for finalist in finalists)
     costs = episode_costs(before.followed_by(after), env.spec).reshape(2, -1).mean(axis=1)
-    return {name: float(value) for name, value in finalists[costs.argmin()].base_params.items()}
+    winner = finalists[np.lexsort([costs, [before.limit_excess, after.limit_excess]])[0]]
+    return {name: float(value) for name, value in winner.base_params.items()}

@@ -27,7 +27,11 @@ def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:
     rivals = [key for key in RIVALS if key in scores and "residual" in scores]
     tests = {key: paired_test(scores["residual"], scores[key], objective) for key in rivals}
     figures["objective"] = objective.name
-    figures["verdict"] = {key: test.verdict for key, test in tests.items()}
+    figures["limits"] = _limit_figures(scores)
+    figures["verdict"] = {
+        key: _within_limits(test.verdict, scores["residual"], scores[key])
+        for key, test in tests.items()
+    }
     figures["paired"] = {
         key: {
             "difference": test.difference,
@@ -38,6 +42,31 @@ def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:
         for key, test in tests.items()
     }
     return figures
+
+
+def _within_limits(word: str, candidate: Scores, rival: Scores) -> str:
+    """A policy that breaks a limit is never better, and is worse than one that breaks none."""
+    if not candidate.limit_excess:
+        return word
+    return "undecided" if rival.limit_excess and word != "worse" else "worse"
+
+
+def _limit_figures(scores: Mapping[str, Scores]) -> dict[str, Any]:
+    figures = {}
+    for limit in next(iter(scores.values())).limits:
+        means = {key: float(one.of(limit.measure).mean()) for key, one in scores.items()}
+        broken_by = [key for key, mean in means.items() if limit.excess(mean) > 0]
+        figures[limit.measure.name] = {"limit": limit.value, **means, "broken_by": broken_by}
+    return figures
+
+
+def _broken_limits(figures: Mapping[str, Any], subject: str) -> str:
+    return "".join(
+        f" The {RIVALS.get(key, subject)} breaks the limit on {name.replace('_', ' ')}: "
+        f"{one[key]:.3g} against {one['limit']:g}."
+        for name, one in figures["limits"].items()
+        for key in one["broken_by"]
+    )
 
 
 def learning_figures(
@@ -78,10 +107,10 @@ def sentence(figures: Mapping[str, Any], objective: Measure, subject: str = "res
         ]
         return (
             f"With no residual, {objective.label} is {' and '.join(values)}, "
-            f"over {figures['base']['episodes']} episodes."
+            f"over {figures['base']['episodes']} episodes.{_broken_limits(figures, subject)}"
         )
     clauses = [
         f"{_PHRASES[word]} the {RIVALS[key]} ({_gap(figures['paired'][key], objective)})"
         for key, word in figures["verdict"].items()
     ]
-    return f"The {subject} is {', and '.join(clauses)}."
+    return f"The {subject} is {', and '.join(clauses)}.{_broken_limits(figures, subject)}"

@@ -32,7 +32,7 @@ _MOST_LINES = 12
 
 @dataclass(frozen=True)
 class Take:
-    """One controller's episode: an image, the time and the residual's size for each frame."""
+    """One controller's episode: an image, the time and the correction's size for each frame."""
 
     label: str
     images: list[Array]
@@ -66,6 +66,8 @@ def choose_episodes(
 def ending(scores: Scores, index: int, spec: TaskSpec) -> tuple[str, str]:
     """Return the words and the colour for how a whole episode went, filmed to its end or not."""
     word, colour = _OUTCOMES[bool(scores.success[index])]
+    if (cause := scores.causes[scores.cause[index]]) in spec.causes and not scores.success[index]:
+        word = cause.replace("_", " ")
     if (objective := spec.objective) != SUCCESS:
         word = f"{objective.label} {objective.show(scores.of(objective)[index])}"
     return word, colour
@@ -102,7 +104,7 @@ def film(
         if step % every == 0 or step == last or outcome.ended[row]:
             images.append(draw(row))
             seconds.append(step * period_s)
-            sizes.append(min(float(np.abs(decision.residual[row]).max(initial=0.0)), 1.0))
+            sizes.append(float(np.abs(decision.correction[row]).max(initial=0.0)))
     shown = sizes if contender.actor else None
     return Take(contender.label, images, seconds, shown)
 

@@ -55,6 +55,7 @@ class EnvSettings:
     base_options: dict[str, Any] = field(default_factory=dict)
     base_ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
     bounds: dict[str, float] = within(0.0, default_factory=dict)
+    limits: dict[str, float | None] = field(default_factory=dict)
     action_repeat: int = within(1, 100, default=1)
     rescale_actions: bool = False
     vision: Vision = field(default_factory=Vision)
@@ -134,7 +135,8 @@ class Experiment:
     @property
     def spec(self) -> TaskSpec:
         """The task as a controller meets it."""
-        return self.task.spec.repeated(self.settings.action_repeat)
+        limits = {name: v for name, v in self.settings.limits.items() if v is not None}
+        return self.task.spec.repeated(self.settings.action_repeat).limited(limits)
 
     def to_config(self) -> dict[str, Any]:
         """Return `env` and `randomization` with every default written out."""
@@ -268,7 +270,9 @@ class Experiment:
         if vision.estimator is not None:
             estimator = onnx_estimator(self.files[vision.estimator], vision, self.spec.observation)
         terms = self.randomization
-        return BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator)
+        env = BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator)
+        env.spec = self.spec  # which has the limits too
+        return env
 
     def simulate_for_scoring(self, episodes: int, engine: str, threads: int) -> "BatchEnv":
         """Return a batch that plays this many episodes, in waves if they are many."""

@@ -19,6 +19,7 @@ class Outcome:
     terminated: the task really ended, so nothing follows.
     truncated: the time ran out or the simulation diverged, so the value bootstraps.
     measures: this step's share of each of the task's measures.
+    failures: for each of the task's own causes of failure, whether it has just ended the episode.
     """
 
     reward: Array
@@ -27,6 +28,7 @@ class Outcome:
     success: Array
     diverged: Array
     measures: Mapping[str, Array] = field(default_factory=dict)
+    failures: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def ended(self) -> Array:
@@ -40,16 +42,20 @@ def joined(
     """Return several steps as one. `ran` says which episodes took each of them."""
     steps = np.sum(ran, axis=0)
     last = np.maximum(steps - 1, 0), np.arange(len(steps))
-    totals = {
-        m: np.sum(np.array([o.measures[m.name] for o in outcomes]) * ran, 0) for m in measures
-    }
+    totals = {m: np.full(len(steps), m.start) for m in measures}
+    for outcome, took in zip(outcomes, ran, strict=True):
+        totals = {m: m.added(total, outcome.measures[m.name], took) for m, total in totals.items()}
     return Outcome(
         reward=np.sum([one.reward for one in outcomes], axis=0),
         terminated=np.any([one.terminated for one in outcomes], axis=0),
         truncated=np.any([one.truncated for one in outcomes], axis=0),
         success=np.array([one.success for one in outcomes])[last],
         diverged=np.any([one.diverged for one in outcomes], axis=0),
-        measures={m.name: v / (last[0] + 1) if m.averaged else v for m, v in totals.items()},
+        measures={m.name: m.finished(total, steps) for m, total in totals.items()},
+        failures={
+            name: np.any([one.failures[name] for one in outcomes], axis=0)
+            for name in outcomes[0].failures
+        },
     )
 
 

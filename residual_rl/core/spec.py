@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from residual_rl.core.arrays import Array, clip
+from residual_rl.core.errors import unknown_name
 from residual_rl.core.layout import Layout
-from residual_rl.core.measures import SUCCESS, Gait, Measure
+from residual_rl.core.measures import CAUSES, SETTLING, SUCCESS, Gait, Limit, Measure, share_of
 from residual_rl.core.symmetry import Transform
 
 # A task with both of these observation fields is goal-conditioned.
@@ -58,6 +59,8 @@ class TaskSpec:
     keys: the dictionary form of an observation, as slices of the vector. Empty if it has none.
     symmetry: the elements of the task's symmetry group, without the identity.
     measures: what is reported about an episode, besides its success and return.
+    causes: the task's own causes of failure, each with its meaning in words.
+    limits: what a policy must keep to, however well it does otherwise.
     objective: the figure by which policies are judged.
     scoring_steps: the length of the episodes that judge a result, where those are longer.
     tuned_for_return: whether `tune` seeks return, where the objective alone would reward idling.
@@ -82,6 +85,8 @@ class TaskSpec:
     kept_on_stop: tuple[str, ...] = ()
     gait: Gait | None = None
     codec: Codec | None = None
+    causes: Mapping[str, str] = field(default_factory=dict)
+    limits: tuple[Limit, ...] = ()
 
     @property
     def has_goal(self) -> bool:
@@ -97,6 +102,23 @@ class TaskSpec:
     def reported(self) -> tuple[Measure, ...]:
         """Success and the task's measures, with the objective first."""
         return tuple(dict.fromkeys((self.objective, SUCCESS, *self.measures)))
+
+    @property
+    def by_success(self) -> bool:
+        """Whether searches and choices seek success, and not a graded figure."""
+        return self.objective == SUCCESS and not self.tuned_for_return
+
+    @property
+    def all_causes(self) -> dict[str, str]:
+        """The causes of failure that every task has, and then its own."""
+        return {**CAUSES, **self.causes}
+
+    def limited(self, limits: Mapping[str, float]) -> "TaskSpec":
+        """Return the spec with limits on measures, on the time to settle, or on causes, by name."""
+        valid = {m.name: m for m in (*self.measures, SETTLING, *map(share_of, self.all_causes))}
+        for name in limits.keys() - valid.keys():
+            raise unknown_name("measure or cause in env.limits", name, valid)
+        return dataclasses.replace(self, limits=tuple(Limit(valid[n], limits[n]) for n in limits))
 
     @property
     def interface(self) -> tuple[list[str], list[str], float]:

@@ -18,6 +18,7 @@ from residual_rl.deploy.guards import DeadlineGuard, OutOfDistributionGuard
 from residual_rl.deploy.motors import Record
 from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.storage.bundle import Bundle
+from residual_rl.tasks.task import ends_here, judge_step
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Runtime:
                 "observation": observation[0],
             }
             over = len(decisions) == spec.episode_steps or reading.ended or supervisor.ended
-            if decisions and (over or self._task.terminated(observation)[0]):
+            if decisions and (over or ends_here(self._task, observation)[0]):
                 record({"stage": "final", **seen})
                 outcomes.append(self._outcome(observation, ended=True))
                 steps = list(zip(decisions, outcomes, strict=True))
@@ -188,7 +189,7 @@ class Runtime:
     ) -> list[tuple[Decision, Outcome]]:
         """Score an episode that was cut short as a failure that lasts until its time is up."""
         decision, outcome = steps[-1]
-        counted = {m.name for m in self._task.spec.measures if not m.averaged}
+        counted = {m.name for m in self._task.spec.measures if not (m.averaged or m.peak)}
         events_once = {n: 0 * v if n in counted else v for n, v in outcome.measures.items()}
         failed = dataclasses.replace(outcome, success=np.zeros(1, dtype=bool))
         lasting = dataclasses.replace(failed, measures=events_once)
@@ -207,13 +208,5 @@ class Runtime:
 
     def _outcome(self, observation: Array, ended: bool) -> Outcome:
         """Judge a step by the sensors, as the simulator does by the truth."""
-        task, terminated = self._task, self._task.terminated(observation)
-        measures = task.measure(observation, self.supervisor.wiring.memory)
-        return Outcome(
-            reward=task.reward_of(observation) - task.penalty(measures),
-            terminated=terminated,
-            truncated=ended & ~terminated,
-            success=task.succeeded(observation),
-            diverged=np.zeros(1, dtype=bool),
-            measures=measures,
-        )
+        judged = judge_step(self._task, observation, self.supervisor.wiring.memory)
+        return dataclasses.replace(judged, truncated=ended & ~judged.terminated)

@@ -13,7 +13,7 @@ from residual_rl.sim.backends.engines import engine_type
 from residual_rl.sim.cameras import Cameras
 from residual_rl.sim.randomizer import Randomizer
 from residual_rl.tasks.randomization import Randomization
-from residual_rl.tasks.task import Task
+from residual_rl.tasks.task import Task, judge_step
 
 # An observation beyond this is a diverged simulation, even if it is still finite.
 LARGEST_OBSERVATION = 1e6
@@ -129,19 +129,19 @@ class BatchEnv:
         diverged &= running
         # A diverged episode keeps its last good observation, so no NaN leaves this class.
         self._record(np.flatnonzero(running & ~diverged), truth, first=False)
-        terminated = running & ~diverged & self.task.terminated(self.truth)
-        over = (self._steps >= self.task.spec.episode_steps) | self.task.truncated(self.truth)
+        sound, judged = running & ~diverged, judge_step(self.task, self.truth, self._memory)
+        terminated = sound & judged.terminated
+        over = (self._steps >= self.task.spec.episode_steps) | judged.truncated
         truncated = running & ~terminated & (diverged | over)
         self.running &= ~(terminated | truncated)
-        measures = self.task.measure(self.truth, self._memory)
-        reward = self.task.reward_of(self.truth) - self.task.penalty(measures)
         return Outcome(
-            reward=np.where(running, reward, 0.0),
+            reward=np.where(running, judged.reward, 0.0),
             terminated=terminated,
             truncated=truncated,
-            success=running & ~diverged & self.task.succeeded(self.truth),
+            success=sound & judged.success,
             diverged=diverged,
-            measures=measures,
+            measures=judged.measures,
+            failures={name: sound & failed for name, failed in judged.failures.items()},
         )
 
     def reward(self, truth: Array) -> Array:
@@ -178,6 +178,7 @@ class BatchEnv:
             reading[:, layout.indices(vision.estimates)] = self._estimator(self.image()[ids], known)
             self.task.complete(reading)
         self.observation[ids] = reading
+        self.task.remember(truth, reading, ids, self._memory, first)
 
     def _arrays(self) -> dict[str, Array]:
         return {

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from residual_rl.core.arrays import Array
+from residual_rl.core.environment import Outcome
 from residual_rl.core.layout import Field
 from residual_rl.core.seeds import Draws
 from residual_rl.core.spec import TaskSpec
@@ -149,6 +150,14 @@ class Task:
         """Return what the robot's own sensors make of the truth, before any randomized error."""
         return truth
 
+    def remember(
+        self, truth: Array, reading: Array, ids: Array, memory: Mapping[str, Array], first: bool
+    ) -> None:
+        """Keep what `apply` or a later `observe` needs of a step, in the rows `ids` of `memory`.
+
+        It is called once for each observation. On a robot the truth is the reading.
+        """
+
     def complete(self, observation: Array) -> None:
         """Fill in the fields that follow from others, so that they share those fields' noise."""
 
@@ -172,6 +181,31 @@ class Task:
         """Return whether each episode ends here for good, as after a fall, shape (batch,)."""
         return np.zeros(len(truth), dtype=bool)
 
+    def failures(self, truth: Array) -> dict[str, Array]:
+        """Return whether each of the spec's `causes` holds, (batch,). Any one ends the episode."""
+        return {}
+
     def truncated(self, truth: Array) -> Array:
         """Whether an episode is cut off before its time, for no fault of the policy's."""
         return np.zeros(len(truth), dtype=bool)
+
+
+def ends_here(task: Task, truth: Array) -> Array:
+    """Return whether each episode ends for good, by the task's own rule or by a failure."""
+    return np.logical_or.reduce([task.terminated(truth), *task.failures(truth).values()])
+
+
+def judge_step(task: Task, truth: Array, memory: Mapping[str, Array]) -> Outcome:
+    """Return what arriving at true observations, (batch, entries), means. It knows no clock."""
+    measures, failures = task.measure(truth, memory), task.failures(truth)
+    never = np.zeros(len(truth), dtype=bool)
+    failed = np.logical_or.reduce([never, *failures.values()])
+    return Outcome(
+        reward=task.reward_of(truth) - task.penalty(measures),
+        terminated=task.terminated(truth) | failed,
+        truncated=task.truncated(truth),
+        success=task.succeeded(truth) & ~failed,
+        diverged=never,
+        measures=measures,
+        failures=failures,
+    )

@@ -93,8 +93,11 @@ class History:
 
 
 def best_of(rows: Iterable[dict[str, float]]) -> dict[str, float]:
-    """Return the row with the highest merit. The return breaks a tie."""
-    return max(rows, key=lambda row: (merit(row), row["mean_return"]))
+    """Return the row with the highest merit of those that best keep to the task's limits.
+
+    The return breaks a tie.
+    """
+    return max(rows, key=lambda row: (-row.get("limit_excess", 0), merit(row), row["mean_return"]))
 
 
 def merit(row: dict[str, float]) -> float:

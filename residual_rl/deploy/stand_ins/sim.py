@@ -27,8 +27,8 @@ _PATIENCE = 1.6  # control periods
 class _Episode:
     def __init__(self, env: "BatchEnv", seed: int) -> None:
         env.reset(np.ones(1, dtype=bool), np.array([seed], dtype=np.uint64))
-        self._env, self._steps, self._success = env, 0, False
-        self._totals = dict.fromkeys(("returns", *(m.name for m in env.spec.measures)), 0.0)
+        self._env, self._steps, self._success, self._returns = env, np.zeros(1), False, 0.0
+        self._totals = {m: np.full(1, m.start) for m in env.spec.measures}
         self.command, self.due = env.spec.idle_action, math.inf
 
     def step(self, since: float) -> None:
@@ -36,18 +36,19 @@ class _Episode:
         if env.running[0]:
             outcome = env.step(np.array([self.command]))
             self._steps, self._success = self._steps + 1, bool(outcome.success[0])
-            for name in self._totals:
-                self._totals[name] += float(outcome.measures.get(name, outcome.reward)[0])
+            self._returns += float(outcome.reward[0])
+            for m, total in self._totals.items():
+                self._totals[m] = m.added(total, outcome.measures[m.name], np.ones(1, dtype=bool))
         if env.running[0]:
             self.due = since + _PATIENCE * env.spec.control_period_s
 
     def state(self, pixels: bool) -> dict[str, Any]:
-        env, steps = self._env, max(self._steps, 1)
-        means = {m.name: self._totals[m.name] / steps for m in env.spec.measures if m.averaged}
+        env, totals = self._env, self._totals.items()
+        figures = {m.name: m.finished(total, self._steps).item() for m, total in totals}
         return {
             "observation": env.observation[0].tolist(),
             "ended": not env.running[0],
-            "outcome": {**self._totals, **means, "success": self._success},
+            "outcome": {"returns": self._returns, **figures, "success": self._success},
             **({"image": base64.b64encode(env.image().tobytes()).decode()} if pixels else {}),
         }
 

@@ -5,7 +5,7 @@ import numpy as np
 from residual_rl.core.controller import Controller, ControllerSpec
 from residual_rl.core.episode import Episodes, Recording
 from residual_rl.core.errors import UserError
-from residual_rl.tasks.task import Task
+from residual_rl.tasks.task import Task, ends_here
 
 
 def as_episode(
@@ -50,7 +50,7 @@ def as_episode(
         parameters=np.zeros((1, parameters)),
         length=np.array([len(rows)]),
         image=np.zeros((1, len(observation), 0), dtype=np.uint8),
-        terminated=task.terminated(seen[-1:]),
+        terminated=ends_here(task, seen[-1:]),
     )
 
 

@@ -9,7 +9,6 @@ from residual_rl.analysis.scoring import Contender, Scores, score
 from residual_rl.analysis.statistics import GradedTest, PairedTest
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
-from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
 
 # The chance that a policy which is no better passes the last look, and the z-score for that.
@@ -41,7 +40,6 @@ class Choice:
 
     def __init__(self, env: Environment, incumbent: Contender, episodes: int, seed: int) -> None:
         self._env, self.incumbent = env, incumbent
-        self._by_success = env.spec.objective == SUCCESS and not env.spec.tuned_for_return
         self._scores: Scores | None = None
         self._seeds = episode_seeds("choose", seed, np.arange(episodes))
 
@@ -64,11 +62,14 @@ class Choice:
             wins = verdict == "better" or (episodes >= most and self._is_better(scores, held))
             gains = self._merit(scores) - self._merit(held)
             is_behind = gains.mean() < 0 or not ((gains > 0).any() or _settles_sooner(scores, held))
-            if verdict != "undecided" or (2 * episodes >= most and is_behind):
+            is_plain = verdict != "undecided" or (2 * episodes >= most and is_behind)
+            if is_plain and not (scores.limit_excess or held.limit_excess):
                 break
         assert scores is not None
         if self._env.spec.tuned_for_return and scores.merit.mean() < held.merit.mean():
             wins = False  # a higher return does not excuse a worse objective
+        if scores.limit_excess != held.limit_excess:  # limits come before any objective
+            wins = scores.limit_excess < held.limit_excess
         if wins:
             self.incumbent, self._scores = challenger, scores
         return self._trial(wins, scores, held)
@@ -83,7 +84,7 @@ class Choice:
         return scores
 
     def _sequential_verdict(self, scores: Scores, held: Scores) -> str:
-        if self._by_success:
+        if self._env.spec.by_success:
             return PairedTest.of(scores.success, held.success).verdict
         return GradedTest.of(self._merit(scores), self._merit(held), 1).verdict
 
@@ -93,7 +94,7 @@ class Choice:
 
     def _is_better(self, scores: Scores, held: Scores) -> bool:
         """The last look comes once, so a test for a fixed size will do, and has more power."""
-        if not self._by_success:
+        if not self._env.spec.by_success:
             return _is_positive(self._merit(scores) - self._merit(held))
         test = PairedTest.of(scores.success, held.success)
         if sign_test(test.wins, test.losses) <= _ERROR_RATE:

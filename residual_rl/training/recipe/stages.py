@@ -15,7 +15,6 @@ from residual_rl.config.run_config import RunConfig
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Trace
-from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import Purpose
 from residual_rl.learn.predictor_fitting import PredictorFitting
 from residual_rl.training.recipe.choice import Choice, Trial
@@ -75,10 +74,7 @@ class Stages:
 
     def why_enough(self, success_rate: float) -> str | None:
         """Return why no further stage is worth its time, if none is."""
-        spec = self._given.spec
-        if spec.objective != SUCCESS or spec.tuned_for_return:
-            return None
-        if success_rate <= self._settings.enough:
+        if not self._given.spec.by_success or success_rate <= self._settings.enough:
             return None
         return (
             f"{success_rate:.1%} of episodes succeed already, which is above "
