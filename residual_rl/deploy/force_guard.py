@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from residual_rl.core.errors import unknown_name
+from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.hazards import MotionFault
 from residual_rl.tasks.rig import Joint
@@ -36,7 +37,7 @@ class ForceGuard:
             if joint:
                 most = min(most, _OVER_RATED * joint.max_torque or math.inf)
                 most, setting = guards.torque_nm.get(last, most), f"torque_nm.{last}"
-            label = group if last in ("x", "y", "z") and not joint else name
+            label = group if last in (*XYZ, *ROLL_PITCH_YAW) and not joint else name
             self._parts[label, unit, most, setting].append(name)
             self.inputs[name] = unit
 

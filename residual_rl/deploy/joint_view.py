@@ -34,6 +34,7 @@ class JointView:
         self._position_names = [f"position.{joint.name}" for joint in rig.joints]
         self._velocity_names = [f"velocity.{joint.name}" for joint in rig.joints]
         self._pose_names = {name: list(pose_channels(name)) for name in rig.objects}
+        self._sensors = {sensor.simulated: sensor for sensor in rig.sensors}
         self.positions = np.array([joint.start for joint in rig.joints])
         self.targets = self.positions.copy()
         self.placements: dict[str, list[float]] = {}
@@ -59,6 +60,7 @@ class JointView:
             if not 0.9 < (size := math.hypot(*pose[0, 3:].tolist())) < 1.1:
                 raise RobotFault(f"the orientation of '{name}' is not a unit quaternion")
             pose[:, 3:] /= size
+        self._values = values
         self._earlier = poses if fresh else self._poses
         self.positions, self._poses, self._elapsed_s = positions, poses, elapsed_s
         if self._chain:
@@ -103,9 +105,12 @@ class JointView:
     def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
         """A real episode starts at rest."""
 
-    def sensors(self, names: Sequence[str], quantity: str) -> Array:
-        """Raise, since a rig has no sensors of the model's."""
-        raise NotImplementedError("a rig has joints and objects alone")
+    def sensors(self, names: Sequence[str], quantity: str = "") -> Array:
+        """Return what the model's sensor would read, (1, values), or zero if the rig lacks it."""
+        (name,) = names
+        if (sensor := self._sensors.get(f"{name}/{quantity}" if quantity else name)) is None:
+            return np.zeros((1, 1))
+        return np.array([[self._values[n] for n in sensor.inputs]]) / sensor.scale + sensor.zero
 
     def activations(self) -> Array:
         """Raise, since a rig has no muscles."""

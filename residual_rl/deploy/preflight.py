@@ -11,7 +11,7 @@ from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.wiring import JointWiring, TaskWiring, Wiring
 from residual_rl.storage.manifest import Manifest
 from residual_rl.tasks.rig import Rig, joint_channels
-from residual_rl.tasks.task import Task
+from residual_rl.tasks.task import Task, measured_fields
 
 _RATE_TOLERANCE = 0.9
 _MOST_NAMED = 12
@@ -50,8 +50,9 @@ def wire(
     )
     rig = dataclasses.replace(rig, joints=tuple(bounded))
     wiring: Wiring
-    measured = (f.entries for f in task.spec.observation.fields if f.name not in task.computed)
-    if rig.joints and not robot.inputs.keys() & set().union(*measured):
+    layout = task.spec.observation
+    measured = {layout.entries[index] for index in layout.indices(measured_fields(task))}
+    if rig.joints and not robot.inputs.keys() & measured - rig.sensor_inputs.keys():
         wiring = JointWiring(task, rig, largest_step, guards)
         for joint in rig.joints:
             offered = joint_channels(joint.name, joint.unit).items()

@@ -40,12 +40,14 @@ class Runtime:
     """Plays a bundle's policy through a supervisor. `actor` takes the place of the bundle's.
 
     has_fallback: whether something safe can drive while the learned part does not.
+    limits: the task's, by which a trial is judged.
     """
 
     def __init__(self, supervisor: Supervisor, bundle: Bundle, actor: Actor | None = None) -> None:
         controller_spec, guards = bundle.controller_spec, supervisor.guards
         self.supervisor, self._controller_spec = supervisor, controller_spec
         self._task, spec = supervisor.wiring.task, supervisor.wiring.spec
+        self.limits = controller_spec.spec.limits
         self._checked(supervisor.sensors.reading.image)
         self.out_of_distribution = OutOfDistributionGuard(
             controller_spec, bundle.manifest.experience, guards.out_of_distribution_margin

@@ -29,6 +29,7 @@ from residual_rl.deploy.sensors import Sensors
 from residual_rl.deploy.timing import Clock, Interrupts, Metronome
 from residual_rl.deploy.tracking import HandTrackingGuard, TrackingGuard
 from residual_rl.deploy.watchdog import Watchdog, attempt
+from residual_rl.deploy.wiring import JointWiring
 from residual_rl.deploy.workspace import Workspace
 from residual_rl.storage.bundle import Bundle
 from residual_rl.tasks.task import Task
@@ -75,7 +76,10 @@ class Supervisor:
 
         rig = complete_rig(bundle.manifest, task)
         self.wiring = wiring = wire(robot, task, rig, step, guards, self.simulated)
-        others = {n: unit for n, unit in robot.inputs.items() if n not in spec.observation.units}
+        # Of the task's own entries only a sensor's are forces on the robot, and not a goal's, say.
+        fields = [] if self.simulated else [sensor.field for sensor in rig.sensors]
+        unwatched = set(np.delete(spec.observation.entries, spec.observation.indices(fields)))
+        others = {name: unit for name, unit in robot.inputs.items() if name not in unwatched}
         self.force = ForceGuard(others, rig.joints, guards)
         wiring.inputs |= self.force.inputs
         self.sensors = Sensors(robot, wiring, guards, self.watchdog, clock)
@@ -108,9 +112,10 @@ class Supervisor:
         wiring.begin(seed)
         placements = {} if self.simulated else wiring.view.placements  # a simulation draws its own
         drawn = {f"{name}_position": pose[:3] for name, pose in placements.items()}
-        ours = "goal" in wiring.memory and f"{DESIRED_GOAL}.x" not in wiring.inputs
+        ours = "goal" in wiring.memory and isinstance(wiring, JointWiring)
+        is_point = wiring.spec.has_goal
         if goal is None:
-            if ours and wiring.memory["goal"].size == 3:
+            if ours and is_point and wiring.memory["goal"].size == 3:
                 drawn[DESIRED_GOAL] = wiring.memory["goal"][0].tolist()
             return self._workspace.plan(drawn)
         if not ours or len(goal) != 3:
@@ -118,7 +123,8 @@ class Supervisor:
                 "goal=[x,y,z] needs a task with a goal, and a robot that speaks in joints"
             )
         complaint = self._workspace.plan(drawn)
-        if refusal := self._workspace.complaint(DESIRED_GOAL, np.array(goal, dtype=float)):
+        refusal = self._workspace.complaint(DESIRED_GOAL, np.array(goal, dtype=float))
+        if is_point and refusal:
             raise UserError(f"{refusal}. Give a goal inside it")
         wiring.memory["goal"][...] = goal
         return complaint

@@ -1,6 +1,7 @@
 """A rollout's episodes: who drives each, its log, and the results."""
 
 import contextlib
+import dataclasses
 import itertools
 import sys
 import time
@@ -72,7 +73,8 @@ class Trials:
         self._settings, self._bundle, self._purpose = settings, bundle, purpose
         self._runtime, self._supervisor = runtime, runtime.supervisor
         self._operator = Operator(self._supervisor.interrupts) if settings.attended else None
-        self._wiring, self._spec = self._supervisor.wiring, self._supervisor.wiring.spec
+        self._wiring = self._supervisor.wiring
+        self._spec = dataclasses.replace(self._wiring.spec, limits=runtime.limits)
         self._played: dict[str, list[dict[str, Array]]] = {"base": [], "residual": []}
         self._ramp = itertools.count(0.0, self._spec.control_period_s / settings.ramp_seconds)
         self._voiced = 0

@@ -14,8 +14,10 @@ from residual_rl.core.seeds import Draws
 from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE, METRES_PER_RAD, GuardSettings
 from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.joint_view import JointView
-from residual_rl.tasks.rig import Joint, Rig, pose_channels
-from residual_rl.tasks.task import Task
+from residual_rl.tasks.rig import TARGETS, Joint, Rig, pose_channels
+from residual_rl.tasks.task import Task, measured_fields
+
+_ONE = np.zeros(1, dtype=np.intp)
 
 
 class Wiring:
@@ -41,17 +43,29 @@ class Wiring:
         self.task, self.spec, self.rig = task, task.spec, rig
         self.view = JointView(rig)
         self.memory: dict[str, Array] = {}
+        self._unmeasured, self._is_first = self.spec.observation.indices(task.unmeasured), True
 
     def begin(self, seed: int) -> None:
         """Draw an episode's goal and placements, as the simulator would from this seed."""
         variables = {f.name: np.zeros((1, len(f.entries))) for f in self.task.variables}
         draws = Draws(np.array([seed], dtype=np.uint64))
         self.memory = {name: np.zeros((1, *shape)) for name, shape in self.task.memory.items()}
-        self.memory |= self.task.reset(self.view, np.zeros(1, dtype=np.intp), draws, variables)
+        for name, value in self.task.reset(self.view, _ONE, draws, variables).items():
+            self.memory[name][...] = value
         self.view.forget_motion()
+        self._is_first = True
 
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         """Return a batch of one observation."""
+        observation = self._measure(values, elapsed_s)
+        observation[:, self._unmeasured] = 0.0
+        self.task.complete(observation)
+        self.task.remember(observation, observation, _ONE, self.memory, self._is_first)
+        self._is_first = False
+        return observation
+
+    def _measure(self, values: Mapping[str, float], elapsed_s: float) -> Array:
+        """Return the same without its computed fields."""
         raise NotImplementedError
 
     def translate(self, command: Array) -> Array:
@@ -114,7 +128,7 @@ class TaskWiring(Wiring):
     ) -> None:
         super().__init__(task, rig)
         layout, action = self.spec.observation, self.spec.action
-        self._read = layout.indices(name for name in layout.names if name not in task.computed)
+        self._read = layout.indices(measured_fields(task))
         self.inputs = {layout.entries[i]: layout.units[layout.entries[i]] for i in self._read}
         self._read_names = list(self.inputs)
         self.outputs = dict(action.units)
@@ -135,11 +149,9 @@ class TaskWiring(Wiring):
         watched = has_joints and (given or not simulated)
         self._watch(sensors if watched else {}, guards, 1.0 if simulated else FIRST_SPEED_SHARE)
 
-    def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
-        """Return the robot's own entries, with the computed ones filled in."""
+    def _measure(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         observation = np.zeros((1, self.spec.observation.size))
         observation[0, self._read] = [values[name] for name in self._read_names]
-        self.task.complete(observation)
         return observation
 
     def translate(self, command: Array) -> Array:
@@ -163,30 +175,30 @@ class JointWiring(Wiring):
         sensors = dict(zip(self.inputs, rig.joints, strict=True))
         for name in rig.objects:
             self.inputs |= pose_channels(name)
+        self.inputs |= rig.sensor_inputs
+        self._converts = rig.arm is not None or rig.converts
         rows = {f"position.{j.name}": (j.unit, math.inf, j.start) for j in rig.driven}
         for joint in rig.driven:
             if (name := f"torque.{joint.name}") in action.entries:
                 rows[name] = ("N m", largest_step[action.entries.index(name)], 0.0)
         self.outputs = {name: row[0] for name, row in rows.items()}
         step, self.start = np.array([row[1:] for row in rows.values()]).T.copy()
-        together = np.array(
-            [rig.arm is not None and unit == "rad" for unit in self.outputs.values()]
-        )
+        together = np.array([self._converts and unit == "rad" for unit in self.outputs.values()])
         self.limiter = Limiter(list(rows), np.zeros(len(rows)), np.zeros(len(rows)), step, together)
-        self.driving = np.array([rig.arm is not None or name in action.entries for name in rows])
+        self.driving = np.array([self._converts or name in action.entries for name in rows])
         self._commanded = [list(rows).index(name) for name in action.entries if name in rows]
         self._watch(sensors, guards, FIRST_SPEED_SHARE)
 
-    def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
-        """Return what the task observes of the joints and objects."""
+    def _measure(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         self.view.update(values, elapsed_s)
-        observation = self.task.observe(self.view, self.memory)
-        self.task.complete(observation)
-        return observation
+        return self.task.observe(self.view, self.memory)
 
     def translate(self, command: Array) -> Array:
-        """Return joint targets by the arm's kinematics, or else the command's own entries."""
-        if self.rig.arm is not None:
+        """Return joint targets by the task's own conversion, or else the command's entries."""
+        if self._converts:
+            if TARGETS in self.memory:  # go on from what the guards let through, or it winds up
+                sent = self.limiter.last[self.position_outputs]
+                self.memory[TARGETS][0, self.position_joints] = sent
             self.task.apply(self.view, command[None], self.memory)
             return self.view.targets[self.position_joints]
         outputs = self.limiter.last.copy()

@@ -2,15 +2,21 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import mujoco
 import numpy as np
 
+from residual_rl.core.errors import UserError
 from residual_rl.models import joints
-from residual_rl.models.joints import HINGE, TIP, TipKinematics
+from residual_rl.models.floating import BASE
+from residual_rl.models.joints import HINGE, TIP
 from residual_rl.models.loading import load_model
+from residual_rl.models.lookup import at_start
+from residual_rl.models.tool import ToolKinematics
 from residual_rl.models.urdf import SPEED_PREFIX
 from residual_rl.sim.scene import Camera, Scene, track_sites
 from residual_rl.tasks.rig import Joint, Rig
@@ -21,40 +27,91 @@ _TORQUE_STEP_S = 0.002  # a stand-in's own servo is explicit, and needs a short 
 _TORQUE_REACH = 0.5  # a joint with no limit gets the torque of its servo at this error
 
 
+class Builder(Protocol):
+    """Something that changes a model. Equal ones make the same change."""
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        """Change the model before it is compiled."""
+
+
 @dataclass(frozen=True)
 class ModelScene:
-    """coupling: how far each of `followers` moves for a unit of each of the rig's joints."""
+    """coupling: how far each of `followers` moves for a unit of each of the rig's joints.
+
+    payload: the body that takes each episode's load. own_sensors: those that the file has.
+    """
 
     scene: Scene
     rig: Rig
-    kinematics: TipKinematics
+    kinematics: ToolKinematics
     followers: list[str]
     coupling: np.ndarray
+    payload: int
+    own_sensors: list[str]
+
+    @property
+    def unit(self) -> str:
+        """The unit of the joints' positions, which is "rad or m" if they are of both kinds."""
+        return " or ".join(sorted({joint.unit for joint in self.rig.joints}, reverse=True))
+
+    @property
+    def speed_unit(self) -> str:
+        """The unit of the joints' velocities."""
+        return self.unit.replace(" or", "/s or") + "/s"
+
+    def places(self, names: Sequence[str]) -> list[int]:
+        """Return the positions of these joints among the rig's."""
+        return list(map([joint.name for joint in self.rig.joints].index, names))
 
 
-def build_scene(path: Path, control: str, period_s: float) -> ModelScene:
+def build_scene(
+    path: Path,
+    control: str,
+    period_s: float,
+    builders: tuple[Builder, ...] = (),
+    step_s: float | None = None,
+) -> ModelScene:
     """Return a model file as a scene to simulate. It is built again only if the file has changed.
 
     Args:
         path: a URDF or MJCF file.
         control: "position" or "torque", the meaning of a command.
         period_s: the time between two commands, in seconds.
+        builders: each changes the loaded model in turn.
+        step_s: the longest physics step; by default the model's.
     """
     status = path.stat() if path.is_file() else None
     version = status and (status.st_mtime_ns, status.st_size)
-    return _build_scene(path.absolute(), control, period_s, version)
+    try:
+        return _build_scene(path.absolute(), control, period_s, builders, step_s, version)
+    except ValueError as error:
+        cause = " ".join(str(error).split()).removeprefix("Error: ")
+        raise UserError(f"the task's parts do not fit {path}: {cause}") from None
 
 
 @functools.lru_cache(maxsize=16)
-def _build_scene(path: Path, control: str, period_s: float, version: object) -> ModelScene:
+def _build_scene(
+    path: Path,
+    control: str,
+    period_s: float,
+    builders: tuple[Builder, ...],
+    step_s: float | None,
+    version: object,
+) -> ModelScene:
     spec = load_model(path).spec
+    for number, sensor in enumerate(spec.sensors):
+        sensor.name = sensor.name or f"sensor_{number}"
+    own_sensors = [sensor.name for sensor in spec.sensors]
+    for builder in builders:
+        builder.build(spec)
     model = spec.compile()
     rig_joints = tuple(_joint(model, joint, control) for joint in joints.own_joints(model))
     objects = _track_objects(spec)
     site = spec.site(TIP)
-    payload = site.parent.add_body(name=PAYLOAD, pos=site.pos, mass=1e-9, inertia=[1e-12] * 3)
+    payload = site.parent.add_body(pos=site.pos, mass=1e-9, inertia=[1e-12] * 3)
+    payload.name = f"added_{PAYLOAD}" if spec.body(PAYLOAD) else PAYLOAD
     payload.explicitinertial = True
-    longest_s = spec.option.timestep
+    longest_s = step_s or spec.option.timestep
     if control == "torque":
         longest_s = min(longest_s, _TORQUE_STEP_S)
         for actuator in spec.actuators:
@@ -69,9 +126,11 @@ def _build_scene(path: Path, control: str, period_s: float, version: object) -> 
     return ModelScene(
         _scene(model),
         Rig(joints=rig_joints, objects=dict.fromkeys(objects, ())),
-        TipKinematics(model, model.key_qpos[0]),
+        ToolKinematics(model, model.key_qpos[0]),
         [model.joint(joint).name for joint in coupled],
         joints.coupling(model)[:, coupled],
+        model.body(payload.name).id,
+        own_sensors,
     )
 
 
@@ -98,6 +157,8 @@ def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
 
 def _grips(model: mujoco.MjModel, joint: int) -> bool:
     """A finger or a jaw is a joint that is not on the way from the base to the tip."""
+    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, BASE) >= 0:
+        return False  # the tip is then on the trunk
     body = model.site(TIP).bodyid[0]
     while body and body != model.jnt_bodyid[joint]:
         body = model.body_parentid[body]
@@ -106,7 +167,7 @@ def _grips(model: mujoco.MjModel, joint: int) -> bool:
 
 def _track_objects(spec: mujoco.MjSpec) -> list[str]:
     """A free body is an object, which goes by its joint's name."""
-    free = [joint for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_FREE]
+    free = [j for j in spec.joints if j.type == mujoco.mjtJoint.mjJNT_FREE and j.name != BASE]
     for joint in free:
         if spec.site(joint.name) is None:
             joint.parent.add_site(name=joint.name, rgba=[0, 0, 0, 0])
@@ -115,9 +176,7 @@ def _track_objects(spec: mujoco.MjSpec) -> list[str]:
 
 
 def _scene(model: mujoco.MjModel) -> Scene:
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, 0)
-    mujoco.mj_kinematics(model, data)
+    data = at_start(model)
     low, high = data.xpos[1:].min(axis=0), data.xpos[1:].max(axis=0)
     size, (x, y, z) = max(float(np.linalg.norm(high - low)), 0.2), ((low + high) / 2).tolist()
     views = {"corner": 135.0, "side": 90.0, "front": 180.0}

@@ -99,7 +99,8 @@ class BatchEnv:
         """Put a command on its way to the robot, through any delays."""
         randomizer, spec = self._randomizer, self.spec
         if randomizer.delays_targets and (fresh := self._steps == 0).any():
-            self.task.apply(self.engine, np.tile(spec.idle_action, (self.count, 1)), self._memory)
+            scratch = {name: value.copy() for name, value in self._memory.items()}
+            self.task.apply(self.engine, np.tile(spec.idle_action, (self.count, 1)), scratch)
             randomizer.hold_targets(fresh)
         self.task.apply(self.engine, randomizer.delay(spec.limit(command)), self._memory)
         if randomizer.delays_targets:

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from residual_rl.core.arrays import Array
+from residual_rl.core.arrays import Array, length
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl.sim.batch_env import BatchEnv
@@ -13,15 +13,34 @@ from residual_rl.sim.scene import Camera
 
 _GOAL_COLOUR = np.array([0.9, 0.15, 0.15, 0.45], dtype=np.float32)
 _GOAL_OUTLINE = "#d62626"
+_SMALLEST_M = 0.04  # a close-up shows at least a body of this size
 _BACKGROUND = (214, 221, 230)
 
 
 def choose_camera(env: BatchEnv, name: str | None) -> Camera:
-    """Return the scene's camera of this name, or its first for None."""
-    views = env.engine.scene.cameras
+    """Return a view by name: the scene's, a camera of the model's, or a close-up of a body.
+
+    With no name it is the scene's first.
+    """
+    scene = env.engine.scene
+    views = dict(scene.cameras)
+    if name is not None and name not in views and env.spec.codec is None:
+        views = _views_of_the_model(env.engine.snapshot(0)[0]) | views
     if name is not None and name not in views:
-        raise unknown_name("camera", name, views)
+        raise unknown_name("camera or body", name, views)
     return views[name or next(iter(views))]
+
+
+def _views_of_the_model(model: mujoco.MjModel) -> dict[str, Camera]:
+    views = {}
+    for body in map(model.body, range(1, model.nbody)):
+        geoms = model.geom_bodyid == body.id
+        size = (model.geom_rbound[geoms] + length(model.geom_pos[geoms])).max(initial=_SMALLEST_M)
+        views[body.name] = Camera((0, 0, 0), 5 * size, 135.0, -20.0, tracks=body.name)
+    for camera in map(model.camera, range(model.ncam)):
+        views[camera.name] = Camera((0, 0, 0), 0.0, 0.0, 0.0, fixed=camera.name)
+    views.pop("", None)
+    return views
 
 
 def _aimed(view: Camera, data: mujoco.MjData) -> mujoco.MjvCamera:
@@ -30,6 +49,10 @@ def _aimed(view: Camera, data: mujoco.MjData) -> mujoco.MjvCamera:
     camera.azimuth, camera.elevation = view.azimuth, view.elevation
     if view.follows is not None:
         camera.lookat[0] += data.body(view.follows).xpos[0]
+    if view.tracks is not None:
+        camera.lookat[:] += data.body(view.tracks).xpos
+    if view.fixed is not None:
+        camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, data.camera(view.fixed).id
     return camera
 
 

@@ -17,7 +17,9 @@ _MOTION_SENSORS = {
 class Camera:
     """A view for videos. Angles are in degrees. It moves along x with a body that it `follows`.
 
-    One that is `mounted` on a site has `look_at` and its angles in that site's frame.
+    One that is `mounted` on a site has `look_at` and its angles in that site's frame. One that
+    `tracks` a body has `look_at` from that body's position. One that is `fixed` is the model's own
+    camera of that name.
     """
 
     look_at: tuple[float, float, float]
@@ -26,6 +28,8 @@ class Camera:
     elevation: float
     follows: str | None = None
     mounted: str | None = None
+    tracks: str | None = None
+    fixed: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from residual_rl.core.arrays import Array
+from residual_rl.core.layout import Field
+
 POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
+# The memory in which a task that converts its commands keeps each joint's last target.
+TARGETS = "joint_targets"
+_AXES = {"roll": "x", "pitch": "y", "yaw": "z"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +52,34 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Sensor:
+    """A sensor of the model's, and the inputs by which a driver gives the same.
+
+    field: of the observation. simulated: the sensor's name in the model.
+    scale, zero: the real sensor reads scale * (the simulated one - zero).
+    """
+
+    field: str
+    simulated: str
+    inputs: tuple[str, ...]
+    unit: str
+    scale: float = 1.0
+    zero: tuple[float, ...] = (0.0,)
+
+    @classmethod
+    def of(
+        cls, field: Field, simulated: str, name: str, scale: float = 1.0, zero: Any = (0.0,)
+    ) -> "Sensor":
+        """Return the sensor behind a field, whose inputs are `NAME.x` and so on."""
+        inputs = Field(name, tuple(_AXES.get(part, part) for part in field.components)).entries
+        return cls(field.name, simulated, tuple(inputs), field.unit, scale, tuple(map(float, zero)))
+
+    def read(self, engine: Any) -> Array:
+        """Return what the real sensor would read in each of an engine's simulations."""
+        return self.scale * (engine.sensors([self.simulated]) - np.array(self.zero))
+
+
+@dataclass(frozen=True)
 class Tracker:
     """How a stand-in robot sees the objects."""
 
@@ -54,8 +90,9 @@ class Tracker:
 
 @dataclass(frozen=True, kw_only=True)
 class Rig:
-    """Without an `arm`, the task's action entries are joint commands already.
+    """Unless it has an `arm` or `converts`, the task's action entries are joint commands already.
 
+    converts: whether the task's `apply` turns its commands into the joints' targets by itself.
     objects: each tracked object, with the half sizes that the task may ask for.
     stand_in_options: the task's options for a stand-in that closes the joints' loops itself.
     """
@@ -65,6 +102,13 @@ class Rig:
     objects: dict[str, tuple[float, ...]] = field(default_factory=dict)
     tracker: Tracker = field(default_factory=Tracker)
     stand_in_options: dict[str, Any] = field(default_factory=dict)
+    sensors: tuple[Sensor, ...] = ()
+    converts: bool = False
+
+    @property
+    def sensor_inputs(self) -> dict[str, str]:
+        """The name and unit of each value of its sensors."""
+        return {name: sensor.unit for sensor in self.sensors for name in sensor.inputs}
 
     @property
     def driven(self) -> list[Joint]:

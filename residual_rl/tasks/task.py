@@ -45,8 +45,8 @@ class Engine(Protocol):
     def set_joint_velocity(self, joints: Sequence[str], ids: Array, values: Array) -> None:
         """Set what `joint_velocity` gives, with a row of `values` for each of `ids`."""
 
-    def sensors(self, names: Sequence[str], quantity: str) -> Array:
-        """Return the readings of the sensors `NAME/QUANTITY`, side by side."""
+    def sensors(self, names: Sequence[str], quantity: str = "") -> Array:
+        """Return the readings of the sensors `NAME/QUANTITY`, or `NAME`, side by side."""
 
     def activations(self) -> Array:
         """Return the state of every muscle, in the model's order."""
@@ -70,6 +70,7 @@ class Task:
     variables: what a randomization may draw for this task alone. `reset` receives the values.
     computed: observation fields that `complete` fills in, so that no sensor measures them.
     unobservable: observation fields that the actor never sees, whatever `env.hidden` says.
+    unmeasured: observation fields that only a simulator knows. A robot's reading of them is zero.
     optional: action and observation fields that only some options have. A config may name them.
     rig_options: the options on which `rig` depends, so that a bundle fixes them.
     memory: name and shape of what the task remembers about each episode, such as its goal.
@@ -79,6 +80,7 @@ class Task:
     variables: ClassVar[tuple[Field, ...]] = ()
     computed: ClassVar[tuple[str, ...]] = ()
     unobservable: ClassVar[tuple[str, ...]] = ()
+    unmeasured: ClassVar[tuple[str, ...]] = ()
     optional: ClassVar[tuple[str, ...]] = ()
     rig_options: ClassVar[tuple[str, ...]] = ()
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
@@ -188,6 +190,12 @@ class Task:
     def truncated(self, truth: Array) -> Array:
         """Whether an episode is cut off before its time, for no fault of the policy's."""
         return np.zeros(len(truth), dtype=bool)
+
+
+def measured_fields(task: Task) -> list[str]:
+    """Return the observation fields that a robot's sensors give."""
+    left_out = {*task.computed, *task.unmeasured}
+    return [name for name in task.spec.observation.names if name not in left_out]
 
 
 def ends_here(task: Task, truth: Array) -> Array:

@@ -1,57 +1,112 @@
 """The parent of a task on the user's own model."""
 
+import dataclasses
 import functools
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import unknown_name
-from residual_rl.core.layout import XYZ, Field, Layout
-from residual_rl.core.rotations import matrix_from_quaternion
+from residual_rl.core.layout import Field
+from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
-from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
-from residual_rl.core.symmetry import Mirror
-from residual_rl.tasks.rig import POSE, Joint, Rig
+from residual_rl.core.spec import ACHIEVED_GOAL, TaskSpec
+from residual_rl.tasks.rig import TARGETS, Joint, Rig
 from residual_rl.tasks.task import Engine, Task
-
-if TYPE_CHECKING:
-    from residual_rl.models.scene_building import ModelScene
+from residual_rl.toolkit.assembly import Assembly
+from residual_rl.toolkit.declarations import declared
+from residual_rl.toolkit.parts.part import Fields, Part
 
 _PAYLOAD_RADIUS_M = 0.03
-_SIDEWAYS = ("y", "qx", "qz", "roll", "yaw")
+_READING = "reading"
+
+
+class _WithParts:
+    """An attribute that is `own` on the class, and on a task has what its parts add as well."""
+
+    def __init__(self, own: Any, extend: Callable[[Any, Assembly], Any]) -> None:
+        self.own, self.extend = own, extend
+
+    def __get__(self, task: "ModelTask | None", owner: type) -> Any:
+        return self.own if task is None else self.extend(self.own, task._assembly)
+
+
+def _variables(own: Sequence[Field], built: Assembly) -> tuple[Field, ...]:
+    return (*own, *(variable for part in built.parts for variable in part.variables))
+
+
+def _computed(own: Sequence[str], built: Assembly) -> tuple[str, ...]:
+    names = dict.fromkeys([*own, *(name for part in built.parts for name in part.computed)])
+    return tuple(name for name in names if name in built.observation or name not in _OF_AN_ARM)
+
+
+def _memory(own: Mapping[str, Any], built: Assembly) -> dict[str, tuple[int, ...]]:
+    shapes = {**own, **{k: v for part in built.parts for k, v in part.memory.items()}}
+    if built.goal is None:
+        shapes.pop("goal", None)
+    if not all(action.is_direct for action in built.actions):
+        shapes |= {_READING: (built.observation.size,), TARGETS: (len(built.robot.rig.joints),)}
+    return shapes
+
+
+def _with_simulator_only(own: Sequence[str], built: Assembly) -> tuple[str, ...]:
+    return (*own, *built.simulator_only)
+
+
+_OF_AN_ARM = ("tip_position", "tip_jacobian", ACHIEVED_GOAL)
 
 
 @dataclass(frozen=True)
 class ModelTask(Task):
-    """A subclass defines `draw_goal`, `reward_of` and `succeeded`. docs/own-robot.md has the rest.
+    """A subclass defines `reward_of`, `succeeded`, and `draw_goal` or `parts` or both.
+
+    docs/own-robot.md and docs/parts.md have the rest.
 
     model: a URDF or MJCF file, from the folder of the subclass's own file.
+    control: what the joints' commands are, if `parts` lists no action.
     mirrored_joints: those that change sign in the mirror image across y = 0, if there is one.
+    sensors: those of the model's own that become fields, or "all".
+    simulator_only: fields that only the reward and the critic get. The controller reads zero.
+    physics_step_s: the longest step of the simulation; by default the model's.
+    objective: the measure by which policies are judged, if that is not success.
     """
 
     model: str = "model.xml"
-    control: Literal["position", "torque"] = "position"
+    control: Literal["position", "velocity", "torque"] = "position"
     control_period_s: float = within(1e-4, 10.0, default=0.04)
     episode_seconds: float = within(0.01, 1000.0, default=2.0)
     mirrored_joints: tuple[str, ...] | None = None
+    sensors: tuple[str, ...] = field(default=(), kw_only=True)
+    simulator_only: tuple[str, ...] = field(default=(), kw_only=True)
+    physics_step_s: float | None = within(1e-5, 0.1, default=None, kw_only=True)
+    objective: str = field(default="success", kw_only=True)
 
-    variables = (Field("payload", (), "kg"),)
-    computed = ("tip_position", "tip_jacobian", ACHIEVED_GOAL)
-    optional = ("position", "torque")
-    rig_options = ("model", "control")
-    memory = {"goal": (3,)}  # noqa: RUF012
+    variables = _WithParts((Field("payload", (), "kg"),), _variables)  # type: ignore[assignment]
+    computed = _WithParts(_OF_AN_ARM, _computed)  # type: ignore[assignment]
+    memory = _WithParts({"goal": (3,)}, _memory)  # type: ignore[assignment]
+    unobservable = _WithParts((), _with_simulator_only)  # type: ignore[assignment]
+    unmeasured = _WithParts((), _with_simulator_only)  # type: ignore[assignment]
+    optional = ("position", "velocity", "torque")
+    rig_options: ClassVar[tuple[str, ...]] = ("model", "control", "sensors", "simulator_only")
     _folder: ClassVar[Path] = Path()
 
     def __init_subclass__(cls) -> None:
         # A notebook has no file, so its models are found from the current folder.
         file = getattr(sys.modules.get(cls.__module__), "__file__", None)
         cls._folder = Path(file).absolute().parent if file else Path.cwd()
+        for name, inherited in vars(ModelTask).items():
+            if isinstance(inherited, _WithParts) and isinstance(vars(cls).get(name), tuple | dict):
+                setattr(cls, name, _WithParts(vars(cls)[name], inherited.extend))
+
+    def parts(self) -> Sequence[Part]:
+        """Return new parts from `residual_rl.toolkit.parts`: sensors, actions, bodies and goals."""
+        return ()
 
     def draw_goal(self, draws: Draws) -> Array:
         """Choose the goal of each new episode.
@@ -61,7 +116,7 @@ class ModelTask(Task):
                 `draws.uniform("goal", 3, -0.1, 0.1)`.
 
         Returns:
-            Points in the world, shape (batch, 3), in metres.
+            Points in the world, shape (batch, 3), in metres, or what the task's goal part takes.
         """
         raise NotImplementedError("a ModelTask must define draw_goal")
 
@@ -83,148 +138,148 @@ class ModelTask(Task):
 
     def tip_at(self, joint_positions: Array) -> Array:
         """Return the tip's position, (batch, 3) in metres, for joint positions, (batch, joints)."""
-        return self._model_scene.kinematics(joint_positions)[0]
+        return self._assembly.robot.kinematics(joint_positions)[0]
 
     @property
     def joints(self) -> tuple[Joint, ...]:
         """The model's joints, each with its `name`, `low`, `high` and `start`, in rad or m."""
-        return self._model_scene.rig.joints
+        return self._assembly.robot.rig.joints
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
-        """The task's layouts: it observes joints, tip, objects and goal, and commands joints."""
-        driven, names = self._model_scene.rig.driven, self._names
-        unit = " or ".join(sorted({joint.unit for joint in self.joints}, reverse=True))
-        observation = Layout(
-            [
-                Field("joint_position", names, unit),
-                Field("joint_velocity", names, unit.replace(" or", "/s or") + "/s"),
-                Field("tip_position", XYZ, "m"),
-                Field("tip_jacobian", tuple(f"{name}.{axis}" for name in names for axis in XYZ)),
-                *(
-                    field
-                    for name in self._model_scene.rig.objects
-                    for field in _object_fields(name)
-                ),
-                Field(ACHIEVED_GOAL, XYZ, "m"),
-                Field(DESIRED_GOAL, XYZ, "m"),
-            ]
-        )
-        by_position = self.control == "position"
-        low, high, rest = np.array(
-            [
-                (j.low, j.high, j.start) if by_position else (-j.max_torque, j.max_torque, 0)
-                for j in driven
-            ]
-        ).T
-        action = Field(self.control, tuple(j.name for j in driven), unit if by_position else "N m")
+        """The task's layouts, limits, measures and causes of failure, from its parts."""
+        built, (measures, causes) = self._assembly, declared(type(self))
+        objectives = {"success": SUCCESS, **{one.name: one for one in measures}}
+        if self.objective not in objectives:
+            raise unknown_name("env.objective", self.objective, objectives)
         return TaskSpec(
-            observation=observation,
-            action=Layout([action]),
-            action_low=low,
-            action_high=high,
+            observation=built.observation,
+            action=built.action,
+            action_low=built.command_ends("low"),
+            action_high=built.command_ends("high"),
             control_period_s=self.control_period_s,
             episode_steps=max(1, round(self.episode_seconds / self.control_period_s)),
-            symmetry=self._mirrors([*observation.entries, *action.entries]),
-            keys={name: observation[name] for name in observation.names},
-            rest_action=rest,
-            kept_on_stop=("position",) if by_position else (),
+            symmetry=built.mirrors(self.mirrored_joints),
+            keys={name: built.observation[name] for name in built.observation.names},
+            measures=measures,
+            causes=causes,
+            objective=objectives[self.objective],
+            rest_action=built.command_ends("rest"),
+            kept_on_stop=tuple(c.field.name for a in built.actions if a.holds for c in a.commands),
         )
 
     def scene(self, engine: str) -> Any:
         """Return the model as a scene to simulate and film."""
-        return self._model_scene.scene
+        scene = self._assembly.robot.scene
+        views = {name: view for part in self._assembly.parts for name, view in part.cameras.items()}
+        return dataclasses.replace(scene, cameras={**views, **scene.cameras})
 
     def rig(self) -> Rig:
-        """Return the model's joints and tracked objects, as a driver meets them."""
-        return self._model_scene.rig
+        """Return the model's joints, sensors and tracked objects, as a driver meets them."""
+        built = self._assembly
+        sensors = (sensor for part in built.parts for sensor in part.sensors)
+        return dataclasses.replace(
+            built.robot.rig,
+            sensors=tuple(s for s in sensors if s.field not in built.simulator_only),
+            converts=self._converts,
+        )
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
-        """Add each new episode's payload, in kilograms, at the tip."""
+        """Add each new episode's payload, in kilograms, at the tip, and let the parts vary too."""
         if (mass := np.maximum(variables["payload"], 0.0)).any():
-            body = engine.model.body("payload").id
+            body = self._assembly.robot.payload
             engine.parameter("body_mass")[ids, body] += mass[:, 0]
             engine.parameter("body_inertia")[ids, body] += 0.4 * mass * _PAYLOAD_RADIUS_M**2
+        for part in self._assembly.parts:
+            part.shape(engine, ids, draws, variables)
 
     def reset(
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
-        """Return a `goal` for each of the new episodes `ids`, from `draw_goal`."""
-        return {"goal": self.draw_goal(draws)}
+        """Return the memory of the new episodes `ids`, with a goal from `draw_goal`."""
+        built, memory = self._assembly, dict[str, Array]()
+        for part in built.parts:
+            memory |= part.reset(engine, ids, draws, variables)
+        if built.goal is not None:
+            memory |= built.goal.drawn(np.asarray(self.draw_goal(draws)))
+        if self._converts:
+            memory[TARGETS] = np.tile(built.robot.kinematics.start, (len(ids), 1))
+        return memory
 
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
         """Put the joints, the objects and the goal where the observations show them."""
-        ids, built = np.arange(engine.count), self._model_scene
-        position, velocity = (
-            self.read(observation, f"joint_{n}") for n in ("position", "velocity")
-        )
-        if built.followers:
-            moved = (position - engine.joint_position(self._names)) @ built.coupling
-            moved += engine.joint_position(built.followers)
-            engine.set_joint_position(built.followers, ids, moved)
-            engine.set_joint_velocity(built.followers, ids, velocity @ built.coupling)
-        engine.set_joint_position(self._names, ids, position)
-        engine.set_joint_velocity(self._names, ids, velocity)
-        for name in built.rig.objects:
-            at, turn, speed, spin = (self.read(observation, f.name) for f in _object_fields(name))
-            own_spin = (spin[:, None] @ matrix_from_quaternion(turn))[:, 0]
-            engine.set_joint_position([name], ids, np.hstack([at, turn]))
-            engine.set_joint_velocity([name], ids, np.hstack([speed, own_spin]))
-        memory["goal"][...] = self.read(observation, DESIRED_GOAL)
+        seen = self._fields(observation)
+        for part in self._assembly.parts:
+            part.place(engine, seen, memory)
+        if self._converts:
+            memory[TARGETS][...] = seen["joint_position"]
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
-        """Set the driven joints' targets, or torques, from (batch, driven joints) commands."""
-        engine.set_controls(self.spec.action.fields[0].components, command)
+        """Set the driven joints' targets, or torques, from (batch, action entries) commands."""
+        built = self._assembly
+        commands, reading = (
+            Fields(built.action, command),
+            self._fields(memory.get(_READING, command)),
+        )
+        for action in built.actions:
+            targets = action.drive(commands, reading, memory)
+            engine.set_controls(action.joints, targets)
+            if self._converts:
+                memory[TARGETS][:, built.robot.places(action.joints)] = targets
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
-        """Return the true joints, objects and goal, (batch, entries). `complete` adds the rest."""
-        values = {
-            field.name: value
-            for name in self._model_scene.rig.objects
-            for field, value in zip(_object_fields(name), engine.motion(name), strict=True)
-        }
-        return self.spec.observation.pack(
-            engine.count,
-            joint_position=engine.joint_position(self._names),
-            joint_velocity=engine.joint_velocity(self._names),
-            desired_goal=memory["goal"],
-            **values,
-        )
+        """Return the true observation, (batch, entries). `complete` adds the computed fields."""
+        values: dict[str, Array] = {}
+        for part in self._assembly.parts:
+            values |= part.observe(engine, memory)
+        return self.spec.observation.pack(engine.count, **values)
+
+    def sense(
+        self, truth: Array, ids: Array, draws: Draws, memory: Mapping[str, Array], first: bool
+    ) -> Array:
+        """Return what the controller believes, with zero for all that only a simulator knows."""
+        reading = self._fields(readings := truth.copy())
+        for part in self._assembly.parts:
+            part.sense(reading, ids, memory)
+        for name in self._assembly.simulator_only:
+            reading[name] = 0.0
+        return readings
 
     def complete(self, observation: Array) -> None:
-        """Fill in the tip, its Jacobian and the achieved goal from the joints, in place."""
-        layout = self.spec.observation
-        tip, jacobian = self._model_scene.kinematics(observation[:, layout["joint_position"]])
-        observation[:, layout["tip_position"]] = tip
-        observation[:, layout["tip_jacobian"]] = jacobian.reshape(-1, 3 * len(self.joints))
-        observation[:, layout[ACHIEVED_GOAL]] = self.achieved(observation)
+        """Fill in the fields that follow from others, such as the tip's position, in place."""
+        seen = self._fields(observation)
+        for part in self._assembly.parts:
+            part.complete(seen)
+        if ACHIEVED_GOAL in seen:
+            seen[ACHIEVED_GOAL] = self.achieved(observation)
+
+    def remember(
+        self, truth: Array, reading: Array, ids: Array, memory: Mapping[str, Array], first: bool
+    ) -> None:
+        """Keep the reading from which the next command is converted, and what the parts keep."""
+        if self._converts:
+            memory[_READING][ids] = reading
+        for part in self._assembly.parts:
+            part.remember(self._fields(truth), self._fields(reading), ids, memory, first)
+
+    def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
+        """Return this step's value of each method that is marked with `measure`."""
+        return {one.name: 1.0 * getattr(self, one.name)(truth) for one in self.spec.measures}
+
+    def failures(self, truth: Array) -> dict[str, Array]:
+        """Return the answer of each method that is marked with `failure`."""
+        return {name: getattr(self, name)(truth) for name in self.spec.causes}
+
+    def _fields(self, observation: Array) -> Fields:
+        return Fields(self.spec.observation, observation)
 
     @functools.cached_property
-    def _model_scene(self) -> "ModelScene":
-        from residual_rl.models.scene_building import build_scene
+    def _converts(self) -> bool:
+        return not all(action.is_direct for action in self._assembly.actions)
 
-        return build_scene(
-            self._folder / Path(self.model).expanduser(), self.control, self.control_period_s
+    @functools.cached_property
+    def _assembly(self) -> Assembly:
+        draws_goal = type(self).draw_goal is not ModelTask.draw_goal
+        return Assembly(
+            self, self.parts(), self._folder / Path(self.model).expanduser(), draws_goal
         )
-
-    @functools.cached_property
-    def _names(self) -> tuple[str, ...]:
-        return tuple(joint.name for joint in self.joints)
-
-    def _mirrors(self, entries: list[str]) -> tuple[Mirror, ...]:
-        if self.mirrored_joints is None:
-            return ()
-        for name in set(self.mirrored_joints) - set(self._names):
-            raise unknown_name("joint in env.mirrored_joints", name, self._names)
-        turning = {*self.mirrored_joints, *_SIDEWAYS}
-        negated = (e for e in entries if sum(part in turning for part in e.split(".")[1:]) % 2)
-        return (Mirror(negate=tuple(negated)),)
-
-
-def _object_fields(name: str) -> list[Field]:
-    return [
-        Field(f"{name}_position", XYZ, "m"),
-        Field(f"{name}_orientation", POSE[3:]),
-        Field(f"{name}_velocity", XYZ, "m/s"),
-        Field(f"{name}_spin", ("roll", "pitch", "yaw"), "rad/s"),
-    ]

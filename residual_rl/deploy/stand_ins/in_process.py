@@ -39,6 +39,8 @@ class InProcessRobot(Robot):
         self.inputs |= {f"velocity.{joint.name}": f"{joint.unit}/s" for joint in rig.joints}
         for name in rig.objects:
             self.inputs |= pose_channels(name)
+        self._names = list(self.inputs)
+        self.inputs |= rig.sensor_inputs
         self.outputs = {f"position.{joint.name}": joint.unit for joint in rig.driven}
         self.outputs |= {f"torque.{joint.name}": "N m" for joint in rig.driven if joint.servo}
         clock.on_advance = self._advance
@@ -49,7 +51,7 @@ class InProcessRobot(Robot):
         state = self._state
         noise = self._noise * self._random.standard_normal(len(self._noise))
         values = np.concatenate([state.position + noise, state.velocity, *state.poses.values()])
-        named = dict(zip(self.inputs, values.tolist(), strict=True))
+        named = state.sensors | dict(zip(self._names, values.tolist(), strict=True))
         return Reading(named, pose_age_s=state.seconds - state.seen_at)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:

@@ -25,13 +25,17 @@ _LATENCIES = ("action_delay", "target_delay")
 
 
 class Snapshot(NamedTuple):
-    """Joint arrays are in the rig's order. Times are the plant's own, which never go back."""
+    """Joint arrays are in the rig's order. Times are the plant's own, which never go back.
+
+    sensors: the inputs of the rig's sensors, by name.
+    """
 
     seconds: float
     position: Array
     velocity: Array
     seen_at: float
     poses: dict[str, Array]
+    sensors: dict[str, float]
 
 
 class Plant:
@@ -120,7 +124,15 @@ class Plant:
             frames.append((self.seconds, self._see()))
         while len(frames) > 1 and frames[1][0] + tracker.delay_s <= self.seconds + 1e-9:
             frames.popleft()
-        return Snapshot(self.seconds, self.position.copy(), self._velocity.copy(), *frames[0])
+        sensors = {
+            name: value
+            for sensor in self.rig.sensors
+            for name, value in zip(
+                sensor.inputs, sensor.read(self._engine)[0].tolist(), strict=True
+            )
+        }
+        joints = self.position.copy(), self._velocity.copy()
+        return Snapshot(self.seconds, *joints, *frames[0], sensors)
 
     def _drive_joints(self) -> None:
         driven, controls = self._driven, self._target[self._driven]

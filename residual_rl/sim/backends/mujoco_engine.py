@@ -130,9 +130,10 @@ class MujocoEngine:
         fields = (self._ctrl, self._batch.bind("mocap_pos"), self._batch.bind("mocap_quat"))
         return [field for field in fields if field.size]
 
-    def sensors(self, names: Sequence[str], quantity: str) -> Array:
-        """Return the readings of the sensors `NAME/QUANTITY` side by side, (count, values)."""
-        return self._sensors[:, self._addresses("sensor", tuple(f"{n}/{quantity}" for n in names))]
+    def sensors(self, names: Sequence[str], quantity: str = "") -> Array:
+        """Return the readings of the sensors `NAME/QUANTITY`, or `NAME`, as (count, values)."""
+        whole = tuple(f"{name}/{quantity}" if quantity else name for name in names)
+        return self._sensors[:, self._addresses("sensor", whole)]
 
     def activations(self) -> Array:
         """Return every muscle's activation, shape (count, muscles). It is not a copy."""

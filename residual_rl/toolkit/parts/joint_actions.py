@@ -1,0 +1,99 @@
+"""Commands for joints: positions, velocities or torques, and a gripper's opening."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, clip
+from residual_rl.core.errors import UserError
+from residual_rl.core.layout import Field
+from residual_rl.models.scene_building import ModelScene
+from residual_rl.tasks.rig import TARGETS, Joint
+from residual_rl.toolkit.parts.part import Action, Command, Fields, Values
+
+
+class JointAction(Action):
+    """An action on the joints that no gripper has claimed."""
+
+    leaves: Sequence[str] = ()
+
+    def _choose(self, robot: ModelScene) -> list[Joint]:
+        """Set `joints`, their `_places` among the rig's and their `_limits`, and return them."""
+        chosen = [joint for joint in robot.rig.driven if joint.name not in self.leaves]
+        self.joints = [joint.name for joint in chosen]
+        self._places = robot.places(self.joints)
+        ranges = [(-np.inf, np.inf) if j.endless else (j.low, j.high) for j in chosen]
+        self._limits = np.array(ranges).T
+        return chosen
+
+
+@dataclass(unsafe_hash=True)
+class JointPositions(JointAction):
+    """`position`: a target for each joint's servo, in radians or metres."""
+
+    is_direct = True
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        ends = np.array([(j.low, j.high, j.start) for j in self._choose(robot)]).T
+        self.commands = [Command(Field("position", tuple(self.joints), robot.unit), *ends)]
+
+    def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
+        return command["position"]
+
+
+@dataclass(unsafe_hash=True)
+class JointTorques(JointAction):
+    """`torque`: for each joint, in N m. Motors then take the place of the model's servos."""
+
+    is_direct, holds = True, False
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        most = np.array([joint.max_torque for joint in self._choose(robot)])
+        self.commands = [Command(Field("torque", tuple(self.joints), "N m"), -most, most, 0.0)]
+
+    def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
+        return command["torque"]
+
+
+@dataclass(unsafe_hash=True)
+class JointVelocities(JointAction):
+    """`velocity`: for each joint, in rad/s or m/s. It moves the servo's target on.
+
+    Args:
+        lead_s: a blocked joint's target stops this far ahead, as a time at the joint's top speed.
+    """
+
+    lead_s: float = 0.25
+    holds = False
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        most = np.array([joint.max_speed for joint in self._choose(robot)])
+        field = Field("velocity", tuple(self.joints), robot.speed_unit)
+        self.commands, self._period_s = [Command(field, -most, most, 0.0)], period_s
+        self._lead = self.lead_s * most
+
+    def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
+        targets = memory[TARGETS][:, self._places] + self._period_s * command["velocity"]
+        measured = reading["joint_position"][:, self._places]
+        return clip(clip(targets, measured - self._lead, measured + self._lead), *self._limits)
+
+
+@dataclass(unsafe_hash=True)
+class Gripper(Action):
+    """`gripper`: every finger's target, from 0 at its lower limit to 1 at its upper one.
+
+    The fingers are the driven joints that do not carry the tip.
+    """
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        if not (fingers := [joint for joint in robot.rig.driven if joint.grips]):
+            raise UserError("Gripper found no finger: every joint carries the tip. Leave it out")
+        self.joints = [joint.name for joint in fingers]
+        self._low, high, start = np.array([(j.low, j.high, j.start) for j in fingers]).T
+        self._travel = high - self._low
+        rest = float(np.mean((start - self._low) / self._travel))
+        self.commands = [Command(Field("gripper"), 0.0, 1.0, rest)]
+
+    def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
+        return self._low + command["gripper"] * self._travel

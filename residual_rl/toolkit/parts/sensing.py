@@ -1,0 +1,129 @@
+"""Sensors: the model's own, a force-torque sensor at the wrist, and contact between two geoms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from residual_rl.core.errors import unknown_name
+from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
+from residual_rl.core.rotations import cross, matrix_from_quaternion
+from residual_rl.models import sensors
+from residual_rl.models.joints import TIP
+from residual_rl.models.lookup import at_start, named
+from residual_rl.models.scene_building import ModelScene
+from residual_rl.tasks.task import Engine
+from residual_rl.toolkit.parts.part import Fields, Part, Values
+
+_WRIST = "wrist_sensor"
+_NET_FORCE = [1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1]  # what, how reduced, how many
+
+
+class ModelSensors(Part):
+    """A field for each of the model's sensors that `env.sensors` names.
+
+    Args:
+        names: the sensors, or "all".
+        taken: the other fields' names. A sensor with one of them gets the ending `_sensor`.
+    """
+
+    def __init__(self, names: Sequence[str], taken: Sequence[str]) -> None:
+        self._names, self._taken = names, taken
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        for name in set(self._names) - {*robot.own_sensors, "all"}:
+            raise unknown_name("sensor in env.sensors", name, [*robot.own_sensors, "all"])
+        model, described, kinds = robot.scene.model, [], set()
+        for name in robot.own_sensors if "all" in self._names else self._names:
+            field, kind = sensors.field_name(name), sensors.kind_of(model, name)
+            field = f"{field}_sensor" if field in self._taken else field
+            described.append(sensors.describe(model, name, field, kind not in kinds))
+            kinds.add(kind)
+        self.fields = [field for field, _ in described]
+        self.sensors = [sensor for _, sensor in described]
+
+
+@dataclass(unsafe_hash=True)
+class Wrench(Part):
+    """A force-torque sensor. It reads what acts on the tool, and is zeroed at the start pose.
+
+    `wrist_force` and `wrist_moment` are measured, in the sensor's frame. `tip_force` and
+    `tip_moment` follow from them, in the world's frame and about the tip.
+
+    Args:
+        site: the sensor's frame. By default that of the model's own force sensor, or else the
+            frame of the link that holds the tip.
+    """
+
+    site: str | None = None
+    needs_tip_orientation = True
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        own = [s.objname for s in spec.sensors if s.type == mujoco.mjtSensor.mjSENS_FORCE]
+        if site := self.site or next(iter(own), None):
+            frame = named(spec, "site", site, "Wrench")
+            frame.parent.add_site(name=_WRIST, pos=frame.pos, quat=frame.quat).alt = frame.alt
+        else:
+            spec.site(TIP).parent.add_site(name=_WRIST)
+        spec.site(_WRIST).group = 5
+        sensors.add_site_sensor(spec, _WRIST, "force", "FORCE")
+        sensors.add_site_sensor(spec, _WRIST, "moment", "TORQUE")
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        model = robot.scene.model
+        measured, self.sensors = zip(
+            *(
+                sensors.describe(model, f"{_WRIST}/{quantity}", f"wrist_{quantity}", True)
+                for quantity in ("force", "moment")
+            ),
+            strict=True,
+        )
+        derived = Field("tip_force", XYZ, "N"), Field("tip_moment", ROLL_PITCH_YAW, "N m")
+        self.fields, self.computed = [*measured, *derived], [field.name for field in derived]
+        data = at_start(model)
+        wrist, tip = data.site(_WRIST), data.site(TIP)
+        axes = wrist.xmat.reshape(3, 3)
+        self._to_tool = axes.T @ tip.xmat.reshape(3, 3)
+        self._lever = (tip.xpos - wrist.xpos) @ axes
+
+    def complete(self, seen: Fields) -> None:
+        force = seen["wrist_force"]
+        both = np.stack([force, seen["wrist_moment"] - cross(self._lever, force)], axis=1)
+        both = both @ self._to_tool @ matrix_from_quaternion(seen["tip_orientation"]).mT
+        seen["tip_force"], seen["tip_moment"] = both[:, 0], both[:, 1]
+
+
+@dataclass(unsafe_hash=True)
+class ContactForce(Part):
+    """The net force, in the world's frame, that `second` puts on `first`. Only a simulator has it.
+
+    Args:
+        name: the field's.
+        first, second: each a geom or a body. With no `second`, anything counts.
+    """
+
+    name: str
+    first: str
+    second: str | None = None
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        kind = mujoco.mjtSensor.mjSENS_CONTACT
+        sensor = spec.add_sensor(name=f"{self.name}/contact", type=kind, intprm=_NET_FORCE)
+        sensor.objtype, sensor.objname = self._kind(spec, self.first), self.first
+        if self.second is not None:
+            sensor.reftype, sensor.refname = self._kind(spec, self.second), self.second
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        self.fields, self.simulator_only = [Field(self.name, XYZ, "N")], [self.name]
+
+    def observe(self, engine: Engine, memory: Values) -> Values:
+        return {self.name: -engine.sensors([self.name], "contact")}
+
+    def _kind(self, spec: mujoco.MjSpec, name: str) -> mujoco.mjtObj:
+        if spec.geom(name) is not None:
+            return mujoco.mjtObj.mjOBJ_GEOM
+        if spec.body(name) is None:
+            valid = (one.name for one in (*spec.geoms, *spec.bodies) if one.name)
+            raise unknown_name("geom or body for ContactForce", name, valid)
+        return mujoco.mjtObj.mjOBJ_BODY

@@ -1,0 +1,126 @@
+"""The classical controller for an insertion: touch, search along a spiral, and push home."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from residual_rl.core.arrays import Array, columns
+from residual_rl.core.base_policy import BasePolicy, Tunable
+
+_TOUCHING_M = 0.002  # this near the taught surface, the real one may come at any moment
+_SURELY_IN_M = 0.002
+_SURFACE_SHARE = 0.3  # how quickly the surface's height follows the peg's while it slides
+_VERTICAL_STIFFNESS = 1500.0
+
+
+class Phase(IntEnum):
+    """The steps of an insertion."""
+
+    APPROACH = 0
+    SEARCH = 1
+    INSERT = 2
+
+
+class SpiralSearch(BasePolicy):
+    """For a task with `PegAndHole`, `Wrench` and `Admittance`. Lengths are in m, forces in N.
+
+    It pushes down with a set force, which also sets its speed. On the surface it follows an
+    Archimedean spiral at a steady speed, out and in again. When the peg drops it goes limp sideways
+    and lets the chamfer guide it. If the peg then gets no deeper, the search goes on.
+    """
+
+    phases = Phase
+    tunables = {  # noqa: RUF012
+        "damping": Tunable(500.0, 150.0, 2000.0),
+        "travel_force": Tunable(10.0, 3.0, 40.0),
+        "touch_force": Tunable(5.0, 1.5, 15.0),
+        "contact_share": Tunable(0.6, 0.2, 0.95),
+        "press_force": Tunable(6.0, 1.5, 16.0),
+        "speed": Tunable(0.012, 0.003, 0.06),
+        "pitch": Tunable(0.001, 0.0003, 0.003),
+        "radius": Tunable(0.005, 0.002, 0.008),
+        "search_stiffness": Tunable(1500.0, 200.0, 4000.0),
+        "drop": Tunable(0.0003, 0.00008, 0.0012),
+        "look_back_s": Tunable(0.08, 0.0, 0.3),
+        "guide_stiffness": Tunable(500.0, 50.0, 4000.0),
+        "patience_s": Tunable(0.8, 0.2, 2.5),
+        "insert_force": Tunable(10.0, 3.0, 40.0),
+        "slow_from": Tunable(0.014, 0.004, 0.05),
+        "seat_force": Tunable(5.0, 1.5, 16.0),
+    }
+    memory = {"path": (), "surface": (), "anchor": (2,), "stuck_s": ()}  # noqa: RUF012
+
+    def act(self, observation: Array) -> Array:
+        """Return the spring's target, rotation, stiffness and damping, (batch, action entries)."""
+        layout, params, state = self.spec.observation, self.params, self.state
+        tip, offset = (
+            observation[:, layout["tip_position"]],
+            observation[:, layout["peg_from_hole"]],
+        )
+        self._change_phase(offset[:, 2], observation[:, layout["tip_force"]][:, 2])
+        searching, inserting = self.during(Phase.SEARCH), self.during(Phase.INSERT)
+        state["path"] += searching * params["speed"] * self.spec.control_period_s
+
+        stiffness = np.where(inserting, params["guide_stiffness"], params["search_stiffness"])
+        place = self._spiral(state["path"])
+        ahead = self._spiral(state["path"] + params["speed"] * self.spec.control_period_s)
+        # The spring must also pull the damper along, or the peg would lag and cut the corners.
+        lead = searching * params["damping"] / stiffness / self.spec.control_period_s
+        wanted = np.where(
+            inserting[:, None], state["anchor"], place + lead[:, None] * (ahead - place)
+        )
+        sideways = wanted - offset[:, :2]
+
+        is_in = offset[:, 2] < state["surface"] - _SURELY_IN_M
+        state["anchor"][inserting & is_in] = offset[inserting & is_in, :2]
+        push = self.by_phase(
+            lambda: np.where(
+                offset[:, 2] > _TOUCHING_M, params["travel_force"], params["touch_force"]
+            ),
+            lambda: params["press_force"],
+            lambda: np.select(
+                [-offset[:, 2] > params["slow_from"], is_in],
+                [params["seat_force"], params["insert_force"]],
+                params["press_force"],
+            ),
+        )
+        return self.spec.action.pack(
+            self.count,
+            target=tip + np.column_stack([sideways, -push / _VERTICAL_STIFFNESS]),
+            stiffness=columns(stiffness, stiffness, np.full(self.count, _VERTICAL_STIFFNESS)),
+            damping=params["damping"],
+        )
+
+    def _change_phase(self, height: Array, force: Array) -> None:
+        params, state = self.params, self.state
+        approaching, searching = self.during(Phase.APPROACH), self.during(Phase.SEARCH)
+        touches = (height < _TOUCHING_M) & (force > params["contact_share"] * params["touch_force"])
+        state["surface"][approaching] = np.where(touches, height, 0.0)[approaching]
+        dropped = (searching & (height < state["surface"] - params["drop"])) | (
+            approaching & ~touches & (height < -_SURELY_IN_M)
+        )
+        # The peg may have first touched the chamfer, and a tilted one rides at varying heights.
+        rise = np.maximum(height - state["surface"], 0.0)
+        state["surface"] += _SURFACE_SHARE * searching * rise
+
+        is_shallow = self.during(Phase.INSERT) & (height > state["surface"] - _SURELY_IN_M)
+        state["stuck_s"] = np.where(is_shallow, state["stuck_s"] + self.spec.control_period_s, 0.0)
+        gives_up = state["stuck_s"] > params["patience_s"]
+        state["surface"][gives_up] = height[gives_up]
+        back = np.maximum(state["path"] - params["look_back_s"] * params["speed"], 0.0)
+        state["anchor"][dropped] = self._spiral(back)[dropped]
+        self.switch(Phase.APPROACH, Phase.SEARCH, touches)
+        self.switch(Phase.INSERT, Phase.SEARCH, gives_up)
+        self.phase[dropped] = int(Phase.INSERT)
+
+    def _spiral(self, path: Array) -> Array:
+        """Return the point, (batch, 2), at this distance along a spiral that goes out and in."""
+        pitch = self.params["pitch"]
+        whole = np.pi * self.params["radius"] ** 2 / pitch
+        legs, along = np.divmod(path, whole)
+        inwards = legs % 2 == 1
+        angle = np.sqrt(4 * np.pi * np.where(inwards, whole - along, along) / pitch)
+        last = np.sqrt(4 * np.pi * whole / pitch)
+        # It keeps turning the same way, so the way in crosses the gaps of the way out.
+        heading = np.where(inwards, (legs + 1) * last - angle, legs * last + angle)
+        return (pitch * angle / (2 * np.pi))[:, None] * columns(np.cos(heading), np.sin(heading))
