@@ -5,3 +5,4 @@ defaults:
 out: null    # the project's folder and its task's name; a bare word sets it too
 model: null  # a URDF or MJCF file
 tip: null    # the link or site that does the work; by default the last before any fingers
+template: null  # reach, insert, quadruped or floating; by default from the robot's legs or wheels

@@ -219,10 +219,10 @@ def new(request: Request | None = None, /, **settings: Any) -> Result:
     """Start a project for your own robot: a task, a controller and a test.
 
     Args:
-        **settings: `out`, the new folder, and `model`, a URDF or MJCF file; `tip`.
+        **settings: `out`, the new folder, and `model`, a URDF or MJCF file; `template`, `tip`.
 
     Returns:
-        The task's name as `env`, and the model's `repairs`. It serves as `project`.
+        The task's name as `env`, its `template`, and the model's `repairs`. It serves as `project`.
     """
     from residual_rl.config.commands.new import new as work
 

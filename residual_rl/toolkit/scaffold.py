@@ -3,51 +3,71 @@
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
-from residual_rl.models import joints
+from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.models.floating import free_base
 from residual_rl.models.loading import RobotModel
+from residual_rl.models.locomotion import find_locomotion
 from residual_rl.models.scene_building import build_scene
 from residual_rl.storage.files import write_text
+from residual_rl.toolkit.template_facts import PERIOD_S, TEMPLATES
 
-# Of how far the tip moves for a radian.
-_TOLERANCE_SHARE, _DAMPING_SHARE = 0.01, 0.03
-_PAYLOAD_SHARE = 0.05  # of the moving mass
+_FOR_KIND = {None: "reach", "quadruped": "quadruped", "legged": "floating", "wheeled": "floating"}
+# The loader's guesses for an arm, which a floating base undoes.
+_FOR_AN_ARM = ("compensated gravity", "put the tip", "chose a start pose")
 
 
-def write_project(folder: Path, name: str, robot: RobotModel) -> None:
-    """Write the model, a task called `name`, a controller, configs and a test into `folder`."""
+def write_project(
+    folder: Path, name: str, robot: RobotModel, template: str | None = None
+) -> tuple[str, list[str]]:
+    """Write the model, a task called `name`, a controller, configs and a test into `folder`.
+
+    Args:
+        folder: an empty one.
+        name: the task's.
+        robot: the loaded model, which this may change.
+        template: the kind of task. By default it follows from the robot's legs or wheels.
+
+    Returns:
+        The template, and a sentence for each change to the model, the loader's too.
+    """
+    template, notes = _prepare(robot, template)
     robot.save(folder / "model.xml")
-    built = build_scene(folder / "model.xml", "position", 0.04)
-    model, rig, kinematics = built.scene.model, built.rig, built.kinematics
-    lever_m = max(float(np.linalg.norm(kinematics(kinematics.start[None])[1][0], ord=2)), 0.01)
-    first = joints.own_joints(model)[0]
-    driven = [rig.joints.index(joint) for joint in rig.driven]
-    facts = {
-        "name": name,
-        "tolerance_m": _rounded(_TOLERANCE_SHARE * lever_m),
-        "damping": _rounded((_DAMPING_SHARE * lever_m) ** 2),
-        "payload_kg": _rounded(_PAYLOAD_SHARE * model.body_subtreemass[model.jnt_bodyid[first]]),
-        "max_speed": _rounded(min(1.5, np.median([joint.max_speed for joint in rig.driven]))),
-        "driven": driven,
-        "has_friction": model.dof_frictionloss.any(),
-    }
+    built = build_scene(folder / "model.xml", "position", PERIOD_S)
+    facts = {"name": name, "has_sensors": bool(built.own_sensors)}
+    facts |= TEMPLATES[template].facts(built)
+    if built.own_sensors:
+        use = "left to env.sensors" if template == "quadruped" else "made a field of"
+        notes.append(f"{use} each sensor: {', '.join(built.own_sensors)}")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("residual_rl.toolkit"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    for template, file in {
-        "task.py": "task.py",
-        "base.py": "base.py",
+    for source, file in {
+        f"{template}/task.py": "task.py",
+        f"{template}/base.py": "base.py",
         "test.py": f"test_{name}.py",
-        "env.yaml": f"conf/env/{name}.yaml",
-        "randomization.yaml": f"conf/randomization/{name}.yaml",
+        f"{template}/env.yaml": f"conf/env/{name}.yaml",
+        f"{template}/randomization.yaml": f"conf/randomization/{name}.yaml",
     }.items():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        write_text(folder / file, templates.get_template(f"{template}.jinja").render(facts))
+        write_text(folder / file, templates.get_template(f"{source}.jinja").render(facts))
+    return template, notes
 
 
-def _rounded(value: float) -> str:
-    return np.format_float_positional(value, 2, fractional=False, trim="0")
+def _prepare(robot: RobotModel, template: str | None) -> tuple[str, list[str]]:
+    kind, notes = find_locomotion(robot.spec.compile()).kind, list(robot.repairs)
+    chosen = template or _FOR_KIND[kind]
+    if chosen not in TEMPLATES:
+        raise unknown_name("template", chosen, TEMPLATES)
+    if TEMPLATES[chosen].prepare is free_base:
+        notes = [note for note in notes if not note.startswith(_FOR_AN_ARM)]
+    if template is None and kind is not None:
+        notes.append(f"took it for a {kind} robot; template=reach would bolt it down")
+    try:
+        return chosen, notes + TEMPLATES[chosen].prepare(robot.spec)
+    except ValueError as error:
+        cause = " ".join(str(error).split()).removeprefix("Error: ")
+        raise UserError(f"template={chosen} does not fit this model: {cause}") from None

@@ -21,6 +21,7 @@ class _Settings:
     out: str | None
     model: str | None
     tip: str | None
+    template: str | None = None
 
 
 def new(request: Request) -> Outcome:
@@ -43,11 +44,10 @@ def new(request: Request) -> Outcome:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as partial:
         (whole := Path(partial, name)).mkdir()
-        write_project(whole, name, robot)
+        template, repairs = write_project(whole, name, robot, settings.template)
         whole.replace(folder)
-    lines = [f"Wrote {settings.out}, with your model as model.xml."]
-    lines += [f"  {repair[0].upper()}{repair[1:]}" for repair in robot.repairs]
+    lines = [f"Wrote {settings.out} from template={template}, with your model as model.xml."]
+    lines += [f"  {repair[0].upper()}{repair[1:]}" for repair in repairs]
     following = f"cd {shlex.quote(settings.out)} && {next_command('check', env=name)}"
-    return Outcome(
-        folder, {"env": name, "repairs": list(robot.repairs)}, "\n".join(lines), following
-    )
+    figures = {"env": name, "template": template, "repairs": repairs}
+    return Outcome(folder, figures, "\n".join(lines), following)

@@ -1,4 +1,4 @@
-"""ROS 2: joint states, object poses and a wrench in, and commands to ros2_control out."""
+"""ROS 2: joint states, object poses and sensors in, and commands to ros2_control out."""
 
 import math
 import time
@@ -19,9 +19,6 @@ _LISTENING_S = 0.5
 # How fast the robot's clock may drift from ours, in seconds a second.
 _DRIFT = 1e-3
 _MOVING = 0.05  # a joint with this speed cannot be at exactly its last position
-_WRENCH = {
-    f"{kind}.{axis}": unit for kind, unit in (("force", "N"), ("moment", "N m")) for axis in "xyz"
-}
 
 
 class _Freshness:
@@ -74,7 +71,8 @@ class Ros2Robot(Robot):
         self._values: dict[str, float] = {}
         self._joints: dict[str, _Freshness] = {}
         self._objects = {name: _Freshness() for name in rig.objects}
-        self._wrench, self._heard = _Freshness(), set[str]()
+        self._sensors, self._heard = settings.sensor_topics(rig), set[str]()
+        self._sensor_clocks = {topic: _Freshness() for topic in self._sensors}
         self._poses: dict[str, Any] = {}
 
     def __enter__(self) -> Self:
@@ -92,7 +90,10 @@ class Ros2Robot(Robot):
         self._pose_readers = {
             n: node.reader(settings.pose_topic(n), kinds.PoseStamped) for n in self._objects
         }
-        self._wrenches = settings.wrench and node.reader(settings.wrench, kinds.WrenchStamped)
+        self._sensor_readers = {
+            topic: node.reader(topic, getattr(kinds, sensor.message))
+            for topic, sensor in self._sensors.items()
+        }
         self._transforms = node.reader("/tf_static", kinds.TFMessage, latched=True)
         self._clock = node.reader("/clock", kinds.Clock)
         self._controllers = Controllers(node, settings, self._groups, self._period_s)
@@ -119,8 +120,7 @@ class Ros2Robot(Robot):
         for name, message in self._poses.items():
             self._values |= zip(pose_channels(name), self._frames.pose(name, message), strict=True)
         robot = [clock for name, clock in self._joints.items() if name in self._ours]
-        if self._wrenches:
-            robot.append(self._wrench)
+        robot += self._sensor_clocks.values()
         simulated_time = bool(self._clock.get_subscription_matched_status().current_count)
         age_s, pose_age_s = (
             max((clock.age_s(simulated_time) for clock in clocks), default=0.0)
@@ -164,11 +164,9 @@ class Ros2Robot(Robot):
         for name, reader in self._pose_readers.items():
             for message in filter(self._objects[name].accepts, taken(reader)):
                 self._poses[name] = message
-        for message in filter(
-            self._wrench.accepts, taken(self._wrenches) if self._wrenches else []
-        ):
-            parts = message.wrench.force, message.wrench.torque
-            self._values |= zip(_WRENCH, (getattr(p, a) for p in parts for a in "xyz"), strict=True)
+        for topic, reader in self._sensor_readers.items():
+            for message in filter(self._sensor_clocks[topic].accepts, taken(reader)):
+                self._values |= self._sensors[topic].values(message)
 
     def _take_joints(self, message: Any) -> None:
         """Arm and gripper may come in separate messages, and arrays may be empty."""
@@ -198,13 +196,13 @@ class Ros2Robot(Robot):
         settings = self._settings
         silent = [topic for topic in self._states if topic not in self._heard]
         silent += [settings.pose_topic(name) for name in self._objects if name not in self._poses]
-        if settings.wrench and not self._wrench.stamps:
-            silent.append(settings.wrench)
+        silent += [topic for topic, clock in self._sensor_clocks.items() if not clock.stamps]
         return silent + self._controllers.silent_topics()
 
     def _describe(self) -> None:
         """ROS uses SI units. A speed or an effort that is absent or NaN is not measured."""
-        units, inputs = self._units, dict(_WRENCH) if self._wrenches else {}
+        offered = (pair for sensor in self._sensors.values() for pair in sensor.inputs.items())
+        units, inputs = self._units, {name: unit for name, unit in offered if name in self._values}
         for name, value in self._values.items():
             kind, _, joint = name.partition(".")
             if kind == "position":

@@ -7,6 +7,7 @@ from typing import Literal
 
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.settings import within
+from residual_rl.deploy.robots.ros2_sensors import SENSOR_TOPICS, SensorTopic
 from residual_rl.tasks.rig import Rig
 
 _LAST_DOMAIN = 232
@@ -37,6 +38,8 @@ class Settings:
     rmw: Literal["fastrtps", "cyclonedds"] | None = None
     joint_states: tuple[str, ...]
     wrench: str | None = None
+    imu: str | None = None
+    odometry: str | None = None
     pose_topics: dict[str, str] = field(default_factory=dict)
     frame: str | None = None
     pose_offset: tuple[float, ...]
@@ -67,6 +70,16 @@ class Settings:
                 "name that one in RMW_IMPLEMENTATION or robot.rmw"
             )
         return "cyclonedds" if "cyclonedds" in named else "fastrtps"
+
+    def sensor_topics(self, rig: Rig) -> dict[str, SensorTopic]:
+        """Return the sensors that have a topic, by that topic. The rig's must all have one."""
+        for setting, sensor in SENSOR_TOPICS.items():
+            if not getattr(self, setting) and sensor.inputs.keys() & rig.sensor_inputs.keys():
+                raise UserError(
+                    f"this policy reads {' and '.join(sensor.vectors)}, so name the topic of a "
+                    f"{sensor.message} message with robot.{setting}=/TOPIC"
+                )
+        return {t: sensor for name, sensor in SENSOR_TOPICS.items() if (t := getattr(self, name))}
 
     def pose_topic(self, name: str) -> str:
         """Return the topic of an object's pose."""

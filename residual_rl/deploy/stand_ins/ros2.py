@@ -1,6 +1,7 @@
 """A ROS 2 robot with ros2_control's topics. Like many, it lists its joints alphabetically."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,10 @@ class Ros2Server(Server):
         self._poses = {
             n: node.writer(settings.pose_topic(n), kinds.PoseStamped) for n in plant.rig.objects
         }
-        self._wrenches = settings.wrench and node.writer(settings.wrench, kinds.WrenchStamped)
+        self._sensors = {
+            sensor.message: node.writer(topic, getattr(kinds, sensor.message))
+            for topic, sensor in settings.sensor_topics(plant.rig).items()
+        }
         self._clock = quirks.clock_rate and node.writer("/clock", kinds.Clock)
         if quirks.camera_frame:
             self._transforms = node.writer("/tf_static", kinds.TFMessage, latched=True)
@@ -71,17 +75,19 @@ class Ros2Server(Server):
             self._manager.shut_down()
 
     def publish(self, snapshot: Snapshot) -> None:
-        """Publish the joints and any wrench, and the poses if the tracker has new ones."""
+        """Publish the joints and any sensors, and the poses if the tracker has new ones."""
         kinds, header = self._node.messages, self._header(snapshot.seconds, "")
         if self._clock:
             self._clock.write(kinds.Clock(header.stamp))
+        names = [joint.name for joint in self.plant.rig.joints]
         for writer, joints in self._states.values():
             order = list(joints.values())
             arrays = snapshot.position[order].tolist(), snapshot.velocity[order].tolist()
-            writer.write(kinds.JointState(header, list(joints), *arrays, []))
-        if self._wrenches:
-            wrench = kinds.Wrench(kinds.Vector3(0, 0, self._force_n), kinds.Vector3(0, 0, 0))
-            self._wrenches.write(kinds.WrenchStamped(header, wrench))
+            efforts = [snapshot.sensors.get(f"torque.{names[i]}", np.nan) for i in order]
+            efforts = [] if np.isnan(efforts).all() else efforts
+            writer.write(kinds.JointState(header, list(joints), *arrays, efforts))
+        for kind, writer in self._sensors.items():
+            writer.write(self._sensor_message(kind, header, snapshot.sensors))
         if snapshot.seen_at != self._last_seen_at:
             self._last_seen_at = snapshot.seen_at
             for name, pose in snapshot.poses.items():
@@ -90,6 +96,34 @@ class Ros2Server(Server):
                 self._poses[name].write(
                     kinds.PoseStamped(self._header(snapshot.seen_at, frame), place)
                 )
+
+    def _sensor_message(self, kind: str, header: Any, values: Mapping[str, float]) -> Any:
+        """A sensor that the model lacks reads zero, or in an Imu is marked as absent."""
+        kinds = self._node.messages
+
+        def vector(name: str) -> Any:
+            return kinds.Vector3(*(values.get(f"{name}.{axis}", 0.0) for axis in "xyz"))
+
+        def covariance(first: str) -> list[float]:
+            return [0.0 if first in values else -1.0] + [0.0] * 8
+
+        turn = kinds.Quaternion(*(values.get(f"orientation.q{part}", 0.0) for part in "xyzw"))
+        if kind == "WrenchStamped":
+            wrench = kinds.Wrench(vector("force"), vector("moment"))
+            wrench.force.z += self._force_n
+            return kinds.WrenchStamped(header, wrench)
+        if kind == "Imu":
+            return kinds.Imu(
+                header,
+                *(turn, covariance("orientation.qw")),
+                *(vector("gyro"), covariance("gyro.x")),
+                *(vector("acceleration"), covariance("acceleration.x")),
+            )
+        pose = kinds.PoseWithCovariance(kinds.Pose(kinds.Point(0, 0, 0), turn), [0.0] * 36)
+        twist = kinds.TwistWithCovariance(
+            kinds.Twist(vector("odometry"), vector("gyro")), [0.0] * 36
+        )
+        return kinds.Odometry(header, "base_link", pose, twist)
 
     def _as_tracked(self, pose: Array) -> tuple[str, Array]:
         if not pose[:3].any():  # lost

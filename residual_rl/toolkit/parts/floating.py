@@ -40,8 +40,9 @@ class FloatingBase(Part):
     `base_position` is known to the simulator only.
 
     Args:
-        ground: "floor", or "rough" for bumps 12.5 cm apart on a field 20 m wide. The parameter
-            `roughness` is the highest one's height, up to 0.15 m, and each episode starts at another place and heading.
+        ground: "floor", or "rough" for the geom `ground_bumps` too: bumps 12.5 cm apart, on a field
+            20 m wide. The parameter `roughness` is the highest one's height, up to 0.15 m. Each
+            episode then starts at another place and heading.
     """
 
     ground: Literal["floor", "rough"] = "floor"

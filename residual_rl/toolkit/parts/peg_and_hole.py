@@ -86,8 +86,9 @@ class PegAndHole(Part):
         if "peg_position" in seen:
             slipped = (seen["peg_position"] - self._grasp) @ self._link_to_tool
             end = end + in_world(seen["tip_orientation"], slipped)
-        mouth = seen["hole_position"] if "hole_position" in seen else self._mouth
-        seen["peg_from_hole"] = end - mouth
+        seen["peg_from_hole"] = end - self._mouth
+        if "hole_position" in seen:
+            seen["peg_from_hole"] = end - seen["hole_position"]
 
     def _check(self, spec: mujoco.MjSpec) -> None:
         for name in ("peg", "hole"):
@@ -98,8 +99,8 @@ class PegAndHole(Part):
         sizes = self.diameter, self.clearance, self.gap, self.length - self.depth
         if min(sizes) <= 0 or not 0 <= self.chamfer < self.depth:
             raise UserError(
-                "PegAndHole needs a diameter, clearance and gap above 0, a peg longer than the hole "
-                "is deep, and a chamfer less than that depth"
+                "PegAndHole needs a diameter, clearance and gap above 0, a peg longer than the "
+                "hole is deep, and a chamfer less than that depth"
             )
         if self.at is not None and len(self.at) != 3:
             raise UserError(f"the hole's place must be [x, y, z], not {list(self.at)}")

@@ -1,0 +1,114 @@
+"""For each template of `new`: what it changes in a model, and the numbers that size its files."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from residual_rl.core.arrays import length
+from residual_rl.models import joints
+from residual_rl.models.floating import BASE, bolt_down, free_base
+from residual_rl.models.legs import LegKinematics
+from residual_rl.models.locomotion import find_locomotion
+from residual_rl.models.lookup import at_start
+from residual_rl.models.scene_building import ModelScene
+from residual_rl.models.tool import point_tool_down
+
+PERIOD_S = 0.04
+# Of how far the tip moves for a radian.
+_TOLERANCE_SHARE, _DAMPING_SHARE = 0.01, 0.03
+_PAYLOAD_SHARE, _CARRIED_SHARE = 0.05, 0.4  # of the moving mass, at a tip and on a trunk
+# An admittance is steady under two steps of delay if a step takes up this share of a force.
+_ADMITTANCE_GAIN, _DAMPING_RANGE = 0.3, (300.0, 2000.0)
+_A1_HEIGHT_M = 0.3  # the shipped quadruped's, from whose ranges the others are scaled
+
+
+class Template(NamedTuple):
+    """prepare: changes the model, and returns a sentence for each change. facts: sizes the files."""
+
+    prepare: Callable[[mujoco.MjSpec], list[str]]
+    facts: Callable[[ModelScene], dict[str, Any]]
+
+
+def _reach_facts(built: ModelScene) -> dict[str, Any]:
+    model, rig, kinematics = built.scene.model, built.rig, built.kinematics
+    (tip,), (jacobian,) = kinematics(kinematics.start[None])
+    lever_m = max(float(np.linalg.norm(jacobian, ord=2)), 0.01)
+    first = joints.own_joints(model)[0]
+    return {
+        "tolerance_m": _rounded(_TOLERANCE_SHARE * lever_m),
+        "damping": _rounded((_DAMPING_SHARE * lever_m) ** 2),
+        "payload_kg": _rounded(_PAYLOAD_SHARE * model.body_subtreemass[model.jnt_bodyid[first]]),
+        "max_speed": _rounded(min(1.5, np.median([joint.max_speed for joint in rig.driven]))),
+        "driven": [rig.joints.index(joint) for joint in rig.driven],
+        "has_friction": model.dof_frictionloss.any(),
+        "stands_on_a_floor": tip[2] > 0.1 * lever_m,
+    }
+
+
+def _prepare_insertion(spec: mujoco.MjSpec) -> list[str]:
+    notes = bolt_down(spec)
+    model = spec.compile()
+    links = np.flatnonzero(model.body_rootid == find_locomotion(model).root)
+    if not model.body_gravcomp[links].any():
+        for link in links:
+            spec.bodies[link].gravcomp = 1.0
+        notes.append("compensated gravity, as an arm's own controller does, for: its links")
+    point_tool_down(spec)
+    return [*notes, "pointed the tool straight down, in the first keyframe"]
+
+
+def _insertion_facts(built: ModelScene) -> dict[str, Any]:
+    model, driven = built.scene.model, [joint.name for joint in built.rig.driven]
+    jacobian = built.kinematics(built.kinematics.start[None])[1][0, built.places(driven)]
+    gains = np.array([model.actuator(name).gainprm[0] for name in driven])
+    stiffness = 1.0 / (jacobian[:, 2] ** 2 / gains).sum()
+    return {"damping": _rounded(np.clip(stiffness * PERIOD_S / _ADMITTANCE_GAIN, *_DAMPING_RANGE))}
+
+
+def _floating_facts(built: ModelScene) -> dict[str, Any]:
+    model, driven = built.scene.model, built.rig.driven
+    moving, data = find_locomotion(model), at_start(model)
+    mass, rolling = model.body_subtreemass[moving.root], np.zeros((2, len(driven)))
+    for row, joint in enumerate(driven):
+        if (index := model.joint(joint.name).id) in moving.wheels:
+            axle, radius_m = data.xaxis[index], max(data.xanchor[index, 2], 1e-3)
+            side = data.xanchor[index, 1] - data.xanchor[list(moving.wheels), 1].mean()
+            rolling[:, row] = axle[1] / radius_m * np.array([1.0, -side])
+    speeds = np.array([joint.max_speed for joint in driven])
+    forwards, yaw = np.minimum(0.4 / np.maximum(np.abs(rolling / speeds).max(axis=1), 1e-9), 1.0)
+    return {
+        "kind": moving.kind,
+        "trunk": model.body(moving.root).name,
+        "payload_kg": _rounded(_CARRIED_SHARE * mass / (1 if moving.kind == "quadruped" else 4)),
+        "push_n": _rounded(48.0 * mass),
+        "standing": [round(joint.start, 4) for joint in driven],
+        "wheel_forwards": rolling[0].round(3).tolist(),
+        "wheel_turning": rolling[1].round(3).tolist(),
+        "forwards": _rounded(forwards),
+        "yaw": _rounded(yaw),
+    }
+
+
+def _quadruped_facts(built: ModelScene) -> dict[str, Any]:
+    legs = LegKinematics(built.scene.model, BASE)
+    size = length(legs(legs.start[None])[0][0, 0, 2:]) / _A1_HEIGHT_M
+    return _floating_facts(built) | {
+        "forwards": _rounded(np.sqrt(size)),
+        "sideways": _rounded(0.4 * np.sqrt(size)),
+        "bound_m": _rounded(0.06 * size),
+        "roughness_m": _rounded(min(0.08 * size, 0.15)),
+    }
+
+
+def _rounded(value: float) -> str:
+    return np.format_float_positional(value, 2, fractional=False, trim="0")
+
+
+TEMPLATES = {
+    "reach": Template(bolt_down, _reach_facts),
+    "insert": Template(_prepare_insertion, _insertion_facts),
+    "quadruped": Template(free_base, _quadruped_facts),
+    "floating": Template(free_base, _floating_facts),
+}
