@@ -3,16 +3,16 @@
 import mujoco
 import numpy as np
 
-from residual_rl.core.arrays import Array, length
-from residual_rl.core.errors import unknown_name
+from residual_rl.core.arrays import Array
 from residual_rl.models import joints
-from residual_rl.models.joints import HINGE, TIP, TipKinematics
-from residual_rl.models.urdf import Repairs
+from residual_rl.models.joints import HINGE, TIP
+from residual_rl.models.repairs import Repairs
+from residual_rl.models.start_pose import start_pose
+from residual_rl.models.tip import add_tip
 
 SERVO_RAD_S = 20.0
 _ROTOR_SHARE = 0.02  # of the largest inertia that a joint of the same kind carries
 _STICKING = 0.003  # radians of servo error that a joint's friction can hold; a tenth as many metres
-_BENDS = (0.5, -0.5, 1.0, -1.0, 1.5, -1.5)
 
 
 def add_actuators(spec: mujoco.MjSpec, tip: str | None, repairs: Repairs) -> None:
@@ -28,93 +28,64 @@ def add_actuators(spec: mujoco.MjSpec, tip: str | None, repairs: Repairs) -> Non
     model = spec.compile()
     if not joints.own_joints(model):
         raise ValueError("it has no hinge or slide joint to control")
+    _let_driven_joints_lead(spec, model, repairs)
     if spec.site(TIP) is None:
-        _add_tip(spec, model, tip, repairs)
-        model = spec.compile()
+        add_tip(spec, model, tip, repairs)
     elif tip not in (None, TIP):
         raise ValueError(f"it has a site named '{TIP}' already; move that, and leave out tip=")
     if not spec.keys:
-        spec.add_key(name="start", qpos=_start_pose(model))
+        spec.add_key(name="start", qpos=start_pose(spec.compile()))
         repairs["chose a start pose with room to move, as the keyframe"].append("start")
     _add_servos(spec, spec.compile(), repairs)
 
 
-def _add_tip(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: str | None, repairs: Repairs) -> None:
-    if tip is not None and (site := spec.site(tip)) is not None:
-        site.parent.add_site(name=TIP, pos=site.pos)
-        return
-    names = [body.name for body in spec.bodies]
-    if tip is not None and tip not in names[1:]:
-        raise unknown_name("link for tip=", tip, filter(None, names[1:]))
-    index = _last_before_the_fingers(model) if tip is None else names.index(tip)
-    body = spec.bodies[index]
-    # A link's own joint does not move its origin.
-    body.add_site(name=TIP, pos=model.body_ipos[index] * bool(model.body_jntnum[index]))
-    if tip is None:
-        repairs["put the tip, which tip=LINK can move, on"].append(body.name or f"body {index}")
-
-
-def _last_before_the_fingers(model: mujoco.MjModel) -> int:
-    single = np.isin(model.jnt_type, (HINGE, joints.SLIDE))
-    own = np.bincount(model.jnt_bodyid[single], minlength=model.nbody)
-    depth = own.copy()
-    for body in range(model.nbody - 1, 0, -1):
-        parent = model.body_parentid[body]
-        depth[parent] = max(depth[parent], own[parent] + depth[body])
-    body = passed = 0
-    while len(children := np.flatnonzero(model.body_parentid[1:] == body) + 1):
-        deepest = children[depth[children] == depth[children].max()]
-        if passed and len(deepest) > 1:
-            marks = children[depth[children] == 0]  # such as a frame between the fingers
-            return int(marks[0]) if len(marks) == 1 else body
-        body = int(deepest[0])
-        passed += own[body]
-    return body
-
-
-def _start_pose(model: mujoco.MjModel) -> Array:
-    """Begin within the limits, and bend the joints that most free the tip to move."""
-    own = joints.own_joints(model)
-    low, high = np.array([joints.travel(model, joint) for joint in own]).T
-    inner = low + 0.2 * (high - low), high - 0.2 * (high - low)
-    kinematics = TipKinematics(model, model.qpos0)
-    pose = np.clip(kinematics.start, *inner)
-    bends = np.concatenate([bend * np.diag(model.jnt_type[own] == HINGE) for bend in (0, *_BENDS)])
-    for _ in range(2):
-        poses = np.clip(pose + bends, *inner)
-        tips, jacobians = kinematics(poses)
-        # Most arms stand on a table, so the tip keeps well above the base if it began there.
-        stays_up = tips[:, 2] >= np.minimum(0.5 * length(tips), tips[0, 2] - 1e-9)
-        freedom = stays_up * np.prod(np.linalg.svdvals(jacobians) + 0.01, axis=1)
-        pose = poses[freedom.argmax()] if freedom.max() > 1.3 * freedom[0] else pose
-    qpos = model.qpos0.copy()
-    qpos[model.jnt_qposadr[own]] = pose
-    for _ in (coupled := joints.followers(model)):
-        for joint, (leader, offset, ratio) in coupled.items():
-            here, there = model.jnt_qposadr[[joint, leader]]
-            qpos[here] = model.qpos0[here] + offset + ratio * (qpos[there] - model.qpos0[there])
-    return qpos
+def _let_driven_joints_lead(spec: mujoco.MjSpec, model: mujoco.MjModel, repairs: Repairs) -> None:
+    """An equality ties two joints either way round, but only a leader takes commands."""
+    on_joint = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
+    driven = {model.joint(joint).name for joint in model.actuator_trnid[on_joint, 0]}
+    for tie in spec.equalities:
+        offset, ratio, *curved = tie.data[:5]
+        is_linear = tie.type == mujoco.mjtEq.mjEQ_JOINT and tie.name2 and ratio and not any(curved)
+        leads = is_linear and model.joint(tie.name2).id not in joints.followers(model)
+        if leads and tie.name1 in driven and tie.name2 not in driven:
+            driven.add(tie.name2)
+            tie.name1, tie.name2, tie.data[:2] = tie.name2, tie.name1, (-offset / ratio, 1 / ratio)
+            repairs["let the joint with the actuator lead the one tied to it"].append(tie.name2)
 
 
 def _add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, repairs: Repairs) -> None:
     """Where a model has actuators, a joint that none of them moves stays passive."""
-    data, own, kept = mujoco.MjData(model), joints.own_joints(model), joints.servos(model)
+    data, own = mujoco.MjData(model), joints.own_joints(model)
+    kept = {joint: servo for joint, servo in joints.servos(model).items() if joint in own}
     mujoco.mj_resetDataKeyframe(model, data, 0)
     mujoco.mj_forward(model, data)
     moments = np.zeros((model.nu, model.nv))
     mujoco.mju_sparse2dense(
         moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
     )
-    coupling = joints.coupling(model)
-    moved = np.abs(coupling) @ np.abs(moments[:, model.jnt_dofadr]).sum(axis=0) > 0
-    bare = [j for j, m in zip(own, moved, strict=True) if j not in kept and (m or not model.nu)]
-    for index, actuator in enumerate(list(spec.actuators)):
-        if index in kept.values():
-            actuator.name = actuator.target
-        else:
-            _pass_on_limit(spec, model, index)
-            repairs["replaced actuators that are not joint servos"].append(actuator.name or "?")
+    # How hard each actuator drives each joint that takes commands, for a unit of its force.
+    levers = np.abs(moments[:, model.jnt_dofadr]) @ np.abs(joints.coupling(model)).T
+    moved = dict(zip(own, levers.any(axis=0), strict=True))
+    bare = [joint for joint in own if joint not in kept and (moved[joint] or not model.nu)]
+    names = [spec.joints[joint].name for joint in own]
+    _move_sensors(spec, [[names[j] for j in np.flatnonzero(row)] for row in levers], repairs)
+    for joint in bare:
+        _pass_on_limit(spec.joints[joint], model, levers[:, own.index(joint)])
+    for index, actuator in reversed(list(enumerate(spec.actuators))):
+        if index not in kept.values():
+            what = "replaced actuators that are not joint servos"
+            if not levers[index].any():
+                what = "removed actuators that move no hinge or slide"
+            elif all(own[joint] in kept for joint in np.flatnonzero(levers[index])):
+                what = "removed actuators that would fight a joint's servo"
+            repairs[what].insert(0, actuator.name or actuator.target)
             spec.delete(actuator)
+    if renamed := [one.name for one in spec.actuators if one.name not in ("", one.target)]:
+        repairs["named these servos after their joints"] += renamed
+    for number, actuator in enumerate(spec.actuators):  # first away, as a name may be in use
+        actuator.name = f"{number} renamed"
+    for actuator in spec.actuators:
+        actuator.name = actuator.target
     if bare:
         _make_servos(spec, model, data, bare, repairs)
     for key in spec.keys:
@@ -122,12 +93,31 @@ def _add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, repairs: Repairs) ->
         key.act, key.ctrl = [], [start[model.joint(a.target).qposadr[0]] for a in spec.actuators]
 
 
-def _pass_on_limit(spec: mujoco.MjSpec, model: mujoco.MjModel, index: int) -> None:
-    motor = model.actuator(index)
-    is_motor = motor.trntype[0] == int(mujoco.mjtTrn.mjTRN_JOINT) and not motor.biasprm.any()
-    if is_motor and motor.ctrllimited[0]:
-        most = abs(motor.gear[0] * motor.gainprm[0]) * np.abs(motor.ctrlrange).max()
-        spec.joints[motor.trnid[0]].actfrcrange = [-most, most]
+def _move_sensors(spec: mujoco.MjSpec, moved: list[list[str]], repairs: Repairs) -> None:
+    """`moved` has the joints that each actuator moves. Their servos will have their names."""
+    successors = dict(zip((one.name for one in spec.actuators), moved, strict=True))
+    for sensor in [one for one in spec.sensors if one.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR]:
+        label, servos = sensor.name or sensor.objname, successors[sensor.objname]
+        if len(servos) != 1:
+            repairs["dropped sensors whose actuator has no one servo in its place"].append(label)
+            spec.delete(sensor)
+        elif servos[0] != sensor.objname:
+            sensor.objname = servos[0]
+            repairs["moved actuator sensors to their joints' servos"].append(label)
+
+
+def _pass_on_limit(joint: mujoco.MjsJoint, model: mujoco.MjModel, levers: Array) -> None:
+    """Limit a joint to what the actuators that it loses could do together, if they had limits."""
+    by_force = np.abs(model.actuator_forcerange).max(axis=1)
+    by_control = np.abs(model.actuator_gainprm[:, :1] * model.actuator_ctrlrange).max(axis=1)
+    is_motor = model.actuator_ctrllimited.astype(bool) & ~model.actuator_biasprm.any(axis=1)
+    strengths = np.minimum(
+        np.where(model.actuator_forcelimited, by_force, np.inf),
+        np.where(is_motor, by_control, np.inf),
+    )
+    most = strengths[levers > 0] @ levers[levers > 0]
+    if 0 < most < (joint.actfrcrange[1] or np.inf):
+        joint.actfrcrange, joint.actfrclimited = [-most, most], mujoco.mjtLimited.mjLIMITED_TRUE
 
 
 def _make_servos(
@@ -158,9 +148,12 @@ def _make_servos(
         if not part.actfrcrange[1] > 0:
             part.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
         servo = spec.add_actuator(name=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
+        _clear_defaults(servo)
         servo.set_to_position(kp=stiffness, kv=2 * stiffness / SERVO_RAD_S)
         repairs["added position servos, within the joints' limits, to"].append(name)
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if spec.option.integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        repairs["chose an integrator that keeps servos steady"].append("implicitfast")
     roots = model.body_rootid[model.jnt_bodyid[bare]]
     if (
         len(bare) == len(own)
@@ -171,3 +164,18 @@ def _make_servos(
         for body in np.flatnonzero(np.isin(model.body_rootid, roots)):
             spec.bodies[body].gravcomp = 1.0
         repairs["compensated gravity, as an arm's own controller does, for"].append("its links")
+
+
+def _clear_defaults(servo: mujoco.MjsActuator) -> None:
+    """A new actuator takes the file's defaults, which were meant for those that it replaces."""
+    servo.gear, servo.dyntype = [1, 0, 0, 0, 0, 0], mujoco.mjtDyn.mjDYN_NONE
+    servo.ctrllimited = servo.forcelimited = servo.actlimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    for setting in (
+        servo.ctrlrange,
+        servo.forcerange,
+        servo.actrange,
+        servo.gainprm,
+        servo.biasprm,
+    ):
+        setting[:] = 0
+    servo.inheritrange, servo.actdim = 0, -1

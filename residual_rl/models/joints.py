@@ -8,6 +8,10 @@ from residual_rl.tasks.kinematics import SerialChain
 
 TIP = "tip"
 HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+# A model keeps these as custom numerics, each named by its prefix and its joint.
+SPEED_PREFIX, SOFT_LIMITS_PREFIX = "max_speed/", "soft_limits/"
+# For a joint that does not state its own, by its unit.
+USUAL_SPEED, USUAL_TRAVEL = {"rad": 2.0, "m": 0.2}, {"rad": 2 * np.pi, "m": 1.0}
 
 
 def followers(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
@@ -30,17 +34,22 @@ def servos(model: mujoco.MjModel) -> dict[int, int]:
     gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
     is_servo = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (gain > 0)
     is_servo &= (gain == -bias) & (model.actuator_gear[:, 0] == 1)
+    is_servo &= model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)  # it takes a speed
     return {int(model.actuator_trnid[i, 0]): int(i) for i in np.flatnonzero(is_servo)}
 
 
 def travel(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
-    """Return a joint's lowest and highest position.
+    """Return a joint's lowest and highest target: its soft limits, if it has any.
 
     With no limits, that is 2 pi rad or 1 m each way.
     """
+    name = SOFT_LIMITS_PREFIX + model.joint(joint).name
+    if (soft := mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name)) >= 0:
+        return float(model.numeric(soft).data[0]), float(model.numeric(soft).data[-1])
     if model.jnt_limited[joint]:
         return float(model.jnt_range[joint, 0]), float(model.jnt_range[joint, 1])
-    return (-2 * np.pi, 2 * np.pi) if model.jnt_type[joint] == HINGE else (-1.0, 1.0)
+    most = USUAL_TRAVEL["rad" if model.jnt_type[joint] == HINGE else "m"]
+    return -most, most
 
 
 def coupling(model: mujoco.MjModel) -> Array:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +10,12 @@ import mujoco
 
 from residual_rl.core.errors import UserError
 from residual_rl.models.actuators import add_actuators
-from residual_rl.models.urdf import Repairs, from_urdf
-from residual_rl.models.xml_files import read_xml, read_xml_text
+from residual_rl.models.mjcf import from_mjcf
+from residual_rl.models.repairs import Repairs, sentences
+from residual_rl.models.urdf import from_urdf
+from residual_rl.models.xml_files import read_xml
 from residual_rl.storage.files import write_text
 
-_URDF_STEP_S = 0.005
-_MOST_NAMED = 8
 _ASSETS = "meshes"
 
 warnings.filterwarnings("ignore", "obj_decoder: .*texture")  # no texture is drawn
@@ -49,26 +50,28 @@ class RobotModel:
         write_text(path, spec.to_xml())
 
 
-def load_model(path: Path, tip: str | None = None) -> RobotModel:
-    """Read a URDF or MJCF file, and return it with a tip, a start pose and servos.
+def load_model(
+    path: Path, tip: str | None = None, xacro_args: Mapping[str, str] | None = None
+) -> RobotModel:
+    """Read a URDF, xacro or MJCF file, and return it with a tip, a start pose and servos.
 
     Args:
         path: the file. Its meshes are looked for from there.
         tip: the link or site that does the work, or None to choose one.
+        xacro_args: the values of a xacro file's arguments.
 
     Returns:
         The model, and a sentence for each repair.
     """
-    root = read_xml(path)
+    root = read_xml(path, xacro_args)
     repairs: Repairs = defaultdict(list)
     if mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(lambda text: None)  # or it writes a log file here
     try:
         if root.tag == "robot":
             spec = from_urdf(root, path, repairs)
-            spec.option.timestep = _URDF_STEP_S
         elif root.tag == "mujoco":
-            spec = _from_mjcf(path, repairs)
+            spec = from_mjcf(path, repairs)
         else:
             raise ValueError(f"it starts with <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
         add_actuators(spec, tip, repairs)
@@ -78,24 +81,4 @@ def load_model(path: Path, tip: str | None = None) -> RobotModel:
     except ValueError as error:
         cause = " ".join(str(error).split()).removeprefix("Error: ")
         raise UserError(f"cannot use {path}: {cause}. Correct the model") from None
-    return RobotModel(spec, [f"{what}: {_listed(parts)}" for what, parts in repairs.items()])
-
-
-def _from_mjcf(path: Path, repairs: Repairs) -> mujoco.MjSpec:
-    file = str(path.resolve())  # MuJoCo itself would take any file for UTF-8
-    spec = mujoco.MjSpec.from_file(file, include={file: read_xml_text(path).encode()})
-    try:
-        spec.compile()
-    except ValueError as error:
-        if "inertia" not in str(error):
-            raise
-        compiler = spec.compiler
-        compiler.balanceinertia, compiler.boundinertia, compiler.boundmass = True, 1e-7, 1e-3
-        repairs["let MuJoCo mend impossible inertias"].append(" ".join(str(error).split()))
-    return spec
-
-
-def _listed(parts: list[str]) -> str:
-    names = list(dict.fromkeys(parts))
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
+    return RobotModel(spec, sentences(repairs))

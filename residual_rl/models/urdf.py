@@ -1,22 +1,19 @@
 """A URDF as people have it, as a MuJoCo model."""
 
-import re
-from collections import defaultdict
 from pathlib import Path
-from typing import TypeAlias
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
 
-from residual_rl.core.errors import UserError
-from residual_rl.models.meshes import BadMesh, read_mesh
+from residual_rl.models.joints import SPEED_PREFIX as SPEED_PREFIX
+from residual_rl.models.repairs import Repairs
+from residual_rl.models.urdf_joints import add_extras, read_joints
+from residual_rl.models.urdf_shapes import gather_shapes
+from residual_rl.models.urdf_spelling import correct_spelling
 
-# For each kind of repair, the parts of the model that had it.
-Repairs: TypeAlias = defaultdict[str, list[str]]
-
-SPEED_PREFIX = "max_speed/"
+_STEP_S = 0.005
 _LEAST_MASS_KG, _LEAST_INERTIA = 1e-3, 1e-7
 _MOMENTS = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
 
@@ -26,23 +23,15 @@ def from_urdf(robot: Element, path: Path, repairs: Repairs) -> mujoco.MjSpec:
 
     It changes `robot`, and notes each repair in `repairs`.
     """
-    assets: dict[str, bytes] = {}
-    names: dict[Path, str] = {}
+    correct_spelling(robot, repairs)
+    _check_tree(robot, repairs)
+    assets = gather_shapes(robot, path, repairs)
     for unused in [e for e in robot if e.tag not in ("link", "joint", "material")]:
         robot.remove(unused)
-    moving = {
-        child.get("link")
-        for joint in robot.findall("joint")
-        if joint.get("type") != "fixed"
-        for child in joint.findall("child")
-    }
+    weightless = _weightless(robot)
     for link in robot.findall("link"):
-        _gather_meshes(link, path, assets, names, repairs)
-        _repair_inertia(link, link.get("name") in moving, repairs)
-    mimics = {j.get("name", ""): m for j in robot.findall("joint") for m in j.findall("mimic")}
-    for joint in robot.findall("joint"):
-        for mimic in joint.findall("mimic"):
-            joint.remove(mimic)
+        _repair_inertia(link, link.get("name") in weightless, repairs)
+    extras = read_joints(robot, repairs)
     settings = {"fusestatic": "false", "discardvisual": "false", "strippath": "false"}
     ElementTree.SubElement(ElementTree.SubElement(robot, "mujoco"), "compiler", settings)
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, "unicode"), assets=assets)
@@ -51,38 +40,61 @@ def from_urdf(robot: Element, path: Path, repairs: Repairs) -> mujoco.MjSpec:
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
     for body in spec.bodies[1:]:
         _sort_geoms(body)
-    _couple(spec, mimics, repairs)
-    for joint in robot.findall("joint"):
-        for limit in joint.findall("limit"):
-            if (speed := float(limit.get("velocity", 0))) > 0:
-                spec.add_numeric(name=SPEED_PREFIX + joint.get("name", ""), data=[speed], size=1)
+    add_extras(spec, extras, repairs)
+    spec.option.timestep = _STEP_S
     return spec
 
 
-def _gather_meshes(
-    link: Element, path: Path, assets: dict[str, bytes], names: dict[Path, str], repairs: Repairs
-) -> None:
-    for shape in [*link.findall("visual"), *link.findall("collision")]:
-        shape.attrib.pop("name", None)  # exporters repeat them
-        for mesh in shape.iter("mesh"):
-            reference = mesh.get("filename", "")
-            try:
-                file, data = read_mesh(reference, path.resolve().parent)
-            except BadMesh as trouble:
-                if shape.tag == "collision":
-                    raise UserError(f"{path}: the collision mesh {reference} {trouble}") from None
-                repairs["left out visual meshes that are missing or unreadable"].append(reference)
-                link.remove(shape)
-                break
-            if file.suffix.lower() != Path(reference).suffix.lower():
-                repairs["used an STL or OBJ of the same name in place of"].append(reference)
-            plain = re.sub(r"\W", "_", file.stem, flags=re.ASCII) + file.suffix.lower()
-            name = names.setdefault(file, f"{len(names)}_{plain}")
-            assets[name] = data
-            mesh.set("filename", name)
+def _ends(joint: Element) -> tuple[str, str]:
+    """Return the names of a joint's parent and child."""
+    parent, child = (joint.find(end) for end in ("parent", "child"))
+    if parent is None or child is None:
+        raise ValueError(f"the joint '{joint.get('name')}' lacks a parent or a child")
+    return parent.get("link", ""), child.get("link", "")
 
 
-def _repair_inertia(link: Element, moves: bool, repairs: Repairs) -> None:
+def _check_tree(robot: Element, repairs: Repairs) -> None:
+    links = {link.get("name", ""): link for link in robot.findall("link")}
+    if not links:
+        raise ValueError("it has no link. If it only defines macros, give the file that uses them")
+    for joint in robot.findall("joint"):
+        for name in set(_ends(joint)) - links.keys():
+            if name != "world":
+                raise ValueError(f"the joint '{joint.get('name')}' names no link: '{name}'")
+            links[name] = ElementTree.SubElement(robot, "link", name=name)  # Gazebo needs none
+    if "world" in links and (
+        _mass(links["world"]) or any(_ends(joint)[1] == "world" for joint in robot.findall("joint"))
+    ):
+        links["world"].set("name", "world_link")
+        for end in robot.findall("joint/*[@link='world']"):
+            end.set("link", "world_link")
+        repairs["renamed links that have a name of MuJoCo's own, to"].append("world_link")
+
+
+def _mass(link: Element) -> float:
+    mass = link.find("inertial/mass")
+    return 0.0 if mass is None else float(mass.get("value", 0))
+
+
+def _weightless(robot: Element) -> set[str]:
+    """Return the links that a joint moves, where neither they nor what is fixed to them weighs."""
+    fixed_to, moving = {}, set()
+    for joint in robot.findall("joint"):
+        parent, child = _ends(joint)
+        if joint.get("type") == "fixed":
+            fixed_to[child] = parent
+        else:
+            moving.add(child)
+    for link in robot.findall("link"):
+        name = link.get("name", "")
+        for _ in fixed_to:  # bounded, since a faulty file may hold a loop
+            name = fixed_to.get(name, name)
+        if _mass(link) > 0:
+            moving.discard(name)
+    return moving
+
+
+def _repair_inertia(link: Element, needs_mass: bool, repairs: Repairs) -> None:
     name, inertial = link.get("name", ""), link.find("inertial")
     if inertial is None:
         inertial = ElementTree.SubElement(link, "inertial")
@@ -91,8 +103,8 @@ def _repair_inertia(link: Element, moves: bool, repairs: Repairs) -> None:
     inertia = ElementTree.SubElement(inertial, "inertia") if inertia is None else inertia
     tensor = np.array([float(inertia.get(key, 0)) for key in _MOMENTS]).reshape(3, 3)
     if not float(mass.get("value", 0)) > 0:
-        mass.set("value", str(_LEAST_MASS_KG if moves else 0))
-        if not moves:
+        mass.set("value", str(_LEAST_MASS_KG if needs_mass else 0))
+        if not needs_mass:
             inertia.attrib = dict.fromkeys(_MOMENTS, "0")
             return
         repairs["gave a gram to moving links with no mass, which you should correct"].append(name)
@@ -100,6 +112,7 @@ def _repair_inertia(link: Element, moves: bool, repairs: Repairs) -> None:
     sound = np.maximum(moments, _LEAST_INERTIA)
     # No body has one principal moment above the sum of the other two.
     sound[:2] += max(sound[2] * (1 + 1e-4) - sound[:2].sum(), 0.0) / 2
+    sound[0] = max(sound[0], 1e-4 * sound[2])  # or a thin rod's would be impossible once rounded
     if not np.allclose(sound, moments, rtol=1e-3, atol=0):
         repairs["raised the smaller moments of impossible inertias"].append(name)
     tensor = axes @ np.diag(sound) @ axes.T
@@ -111,22 +124,3 @@ def _sort_geoms(body: mujoco.MjsBody) -> None:
     solid = [geom for geom in body.geoms if geom.conaffinity]
     for geom in solid:
         geom.contype, geom.group = 0, 3 if len(solid) < len(body.geoms) else 0
-
-
-def _couple(spec: mujoco.MjSpec, mimics: dict[str, Element], repairs: Repairs) -> None:
-    joints = {joint.name for joint in spec.joints}
-    for name, mimic in mimics.items():
-        if name not in joints:
-            continue
-        if (leader := mimic.get("joint")) not in joints:
-            raise ValueError(f"the joint '{name}' mimics '{leader}', which does not move or exist")
-        coupling = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=leader)
-        coupling.data[:5] = (
-            float(mimic.get("offset", 0)),
-            float(mimic.get("multiplier", 1)),
-            0,
-            0,
-            0,
-        )
-        coupling.solref, coupling.solimp[:2] = [0.01, 1.0], 0.999
-        repairs["coupled mimic joints to their leaders"].append(name)

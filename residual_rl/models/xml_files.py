@@ -1,12 +1,14 @@
 """A model file's XML, within limits."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
 from bs4.dammit import EncodingDetector
 
 from residual_rl.core.errors import UserError
+from residual_rl.models.xacro_files import expanded
 from residual_rl.storage.files import decoded, read_bytes
 
 MAX_MODEL_BYTES = 20_000_000
@@ -23,22 +25,28 @@ def read_xml_text(path: Path) -> str:
     raw = read_bytes(path, MAX_MODEL_BYTES)
     declared = EncodingDetector.find_declared_encoding(raw) or "utf-8"
     text = decoded(raw, "cp1252" if declared.startswith("utf") else declared)
-    return re.sub(r"\A\s*(<\?xml[^>]*\?>)?", "", text)
+    return re.sub(r"\A\s*(<\?xml[^>]*\?>)?", "", text).rstrip("\0")
 
 
-def read_xml(path: Path) -> ElementTree.Element:
-    """Return the root of a URDF or MJCF file, with tags that have no namespace."""
+def read_xml(path: Path, xacro_args: Mapping[str, str] | None = None) -> ElementTree.Element:
+    """Return the root of a URDF, expanded xacro or MJCF file, with tags that have no namespace."""
     text = read_xml_text(path)
     if "<!ENTITY" in text:
         raise UserError(f"{path} declares XML entities, which are not read; write them out")
-    if re.search(r"<xacro:|\$\{|\$\((arg|eval) ", re.sub(r"<!--.*?-->", "", text, flags=re.DOTALL)):
-        raise UserError(
-            f"{path} is a xacro file that has not been expanded. "
-            f"Run: xacro {path.name} > robot.urdf"
-        )
+    text = re.sub(
+        r"(</?(?!xacro:)\w+):(?=\w)", r"\1_", text
+    )  # exporters leave `sensor:` undeclared
+    code = re.sub(r"<!--.*?-->", "", text, flags=re.DOTALL)
+    if re.search(r"<xacro:|\$\{|\$\((arg|eval|env|optenv) ", code) and not re.match(
+        r"\s*<mujoco\b", code
+    ):
+        text = expanded(text, path, xacro_args or {})
+        if len(text) > MAX_MODEL_BYTES:
+            raise UserError(f"{path} expands past the limit of {MAX_MODEL_BYTES:,} bytes")
+    elif xacro_args:
+        raise UserError(f"{path} is no xacro file; leave out xacro_args=")
     try:
-        # Exporters leave prefixes such as `sensor:` undeclared.
-        root = ElementTree.fromstring(re.sub(r"(</?\w+):(?=\w)", r"\1_", text))
+        root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise UserError(f"{path} is not whole XML ({error}); give a URDF or MJCF file") from None
     level = [root]

@@ -107,11 +107,11 @@ def test_a_rough_urdf_is_repaired_and_says_how(urdf, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('lower="-1"', 'lower="${low}"', "xacro file that has not been expanded"),
+        ('lower="-1"', 'lower="${low}"', "cannot expand the xacro file .* 'low' is not defined"),
         ("part.stl", "gone.stl", "collision mesh package://robot/meshes/gone.stl is missing"),
-        ("part.stl", "look.dae", "Save it as STL or OBJ"),
+        ("part.stl", "look.dae", "look.dae is damaged"),
         ("</robot>", "", "not whole XML"),
-        ('joint="turn"', 'joint="nothing"', "mimics 'nothing'"),
+        ('child link="arm"', 'child link="nothing"', "'turn' names no link: 'nothing'"),
         ('value="1"', 'value="heavy"', "heavy"),
         ("<robot ", '<!DOCTYPE r [<!ENTITY a "b">]><robot ', "entities"),
         ("<gazebo>", "<gazebo>" + "<a>" * 200 + "</a>" * 200, "limit of 100 levels"),

@@ -1,0 +1,71 @@
+"""Chooses a pose to start from, for a model that has no keyframe."""
+
+import itertools
+
+import mujoco
+import numpy as np
+
+from residual_rl.core.arrays import Array, length
+from residual_rl.models import joints
+from residual_rl.models.joints import HINGE, TipKinematics
+
+_BENDS = (0.5, -0.5, 1.0, -1.0, 1.5, -1.5)
+# The tip's height as a share of its distance from the base.
+_HANGING, _LOW, _RAISED = -0.3, 0.3, 0.6
+_MOST_LIFTING_JOINTS = 8
+
+
+def start_pose(model: mujoco.MjModel) -> Array:
+    """Return a `qpos` within the limits, with the joints bent that most free the tip to move.
+
+    Most arms stand on a table, so the tip keeps well above the base. An arm that was drawn lying
+    flat is raised. What hangs from its base is left hanging.
+    """
+    own = joints.own_joints(model)
+    low, high = np.array([joints.travel(model, joint) for joint in own]).T
+    inner = low + 0.2 * (high - low), high - 0.2 * (high - low)
+    kinematics = TipKinematics(model, model.qpos0)
+    pose = drawn = np.clip(kinematics.start, *inner)
+    hinges = np.diag(model.jnt_type[own] == HINGE)
+    bends = np.concatenate([bend * hinges for bend in (0, *_BENDS)])
+    for _ in range(2):
+        poses = np.clip(pose + bends, *inner)
+        tips, jacobians = kinematics(poses)
+        stays_up = tips[:, 2] >= np.minimum(0.5 * length(tips), tips[0, 2] - 1e-9)
+        freedom = stays_up * _freedom(jacobians)
+        pose = poses[freedom.argmax()] if freedom.max() > 1.3 * freedom[0] else pose
+    tips, jacobians = kinematics(np.array([drawn, pose]))
+    if tips[0, 2] > _HANGING * length(tips[0]) and tips[1, 2] < _LOW * length(tips[1]):
+        moving = hinges[jacobians.any(axis=(0, 2))][:_MOST_LIFTING_JOINTS]
+        singles = [0 * drawn, *(bend * row for row in moving for bend in _BENDS)]
+        pairs = np.array([a + b for a, b in itertools.combinations_with_replacement(singles, 2)])
+        pose = _raised(model, kinematics, np.clip(drawn + pairs, *inner), pose)
+    return _with_followers(model, pose)
+
+
+def _freedom(jacobians: Array) -> Array:
+    return np.prod(np.linalg.svdvals(jacobians) + 0.01, axis=1)
+
+
+def _raised(model: mujoco.MjModel, kinematics: TipKinematics, poses: Array, pose: Array) -> Array:
+    """Return the freest of `poses` with the tip high and the elbow up, or `pose` if none has."""
+    tips, jacobians = kinematics(poses)
+    data, best = mujoco.MjData(model), 0.0
+    freedom = _freedom(jacobians)
+    for index in np.flatnonzero(tips[:, 2] > _RAISED * length(tips)):
+        data.qpos[:] = _with_followers(model, poses[index])
+        mujoco.mj_kinematics(model, data)
+        # The mean height of the joints tells an elbow that is up from one that is down.
+        if (score := freedom[index] * data.xanchor[:, 2].mean()) > best:
+            pose, best = poses[index], score
+    return pose
+
+
+def _with_followers(model: mujoco.MjModel, pose: Array) -> Array:
+    qpos = model.qpos0.copy()
+    qpos[model.jnt_qposadr[joints.own_joints(model)]] = pose
+    for _ in (coupled := joints.followers(model)):
+        for joint, (leader, offset, ratio) in coupled.items():
+            here, there = model.jnt_qposadr[[joint, leader]]
+            qpos[here] = model.qpos0[here] + offset + ratio * (qpos[there] - model.qpos0[there])
+    return qpos
