@@ -3,6 +3,7 @@ defaults:
   - _self_
 
 out: null    # the project's folder and its task's name; a bare word sets it too
-model: null  # a URDF or MJCF file
-tip: null    # the link or site that does the work; by default the last before any fingers
+model: null  # a URDF, xacro or MJCF file
+tip: null    # the link or site that does the work; by default the tool's frame
+xacro_args: null  # a xacro file's arguments, as in '{ur_type: ur5e}'
 template: null  # reach, insert, quadruped or floating; by default from the robot's legs or wheels

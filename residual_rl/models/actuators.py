@@ -163,7 +163,9 @@ def _make_servos(
     ):
         for body in np.flatnonzero(np.isin(model.body_rootid, roots)):
             spec.bodies[body].gravcomp = 1.0
-        repairs["compensated gravity, as an arm's own controller does, for"].append("its links")
+        repairs["compensated gravity, as an arm's own controller does, for"].append(
+            "its links, so with control=torque, commands must leave gravity out"
+        )
 
 
 def _clear_defaults(servo: mujoco.MjsActuator) -> None:

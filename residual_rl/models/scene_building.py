@@ -13,16 +13,14 @@ import numpy as np
 from residual_rl.core.errors import UserError
 from residual_rl.models import joints
 from residual_rl.models.floating import BASE
-from residual_rl.models.joints import HINGE, TIP
+from residual_rl.models.joints import HINGE, SPEED_PREFIX, TIP, USUAL_SPEED
 from residual_rl.models.loading import load_model
 from residual_rl.models.lookup import at_start
 from residual_rl.models.tool import ToolKinematics
-from residual_rl.models.urdf import SPEED_PREFIX
 from residual_rl.sim.scene import Camera, Scene, track_sites
 from residual_rl.tasks.rig import Joint, Rig
 
 PAYLOAD = "payload"
-_USUAL_SPEED = {"rad": 2.0, "m": 0.2}
 _TORQUE_STEP_S = 0.002  # a stand-in's own servo is explicit, and needs a short step
 _TORQUE_REACH = 0.5  # a joint with no limit gets the torque of its servo at this error
 
@@ -148,7 +146,7 @@ def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
     return Joint(
         **place,
         start=start,
-        max_speed=float(numerics.get(SPEED_PREFIX + name, _USUAL_SPEED[unit])),
+        max_speed=float(numerics.get(SPEED_PREFIX + name, USUAL_SPEED[unit])),
         max_torque=float(min(filter(None, limits), default=_TORQUE_REACH * gains[0])),
         servo=gains if control == "torque" else (),
         grips=_grips(model, index),

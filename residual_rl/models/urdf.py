@@ -7,7 +7,6 @@ from xml.etree.ElementTree import Element
 import mujoco
 import numpy as np
 
-from residual_rl.models.joints import SPEED_PREFIX as SPEED_PREFIX
 from residual_rl.models.repairs import Repairs
 from residual_rl.models.urdf_joints import add_extras, read_joints
 from residual_rl.models.urdf_shapes import gather_shapes

@@ -1,10 +1,12 @@
 """The work of `residual_rl.new` and `api.new`."""
 
+import json
 import re
 import shlex
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from residual_rl.config import catalog
 from residual_rl.config.request import Outcome, Request, next_command
@@ -22,6 +24,7 @@ class _Settings:
     model: str | None
     tip: str | None
     template: str | None = None
+    xacro_args: dict[str, Any] | None = None
 
 
 def new(request: Request) -> Outcome:
@@ -40,7 +43,10 @@ def new(request: Request) -> Outcome:
     from residual_rl.models.loading import load_model
     from residual_rl.toolkit.scaffold import write_project
 
-    robot = load_model(Path(settings.model).expanduser(), settings.tip)
+    # xacro takes text, and spells its truth values as JSON does.
+    given = (settings.xacro_args or {}).items()
+    xacro_args = {key: v if isinstance(v, str) else json.dumps(v) for key, v in given}
+    robot = load_model(Path(settings.model).expanduser(), settings.tip, xacro_args)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as partial:
         (whole := Path(partial, name)).mkdir()
