@@ -55,6 +55,7 @@ class Comparison:
             "seed": settings.seed,
             "run": None,
             "checkpoint_steps": None,
+            "unfinished": (run and run.unfinished_note()) or None,
             "learning": None,
             "shipped": None,
             "base_params": experiment.settings.base_params,

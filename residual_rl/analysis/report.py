@@ -15,6 +15,7 @@ _ABSENT: dict[str, Any] = {
     **dict.fromkeys(
         ("robot", "engine", "run", "note", "training_engine", "learning", "tuned_params", "shipped")
     ),
+    "unfinished": None,
     "sweeps": {},
     "gait": {},
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 from residual_rl.config import catalog
 from residual_rl.config.composition import trusting_named_code
 from residual_rl.config.project import Project
+from residual_rl.config.project_source import search_path_of
 from residual_rl.config.randomization_file import is_randomization_file, read_randomization
 from residual_rl.core.aliases import current_key
 from residual_rl.core.errors import UserError
@@ -72,7 +73,7 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     if sweep and given.get("out", "null") == "null":
         result.append(f"++out={_literal('out', str(dated('runs', 'study')))}")
     if (own := catalog.project_configs()) is not None:
-        flags.append(f"--config-dir={own}")
+        result.insert(0, f"hydra.searchpath=[{_literal('project', search_path_of(own))}]")
     return flags + result
 
 

@@ -1,12 +1,11 @@
 """The file of base parameters that `tune` writes and `base_params=` reads."""
 
-import contextlib
 from pathlib import Path
 from typing import Any
 
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.errors import UserError
-from residual_rl.core.settings import convert
+from residual_rl.core.settings import convert, unquoted
 from residual_rl.storage.files import check_version
 from residual_rl.storage.yaml_files import read_yaml, write_yaml
 
@@ -47,9 +46,7 @@ def apply_base_params(experiment: Experiment, file: str | None) -> Experiment:
 def _tidy(node: Any, path: Path, known: list[str]) -> Any:
     """Give names the letter case of the `known` ones, and take a number in quotes as a number."""
     if isinstance(node, str):
-        for kind in (int, float):
-            with contextlib.suppress(ValueError):
-                return kind(node)
+        return unquoted(node)
     if not isinstance(node, dict):
         return node
     tidied = {}

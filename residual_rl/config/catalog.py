@@ -81,9 +81,11 @@ def composed(
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
+    from residual_rl.config.project_source import search_path_of
+
     search_path = create_config_search_path(f"file://{_ROOT}")
     if (own := project_configs()) is not None:
-        search_path.prepend("project", f"file://{own}", SearchPathQuery(provider="schema"))
+        search_path.prepend("project", search_path_of(own), SearchPathQuery(provider="schema"))
     try:
         loaded = ConfigLoaderImpl(search_path).load_configuration(
             primary, list(choices), RunMode.RUN, from_shell=False

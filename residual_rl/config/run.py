@@ -6,6 +6,7 @@ from residual_rl.config.recipe import RECORD_FILE
 from residual_rl.config.run_config import FORMAT_VERSION, RunConfig
 from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.core.errors import UserError
+from residual_rl.core.settings import unquoted
 from residual_rl.learn.learner import to_tensors
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.storage.files import check_version
@@ -32,7 +33,7 @@ class Run(RunFolder):
             cause = "has no config.yaml" if path.exists() else "does not exist"
             raise UserError(f"{path} {cause}; name a folder that residual_rl.train wrote")
         stored = read_yaml(file)
-        check_version(stored.pop("format_version", None), FORMAT_VERSION, file)
+        check_version(unquoted(str(stored.pop("format_version", None))), FORMAT_VERSION, file)
         try:
             return cls(path, RunConfig.from_config(stored, path))
         except UserError as error:
@@ -45,6 +46,15 @@ class Run(RunFolder):
             self.config.record.save(self.path)
         stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
         write_yaml(self.path / "config.yaml", stored)
+
+    def unfinished_note(self) -> str:
+        """Return a sentence if the training was stopped or is still going, and else nothing."""
+        if (self.path / "result.json").is_file():
+            return ""
+        return (
+            f"The run is unfinished: its last checkpoint is at step "
+            f"{max(self.checkpoint_steps(), default=0):,}, so this is not its final policy."
+        )
 
     def require_stages(self) -> None:
         """Refuse a run whose checkpoints depend on early stages that it no longer has."""

@@ -1,5 +1,6 @@
 """Turn plain config data into checked dataclasses."""
 
+import contextlib
 import dataclasses
 import math
 import types
@@ -77,6 +78,8 @@ def _convert_union(options: tuple[Any, ...], value: Any, where: str) -> Any:
 
 
 def _convert_scalar(hint: type, value: Any, where: str) -> Any:
+    if isinstance(value, str) and hint is not str:
+        value = unquoted(value)
     is_number = type(value) in (int, float) and abs(value) < 2.0**63  # false for NaN too
     if hint is float and is_number:
         return float(value)
@@ -85,6 +88,14 @@ def _convert_scalar(hint: type, value: Any, where: str) -> Any:
     if hint in (str, bool) and isinstance(value, hint):
         return value
     raise UserError(f"{where} must be {_TYPE_NAMES[hint]}, not {value!r}")
+
+
+def unquoted(text: str) -> Any:
+    """Return the number or truth value that the text spells, or else the text."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.strip().lower(), text)
 
 
 def _check_range(value: Any, where: str, low: float, high: float) -> None:

@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -60,6 +60,27 @@ def output_file(out: str | Path, overwrite: bool) -> Path:
     if not os.access(nearest := next(p for p in path.absolute().parents if p.exists()), os.W_OK):
         raise UserError(f"{nearest} is read-only; choose another out=")
     return path
+
+
+@contextlib.contextmanager
+def replacing_together(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Yield a folder to write some of these files into. They then replace all those in `folder`.
+
+    Whenever the process is killed, `folder` has old files or new ones, and never some of each. The
+    last name is the first to go and the last to come, so it marks a whole set. Hold `folder` first.
+    """
+    staged = folder / f"{PARTIAL}files"
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir()
+    try:
+        yield staged
+        for name in reversed(names):
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            if (staged / name).exists():
+                (staged / name).replace(folder / name)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
 
 
 @contextlib.contextmanager

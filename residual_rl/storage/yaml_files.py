@@ -1,7 +1,9 @@
 """Reading and writing the YAML files that users keep and pass around."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,15 +53,26 @@ _Loader.add_implicit_resolver(
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a mapping as plain data. Nothing in it is interpolated, imported or run."""
-    # YAML takes neither tabs nor the no-break spaces that come with text pasted from a page.
-    text = read_text(path).expandtabs().replace("\N{NO-BREAK SPACE}", " ")
-    try:
+    text = read_yaml_text(path)
+    with explaining_yaml(path):
         data = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
-        raise UserError(f"cannot read {path}{line} as YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"cannot read {path} as YAML: {' '.join(str(error).split())}") from None
     if not isinstance(data, dict):
         raise UserError(f"{path} must hold 'name: value' lines; check the path")
     return data
+
+
+def read_yaml_text(path: Path) -> str:
+    """Return the file's text without tabs or the no-break spaces of text pasted from a page."""
+    return read_text(path).expandtabs().replace("\N{NO-BREAK SPACE}", " ")
+
+
+@contextlib.contextmanager
+def explaining_yaml(path: Path) -> Iterator[None]:
+    """Turn a failure to parse the file into a `UserError` that names it, and the line."""
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise UserError(f"cannot read {path}{line} as YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UserError(f"cannot read {path} as YAML: {' '.join(str(error).split())}") from None

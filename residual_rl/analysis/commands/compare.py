@@ -10,15 +10,15 @@ from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.config.subject import chosen_experiment
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
-from residual_rl.storage.outputs import dated, holding, is_used
+from residual_rl.storage.outputs import dated, holding, is_used, replacing_together
 
 _FILES = (
     "report.html",
     "comparison.mp4",
     "comparison.gif",
-    "verdict.json",
     "tuned_base.yaml",
     "study.csv",
+    "verdict.json",  # last, as it marks a comparison that is whole
 )
 
 
@@ -59,6 +59,9 @@ def _one_run(
         at_home = f"engine={home['engine']}: {home['sentence']}"
         summary = f"{at_home}\nengine={figures['engine']}: {summary}"
     following = next_command("train", env=experiment.settings.name) if run is None else None
+    if run is not None and figures["unfinished"]:
+        summary = f"{figures['unfinished']}\n{summary}"
+        following = next_command("train", resume=run.path)
     return Outcome(out, figures, summary, following), [figures["verdict"]]
 
 
@@ -83,12 +86,8 @@ def _write(job: Any, settings: CompareSettings, name: str) -> tuple[Path, dict[s
     out = dated("comparisons", name) if settings.out is None else Path(settings.out).expanduser()
     with holding(out):
         _refuse_if_used(out, settings.overwrite)
-        earlier = {file: (out / file).stat().st_ino for file in _FILES if (out / file).exists()}
-        figures = job.write(out)
-        # What an earlier comparison left, and this one did not replace, would pass for its own.
-        for file, identity in earlier.items():
-            if (out / file).stat().st_ino == identity:
-                (out / file).unlink()
+        with replacing_together(out, _FILES) as staged:
+            figures = job.write(staged)
     written = ", ".join(file for file in _FILES if (out / file).exists())
     return out, figures, f"Wrote to {out}: {written}"
 

@@ -10,7 +10,7 @@ from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.config.subject import chosen_experiment
 from residual_rl.core.errors import UserError
-from residual_rl.core.progress import progress_bar
+from residual_rl.core.progress import progress_bar, warn
 from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
 from residual_rl.core.settings import parse, within
 from residual_rl.storage.files import write_json
@@ -40,6 +40,8 @@ def evaluate(request: Request) -> Outcome:
         from residual_rl.config.run import Run  # imports torch, which the base does not need
 
         run = Run.open(settings.run)
+        if note := run.unfinished_note():
+            warn(note)
     experiment = chosen_experiment(request, run, ", or a trained run with run=DIR").for_scoring()
     policy = settings.policy or ("base" if run is None else "residual")
     name = experiment.settings.name

@@ -13,7 +13,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.demonstration import FLAT, Demonstration, joined_actions, show_shapes
-from residual_rl.tasks.task import Task
+from residual_rl.tasks.task import Task, measured_fields
 
 _OUTCOME = ["outcome.reward", "outcome.terminated", "outcome.success"]
 _PERIOD_TOLERANCE = 0.01
@@ -51,6 +51,22 @@ def stated(spec: TaskSpec, skip: int) -> dict[str, Any]:
         "observation_names": tuple(spec.observation.entries),
         "action_names": tuple(spec.action.entries),
     }
+
+
+def from_recording(recording: Recording, task: Task) -> Demonstration:
+    """Return motion that was read by its columns. It must hold all that the task measures."""
+    layout, observation = task.spec.observation, recording.observation
+    fields = [field for field in layout.fields if field.name in measured_fields(task)]
+    if missing := [f.name for f in fields if np.isnan(observation[:, layout[f.name]]).any()]:
+        raise UserError(
+            f"{recording.name} has no column for {_some(missing)}, which a demonstration of this "
+            "task needs. Name them with columns=; identify can do without"
+        )
+    task.complete(observation := np.nan_to_num(observation))
+    about: dict[str, Any] = stated(task.spec, 1) | {"frame_skip": None}
+    return Demonstration(
+        name=recording.name, observation={FLAT: observation}, action=recording.command, **about
+    )
 
 
 def as_recording(episode: Demonstration) -> Recording:
@@ -100,7 +116,7 @@ def _observation(episode: Demonstration, task: Task) -> Array:
     flat = {key: values.reshape(len(values), -1).astype(float) for key, values in parts.items()}
     if spec.codec is not None and names != tuple(layout.entries):
         return _through_codec(episode, spec)
-    measured = [field for field in layout.fields if field.name not in task.computed]
+    measured = [field for field in layout.fields if field.name in measured_fields(task)]
     wanted = Layout(measured).entries
     columns = {}
     if flat and len(names) == sum(values.shape[1] for values in flat.values()):
@@ -120,7 +136,8 @@ def _observation(episode: Demonstration, task: Task) -> Array:
             sizes = spec.keys or {FLAT: slice(None)}
             raise _other_layout(episode, {k: [len(layout.entries[v])] for k, v in sizes.items()})
     observation = np.zeros((len(columns[wanted[0]]), layout.size))
-    observation[:, layout.indices(wanted)] = np.column_stack([columns[name] for name in wanted])
+    given = [name for name in layout.entries if name in columns]  # a simulation's has them all
+    observation[:, layout.indices(given)] = np.column_stack([columns[name] for name in given])
     task.complete(observation)
     return observation
 

@@ -14,8 +14,8 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.progress import warn
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
-from residual_rl.data.demonstration import FLAT, Demonstration
-from residual_rl.data.demonstrations.fitting import as_native, as_recording, fitted, stated
+from residual_rl.data.demonstration import Demonstration
+from residual_rl.data.demonstrations.fitting import as_native, as_recording, fitted, from_recording
 from residual_rl.data.demonstrations.sources import read_demonstrations
 from residual_rl.data.demonstrations.summary import Summary
 from residual_rl.data.formats.episode_logs import write_logs
@@ -141,11 +141,7 @@ def _read(request: Request, settings: _Settings, experiment: Experiment | None) 
 def _by_columns(path: Path, experiment: Experiment, rules: Any) -> Iterator[Demonstration]:
     rules = read_yaml(Path(rules).expanduser()) if isinstance(rules, str) else rules
     for one in read_recordings(path, experiment.task, rules):
-        experiment.task.complete(one.observation)
-        about: dict[str, Any] = stated(experiment.task.spec, 1) | {"frame_skip": None}
-        yield Demonstration(
-            name=one.name, observation={FLAT: one.observation}, action=one.command, **about
-        )
+        yield from_recording(one, experiment.task)
 
 
 def _inspect(
