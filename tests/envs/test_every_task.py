@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 from residual_rl.analysis.scoring import score
 from residual_rl.core.controller import Controller
 from residual_rl.core.symmetry import Mirror
+from residual_rl.toolkit import ModelTask
 from residual_rl_envs.door import Door
 from residual_rl_envs.fetch import Reach
 from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y
@@ -25,6 +26,10 @@ def twins(name, options):
         tasks = [dataclasses.replace(one.task, hinge=side) for side in ("left", "right")]
         return one, *(started(dataclasses.replace(one, task=task), 8) for task in tasks)
     env, twin = started(one, 8), started(one, 8)
+    if isinstance(one.task, ModelTask):
+        env.place(env.truth)
+        twin.place(env.spec.symmetry[0].on(env.spec.observation)(env.truth))
+        return one, env, twin
     {TriFinger: turn_the_cube, Walker: swap_the_legs}.get(type(one.task), flip_the_table)(twin)
     for each in (env, twin):
         each.step(np.tile(env.spec.idle_action, (8, 1)))
@@ -121,7 +126,7 @@ def test_the_base_and_the_features_are_symmetric(name, options):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [(name, {}) for name in ("reach", "push", "pick_and_place", "hook")]
+    [(name, {}) for name in ("reach", "push", "pick_and_place", "hook", "insert", "quadruped")]
     + [("door", {"handle": handle}) for handle in ("lever", "round", "pull")],
 )
 def test_the_base_solves_the_nominal_task(name, options):
