@@ -6,12 +6,16 @@ from residual_rl.analysis.scoring import Scores
 from residual_rl.core.arrays import Array
 from residual_rl.core.measures import Limit
 
-_MARGIN = 0.05  # a search aims this share inside a limit, so that new episodes keep to it too
-_RATE = 0.5
+_MARGIN = 0.1  # a search aims this share inside a limit, so that new episodes keep to it too
+# The price's integral and proportional gains. With the first alone, a search swings about a limit.
+_RATE, _GAIN = 0.5, 3.0
+# Candidates fail more often than the controller in their middle, so a rare cause's price would rise
+# without end, until a search saw nothing else. This is in failures of any other kind.
+_DEAREST_CAUSE = 3.0
 
 
 class LimitPrices:
-    """The Lagrange multipliers of a constrained search, moved by dual ascent."""
+    """The Lagrange multipliers of a constrained search, under PI control (Stooke et al., 2020)."""
 
     def __init__(self) -> None:
         self._prices: dict[Limit, float] = {}
@@ -27,7 +31,12 @@ class LimitPrices:
         for limit in scores.limits:
             values = scores.of(limit.measure)
             excess = np.clip(limit.excess(float(values[is_new].mean())) + _MARGIN, -1.0, 1.0)
-            price = self._prices[limit] = max(self._prices.get(limit, 0.0) + _RATE * excess, 0.0)
-            is_cause = limit.measure.name in scores.causes
-            costs -= price * limit.measure.sign * values / (1.0 if is_cause else limit.scale)
+            held = self._prices.get(limit, 0.0)  # a high price moves by ratio, to find any scale
+            self._prices[limit] = max(held + _RATE * excess * (1.0 + 2.0 * held), 0.0)
+            price = max(self._prices[limit] + _GAIN * excess, 0.0)
+            if limit.measure.name in scores.causes:
+                self._prices[limit] = min(self._prices[limit], _DEAREST_CAUSE)
+                costs += min(price, _DEAREST_CAUSE) * values
+            else:
+                costs -= price * limit.measure.sign * values / limit.scale
         return costs

@@ -7,6 +7,7 @@ import math
 import tempfile
 from collections import deque
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.core.spec import TaskSpec
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.tracking import STILL_SHARE, steady_lead
 from residual_rl.learn.networks.onnx_export import actor_as_onnx
@@ -32,6 +32,10 @@ from residual_rl.storage.manifest import (
     packed,
     test_image,
 )
+from residual_rl.tasks.rig import TARGETS, Rig
+
+if TYPE_CHECKING:
+    from residual_rl.sim.batch_env import BatchEnv
 
 _TEST_EPISODES, _TEST_STEPS = 2, 100
 
@@ -90,23 +94,33 @@ def check_bundle(experiment: Experiment, manifest: Manifest, network: bytes) -> 
 
 
 class _Deflection:
-    """The furthest that each joint rests from its position command, in simulated episodes."""
+    """The furthest that each joint rests from its position command, in simulated episodes.
 
-    def __init__(self, spec: TaskSpec) -> None:
+    A leg gives way under the trunk while it moves, so there any lasting lag counts.
+    """
+
+    def __init__(self, env: "BatchEnv") -> None:
+        spec, rig = env.spec, env.task.rig() or Rig(joints=())
+        self._env, self._rig = env, rig
         names = [n for n in spec.action.entries if f"joint_{n}" in spec.observation.entries]
         self._names = [name for name in names if name.startswith("position.")]
         self._commands = spec.action.indices(self._names)
+        if rig.converts:
+            self._names = [f"position.{joint.name}" for joint in rig.joints]
         self._joints = spec.observation.indices(f"joint_{name}" for name in self._names)
         steps = math.ceil(GuardSettings().response_s / spec.control_period_s)
         self.window: deque[tuple[Array, Array]] = deque(maxlen=steps + 1)
         self._largest = np.zeros(len(self._names))
 
     def add(self, command: Array, truth: Array, running: Array) -> None:
-        self.window.append((command[:, self._commands], truth[:, self._joints]))
+        sent = (
+            self._env.memory[TARGETS].copy() if self._rig.converts else command[:, self._commands]
+        )
+        self.window.append((sent, truth[:, self._joints]))
         if len(self.window) == self.window.maxlen:
             targets, positions = np.array(self.window)[:, :, running].swapaxes(0, 1)
             gap = steady_lead(targets - positions)
-            resting = gap * (np.ptp(positions, axis=0) < STILL_SHARE * gap)
+            resting = gap * ((np.ptp(positions, axis=0) < STILL_SHARE * gap) | self._rig.floating)
             self._largest = np.maximum(self._largest, resting.max(axis=0))
 
     def by_name(self) -> dict[str, float]:
@@ -114,14 +128,14 @@ class _Deflection:
 
 
 def _experience(
-    env: Environment, controller_spec: ControllerSpec, actor: Actor, episodes: int
+    env: "BatchEnv", controller_spec: ControllerSpec, actor: Actor, episodes: int
 ) -> Experience:
     """Play the user's base, with which training began, and the policy, with which it ended."""
     spec, seeds = env.spec, episode_seeds("normalize", 0, np.arange(episodes))
     images = [element.on(spec.observation) for element in spec.symmetry]
     turns = [element.on(spec.action).linear() for element in spec.symmetry]
     lowest, highest = np.full((2, spec.observation.size), [[np.inf], [-np.inf]])
-    largest, deflection = np.zeros(spec.action.size), _Deflection(spec)
+    largest, deflection = np.zeros(spec.action.size), _Deflection(env)
     policies = (controller_spec.as_given(), None), (controller_spec, actor)
     for (which, policy), first in itertools.product(policies, range(0, episodes, env.count)):
         controller, last = Controller(which, env.count, policy), spec.idle_action

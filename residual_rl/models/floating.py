@@ -54,9 +54,15 @@ def bolt_down(spec: mujoco.MjSpec) -> list[str]:
     if not (root.joints and root.joints[0].type == _FREE):
         return []
     free, name = model.joint(root.joints[0].id), root.joints[0].name
-    for key, qpos in zip(spec.keys, model.key_qpos, strict=True):
-        key.qpos, key.qvel = np.delete(qpos, free.qposadr[0] + np.arange(7)), []
+    keys = [
+        (key.name, qpos, ctrl)
+        for key, qpos, ctrl in zip(spec.keys, model.key_qpos, model.key_ctrl, strict=True)
+    ]
+    for key in spec.keys:  # MuJoCo would refill them, at the old size, once the joint is gone
+        spec.delete(key)
     spec.delete(root.joints[0])
+    for label, qpos, ctrl in keys:
+        spec.add_key(name=label, qpos=np.delete(qpos, free.qposadr[0] + np.arange(7)), ctrl=ctrl)
     return [f"fixed the base, which template=floating would leave free, by removing: {name}"]
 
 

@@ -123,7 +123,7 @@ def _build_scene(
     coupled = list(joints.followers(model))
     return ModelScene(
         _scene(model),
-        Rig(joints=rig_joints, objects=dict.fromkeys(objects, ())),
+        Rig(joints=rig_joints, objects=dict.fromkeys(objects, ()), floating=_is_floating(model)),
         ToolKinematics(model, model.key_qpos[0]),
         [model.joint(joint).name for joint in coupled],
         joints.coupling(model)[:, coupled],
@@ -153,9 +153,13 @@ def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
     )
 
 
+def _is_floating(model: mujoco.MjModel) -> bool:
+    return bool(mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, BASE) >= 0)
+
+
 def _grips(model: mujoco.MjModel, joint: int) -> bool:
     """A finger or a jaw is a joint that is not on the way from the base to the tip."""
-    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, BASE) >= 0:
+    if _is_floating(model):
         return False  # the tip is then on the trunk
     body = model.site(TIP).bodyid[0]
     while body and body != model.jnt_bodyid[joint]:

@@ -1,6 +1,7 @@
 """A task, an engine and a randomization, joined into one batched environment."""
 
 import functools
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -144,6 +145,11 @@ class BatchEnv:
             measures=judged.measures,
             failures={name: sound & failed for name, failed in judged.failures.items()},
         )
+
+    @property
+    def memory(self) -> Mapping[str, Array]:
+        """What the task remembers of each episode, by name. It is not a copy."""
+        return self._memory
 
     def reward(self, truth: Array) -> Array:
         """Return the reward for a step that arrives at these true observations, (batch,)."""

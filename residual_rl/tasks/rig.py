@@ -93,6 +93,7 @@ class Rig:
     """Unless it has an `arm` or `converts`, the task's action entries are joint commands already.
 
     converts: whether the task's `apply` turns its commands into the joints' targets by itself.
+    floating: whether its joints carry its base, and so give way under every step.
     objects: each tracked object, with the half sizes that the task may ask for.
     stand_in_options: the task's options for a stand-in that closes the joints' loops itself.
     """
@@ -104,6 +105,7 @@ class Rig:
     stand_in_options: dict[str, Any] = field(default_factory=dict)
     sensors: tuple[Sensor, ...] = ()
     converts: bool = False
+    floating: bool = False
 
     @property
     def sensor_inputs(self) -> dict[str, str]:

@@ -7,7 +7,6 @@ import numpy as np
 from residual_rl.core.arrays import Array, columns
 from residual_rl.core.base_policy import BasePolicy, Tunable
 
-_TOUCHING_M = 0.002  # this near the taught surface, the real one may come at any moment
 _SURELY_IN_M = 0.002
 _SURFACE_SHARE = 0.3  # how quickly the surface's height follows the peg's while it slides
 _VERTICAL_STIFFNESS = 1500.0
@@ -31,24 +30,25 @@ class SpiralSearch(BasePolicy):
 
     phases = Phase
     tunables = {  # noqa: RUF012
-        "damping": Tunable(500.0, 150.0, 2000.0),
+        "damping": Tunable(700.0, 150.0, 2000.0),
         "travel_force": Tunable(10.0, 3.0, 40.0),
+        "touch_from": Tunable(0.003, 0.001, 0.008),
         "touch_force": Tunable(5.0, 1.5, 15.0),
         "contact_share": Tunable(0.6, 0.2, 0.95),
-        "press_force": Tunable(6.0, 1.5, 16.0),
-        "speed": Tunable(0.012, 0.003, 0.06),
+        "press_force": Tunable(5.0, 1.5, 16.0),
+        "speed": Tunable(0.011, 0.004, 0.04),
         "pitch": Tunable(0.001, 0.0003, 0.003),
-        "radius": Tunable(0.005, 0.002, 0.008),
+        "radius": Tunable(0.0055, 0.003, 0.008),
         "search_stiffness": Tunable(1500.0, 200.0, 4000.0),
-        "drop": Tunable(0.0003, 0.00008, 0.0012),
+        "drop": Tunable(0.00015, 0.00005, 0.0012),
         "look_back_s": Tunable(0.08, 0.0, 0.3),
         "guide_stiffness": Tunable(500.0, 50.0, 4000.0),
         "patience_s": Tunable(0.8, 0.2, 2.5),
         "insert_force": Tunable(10.0, 3.0, 40.0),
-        "slow_from": Tunable(0.014, 0.004, 0.05),
+        "slow_from": Tunable(0.017, 0.008, 0.03),
         "seat_force": Tunable(5.0, 1.5, 16.0),
     }
-    memory = {"path": (), "surface": (), "anchor": (2,), "stuck_s": ()}  # noqa: RUF012
+    memory = {"started": (), "taught": (), "path": (), "surface": (), "anchor": (2,), "stuck_s": ()}  # noqa: RUF012
 
     def act(self, observation: Array) -> Array:
         """Return the spring's target, rotation, stiffness and damping, (batch, action entries)."""
@@ -57,7 +57,10 @@ class SpiralSearch(BasePolicy):
             observation[:, layout["tip_position"]],
             observation[:, layout["peg_from_hole"]],
         )
-        self._change_phase(offset[:, 2], observation[:, layout["tip_force"]][:, 2])
+        is_new = state["started"] == 0
+        state["taught"][is_new], state["started"][...] = (tip - offset)[is_new, 2], 1.0
+        height = tip[:, 2] - state["taught"]
+        self._change_phase(height, observation[:, layout["tip_force"]][:, 2], tip[:, :2])
         searching, inserting = self.during(Phase.SEARCH), self.during(Phase.INSERT)
         state["path"] += searching * params["speed"] * self.spec.control_period_s
 
@@ -66,20 +69,17 @@ class SpiralSearch(BasePolicy):
         ahead = self._spiral(state["path"] + params["speed"] * self.spec.control_period_s)
         # The spring must also pull the damper along, or the peg would lag and cut the corners.
         lead = searching * params["damping"] / stiffness / self.spec.control_period_s
-        wanted = np.where(
-            inserting[:, None], state["anchor"], place + lead[:, None] * (ahead - place)
-        )
-        sideways = wanted - offset[:, :2]
-
-        is_in = offset[:, 2] < state["surface"] - _SURELY_IN_M
-        state["anchor"][inserting & is_in] = offset[inserting & is_in, :2]
+        is_in = height < state["surface"] - _SURELY_IN_M
+        state["anchor"][inserting & is_in] = tip[inserting & is_in, :2]
+        on_spiral = place + lead[:, None] * (ahead - place) - offset[:, :2]
+        sideways = np.where(inserting[:, None], state["anchor"] - tip[:, :2], on_spiral)
         push = self.by_phase(
             lambda: np.where(
-                offset[:, 2] > _TOUCHING_M, params["travel_force"], params["touch_force"]
+                height > params["touch_from"], params["travel_force"], params["touch_force"]
             ),
             lambda: params["press_force"],
             lambda: np.select(
-                [-offset[:, 2] > params["slow_from"], is_in],
+                [-height > params["slow_from"], is_in],
                 [params["seat_force"], params["insert_force"]],
                 params["press_force"],
             ),
@@ -91,10 +91,12 @@ class SpiralSearch(BasePolicy):
             damping=params["damping"],
         )
 
-    def _change_phase(self, height: Array, force: Array) -> None:
+    def _change_phase(self, height: Array, force: Array, place: Array) -> None:
         params, state = self.params, self.state
         approaching, searching = self.during(Phase.APPROACH), self.during(Phase.SEARCH)
-        touches = (height < _TOUCHING_M) & (force > params["contact_share"] * params["touch_force"])
+        touches = (height < params["touch_from"]) & (
+            force > params["contact_share"] * params["touch_force"]
+        )
         state["surface"][approaching] = np.where(touches, height, 0.0)[approaching]
         dropped = (searching & (height < state["surface"] - params["drop"])) | (
             approaching & ~touches & (height < -_SURELY_IN_M)
@@ -108,7 +110,9 @@ class SpiralSearch(BasePolicy):
         gives_up = state["stuck_s"] > params["patience_s"]
         state["surface"][gives_up] = height[gives_up]
         back = np.maximum(state["path"] - params["look_back_s"] * params["speed"], 0.0)
-        state["anchor"][dropped] = self._spiral(back)[dropped]
+        state["anchor"][dropped] = (place + self._spiral(back) - self._spiral(state["path"]))[
+            dropped
+        ]
         self.switch(Phase.APPROACH, Phase.SEARCH, touches)
         self.switch(Phase.INSERT, Phase.SEARCH, gives_up)
         self.phase[dropped] = int(Phase.INSERT)

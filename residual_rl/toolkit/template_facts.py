@@ -25,7 +25,7 @@ _A1_HEIGHT_M = 0.3  # the shipped quadruped's, from whose ranges the others are 
 
 
 class Template(NamedTuple):
-    """prepare: changes the model, and returns a sentence for each change. facts: sizes the files."""
+    """prepare: changes the model, and says how. facts: the numbers for the files."""
 
     prepare: Callable[[mujoco.MjSpec], list[str]]
     facts: Callable[[ModelScene], dict[str, Any]]
@@ -82,7 +82,7 @@ def _floating_facts(built: ModelScene) -> dict[str, Any]:
         "kind": moving.kind,
         "trunk": model.body(moving.root).name,
         "payload_kg": _rounded(_CARRIED_SHARE * mass / (1 if moving.kind == "quadruped" else 4)),
-        "push_n": _rounded(48.0 * mass),
+        "push_n": _rounded(64.0 * mass),
         "standing": [round(joint.start, 4) for joint in driven],
         "wheel_forwards": rolling[0].round(3).tolist(),
         "wheel_turning": rolling[1].round(3).tolist(),
@@ -98,7 +98,7 @@ def _quadruped_facts(built: ModelScene) -> dict[str, Any]:
         "forwards": _rounded(np.sqrt(size)),
         "sideways": _rounded(0.4 * np.sqrt(size)),
         "bound_m": _rounded(0.06 * size),
-        "roughness_m": _rounded(min(0.08 * size, 0.15)),
+        "roughness_m": _rounded(min(0.12 * size, 0.15)),
     }
 
 

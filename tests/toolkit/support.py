@@ -19,14 +19,16 @@ GANTRY = """
     <body name="plate"><geom name="plate" type="box" size="0.3 0.3 0.01" pos="0 0 -0.01"
       contype="1" condim="1"/></body>
     <body name="carriage" pos="0 0 0.16" gravcomp="1">
-      <joint name="across" type="slide" axis="1 0 0"/><joint name="along" type="slide" axis="0 1 0"/>
+      <joint name="across" type="slide" axis="1 0 0"/>
+      <joint name="along" type="slide" axis="0 1 0"/>
       <joint name="up" type="slide" axis="0 0 1"/><geom size="0.02" mass="1"/>
       <body name="tool" gravcomp="1">
         <site name="wrist"/><site name="tip" pos="0.03 0 -0.1"/>
         <site name="pad" pos="0.03 0 -0.1" size="0.012"/>
         <geom name="ball" size="0.01" pos="0.03 0 -0.1" mass="2" conaffinity="1" condim="1"/>
         <body name="finger" gravcomp="1">
-          <joint name="jaw" type="slide" axis="1 0 0" range="0 0.04"/><geom size="0.005" mass="0.01"/>
+          <joint name="jaw" type="slide" axis="1 0 0" range="0 0.04"/>
+          <geom size="0.005" mass="0.01"/>
         </body>
       </body>
     </body>

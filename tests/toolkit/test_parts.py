@@ -74,7 +74,7 @@ def test_pose_steps_add_up_on_an_arm():
         def parts(self):
             return [parts.PoseSteps(), parts.BodyPose("gripper")]
 
-    env = begun(Stepping())
+    env = begun(Stepping(model=str(Insert._folder / Insert.model)))
     before = (
         read(env, "tip_position"),
         Rotation.from_quat(read(env, "gripper_orientation"), scalar_first=True),

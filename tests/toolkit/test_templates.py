@@ -52,14 +52,15 @@ def test_a_legged_robot_is_bolted_down_only_if_asked(tmp_path):
     made = api.new(model=ROBOTS / "a1/a1.urdf", out=tmp_path / "fixed", template="reach")
     assert mujoco.MjModel.from_xml_path(str(made.path / "model.xml")).nq == 12
     with pytest.raises(UserError, match="four legs"):
-        api.new(model=ROBOTS / "r2d2.urdf", out=tmp_path / "no", template="quadruped")
-    assert not (tmp_path / "no").exists()
+        api.new(model=ROBOTS / "r2d2.urdf", out=tmp_path / "none4", template="quadruped")
+    assert not (tmp_path / "none4").exists()
 
 
 def test_an_arm_on_a_floating_joint_is_fixed(tmp_path):
     arm = (ROOT / "examples/arm.urdf").read_text()
     root = arm.split('<link name="')[1].partition('"')[0]
-    loose = f'<link name="world"/><joint name="free" type="floating"><parent link="world"/><child link="{root}"/></joint></robot>'
+    loose = '<link name="world"/><joint name="free" type="floating"><parent link="world"/>'
+    loose += f'<child link="{root}"/></joint></robot>'
     heavy = '<inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="1"/></inertial>'
     text = arm.replace("</robot>", loose).replace(
         f'<link name="{root}"/>', f'<link name="{root}">{heavy}</link>'
