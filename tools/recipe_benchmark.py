@@ -40,6 +40,8 @@ ROWS = {
     "door_round": Row("+env=door env.handle=round", 1000),
     "door_pull": Row("+env=door env.handle=pull", 1000),
     "slide": Row("+env=slide", 1000),
+    "insert": Row("+env=insert", 1000),
+    "quadruped": Row("+env=quadruped", 1000),
     **{name: Row(" ".join(words), 400) for name, words in CONDITIONS.items()},
 }
 

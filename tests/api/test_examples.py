@@ -31,6 +31,7 @@ SHORTER = {
 PRINTS = {
     "fit_to_logs": "action_delay: 2 steps",
     "gymnasium_env": "degrees from upright",
+    "insertion": "held-out episodes",
     "own_controller": "On the nominal robot",
     "own_driver": "With the base driving: success 100.0%",
     "own_task": "held-out episodes",

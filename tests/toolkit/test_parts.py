@@ -1,5 +1,6 @@
 """Each part, against statics that can be done by hand."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -69,12 +70,9 @@ def test_a_spring_presses_with_its_stiffness_times_its_stretch(tmp_path, spring,
     np.testing.assert_allclose(read(env, "tip_position")[0], [0.05, -0.01, 0.01], atol=5e-4)
 
 
-def test_pose_steps_add_up_on_an_arm():
-    class Stepping(Insert):
-        def parts(self):
-            return [parts.PoseSteps(), parts.BodyPose("gripper")]
-
-    env = begun(Stepping(model=str(Insert._folder / Insert.model)))
+def test_pose_steps_add_up_on_an_arm(tmp_path):
+    task = gantry(tmp_path, parts.PoseSteps, functools.partial(parts.BodyPose, "gripper"))
+    env = begun(dataclasses.replace(task, model=str(Insert._folder / Insert.model)))
     before = (
         read(env, "tip_position"),
         Rotation.from_quat(read(env, "gripper_orientation"), scalar_first=True),

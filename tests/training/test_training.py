@@ -90,7 +90,12 @@ def test_the_critic_alone_sees_the_drawn_parameters(tmp_path):
 
 @pytest.mark.parametrize(("name", "options"), TASKS[:-2])
 def test_every_task_trains(tmp_path, name, options):
-    trainer = training(tmp_path, env=name, steps=400, normalization="none", engine="mujoco")
+    short = {
+        "trifinger": {"episode_seconds": 1, "scoring_seconds": 1},
+        "walker": {"episode_seconds": 1},
+    }
+    changes = {"steps": 400, "normalization": "none", "engine": "mujoco"}
+    trainer = training(tmp_path, env=name, options=short.get(name), **changes)
     trainer.finish()
     assert json.loads((tmp_path / "result.json").read_text())["diverged"] == 0
     assert trainer.run.checkpoint("latest")["actor"]["head.weight"].any()
