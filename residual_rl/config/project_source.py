@@ -35,7 +35,7 @@ class _ProjectSource(FileConfigSource):
                 config = OmegaConf.load(io.StringIO(text))
             except (OSError, OmegaConfBaseException) as error:
                 raise ValueError(str(error).partition("\n")[0]) from None
-        if not OmegaConf.is_dict(config):
+        if not OmegaConf.is_dict(config) or (path.parent.name == "env" and not config):
             raise UserError(f"{path} must hold 'name: value' lines")
         package = stated[1] if (stated := _PACKAGE.search(text)) else None
         if package is None and path.parent.name == "env" and "env" in config:

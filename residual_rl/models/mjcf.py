@@ -13,7 +13,8 @@ _FIRST_HIDDEN_GROUP = 3
 
 def from_mjcf(path: Path, repairs: Repairs) -> mujoco.MjSpec:
     """Return the model in the file, and note each repair in `repairs`."""
-    file = str(path.resolve())  # MuJoCo itself would take any file for UTF-8
+    # MuJoCo itself would take any file for UTF-8, and goes by the suffix.
+    file = str(path.resolve().with_suffix(".xml"))
     spec = mujoco.MjSpec.from_file(file, include={file: read_xml_text(path).encode()})
     _drop_missing_meshes(spec, path, repairs)
     _drop_missing_textures(spec, repairs)

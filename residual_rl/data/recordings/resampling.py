@@ -43,6 +43,8 @@ def resampled(
     step_s, notes = spec.control_period_s, list[str]()
     lost: dict[str, int] = {}
     is_table = next(iter(found.values())).times is None
+    if is_table and TIME in found and (untimed := np.isnan(found[TIME].values).sum()):
+        notes.append(f"left out rows that have no time: {untimed:,}")
     for episode in _episodes(found, step_s):
         series = from_one_publisher(episode, notes.append)
         series = {entry: one.ordered() for entry, one in series.items() if len(one.times)}
