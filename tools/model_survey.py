@@ -1,6 +1,6 @@
 """Makes a project of every URDF under some folders, checks it, and compares a second reader.
 
-    python tools/model_survey.py FOLDER... [--only TEXT...] [--no-check] > survey.jsonl
+    python tools/model_survey.py FOLDER... [--only TEXT...] [--episodes N] > survey.jsonl
 
 The second reader is Pinocchio (`pip install pin`), or PyBullet for a file that Pinocchio refuses.
 A line of JSON is printed for each file, and a count at the end.
@@ -152,8 +152,8 @@ def _quiet() -> Iterator[None]:
                 os.close(copy)
 
 
-def survey(path: Path, check: bool) -> dict[str, Any]:
-    """Return what became of one file."""
+def survey(path: Path, episodes: int) -> dict[str, Any]:
+    """Return what became of one file. With no `episodes`, its project is not checked."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             made = api.new(out=Path(folder, "robot"), model=path)
@@ -169,8 +169,11 @@ def survey(path: Path, check: bool) -> dict[str, Any]:
                     continue
                 found |= _differences(model, theirs)
                 break
-        if check:
-            checked = api.check(env="robot", project=made.path, threads=1)
+        if episodes:
+            task = {"env": "robot", "project": made.path, "threads": 1}
+            checked = api.check(**task, episodes=episodes)
+            if "base" in [one["topic"] for one in checked.findings if one["status"] == "fault"]:
+                checked = api.check(**task)  # a few episodes may all end alike
             found["said"] = [one["message"] for one in checked.findings if one["status"] == "fault"]
             found |= {"passes": not checked.faults, "base": checked.findings[-1]["message"]}
         return found
@@ -181,14 +184,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the paths to survey")
-    parser.add_argument("--no-check", action="store_true")
+    parser.add_argument("--episodes", type=int, default=200, help="of the base; 0 skips check")
     arguments, results = parser.parse_args(), []
     for folder in arguments.folders:
         for path in sorted(folder.rglob("*.urdf")):
             if any(text in str(path) for text in arguments.only):
                 began = time.process_time()
                 try:
-                    found = survey(path, not arguments.no_check)
+                    found = survey(path, arguments.episodes)
                 except Exception as error:  # a survey goes on
                     found = {"passes": False, "crashed": repr(error)}
                 found["cpu_s"] = round(time.process_time() - began, 1)

@@ -5,7 +5,7 @@ import re
 import mujoco
 import numpy as np
 
-from residual_rl.core.arrays import length
+from residual_rl.core.arrays import Array, length
 from residual_rl.core.errors import unknown_name
 from residual_rl.models.joints import HINGE, SLIDE, TIP
 from residual_rl.models.repairs import Repairs
@@ -18,6 +18,8 @@ _TOOL_NAMES = (
     r"flange|attachment",
 )
 _NO_TOOL = r"cam|optical|sensor|imu\b|laser|lidar|depth|force|ft\b|accel|range|led\b|light|inertia"
+_CHOSE = "put the tip, which tip=LINK can move, on"
+_STILL_M = 0.005  # for a radian
 _FINGER = r"\b(jaw|finger|grip)"
 _LEAST_ARM_JOINTS, _MOST_FINGER_JOINTS = 3, 2
 
@@ -28,8 +30,12 @@ def add_tip(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: str | None, repairs
     if tip is None:
         kind, index = _likeliest(model)
         name = getattr(model, kind)(index).name or f"{kind} {index}"
+        if kind == "body" and (rim := _rim_if_still(model, index)) is not None:
+            spec.bodies[index].add_site(name=TIP, pos=rim)
+            repairs[_CHOSE].append(f"the rim of {name}")
+            return
         middle = "the middle of " * bool(kind == "body" and model.body_jntnum[index])
-        repairs["put the tip, which tip=LINK can move, on"].append(middle + name)
+        repairs[_CHOSE].append(middle + name)
     elif spec.site(tip) is not None:
         kind, index = "site", model.site(tip).id
     elif tip in names[1:]:
@@ -40,9 +46,37 @@ def add_tip(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: str | None, repairs
     if kind == "site":
         site = model.site(index)
         spec.bodies[site.bodyid[0]].add_site(name=TIP, pos=site.pos, quat=site.quat)
-    else:  # a link's own joint does not move its origin
-        centre = model.body_ipos[index] * bool(model.body_jntnum[index])
-        spec.bodies[index].add_site(name=TIP, pos=centre)
+    else:
+        spec.bodies[index].add_site(name=TIP, pos=_point_on(model, index))
+
+
+def _point_on(model: mujoco.MjModel, body: int) -> Array:
+    """A link's own joint does not move its origin, so it is taken at its centre of mass."""
+    return model.body_ipos[body] * bool(model.body_jntnum[body])
+
+
+def _rim_if_still(model: mujoco.MjModel, body: int) -> Array | None:
+    """Return a point that moves, in the body's frame, if its own is on the axis, as a rotor's."""
+    data, jacobian = mujoco.MjData(model), np.zeros((3, model.nv))
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    origin, axes = data.xpos[body], data.xmat[body].reshape(3, 3)
+
+    def lever(point: Array) -> float:
+        mujoco.mj_jac(model, data, jacobian, None, point, body)
+        return float(
+            np.linalg.norm(jacobian[:, np.isin(model.jnt_type[model.dof_jntid], (HINGE, SLIDE))])
+        )
+
+    if lever(origin + axes @ _point_on(model, body)) > _STILL_M:
+        return None
+    sides = [
+        data.geom_xpos[geom] + data.geom_xmat[geom].reshape(3, 3) @ side
+        for geom in np.flatnonzero(model.body_weldid[model.geom_bodyid] == model.body_weldid[body])
+        for sign in (1, -1)
+        for side in model.geom_aabb[geom, :3] + sign * np.diag(model.geom_aabb[geom, 3:])
+    ]
+    return (max(sides, key=lever) - origin) @ axes if sides else None
 
 
 def _likeliest(model: mujoco.MjModel) -> tuple[str, int]:

@@ -77,6 +77,12 @@ def test_the_tip_is_the_tools_frame(loaded, changes):
     )
 
 
+def test_a_tip_that_would_stand_still_goes_to_the_rim(loaded):
+    model, said = loaded("endless.urdf", ('"revolute"', '"fixed"'), ('"0.25 0 0"', '"0 0 0"'))
+    assert "the rim of" in said
+    assert np.linalg.norm(at_start(model).site("tip").xpos[:2]) == pytest.approx(0.125 + 0.03)
+
+
 def test_an_effort_of_minus_one_is_no_limit(loaded):
     model, said = loaded("effort_minus_one.urdf")
     assert not model.jnt_actfrclimited.any() and "no limit of force" in said
