@@ -1,6 +1,7 @@
 """Looks for what would waste a training run."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from residual_rl.core.seeds import episode_seeds
 from residual_rl.tasks.randomization import Randomization
 
 _FEW = 8
+_FIRST_STEPS = 10  # most terms show within these, which spares the rest of the episode
 _LARGEST_USUAL = 1e4
 # Growth by this factor in each of an episode's later quarters is on its way to infinity.
 _RUNAWAY = 5.0
@@ -61,7 +63,7 @@ class Checks:
         experiment = dataclasses.replace(self._experiment, randomization=randomization)
         return experiment.simulate(count, self._engine, self._threads)
 
-    def _trace(self, env: Any, order: slice = slice(None)) -> Array:
+    def _trace(self, env: Any, order: slice = slice(None), steps: int | None = None) -> Array:
         """Return (step, episode, entry): observation, reward, command. The residual is random."""
         seeds, controller_spec, random = (
             self._seeds[:_FEW][order],
@@ -76,9 +78,8 @@ class Checks:
         padding = np.zeros((_FEW, 1 + env.spec.action.size))
         rows = [np.hstack([env.observation, padding])]
         if np.isfinite(rows[0]).all():
-            for running, decision, outcome in play(
-                env, Controller(controller_spec, _FEW, explore), seeds
-            ):
+            played = play(env, Controller(controller_spec, _FEW, explore), seeds)
+            for running, decision, outcome in itertools.islice(played, steps):
                 row = np.column_stack([env.observation, outcome.reward, decision.command])
                 rows.append(np.where(running[:, None], row, rows[-1]))
         return np.array(rows)[:, order]
@@ -125,11 +126,8 @@ class Checks:
             low, high = term.support
             others = {key: one for key, one in terms.items() if key != name}
             lower = others | ({name: term.fixed_at(low)} if low < high else {})
-            one, other = (
-                self._trace(self._simulate(held))
-                for held in (lower, others | {name: term.fixed_at(high)})
-            )
-            if one.shape == other.shape and np.allclose(one, other, rtol=0, atol=1e-6):
+            envs = [self._simulate(held) for held in (lower, others | {name: term.fixed_at(high)})]
+            if all(self._alike(envs, steps) for steps in (_FIRST_STEPS, None)):
                 idle.append(name)
         for name in idle:
             yield Finding(
@@ -141,6 +139,10 @@ class Checks:
         if not idle:
             said = f"each of {len(terms)} terms has an effect" if terms else "there is none"
             yield Finding("randomization", "ok" if terms else "skipped", said)
+
+    def _alike(self, envs: list[Any], steps: int | None) -> bool:
+        one, other = (self._trace(env, steps=steps) for env in envs)
+        return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=1e-6)
 
     def _mirror(self) -> Finding:
         experiment = self._experiment
