@@ -88,11 +88,9 @@ class Scores:
 
 def _combined(parts: Sequence[Scores], join: Callable[[list[Array]], Array]) -> Scores:
     names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
-    return replace(
-        parts[0],
-        **{name: join([getattr(part, name) for part in parts]) for name in names},
-        measures={name: join([p.measures[name] for p in parts]) for name in parts[0].measures},
-    )
+    columns: dict[str, Any] = {name: join([getattr(p, name) for p in parts]) for name in names}
+    measures = {name: join([p.measures[name] for p in parts]) for name in parts[0].measures}
+    return replace(parts[0], **columns, measures=measures)
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ def _strengthen_servos(spec: mujoco.MjSpec) -> list[str]:
     """Servos that were sized for a limb's own inertia cannot carry the trunk."""
     model = spec.compile()
     moving, data, servos = find_locomotion(model), at_start(model), joints.servos(model)
-    mass, wanted = model.body_subtreemass[moving.root], {}
+    mass, wanted = model.body_subtreemass[moving.root], dict[int, tuple[float, float]]()
     for leg in moving.legs:
         foot = data.xpos[leg.end] + data.xmat[leg.end].reshape(3, 3) @ foot_point(model, leg)
         reach = length(np.diff([*data.xanchor[list(leg.joints)], foot], axis=0))[-2:].sum()

@@ -73,7 +73,8 @@ class LegKinematics:
         links = np.diff(self._points[:, 1:], axis=1)
         across = self._axes[:, 1:] * np.vecdot(links, self._axes[:, 1:])[..., None]
         wanted = thighs - [0, 0, _STANDING_SHARE * length(links - across).sum(axis=1).min()]
-        poses = np.random.default_rng(0).uniform(*np.clip(self.limits, -np.pi, np.pi), (128, 12))
+        low, high = np.clip(self.limits, -np.pi, np.pi)
+        poses = np.random.default_rng(0).uniform(low, high, (128, 12))
         poses[:, ::3] = zero[::3]
         for _ in range(40):
             poses = self.towards(poses, wanted)

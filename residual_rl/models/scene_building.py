@@ -28,6 +28,8 @@ _TORQUE_REACH = 0.5  # a joint with no limit gets the torque of its servo at thi
 class Builder(Protocol):
     """Something that changes a model. Equal ones make the same change."""
 
+    def __hash__(self) -> int: ...
+
     def build(self, spec: mujoco.MjSpec) -> None:
         """Change the model before it is compiled."""
 

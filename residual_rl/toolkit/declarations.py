@@ -30,11 +30,12 @@ def measure(
         )
 
     def declare(method: Method) -> Method:
-        name, sign = _checked(method.__name__), 1 if better == "higher" else -1
+        name = _checked(method.__name__)
+        sign: Literal[1, -1] = 1 if better == "higher" else -1
         kind = {"averaged": over_steps == "mean", "peak": over_steps == "peak"}
         setattr(
             method, _MARK, Measure(name, name.replace("_", " "), sign, ".3g", **kind, unit=unit)
-        )  # type: ignore[arg-type]
+        )
         return method
 
     return declare

@@ -42,7 +42,7 @@ class Locomotion(ModelTask):
         """Return (batch, 3) commands."""
         if len(self.top_speed) != 3:
             raise ValueError("env.top_speed must be [forwards, sideways, yaw]")
-        low, high = np.multiply(self.top_speed, [[-0.5, -1, -1], [1, 1, 1]])
+        low, high = np.array([[-0.5, -1.0, -1.0], [1.0, 1.0, 1.0]]) * self.top_speed
         return low + draws.uniform("goal", 3) * (high - low)
 
     @measure("mean", "m/s")

@@ -87,11 +87,11 @@ class ModelTask(Task):
     physics_step_s: float | None = within(1e-5, 0.1, default=None, kw_only=True)
     objective: str = field(default="success", kw_only=True)
 
-    variables = _WithParts((Field("payload", (), "kg"),), _variables)  # type: ignore[assignment]
-    computed = _WithParts(_OF_AN_ARM, _computed)  # type: ignore[assignment]
-    memory = _WithParts({"goal": (3,)}, _memory)  # type: ignore[assignment]
-    unobservable = _WithParts((), _with_simulator_only)  # type: ignore[assignment]
-    unmeasured = _WithParts((), _with_simulator_only)  # type: ignore[assignment]
+    variables = _WithParts((Field("payload", (), "kg"),), _variables)
+    computed = _WithParts(_OF_AN_ARM, _computed)
+    memory = _WithParts({"goal": (3,)}, _memory)
+    unobservable = _WithParts((), _with_simulator_only)
+    unmeasured = _WithParts((), _with_simulator_only)
     optional = ("position", "velocity", "torque")
     rig_options: ClassVar[tuple[str, ...]] = ("model", "control", "sensors", "simulator_only")
     _folder: ClassVar[Path] = Path()

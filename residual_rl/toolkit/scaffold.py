@@ -58,7 +58,11 @@ def write_project(
 
 
 def _prepare(robot: RobotModel, template: str | None) -> tuple[str, list[str]]:
-    kind, notes = find_locomotion(robot.spec.compile()).kind, list(robot.repairs)
+    model = robot.spec.compile()
+    moving, notes = find_locomotion(model), list(robot.repairs)
+    # A robot on a rail or a boom has its own joints to the world, and keeps them.
+    is_mounted = bool(model.body_dofnum[moving.root] not in (0, 6))
+    kind = None if is_mounted else moving.kind
     chosen = template or _FOR_KIND[kind]
     if chosen not in TEMPLATES:
         raise unknown_name("template", chosen, TEMPLATES)

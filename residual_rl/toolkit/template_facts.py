@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from residual_rl.core.arrays import length
 from residual_rl.models import joints
 from residual_rl.models.floating import BASE, bolt_down, free_base
 from residual_rl.models.legs import LegKinematics
@@ -93,7 +92,7 @@ def _floating_facts(built: ModelScene) -> dict[str, Any]:
 
 def _quadruped_facts(built: ModelScene) -> dict[str, Any]:
     legs = LegKinematics(built.scene.model, BASE)
-    size = length(legs(legs.start[None])[0][0, 0, 2:]) / _A1_HEIGHT_M
+    size = abs(float(legs(legs.start[None])[0][0, 0, 2])) / _A1_HEIGHT_M
     return _floating_facts(built) | {
         "forwards": _rounded(np.sqrt(size)),
         "sideways": _rounded(0.4 * np.sqrt(size)),

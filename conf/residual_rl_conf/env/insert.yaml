@@ -17,7 +17,7 @@ env:
            hole_position, hole_orientation, peg_position, peg_orientation, tip_position]
   default_steps: {on_policy: 800000, off_policy: 200000}
   default_episodes: {scoring: 500, sweep: 40}
-  default_search: {generations: 36, population: 24, episodes: 8}
+  default_search: {generations: 36, population: 24, episodes: 8, spread: 0.08}
 
 normalization_floor: 1.0e-4  # what matters here is smaller than a millimetre
 stages: {enough: 1.0}        # a shorter cycle is worth having at any success rate

@@ -13,7 +13,7 @@ env:
   hidden: [joint_position, joint_velocity, base_orientation]
   default_steps: {on_policy: 2000000, off_policy: 400000}
   default_episodes: {scoring: 500, sweep: 40}
-  default_search: {generations: 36, population: 24, episodes: 8}
+  default_search: {generations: 36, population: 24, episodes: 8, spread: 0.08}
 
 history: 2
 algo_defaults:
