@@ -1,6 +1,7 @@
 """Logs as robots and their people really write them."""
 
 from pathlib import Path
+from types import SimpleNamespace as Record
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from residual_rl import UserError
 from residual_rl.core.progress import reporting
 from residual_rl.data.formats.ros_bag import read_bag
+from residual_rl.data.formats.trajectories import targets
 from residual_rl.data.recordings.angles import slerp
 from residual_rl.data.recordings.series import Series
 from residual_rl.data.recordings.sources import read_recordings
@@ -214,6 +216,15 @@ def test_a_trajectory_starts_at_its_stamp_and_is_a_spline(tmp_path):
     assert (channel.times[0], channel.times[-1]) == (12, 15)
     spline = CubicHermiteSpline(due, angles, speeds)
     np.testing.assert_allclose(channel.values, spline(channel.times - 12), atol=1e-9)
+
+
+def test_a_lone_move_is_a_ramp_from_where_the_joint_was():
+    point = Record(
+        positions=[2.0], velocities=[], effort=[], time_from_start=Record(sec=4, nanosec=0)
+    )
+    move = Record(header=Record(stamp=Record(sec=0, nanosec=0)), joint_names=["a"], points=[point])
+    rows = np.array(targets([(10.0, move)], {"a": np.array([[9.0, 1.0]])})["position.a"])
+    np.testing.assert_allclose(np.interp([10, 11, 14], *rows.T), [1, 1.25, 2])
 
 
 def test_a_controllers_reference_serves_as_the_command(tmp_path):

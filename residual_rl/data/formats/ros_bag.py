@@ -1,16 +1,17 @@
 """A ROS 2 bag, in MCAP or SQLite. Times are those at which the recorder got each message."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, needed
 from residual_rl.data.channels import MAX_VALUES, Channel
 from residual_rl.data.formats.arrow import refuse_pointer
-from residual_rl.data.formats.trajectories import Rows, follow
+from residual_rl.data.formats.trajectories import Rows, is_stream, targets
 
 BAG_SUFFIXES = (".mcap", ".db3", ".zstd", ".bag")
 _INSTALL = 'Run: pip install "residual-rl[logs]"'
@@ -36,6 +37,7 @@ def read_bag(path: Path) -> list[Channel]:
     store.register(types.get_types_from_msg(_CONTROLLER_STATE_START, _CONTROLLER_STATE))
     path = _readable(path)
     series: dict[tuple[str, str], Rows] = defaultdict(list)
+    sent: dict[str, list[tuple[float, Any]]] = defaultdict(list)
     count = 0
     try:
         with bags.Reader(path) as reader:
@@ -44,7 +46,8 @@ def read_bag(path: Path) -> list[Channel]:
             for one, stamp, data in reader.messages(known) if known else ():
                 message, seconds = _decoded(store, data, one.msgtype), stamp / 1e9
                 if one.msgtype == _TRAJECTORY:
-                    count += follow(message, one.topic, seconds, series, MAX_VALUES - count)
+                    sent[one.topic].append((seconds, message))
+                    count += len(data) // 8
                 else:
                     for name, alias, value in _values(one.msgtype, message, one.topic):
                         series[f"{one.topic}/{name}", alias].append((seconds, value))
@@ -55,19 +58,41 @@ def read_bag(path: Path) -> list[Channel]:
         raise
     except Exception as error:  # the storage and decoding errors share no narrower class
         raise _unreadable(path, str(error)) from None
-    if not any(series.values()):
+    try:
+        channels = _channels({key: np.array(rows) for key, rows in series.items()}, sent)
+    except UserError as error:
+        raise UserError(f"{path}: {error}; split it") from None
+    if not channels:
         raise UserError(
-            f"{path} has no message of these types: {', '.join(_KINDS)}. "
+            f"{path} has no values in messages of these types: {', '.join(_KINDS)}. "
             f"It has: {', '.join(present) or 'none':.400}"
         )
-    # Goals sent through an action are not in a bag, but the controller tells what it aimed for.
-    sent = {alias for name, alias in series if "/reference." not in name}
+    return channels
+
+
+def _channels(
+    series: dict[tuple[str, str], Array], sent: Mapping[str, list[tuple[float, Any]]]
+) -> list[Channel]:
+    """A joint's command is a stream of targets, else the controller's reference, else its moves.
+
+    The reference also shows the goals of an action, which a bag does not hold.
+    """
+    measured = {
+        alias.removeprefix("joint_position."): rows
+        for (_, alias), rows in series.items()
+        if alias.startswith("joint_position.")
+    }
+    ranks = dict.fromkeys(series, 1)
+    for topic, messages in sent.items():
+        for name, rows in targets(messages, measured).items():
+            if rows:
+                key = f"{topic}/{name}", f"command.{name}"
+                series[key], ranks[key] = np.array(rows), 0 if is_stream(messages) else 2
     channels = []
-    for (name, alias), rows in series.items():
-        if rows:
-            times, values = np.array(rows).T
-            usual = alias and not ("/reference." in name and alias in sent)
-            channels.append(Channel((name, alias) if usual else (name,), values, "", times))
+    for (name, alias), table in series.items():
+        best = min(rank for (_, other), rank in ranks.items() if other == alias)
+        names = (name, alias) if alias and ranks[name, alias] == best else (name,)
+        channels.append(Channel(names, table[:, 1], "", table[:, 0]))
     return channels
 
 

@@ -1,55 +1,65 @@
 """The targets that a `joint_trajectory_controller` makes of the trajectories sent to it."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
+from residual_rl.data.channels import MAX_VALUES
 
 Rows: TypeAlias = list[tuple[float, float]]  # seconds, and a value that holds from then
 _SAMPLE_S = 0.01
+_STREAMED_S = 0.25  # the longest time between two targets of a stream
 _LATEST_START_S = 60.0  # a stamp further ahead is of another clock than the recorder's
 
 
-def follow(
-    message: Any, topic: str, seconds: float, series: Mapping[tuple[str, str], Rows], room: int
-) -> int:
-    """Add a `JointTrajectory` to `series`, in place of what is left of the last one.
+def is_stream(sent: Sequence[tuple[float, Any]]) -> bool:
+    """Return whether a topic's timed messages are a stream of targets, and not a few moves."""
+    return len(sent) > 1 and np.median(np.diff([seconds for seconds, _ in sent])) < _STREAMED_S
+
+
+def targets(sent: Sequence[tuple[float, Any]], measured: Mapping[str, Array]) -> dict[str, Rows]:
+    """Return the targets of one topic, as `position.JOINT` and `torque.JOINT`.
 
     Args:
-        message: the trajectory.
-        topic: where it was sent.
-        seconds: when it was recorded.
-        series: the rows under each name and usual entry. A missing one must appear by itself.
-        room: the most rows that may be added.
-
-    Returns:
-        How many rows it needs. If that is more than `room`, not all were added.
+        sent: each `JointTrajectory`, after the time at which it was recorded. Each takes the place
+            of what is left of the last.
+        measured: (samples, 2) times and positions of each joint, from which its first move starts.
     """
-    for (name, _), rows in series.items():
-        while name.rpartition("/")[0] == topic and rows and rows[-1][0] >= seconds:
-            rows.pop()
-    points, stamp = message.points, _seconds(message.header.stamp)
-    start = stamp if abs(stamp - seconds) < _LATEST_START_S and stamp else seconds
-    due = start + np.array([_seconds(point.time_from_start) for point in points])
-    count = 0
-    for part, field in (("position", "positions"), ("torque", "effort")):
+    series: dict[str, Rows] = defaultdict(list)
+    streamed, count = is_stream(sent), 0
+    for seconds, message in sent:
+        for rows in series.values():
+            while rows and rows[-1][0] >= seconds:
+                rows.pop()
+        points, stamp = message.points, _seconds(message.header.stamp)
+        start = stamp if stamp and abs(stamp - seconds) < _LATEST_START_S else seconds
+        due = start + np.array([_seconds(point.time_from_start) for point in points])
         for index, joint in enumerate(message.joint_names):
-            if not points or any(len(getattr(point, field)) <= index for point in points):
-                continue
-            rows = series[f"{topic}/{part}.{joint}", f"command.{part}.{joint}"]
-            values = np.array([getattr(point, field)[index] for point in points])
-            if len(points) == 1:  # a streamed target, which counts from when it is sent
-                rows.append((seconds, values[0]))
-                count += 1
-                continue
-            if (count := count + max(int((due[-1] - seconds) / _SAMPLE_S), 0) + 1) > room:
-                return count
-            smooth = part == "position" and all(len(point.velocities) > index for point in points)
-            speeds = np.array([point.velocities[index] for point in points]) if smooth else None
-            rows += _sampled(due, values, speeds, seconds, rows[-1][1] if rows else None)
-    return count
+            for part, field in (("position", "positions"), ("torque", "effort")):
+                if (values := _column(points, field, index)) is None:
+                    continue
+                rows, moves = series[f"{part}.{joint}"], part == "position"
+                if streamed and len(points) == 1:  # it counts from when it is sent
+                    rows.append((seconds, values[0]))
+                    continue
+                if (count := count + max(due[-1] - seconds, 0) / _SAMPLE_S) > MAX_VALUES:
+                    raise UserError(f"its trajectories pass the limit of {MAX_VALUES:,} values")
+                current = rows[-1][1] if rows else None
+                if current is None and moves and joint in measured:
+                    current = float(np.interp(seconds, *measured[joint].T))
+                speeds = _column(points, "velocities", index) if moves else None
+                rows += _sampled(due, values, speeds, seconds, current)
+    return series
+
+
+def _column(points: Sequence[Any], field: str, index: int) -> Array | None:
+    if not points or any(len(getattr(point, field)) <= index for point in points):
+        return None
+    return np.array([getattr(point, field)[index] for point in points])
 
 
 def _sampled(
@@ -61,14 +71,14 @@ def _sampled(
         speeds = None if speeds is None else np.r_[0.0, speeds]
     begin = max(due[0], seconds)
     times = np.r_[np.arange(begin, due[-1] - _SAMPLE_S / 2, _SAMPLE_S), max(due[-1], begin)]
-    targets = np.interp(times, due, values)
-    if speeds is not None:
+    path = np.interp(times, due, values)
+    if speeds is not None and len(due) > 1:
         first = np.clip(np.searchsorted(due, times) - 1, 0, len(due) - 2)
         span, rise = np.maximum(np.diff(due)[first], 1e-9), np.diff(values)[first]
         share = np.clip((times - due[first]) / span, 0, 1)
         leaving, arriving = span * speeds[first] - rise, span * speeds[first + 1] - rise
-        targets += share * (1 - share) * ((1 - share) * leaving - share * arriving)
-    return list(zip(times.tolist(), targets.tolist(), strict=True))
+        path += share * (1 - share) * ((1 - share) * leaving - share * arriving)
+    return list(zip(times.tolist(), path.tolist(), strict=True))
 
 
 def _seconds(time: Any) -> float:
