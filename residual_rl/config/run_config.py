@@ -19,7 +19,7 @@ from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.automatic_randomization import AdrSettings
 from residual_rl.learn.cloning import USUAL_UPDATES, CloningSettings
 from residual_rl.learn.collector import Penalties
-from residual_rl.learn.deadline import for_a_deadline
+from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS, for_a_deadline
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
@@ -138,7 +138,8 @@ class RunConfig:
         deadline = settings.deadline
         if deadline is None:
             by_success = spec.objective == SUCCESS and not spec.tuned_for_return
-            deadline = by_success and self.why_no_stages() is None
+            is_short = self.experiment.spec.episode_steps <= LONGEST_DEADLINE_STEPS
+            deadline = by_success and is_short and self.why_no_stages() is None
         elif deadline and (cause := self.why_no_stages()):
             raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
         settings = dataclasses.replace(settings, stages=stages, deadline=deadline)

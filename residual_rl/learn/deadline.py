@@ -13,7 +13,9 @@ FAILURE_COST = 100.0
 _SPREADS_PER_FAILURE = 6.0
 _HIGHEST_DISCOUNT = 0.995  # a longer horizon adds more noise than it removes bias
 _ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a phase machine
-_LONGEST_ROLLOUT = _MOST_SIMULATIONS = 128
+# Over a longer episode, the one signal at its end is lost in the noise of all before it.
+LONGEST_DEADLINE_STEPS = 128
+_MOST_SIMULATIONS = 128
 _LEAST_LAMBDA, _HIGHEST_ACTOR_RATE, _WARM_UP_ROLLOUTS = 0.8, 5e-4, 3
 
 
@@ -36,7 +38,7 @@ def for_a_deadline(
         "initial_std": _ON_A_GOOD_BASE * given.get("initial_std", 0.0),
         "hindsight_goals": 0,  # a relabelled episode would lack the cost of failing
     }
-    if "clip_range" in given and episode_steps <= _LONGEST_ROLLOUT and not pixels:
+    if "clip_range" in given and episode_steps <= LONGEST_DEADLINE_STEPS and not pixels:
         # Episodes run in step. Fitted to one slice of them at a time, PPO's critic forgets the
         # rest, and its errors drive the actor away from a good base.
         envs = algo.envs if "algo.envs" in typed else min(algo.envs, _MOST_SIMULATIONS)

@@ -63,9 +63,11 @@ class Insertion(ModelTask):
         return self.succeeded(truth)
 
     def reward_of(self, truth: Array) -> Array:
-        """Charge for time, for missing the hole, for the way still to go, and for force."""
+        """Charge for time, for the height still to go, and for force.
+
+        A charge for the distance from the hole would teach a search to stay in the middle.
+        """
         offset = self.read(truth, "peg_from_hole")
-        miss = np.tanh(length(offset[:, :2]) / 0.003)
         height = np.clip(1.0 + offset[:, 2] / self.depth_m, 0.0, 2.0)
         force = self.peak_force(truth) / self.force_limit_n
-        return -(0.5 + 0.5 * miss + 0.25 * height + 4.0 * force**4 + 200.0 * (force > 1.0))
+        return -(0.25 + 0.75 * height + 10.0 * force**4 + 100.0 * (force > 1.0))

@@ -15,12 +15,14 @@ env:
   bounds: {target: 0.004}    # the largest correction of the spring's target, in metres
   hidden: [tip_jacobian, joint_position, joint_velocity, wrist_force, wrist_moment,
            hole_position, hole_orientation, peg_position, peg_orientation, tip_position]
-  default_steps: {on_policy: 800000, off_policy: 200000}
+  default_steps: {on_policy: 2000000, off_policy: 200000}
   default_episodes: {scoring: 500, sweep: 40}
   default_search: {generations: 36, population: 24, episodes: 8, spread: 0.08}
 
 normalization_floor: 1.0e-4  # what matters here is smaller than a millimetre
-stages: {enough: 1.0}        # a shorter cycle is worth having at any success rate
+# A shorter cycle is worth having at any success rate. A predictor's guess of the hole's place moves
+# the spiral about, which leaves gaps in the search.
+stages: {enough: 1.0, predictor: false, trim: false}
 algo_defaults:
-  ppo: {envs: 128}
-evaluation: {times: 6, episodes: 256, final_episodes: 500}
+  ppo: {discount: 0.985, actor_learning_rate: 5.0e-4}
+evaluation: {times: 4, episodes: 128, final_episodes: 500}
