@@ -16,7 +16,7 @@ from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Controller
 from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.tasks.randomization import SERVO_PARAMETERS, Randomization
 
 _FEW = 8
 _FIRST_STEPS = 10  # most terms show within these, which spares the rest of the episode
@@ -123,6 +123,8 @@ class Checks:
     def _effects(self) -> Iterator[Finding]:
         terms, idle = self._experiment.randomization, []
         for name, term in terms.items():
+            if term.parameter in SERVO_PARAMETERS:  # a fitted limit need not be reached here
+                continue
             low, high = term.support
             others = {key: one for key, one in terms.items() if key != name}
             lower = others | ({name: term.fixed_at(low)} if low < high else {})

@@ -22,7 +22,7 @@ from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
 from residual_rl.sim.rendering import choose_camera, open_renderer
 from residual_rl.storage.files import replacing, write_json, write_text
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.tasks.randomization import SERVO_PARAMETERS, Randomization
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -130,8 +130,10 @@ class Comparison:
             return {}
         trained = terms if self._run is None else self._run.config.experiment.randomization
         sweeps = {}
-        with progress_bar("sweeping", len(terms), "parameter") as bar:
-            for name in terms:
+        # A fit has tens of terms for single servos, each of little effect alone.
+        swept = [name for name, term in terms.items() if term.parameter not in SERVO_PARAMETERS]
+        with progress_bar("sweeping", len(swept), "parameter") as bar:
+            for name in swept:
                 sweeps[name] = sweep(
                     name,
                     terms,

@@ -15,7 +15,7 @@ def sweep_values(term: Term) -> list[float]:
     """Return up to eight values: the term's range, and beyond each end that can be passed."""
     low, high = term.support
     width, is_delay = high - low, term.parameter in DELAYS_IN_STEPS
-    if is_delay or term.distribution == "integer":
+    if term.is_count:
         reach = max(width, 2)
         first, last = (
             max(low - reach, min(low, 0 if is_delay else 1)),

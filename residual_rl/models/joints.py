@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
+from residual_rl.sim.servos import position_servos
 from residual_rl.tasks.kinematics import SerialChain
 
 TIP = "tip"
@@ -31,11 +32,7 @@ def own_joints(model: mujoco.MjModel) -> list[int]:
 
 def servos(model: mujoco.MjModel) -> dict[int, int]:
     """Return the position servo of each joint that has one."""
-    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
-    is_servo = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (gain > 0)
-    is_servo &= (gain == -bias) & (model.actuator_gear[:, 0] == 1)
-    is_servo &= model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)  # it takes a speed
-    return {int(model.actuator_trnid[i, 0]): int(i) for i in np.flatnonzero(is_servo)}
+    return position_servos(model)
 
 
 def travel(model: mujoco.MjModel, joint: int) -> tuple[float, float]:

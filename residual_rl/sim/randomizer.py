@@ -1,5 +1,6 @@
 """Draws each episode's parameters and applies them to model, commands and sensors."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,17 @@ from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field, Layout
 from residual_rl.core.seeds import Draws
 from residual_rl.sim.backends import mujoco_parameters
+from residual_rl.sim.servos import Servos
 from residual_rl.tasks.randomization import (
     DELAYS_IN_STEPS,
     FACTORS,
     MAX_DELAY_STEPS,
     SENSOR_PARAMETERS,
+    SERVO_PARAMETERS,
     Randomization,
     Term,
 )
-from residual_rl.tasks.task import Task
+from residual_rl.tasks.task import Task, measured_fields
 
 PUSHES_PER_SECOND = 1.0
 
@@ -38,9 +41,12 @@ UNITS = {
     "sensor_bias": "",
     "push": "N",
     "attribute": "x",
+    "gravity_compensation": "",
+    **SERVO_PARAMETERS,
 }
 _UNTARGETED = ("action_delay", "target_delay", "control_period")
-_SIGNED = ("center_of_mass", "sensor_bias")
+_SIGNED = ("center_of_mass", "sensor_bias", "servo_offset", "servo_correction")
+_POSITIVE = (*FACTORS, "servo_gain", "speed_limit", "torque_limit")
 
 
 class Randomizer:
@@ -53,6 +59,7 @@ class Randomizer:
         self._engine = engine
         self._setters: dict[str, mujoco_parameters.Setter] = {}
         self._targets: dict[str, Array] = {}
+        self._servos: Servos | None = None
         fields = []
         for name, term in terms.items():
             term.check(f"randomization.{name}")
@@ -61,6 +68,8 @@ class Randomizer:
             except UserError as error:
                 raise UserError(f"randomization.{name}: {error}") from None
         self.layout = Layout(fields)
+        # A servo's terms set its values, so they come before the terms that scale those.
+        self._order = sorted(fields, key=lambda f: terms[f.name].parameter not in SERVO_PARAMETERS)
         self.values = np.zeros((engine.count, self.layout.size))
         self._commands = self._queue("action_delay", spec.action.size)
         self._truths = self._queue("sensor_delay", spec.observation.size)
@@ -74,7 +83,10 @@ class Randomizer:
     def draw(self, ids: Array, draws: Draws, given: Array | None) -> dict[str, Array]:
         """Draw new episodes and change their models. Return the task's own variables."""
         variables = {f.name: np.zeros((len(ids), len(f.entries))) for f in self._task.variables}
-        for field, (name, term) in zip(self.layout.fields, self._terms.items(), strict=True):
+        if self._servos is not None:
+            self._servos.restart(ids)
+        for field in self._order:
+            name, term = field.name, self._terms[field.name]
             values = term.draw(draws, f"randomization/{name}", len(field.entries))
             if given is not None:
                 chosen = given[:, self.layout[name]]
@@ -104,10 +116,14 @@ class Randomizer:
     def _through(self, queue: Array, newest: Array, parameter: str) -> Array:
         queue[:, 1:] = queue[:, :-1]
         queue[:, 0] = newest
-        steps = np.zeros(len(newest), dtype=np.intp)
-        for _, values in self._drawn(parameter):
-            steps += values[:, 0].astype(np.intp)
-        return queue[self._everyone, steps]
+        steps = sum((values[:, 0] for _, values in self._drawn(parameter)), np.zeros(len(newest)))
+        whole = steps.astype(np.intp)
+        arrived = queue[self._everyone, whole]
+        if (late := steps - whole).any():
+            # It comes part of the way through the step, so the step gets the mean of the two.
+            earlier = queue[self._everyone, np.ceil(steps).astype(np.intp)]
+            arrived += (late * (earlier - arrived).T).T
+        return arrived
 
     def push(self, seeds: Array, steps: Array) -> None:
         """Shove bodies at random moments: horizontally, any way round, for one control step."""
@@ -148,6 +164,8 @@ class Randomizer:
     def state(self) -> State:
         """Return the drawn values and the queues of the delays. They are not copies."""
         late = {f"targets{number}": queue for number, queue in enumerate(self._late_targets)}
+        if self._servos is not None:
+            late |= {f"servos_{name}": value for name, value in self._servos.state().items()}
         return {"values": self.values, "commands": self._commands, "truths": self._truths, **late}
 
     def load_state(self, state: State) -> None:
@@ -164,7 +182,7 @@ class Randomizer:
 
     def _queue(self, parameter: str, *shape: int) -> Array:
         longest = sum(t.support[1] for t in self._terms.values() if t.parameter == parameter)
-        return np.zeros((self._engine.count, int(longest) + 1, *shape))
+        return np.zeros((self._engine.count, math.ceil(longest) + 1, *shape))
 
     def _prepare(self, name: str, term: Term) -> Field:
         """Check a term against this task and model, and return the layout of its values."""
@@ -189,6 +207,9 @@ class Randomizer:
         unit = UNITS[parameter]
         if parameter in mujoco_parameters.SETTERS:
             self._setters[name] = mujoco_parameters.SETTERS[parameter](self._engine, term.target)
+        elif parameter in SERVO_PARAMETERS:
+            self._servos = self._engine.servos = self._servos or Servos(self._engine)
+            self._setters[name] = self._servos.setter(parameter, term.target, term.weights)
         elif parameter == "attribute":
             self._setters[name] = self._engine.attribute_setter(term.target)
         elif parameter == "push":
@@ -203,7 +224,7 @@ class Randomizer:
 
     def _measured_entries(self, term: Term) -> Array:
         layout, computed = self._spec.observation, self._task.computed
-        measured = [name for name in layout.names if name not in computed]
+        measured = measured_fields(self._task)
         for target in term.target:
             if target.partition(".")[0] in computed:
                 raise UserError(
@@ -216,12 +237,13 @@ class Randomizer:
 
 def _check_values(term: Term) -> None:
     low, high = term.support
-    if term.parameter in FACTORS and low <= 0:
+    if term.parameter in _POSITIVE and low <= 0:
         raise UserError(f"{term.parameter} must stay above 0, but could be {low:g}")
     if term.parameter not in _SIGNED and low < 0:
         raise UserError(f"{term.parameter} must not be negative, but could be {low:g}")
-    if term.parameter in DELAYS_IN_STEPS and (not term.is_whole or high > MAX_DELAY_STEPS):
+    is_possible = high <= MAX_DELAY_STEPS and (term.is_whole or term.parameter == "target_delay")
+    if term.parameter in DELAYS_IN_STEPS and not is_possible:
         raise UserError(
             f"a delay is a whole number of control steps, at most {MAX_DELAY_STEPS}; "
-            "use an integer or constant distribution"
+            "use an integer or constant distribution. Only a target_delay may have a fraction"
         )

@@ -15,6 +15,21 @@ DELAYS_IN_STEPS = ("action_delay", "target_delay", "sensor_delay")
 MAX_DELAY_STEPS = 100
 SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
 FACTORS = ("mass", "size", "gain", "control_period", "attribute")  # above zero, unlike the rest
+# What describes one joint's position servo, with its unit. A sliding joint has N and m in place of
+# N m and rad.
+SERVO_PARAMETERS = {
+    "servo_gain": "N m/rad",
+    "servo_damping": "N m s/rad",
+    "rotor_inertia": "kg m^2",
+    "dry_friction": "N m",
+    "load_friction": "",
+    "backlash": "rad",
+    "servo_offset": "rad",
+    "speed_limit": "rad/s",
+    "torque_limit": "N m",
+    "servo_correction": "x",
+}
+CORRECTION_WEIGHTS = 11
 
 _NEEDS = {
     "uniform": ("low", "high"),
@@ -27,7 +42,10 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Term:
-    """One randomized quantity, drawn once for each episode."""
+    """One randomized quantity, drawn once for each episode.
+
+    weights: those of a `servo_correction`, which the drawn value scales.
+    """
 
     parameter: str
     distribution: Literal["uniform", "log_uniform", "integer", "normal", "constant"]
@@ -37,6 +55,7 @@ class Term:
     mean: float | None = None
     std: float | None = None
     value: float | None = None
+    weights: tuple[float, ...] = ()
 
     def check(self, where: str) -> None:
         """Raise `UserError` unless the numbers suit the distribution.
@@ -58,6 +77,9 @@ class Term:
             raise UserError(f"{where}: a log_uniform distribution needs low above 0, not {low}")
         if self.distribution == "integer" and not self.is_whole:
             raise UserError(f"{where}: an integer distribution needs whole low and high")
+        wanted = CORRECTION_WEIGHTS if self.parameter == "servo_correction" else 0
+        if len(self.weights) != wanted:
+            raise UserError(f"{where}: {self.parameter} takes {wanted or 'no'} weights")
 
     @property
     def support(self) -> tuple[float, float]:
@@ -68,6 +90,14 @@ class Term:
             return self.mean - 3 * self.std, self.mean + 3 * self.std
         assert self.low is not None and self.high is not None
         return self.low, self.high
+
+    @property
+    def middle(self) -> float:
+        """The median draw. For whole numbers it is rounded down."""
+        low, high = self.support
+        if self.distribution == "log_uniform":
+            return float(np.sqrt(low * high))
+        return (low + high) // 2 if self.distribution == "integer" else (low + high) / 2
 
     @property
     def is_whole(self) -> bool:
@@ -90,12 +120,13 @@ class Term:
 
     def fixed_at(self, value: float) -> "Term":
         """Return a term on the same parameter and target that always draws `value`."""
-        return Term(self.parameter, "constant", self.target, value=value)
+        return Term(self.parameter, "constant", self.target, value=value, weights=self.weights)
 
     @property
     def is_count(self) -> bool:
         """Whether it counts something, such as the steps of a delay."""
-        return self.distribution == "integer" or self.parameter in DELAYS_IN_STEPS
+        is_delay = self.parameter in DELAYS_IN_STEPS
+        return self.distribution == "integer" or (is_delay and self.is_whole)
 
     @property
     def scales(self) -> bool:
@@ -108,8 +139,8 @@ class Term:
             return self.fixed_at(low)
         kind = self.distribution
         if kind in ("normal", "constant"):
-            kind = "integer" if self.parameter in DELAYS_IN_STEPS else "uniform"
-        return Term(self.parameter, kind, self.target, low, high)
+            kind = "integer" if self.is_count else "uniform"
+        return Term(self.parameter, kind, self.target, low, high, weights=self.weights)
 
     def widened(self, times: float) -> "Term":
         """Return the term with each end `times` as far out. One that has no sign keeps none."""

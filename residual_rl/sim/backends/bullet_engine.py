@@ -14,12 +14,13 @@ from residual_rl.sim.backends.bullet_drives import Drives, single_joints
 from residual_rl.sim.backends.bullet_world import World
 from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 from residual_rl.sim.scene import Scene
+from residual_rl.tasks.randomization import SERVO_PARAMETERS
 
 
 class BulletEngine(MujocoEngine):
     """Runs on one core, whatever `threads` says."""
 
-    lacks = ("joint_friction", "attribute")
+    lacks = ("joint_friction", "attribute", "gravity_compensation", *SERVO_PARAMETERS)
     most_simulations: ClassVar[int] = 32  # each client takes 30 MB
 
     def __init__(self, scene: Scene, count: int, control_period_s: float, threads: int = 0) -> None:

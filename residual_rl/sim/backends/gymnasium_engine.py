@@ -10,6 +10,7 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.spec import TaskSpec
 from residual_rl.sim.backends.mujoco_parameters import SETTERS, Setter
+from residual_rl.tasks.randomization import SERVO_PARAMETERS
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class GymnasiumEngine:
     An environment's state cannot be stored as data, so its episode is played again from the seed.
     """
 
-    lacks = (*SETTERS, "push", "target_delay")
+    lacks = (*SETTERS, *SERVO_PARAMETERS, "push", "target_delay")
     most_simulations: ClassVar[int] = 64
 
     def __init__(

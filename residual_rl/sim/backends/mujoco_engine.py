@@ -4,7 +4,7 @@ import functools
 import logging
 import operator
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
@@ -51,6 +51,7 @@ class MujocoEngine:
         self._ctrl = self._batch.bind("ctrl")
         self._changed: dict[str, Array] = {}
         self._joints = {self.model.joint(i).name for i in range(self.model.njnt)}
+        self.servos: Any = None  # a `sim.servos.Servos`, if a randomization describes any
         self._addresses = functools.cache(self._find_addresses)
 
     def parameter(self, field: str) -> Array:
@@ -87,6 +88,9 @@ class MujocoEngine:
     def step(self, ids: Array, substeps: int = 0) -> Array:
         """Advance by a control period, or by `substeps`. Return a mask of those that diverged."""
         diverged = np.zeros(self.count, dtype=bool)
+        if self.servos is not None:
+            seconds = (substeps or self._substeps) * self.model.opt.timestep
+            self.servos.drive(ids, self._ctrl, seconds)
         try:
             self._batch.step(ids, substeps or self._substeps, stage=_UP_TO_VELOCITY)
         except SimulationError as error:

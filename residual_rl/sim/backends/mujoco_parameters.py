@@ -144,6 +144,18 @@ def control_period(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     return apply
 
 
+def gravity_compensation(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Set the share of its weight that is taken off each body whose model compensates any."""
+    bodies = moving_bodies(engine.model, targets)
+    if not len(bodies := bodies[engine.model.body_gravcomp[bodies] > 0]):
+        raise UserError("the model has no gravcomp there, so this has no effect")
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("body_gravcomp")[ids[:, None], bodies] = values
+
+    return apply
+
+
 def _joint_scale(field: str) -> Callable[[MujocoEngine, Sequence[str]], Setter]:
     def prepare(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
         (rows,) = find(engine.model, targets, "joint")
@@ -167,6 +179,7 @@ SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
     "size": size,
     "gain": gain,
     "control_period": control_period,
+    "gravity_compensation": gravity_compensation,
     "damping": _joint_scale("dof_damping"),
     "stiffness": _joint_scale("jnt_stiffness"),
     "joint_friction": _joint_scale("dof_frictionloss"),
