@@ -1,7 +1,7 @@
 """Finds the recordings under a path, whatever their kind."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from residual_rl.data.formats.episode_logs import from_log
 from residual_rl.data.formats.lerobot import INFO, read_lerobot_channels
 from residual_rl.data.formats.ros_bag import BAG_SUFFIXES, read_bag
 from residual_rl.data.recordings.column_map import ColumnMap
+from residual_rl.data.recordings.motor_units import MotorUnits, states_units
 from residual_rl.data.recordings.resampling import resampled
 from residual_rl.tasks.task import Task
 
@@ -21,13 +22,16 @@ MAX_FILES = 10_000
 _LOG, _TABLES = ".jsonl", (".csv", ".tsv")
 
 
-def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> list[Recording]:
+def read_recordings(
+    path: str | Path, task: Task, rules: Mapping[str, Any], motors: MotorUnits | None = None
+) -> list[Recording]:
     """Return the recorded motion under a path, in the task's entries, units and control steps.
 
     Args:
         path: a file or a folder of rollout logs, CSV files, ROS 2 bags or LeRobot data sets.
         task: what was recorded.
         rules: the `columns` setting, which says which series is which entry.
+        motors: what is known of a LeRobot data set's units, if `rules` states none.
     """
     root, spec = Path(path).expanduser(), task.spec
     if not root.exists():
@@ -41,7 +45,10 @@ def read_recordings(path: str | Path, task: Task, rules: Mapping[str, Any]) -> l
         if source.suffix.lower() == _LOG:
             recordings += from_log(source, spec)
             continue
-        for file, channels in _tables(source):
+        tables: Iterable[tuple[Path, list[Channel]]] = _tables(source)
+        if (source / INFO).is_file() and not states_units(rules):
+            tables = (motors or MotorUnits()).in_radians(list(tables), joints.values())
+        for file, channels in tables:
             try:
                 parts = list(resampled(file.name, columns.apply(channels), columns, spec, joints))
             except UserError as error:
