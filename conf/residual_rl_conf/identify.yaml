@@ -5,7 +5,11 @@ defaults:
 
 logs: null       # rollout logs, CSV, a ROS 2 bag or a LeRobot data set; a file or a folder
 columns: null    # a YAML file, or a mapping, of the task's entries to columns and units
+calibration: null # LeRobot's file for the arm that was recorded; usually the numbers show enough
+units: null      # of a LeRobot data set's joints, degrees or percent; usually the numbers show that
 fit: null        # which of the randomization's terms; by default all that can be
+servos: null     # also try a servo for each joint; by default unless fit= is given
+correction: true # and a learned correction of the servos
 margin: 0.15     # a fitted range reaches at least this share either side of the fit
 window_steps: 4  # simulated from each measured state
 windows: 256     # at most; those with the most motion

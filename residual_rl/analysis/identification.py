@@ -4,16 +4,20 @@ The cost is the negative log-likelihood of Cauchy errors, so that a mistimed con
 little. An entry counts only where the simulation predicts it better than "nothing changes" does.
 Otherwise the fit would bend to hide a quirk of the simulator, such as a wobble in sliding contact.
 Scattered trials and CMA-ES find the right valley, and Gauss-Newton steps its floor.
+
+What sensor noise cannot account for is the model's own error. It may have bent the fit by as much
+as it costs, so a value that costs no more than that again is not ruled out.
 """
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from residual_rl.analysis.windows import Windows
 from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
 from residual_rl.tasks.randomization import Term
 
 SEARCHED_WIDTH = 4.0  # times the declared range
@@ -21,6 +25,7 @@ STAGES = 4
 # Distances, as log ratios or shares of the declared range, at which a worse fit is looked for.
 _PROBES = (0.01, 0.025, 0.05, 0.1, 0.17, 0.3, 0.5)
 _CLEARLY = 2.5  # standard errors
+_UNLIKE = 2.0  # times the error of "nothing changes"
 _LEAST_ERROR = 0.02  # of how much an entry moves
 _SCATTERED, _POPULATION, _GENERATIONS, _ITERATIONS = 30, 10, 10, 6
 
@@ -56,11 +61,15 @@ class Axis:
 
 
 class Fit:
-    """`parameters` has a value for everything, fitted or not. `entries` are those compared."""
+    """`parameters` has a value for everything, fitted or not. `entries` are those compared.
+
+    `noise` is the standard deviation that the randomization declares for each observation entry.
+    """
 
     def __init__(
-        self, windows: Windows, parameters: Array, axes: list[Axis], entries: Array
+        self, windows: Windows, parameters: Array, axes: list[Axis], entries: Array, noise: Array
     ) -> None:
+        self._noise = noise
         self._windows, self._parameters, self._axes, self._entries = (
             windows,
             parameters,
@@ -75,6 +84,7 @@ class Fit:
         motion = np.nan_to_num(windows.measured - windows.start)[..., entries]
         self._least = _LEAST_ERROR * motion.std(axis=(0, 1)) + 1e-4
         self._misfit_if_still = self._misfits(motion)
+        self._typical_if_still = self._typical(motion)
         self._rescale()
 
     def parameters(self, point: Array | None = None) -> Array:
@@ -96,10 +106,21 @@ class Fit:
                 break
         on_stage()
         self._descend()
+        self._refuse_if_unlike()
         on_stage()
         found = [self._estimate(index) for index in range(len(self._axes))]
         on_stage()
         return found
+
+    def _refuse_if_unlike(self) -> None:
+        errors = self._errors(tuple(self._point))
+        far_off = self._typical(errors) > _UNLIKE * self._typical_if_still
+        if np.isinf(self._scale).all() and far_off.any():
+            raise UserError(
+                "no recorded entry matches the simulation, which predicts each worse than if "
+                "nothing moved. Check the units and signs, as in "
+                "columns='{joint_position: {unit: deg}}'"
+            )
 
     def _simulate(self, point: tuple[float, ...]) -> Array:
         simulated = self._windows.simulated(self.parameters(np.array(point)))
@@ -204,11 +225,18 @@ class Fit:
     def _covariance(self) -> Array:
         return np.linalg.inv(self._linearized()[0])
 
+    @functools.cached_property
+    def _unexplained(self) -> float:
+        """How much more the fit costs than it would if the model were right."""
+        errors = self._windows.errors_if_right(self.parameters(), self._noise)
+        errors = np.where(np.isnan(self._windows.measured), 0.0, errors)[..., self._entries]
+        return self._costs(self._point).sum() - np.log1p(np.square(errors / self._scale)).sum()
+
     def _is_clearly_worse(self, point: Array) -> bool:
         rises = self._costs(point) - self._costs(self._point)
         # A rise of one unit of log-likelihood is no evidence, however steady it is.
         noise = rises.std(ddof=1) * np.sqrt(len(rises)) if len(rises) > 1 else np.inf
-        return bool(rises.sum() > _CLEARLY * max(noise, 1.0))
+        return bool(rises.sum() > max(_CLEARLY * max(noise, 1.0), self._unexplained))
 
     def _estimate(self, index: int) -> Estimate:
         """Move one parameter away, with the others following as best makes up for it."""
@@ -226,5 +254,37 @@ class Fit:
                     ends.append(here + sign * (distance - axis.whole))
                     break
         interval = (axis.value(ends[0]), axis.value(ends[1])) if len(ends) == 2 else None
+        nearest = float(np.clip(here, *axis.declared))
+        if (
+            interval is None
+            and self._misfit(self._with(index, nearest)) < self._misfit(self._point) + _CLEARLY
+        ):
+            here = nearest  # nothing speaks for a value outside the declared range
         at_limit = here >= axis.high or (here <= axis.low and axis.value(here) != 0)
         return Estimate(axis.value(here), interval, bool(at_limit))
+
+
+def around(term: Term, estimate: Estimate, margin: float) -> Term:
+    """Return the term centred on the fit. The margin is for what the model gets wrong.
+
+    One that is not determined keeps its range, widened to take in the best value.
+    """
+    value = estimate.value
+    if estimate.interval is None:
+        low, high = term.support
+        if low <= value <= high or np.isclose(value, (low, high)).any():
+            return term
+        past = 0 if term.is_count else margin * abs(value)
+        low, high = min(low, value - min(past, abs(value) / 2)), max(high, value + past)
+    elif term.is_count:
+        low, high = estimate.interval
+    elif term.scales:
+        ratio = max(value / estimate.interval[0], estimate.interval[1] / value, 1 + margin)
+        low, high = value / ratio, value * ratio
+        term = replace(term.between(low, high), distribution="log_uniform")
+    else:
+        reach = max(*np.abs(np.subtract(estimate.interval, value)), margin * abs(value))
+        low, high = max(value - reach, 0 if term.support[0] >= 0 else -np.inf), value + reach
+    if term.is_count:
+        return term.between(round(low), round(high))
+    return term.between(float(f"{low:.4g}"), float(f"{high:.4g}"))

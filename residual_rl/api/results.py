@@ -129,4 +129,7 @@ class IdentifyResult(Result):
     """fit.json. `path` is the folder, which also holds randomization.yaml and report.html."""
 
     parameters: dict[str, Record]
+    servos: dict[str, Record]
     held_out_errors: dict[str, Record]
+    open_loop_errors: Record | None
+    warning: str | None

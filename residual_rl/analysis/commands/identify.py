@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
-from residual_rl.analysis.identifying import FitSettings, Identification, describe
+from residual_rl.analysis import fit_summary
+from residual_rl.analysis.identifying import FitSettings, Identification
 from residual_rl.config.request import Outcome, Request
 from residual_rl.config.subject import chosen_experiment
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
+from residual_rl.data.recordings.motor_units import MotorUnits
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.storage.files import read_json
+from residual_rl.storage.motor_calibration import read_calibration
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 from residual_rl.storage.yaml_files import read_yaml
 
@@ -24,15 +27,12 @@ def identify(request: Request) -> Outcome:
     if not (settings.overwrite and (out / "fit.json").is_file()):
         refuse_if_used(out, ", or add overwrite=true for a fit")
     rules = read_yaml(Path(columns).expanduser()) if isinstance(columns, str) else columns or {}
-    work = Identification(
-        settings, experiment, read_recordings(settings.logs, experiment.task, rules)
-    )
+    calibration = read_calibration(settings.calibration) if settings.calibration else {}
+    motors = MotorUnits(calibration, settings.units)
+    recordings = read_recordings(settings.logs, experiment.task, rules, motors)
+    work = Identification(settings, experiment, recordings)
     with holding(out):
-        figures = work.write(out)
-    lines = [f"Fitted to {figures['fitted_on']} recordings, with {figures['held_out']} held out:"]
-    lines += [f"  {term}: {describe(fitted)}" for term, fitted in figures["parameters"].items()]
-    if missing := ", ".join(figures["not_recorded"]):
-        lines.append(f"Not recorded, so taken as at the start: {missing}")
+        lines = fit_summary.lines(work.write(out))
     lines.append(f"Wrote {out / 'report.html'}")
     following = request.same_task_command("train", randomization=out / "randomization.yaml")
     return Outcome(out, read_json(out / "fit.json"), "\n".join(lines), following)
