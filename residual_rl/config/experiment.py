@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from residual_rl.config import project, references
+from residual_rl.config import frozen_policies, project, references
 from residual_rl.config.search import Search
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.base_policy import BasePolicy, NoBase
+from residual_rl.core.chunked_base import Chunks
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.seeds import MAX_EPISODES
@@ -20,7 +21,7 @@ from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
 from residual_rl.storage.manifest import MANIFEST, Manifest, unpacked
-from residual_rl.storage.network_base import bundle_base, onnx_base
+from residual_rl.storage.network_base import bundle_base, onnx_base, onnx_policy
 from residual_rl.tasks.randomization import Randomization, Term
 from residual_rl.tasks.task import Task
 
@@ -31,7 +32,7 @@ _SCORED_TOGETHER = 256
 _DEFAULT_BOUND = 0.5  # of half an entry's range
 # These keys of `env` belong to the policy, so they cannot change after training.
 POLICY_KEYS = (
-    *("name", "task", "base", "base_params", "base_options", "base_ranges"),
+    *("name", "task", "base", "base_params", "base_options", "base_ranges", "base_chunks"),
     *("bounds", "hidden", "residual_off_in", "rescale_actions"),
 )
 
@@ -54,6 +55,7 @@ class EnvSettings:
     base_params: dict[str, float] = field(default_factory=dict)
     base_options: dict[str, Any] = field(default_factory=dict)
     base_ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    base_chunks: Chunks = field(default_factory=Chunks)
     bounds: dict[str, float] = within(0.0, default_factory=dict)
     limits: dict[str, float | None] = field(default_factory=dict)
     action_repeat: int = within(1, 100, default=1)
@@ -117,11 +119,22 @@ class Experiment:
 
     def _with_base(self, holder: Path | None) -> "Experiment":
         named, rescale = self.settings, self.settings.rescale_actions
+        chunks = named.base_chunks
+        is_frozen = chunks != Chunks() or named.base == frozen_policies.LEROBOT
+        if references.is_code(named.base) and is_frozen:
+            policy = frozen_policies.code_policy(named.base, named.base_options, chunks, self.task)
+            base = frozen_policies.chunked_base(named.base, policy, chunks, rescale)
+            return dataclasses.replace(self, base=base)
         if references.is_code(named.base):
             base = references.base_class(named.base, named.base_options, named.base_ranges, rescale)
             return dataclasses.replace(self, base=base)
         path, kept_name = kept_networks.locate(named.base, holder, "base")
-        if path.is_dir():
+        if is_frozen:
+            if path.is_dir():
+                raise UserError("a bundle gives one action at a time; leave out env.base_chunks")
+            policy = onnx_policy(path, self.spec)
+            base = frozen_policies.chunked_base(path.name, policy, chunks, rescale)
+        elif path.is_dir():
             base = bundle_base(open_bundle(path)[0], self.spec)
         else:
             base = onnx_base(path, self.spec, rescale)

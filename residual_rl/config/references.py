@@ -80,6 +80,12 @@ def _shipped(reference: str, kind: type[T]) -> type[T]:
     return found
 
 
+def own_reference(reference: str) -> tuple[str, str, str | None] | None:
+    """Return the file, name and any method of FILE.py:NAME.METHOD, or None for any other form."""
+    own = _OWN.fullmatch(reference)
+    return (own[1], own[2], own[3]) if own else None
+
+
 def own_object(reference: str) -> Any:
     """Return what a reference of the form FILE.py:NAME names, or None for any other form."""
     own = _OWN.fullmatch(reference)

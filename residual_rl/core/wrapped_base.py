@@ -31,6 +31,11 @@ class ForeignBase(BasePolicy):
                 f"{self.label} must return {spec.action.size} numbers "
                 f"({', '.join(spec.action.entries)}), but returned {answers[0]!r:.200}"
             )
+        return self.in_task_units(actions)
+
+    def in_task_units(self, actions: Array) -> Array:
+        """Return its actions, shape (..., action entries), in the task's units."""
+        spec = self.spec
         if not np.isfinite(actions).all():
             raise UserError(f"{self.label} returned an action that is not finite; check it")
         if self.rescaled:
@@ -44,6 +49,24 @@ class ForeignBase(BasePolicy):
         if isinstance(answer, Mapping):
             return np.hstack([answer[name] for name in self.spec.action.names])
         return np.asarray(answer, dtype=float).ravel()
+
+
+def _unchunked(controller: Callable[[Any], Any], spec: TaskSpec) -> Callable[[Any], Any]:
+    """A controller that returns several rows of actions is called again once they are played."""
+    if spec.codec is not None:  # its own actions may have rows
+        return controller
+    left: list[Any] = []
+
+    def step(observation: Any) -> Any:
+        if not left:
+            answer = controller(observation)
+            is_table = isinstance(answer, list | tuple) or getattr(answer, "ndim", 0) == 2
+            if not is_table or not len(answer) or np.shape(answer[0]) != (spec.action.size,):
+                return answer
+            left.extend(np.array(answer)[::-1])
+        return left.pop()
+
+    return step
 
 
 class WrappedBase(ForeignBase):
@@ -99,7 +122,7 @@ class WrappedBase(ForeignBase):
     def _start_controller(self, row: int, earlier: Array) -> None:
         """Make an entry's controller, and show it the observations of its episode so far."""
         params = {name: float(values[row]) for name, values in self.params.items()}
-        self._controllers[row] = controller = type(self).make(**params)
+        self._controllers[row] = controller = _unchunked(type(self).make(**params), self.spec)
         for native in self.spec.native_observations(earlier):
             controller(native)
 

@@ -1,6 +1,6 @@
 """A trained network as the base: any ONNX model, or a whole bundle."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,22 @@ _INPUT_TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64}
 
 
 def onnx_base(path: Path, spec: TaskSpec, rescale: bool) -> type[BasePolicy]:
-    """The model takes the flat observation, or its dictionary's parts by name.
+    """Return a base whose action is an ONNX model's first output."""
+    policy = onnx_policy(path, spec)
 
-    Its first output is the action.
+    class OnnxBase(ForeignBase):
+        label, rescaled = path.name, rescale
+
+        def act(self, observation: Array) -> Array:
+            return self.as_command(list(policy(observation)))
+
+    return OnnxBase
+
+
+def onnx_policy(path: Path, spec: TaskSpec) -> Callable[[Array], Array]:
+    """Return a model's first output, (batch, numbers), as a function of (batch, entries).
+
+    The model takes the flat observation, or its dictionary's parts by name.
     """
     network = read_network(path)
     try:
@@ -45,13 +58,6 @@ def onnx_base(path: Path, spec: TaskSpec, rescale: bool) -> type[BasePolicy]:
             feed[one.name] = feed[one.name].astype(kind)
         return session.run(None, feed)[0].reshape(len(natives), -1)
 
-    class OnnxBase(ForeignBase):
-        label, rescaled = path.name, rescale
-
-        def act(self, observation: Array) -> Array:
-            parts = [observation] if batched else observation[:, None]
-            return self.as_command(list(np.concatenate([ask(part) for part in parts])))
-
     try:
         ask(np.zeros((1, spec.observation.size)))
     except Exception:
@@ -62,7 +68,7 @@ def onnx_base(path: Path, spec: TaskSpec, rescale: bool) -> type[BasePolicy]:
         raise UserError(
             f"{path} takes {takes}, but this task gives {gives}. Export it for this task"
         ) from None
-    return OnnxBase
+    return ask if batched else lambda rows: np.concatenate([ask(row[None]) for row in rows])
 
 
 def _part(native: Any, name: str, whole: bool) -> Array:
