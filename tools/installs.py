@@ -33,6 +33,10 @@ EXTRAS = {
         "rollout bundle=bündel robot=dynamixel robot.port=none robot.ids.one=1",
         "dynamixel_sdk",
     ),
+    "feetech": (
+        "rollout bundle=bündel robot=feetech robot.port=none robot.calibration=none",
+        "scservo_sdk",
+    ),
     "trifinger": (
         "rollout bundle=cube robot=trifinger robot.frontend=simulation",
         "trifinger_simulation",

@@ -17,7 +17,7 @@ faults:
   freeze: false        # joint values stop changing, under fresh stamps
   lose_objects: false  # the tracker reports (0, 0, 0)
   block: []            # joints that no longer move
-  shut_down: false     # ros2: the controllers go inactive; dynamixel: a servo overloads
+  shut_down: false     # ros2: the controllers go inactive; dynamixel, feetech: a servo overloads
   force_n: 0.0         # ros2: what robot.wrench reports
 quirks:                # of a sound robot
   servo_lag_s: 0.01    # the time constant of a shipped arm's servos
@@ -26,4 +26,6 @@ quirks:                # of a sound robot
   clock_rate: null     # ros2: stamps are a simulator's time on /clock, at this rate
   turns: 0             # dynamixel: whole turns that each servo counted without torque
   operating_mode: 3    # dynamixel
-  homing_offset: 0     # dynamixel
+  homing_offset: 0     # dynamixel; for feetech, how far it is from the calibration's
+  servo_mode: 0        # feetech: 0 is position control
+  counts_turns: false  # feetech: bit 4 of the phase is set

@@ -16,6 +16,7 @@ from residual_rl.core.settings import parse, within
 from residual_rl.deploy.robots import rig_of, robot_settings
 from residual_rl.deploy.stand_ins.dynamixel import DynamixelServer
 from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings, Quirks
+from residual_rl.deploy.stand_ins.feetech import FeetechServer
 from residual_rl.deploy.stand_ins.plant import Plant
 from residual_rl.deploy.stand_ins.ros2 import Ros2Server
 from residual_rl.deploy.stand_ins.trifinger import TriFingerServer
@@ -24,12 +25,15 @@ _SERVERS: dict[str, Any] = {
     "ros2": Ros2Server,
     "trifinger": TriFingerServer,
     "dynamixel": DynamixelServer,
+    "feetech": FeetechServer,
 }
 _ONLY_FOR = {
-    "faults.shut_down": ("ros2", "dynamixel"),
+    "faults.shut_down": ("ros2", "dynamixel", "feetech"),
     "faults.force_n": ("ros2",),
     **{f"quirks.{name}": ("ros2",) for name in ("inactive", "camera_frame", "clock_rate")},
-    **{f"quirks.{name}": ("dynamixel",) for name in ("turns", "operating_mode", "homing_offset")},
+    **{f"quirks.{name}": ("dynamixel",) for name in ("turns", "operating_mode")},
+    **{f"quirks.{name}": ("feetech",) for name in ("servo_mode", "counts_turns")},
+    "quirks.homing_offset": ("dynamixel", "feetech"),
 }
 
 
@@ -48,11 +52,15 @@ def stand_in(request: Request) -> Outcome:
     """Do what the settings of conf/stand_in.yaml ask for, and return what was done."""
     settings = parse(_Settings, request.own_settings())
     driver = robot_settings(settings.robot)
+    if driver.name == "lerobot":
+        raise UserError(
+            "LeRobot's SO-100 and SO-101 talk to the stand-in of robot=feetech; use that"
+        )
     if driver.name not in _SERVERS:
         raise UserError(
             f"robot={driver.name} needs no stand-in. These have one: {', '.join(_SERVERS)}"
         )
-    if driver.name == "dynamixel" and settings.faults.nan:
+    if driver.name in ("dynamixel", "feetech") and settings.faults.nan:
         raise UserError("a servo's packets hold whole numbers, never a NaN; leave out faults.nan")
     for key in request.typed:
         if driver.name not in _ONLY_FOR.get(key, _SERVERS):

@@ -6,7 +6,16 @@ from typing import Any
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.settings import parse
 from residual_rl.deploy.robot import Robot
-from residual_rl.deploy.robots import custom, dynamixel, ros2, ros2_settings, sim, trifinger
+from residual_rl.deploy.robots import (
+    custom,
+    dynamixel,
+    feetech,
+    lerobot,
+    ros2,
+    ros2_settings,
+    sim,
+    trifinger,
+)
 from residual_rl.storage.manifest import Manifest
 from residual_rl.tasks.rig import Rig
 
@@ -15,6 +24,8 @@ _SETTINGS = {
     "ros2": ros2_settings.Settings,
     "trifinger": trifinger.Settings,
     "dynamixel": dynamixel.Settings,
+    "feetech": feetech.Settings,
+    "lerobot": lerobot.Settings,
     "custom": custom.Settings,
 }
 
@@ -48,4 +59,8 @@ def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any])
             return trifinger.TriFingerRobot(settings, rig_of(manifest), period_s, list(commands))
         case "dynamixel":
             return dynamixel.DynamixelRobot(settings, period_s)
+        case "feetech":
+            return feetech.FeetechRobot(settings, rig_of(manifest))
+        case "lerobot":
+            return lerobot.LeRobotRobot(settings, rig_of(manifest))
     return custom.custom_robot(settings)

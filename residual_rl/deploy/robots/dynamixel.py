@@ -1,23 +1,22 @@
 """Dynamixel X-series servos in their position modes, over Protocol 2.0 with the maker's SDK."""
 
+import functools
 import math
 import struct
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
 
 from residual_rl.core.errors import RobotFault, UserError, needed, unknown_name
 from residual_rl.core.progress import say
 from residual_rl.core.settings import within
-from residual_rl.deploy.robot import Reading, Robot
-from residual_rl.tasks.rig import joint_channels
+from residual_rl.deploy.robot import Reading
+from residual_rl.deploy.robots.servo_bus import ServoBus
 
 # Addresses in a servo's control table. The present position follows the present velocity.
 DRIVE_MODE, OPERATING_MODE, HOMING_OFFSET, MAX_POSITION, TORQUE_ENABLE = 10, 11, 20, 48, 64
 HARDWARE_ERROR, BUS_WATCHDOG, GOAL_POSITION, PRESENT_VELOCITY = 70, 98, 116, 128
 ONE_TURN_MODE, MULTI_TURN_MODES = 3, (4, 5)
-_TRIES = 3  # a busy computer or bus can lose one reply
 _REVERSE, _SLAVE, _ALERT = 0x01, 0x02, 0x80  # bits of the drive mode, and of a status packet
 _HARDWARE_ERRORS = {
     0x01: "input voltage",
@@ -70,54 +69,29 @@ class Settings:
         )
 
 
-class DynamixelRobot(Robot):
+class DynamixelRobot(ServoBus):
     """The servos get torque with the first command, and keep it when the driver leaves.
 
     From then until a stop, their own watchdog halts them if the bus falls silent.
     """
 
     def __init__(self, settings: Settings, period_s: float) -> None:
-        self._settings, self._device = settings, settings.check()
-        self._sdk = needed(
+        self._settings, device = settings, settings.check()
+        sdk = needed(
             "dynamixel_sdk", "robot=dynamixel", 'Run: pip install "residual-rl[dynamixel]"'
         )
-        self.inputs = {
-            n: u for joint in settings.ids for n, u in joint_channels(joint, "rad").items()
-        }
-        self.outputs = {f"position.{joint}": "rad" for joint in settings.ids}
-        self._values: dict[str, float] = {}
-        self._read_at = self._spoke_at = -math.inf
+        super().__init__(sdk, device, settings.baud, settings.ids)
+        self._packets, self._spoke_at = sdk.PacketHandler(2.0), -math.inf
+        self._reader = sdk.GroupSyncRead(self._port, self._packets, PRESENT_VELOCITY, 8)
+        for servo in settings.ids.values():
+            self._reader.addParam(servo)
         self._powered = self._watched = False
         self._watchdog_s = max(settings.watchdog_s, 3 * period_s)
         self._goal_ranges: dict[str, tuple[int, int]] = {}
         self._turn_starts: dict[str, int] = {}
 
-    def __enter__(self) -> Self:
-        sdk, settings = self._sdk, self._settings
-        self._port, self._packets = sdk.PortHandler(self._device), sdk.PacketHandler(2.0)
-        try:
-            if not self._port.setBaudRate(settings.baud):
-                raise UserError(f"the SDK has no baud rate {settings.baud}; try 57600 or 1000000")
-        except OSError as error:
-            raise UserError(
-                f"pre-flight: cannot open {self._device} ({error}); check robot.port"
-            ) from None
-        self._reader = sdk.GroupSyncRead(self._port, self._packets, PRESENT_VELOCITY, 8)
-        try:
-            for joint, servo in settings.ids.items():
-                self._inspect(joint)
-                self._reader.addParam(servo)
-            self.fastest_hz = 1.0 / sorted(self._round_trip_s() for _ in range(5))[2]
-        except BaseException:
-            self._port.closePort()
-            raise
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._port.closePort()
-
     def read(self) -> Reading:
-        """A lost reply leaves the last values, which age."""
+        """Ask every servo at once for its position and speed."""
         settings, values = self._settings, {}
         self._speak()
         # GroupSyncRead's own receiving drops each reply's error byte, which holds the alert.
@@ -135,12 +109,10 @@ class DynamixelRobot(Robot):
                 ticks = start + (ticks - start) % TICKS
             values[f"position.{joint}"] = settings.to_angle(joint, ticks)
             values[f"velocity.{joint}"] = settings.sign(joint) * RAD_S_PER_UNIT * speed
-        else:
-            self._values, self._read_at = values, time.monotonic()
         for joint in alerts:
             errors = self._packets.read1ByteTxRx(self._port, settings.ids[joint], HARDWARE_ERROR)[0]
             raise RobotFault(self._hardware_error(joint, errors))
-        return Reading(dict(self._values), time.monotonic() - self._read_at)
+        return self._newest(values)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
         """Send goals, rounded to ticks, under the bus watchdog. The first switches torque on."""
@@ -167,18 +139,9 @@ class DynamixelRobot(Robot):
         self._set_watchdog(0)
 
     def _inspect(self, joint: str) -> None:
-        """Read a servo's set-up, and refuse one that cannot be driven."""
-        settings, servo = self._settings, self._settings.ids[joint]
-        which = f"the servo {servo} of {joint}"
-        for _ in range(_TRIES):
-            self._port.ser.reset_input_buffer()  # a late reply would pass for this one
-            data, result, _ = self._packets.readTxRx(self._port, servo, 0, HARDWARE_ERROR + 1)
-            if result == self._sdk.COMM_SUCCESS and len(table := bytes(data)) > HARDWARE_ERROR:
-                break
-        else:
-            raise UserError(
-                f"pre-flight: {which} does not answer. Check its id, baud rate and power"
-            )
+        settings, which = self._settings, self._servo_of(joint)
+        read = functools.partial(self._packets.readTxRx, self._port)
+        table = self._table(joint, HARDWARE_ERROR + 1, read)
         if table[HARDWARE_ERROR]:
             raise UserError(f"pre-flight: {self._hardware_error(joint, table[HARDWARE_ERROR])}")
         if (mode := table[OPERATING_MODE]) not in (ONE_TURN_MODE, *MULTI_TURN_MODES):
@@ -205,7 +168,7 @@ class DynamixelRobot(Robot):
     def _hardware_error(self, joint: str, bits: int) -> str:
         causes = ", ".join(name for bit, name in _HARDWARE_ERRORS.items() if bits & bit)
         return (
-            f"the servo {self._settings.ids[joint]} of {joint} reports a hardware error "
+            f"{self._servo_of(joint)} reports a hardware error "
             f"({causes or 'of no known kind'}). Remove the cause, then switch it off and on"
         )
 
@@ -227,8 +190,3 @@ class DynamixelRobot(Robot):
             writer.addParam(self._settings.ids[joint], list(value))
         if (result := writer.txPacket()) != self._sdk.COMM_SUCCESS:
             raise RobotFault(f"writing to the servos failed: {self._packets.getTxRxResult(result)}")
-
-    def _round_trip_s(self) -> float:
-        started = time.monotonic()
-        self.read()
-        return time.monotonic() - started

@@ -1,22 +1,15 @@
 """A chain of Dynamixel X-series servos behind a pseudo-terminal, speaking Protocol 2.0."""
 
-import os
-import select
 import struct
-import tty
-from pathlib import Path
 
-from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.deploy.robots import dynamixel as table
 from residual_rl.deploy.stand_ins.dynamixel_servo import Servo
 from residual_rl.deploy.stand_ins.faults import FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
-from residual_rl.deploy.stand_ins.server import Server
+from residual_rl.deploy.stand_ins.terminal import TerminalServer
 
 _HEADER, _STUFFED = b"\xff\xff\xfd\x00", b"\xff\xff\xfd\xfd"
 _READ, _WRITE, _STATUS, _SYNC_READ, _SYNC_WRITE = 0x02, 0x03, 0x55, 0x82, 0x83
-# With no newer state than this, the servos fall silent.
-_SILENT_AFTER_S = 0.05
 
 
 def crc(data: bytes) -> int:
@@ -29,29 +22,17 @@ def crc(data: bytes) -> int:
     return value
 
 
-class DynamixelServer(Server):
+class DynamixelServer(TerminalServer):
     """`robot.port` becomes a link to the terminal."""
 
     def __init__(self, plant: Plant, settings: table.Settings, quirks: Quirks) -> None:
-        super().__init__(plant)
-        self._settings, self._path = settings, Path(settings.check())
-        self._index = {joint.name: index for index, joint in enumerate(plant.rig.joints)}
-        for name in settings.ids.keys() - self._index.keys():
-            raise unknown_name("joint of the bundle", name, self._index)
-        if os.path.lexists(self._path):
-            raise UserError(
-                f"{self._path} exists; give robot.port a new name, for a link to the stand-in"
-            )
-        self._bus, self._terminal = os.openpty()
-        tty.setraw(self._terminal)
-        self._path.symlink_to(os.ttyname(self._terminal))
+        super().__init__(plant, settings.check(), settings.ids)
         self._servos = {servo: Servo(quirks) for servo in settings.ids.values()}
-        self._pending, self._state_s, self._heard_s = b"", 0.0, 0.0
+        self._settings, self._heard_s = settings, 0.0
 
     def listen(self, longest_s: float) -> None:
         """Obey each whole packet whose checksum holds."""
-        if select.select([self._bus], [], [], longest_s)[0]:
-            self._pending += os.read(self._bus, 4096)
+        self._receive(longest_s)
         while (start := self._pending.find(_HEADER)) >= 0 and len(self._pending) >= start + 7:
             end = start + 7 + struct.unpack_from("<H", self._pending, start + 5)[0]
             if len(self._pending) < end:
@@ -77,10 +58,6 @@ class DynamixelServer(Server):
         super().begin(faults)
         if faults.shut_down:
             next(iter(self._servos.values())).shut_down()
-
-    def close(self) -> None:
-        """Remove the link to the terminal."""
-        self._path.unlink(missing_ok=True)
 
     def _obey(self, servo: int, instruction: int, data: bytes) -> None:
         address, size = struct.unpack_from("<HH", data.ljust(4, b"\0"))
@@ -108,13 +85,10 @@ class DynamixelServer(Server):
             for joint, servo in self._settings.ids.items()
             if servo in servos and (goal := self._servos[servo].goal) is not None
         }
-        if goals:
-            self.plant.command(goals)
-            self.note(goals)
+        self._move(goals)
 
     def _answer(self, servo: int, error: int, data: bytes) -> None:
-        if self.plant.seconds - self._state_s < _SILENT_AFTER_S:
-            body = bytes([_STATUS, error | self._servos[servo].alert]) + data
-            body = body.replace(_STUFFED[:3], _STUFFED)
-            packet = _HEADER + struct.pack("<BH", servo, len(body) + 2) + body
-            os.write(self._bus, packet + struct.pack("<H", crc(packet)))
+        body = bytes([_STATUS, error | self._servos[servo].alert]) + data
+        body = body.replace(_STUFFED[:3], _STUFFED)
+        packet = _HEADER + struct.pack("<BH", servo, len(body) + 2) + body
+        self._reply(packet + struct.pack("<H", crc(packet)))

@@ -38,6 +38,8 @@ class Quirks:
     turns: int = within(-100, 100, default=0)
     operating_mode: int = within(0, 16, default=3)
     homing_offset: int = within(-1024, 1024, default=0)
+    servo_mode: int = within(0, 3, default=0)
+    counts_turns: bool = False
 
 
 class Faults:
