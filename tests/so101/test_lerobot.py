@@ -1,0 +1,110 @@
+"""The real LeRobot, in an environment of its own, as a driver and as a frozen policy."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+from residual_rl import UserError, api, read_log
+from residual_rl.config.policy_process import VARIABLE
+from residual_rl.config.project import Project
+from residual_rl.deploy.stand_ins.feetech import TORQUE
+from tests.deploy.bench import ONCE, PATIENT
+from tests.so101.support import (
+    LEROBOT,
+    TICK,
+    in_lerobot_units,
+    needs_lerobot,
+    serving,
+    write_calibration,
+)
+from tests.support import experiment, started
+
+SAVE_A_POLICY = """
+import json, sys, torch
+from lerobot.configs.types import FeatureType as Kind, PolicyFeature
+from lerobot.policies.act.configuration_act import ACTConfig
+from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+
+sizes = {"observation.state": (Kind.STATE, 6), "observation.environment_state": (Kind.ENV, 3)}
+config = ACTConfig(
+    input_features={name: PolicyFeature(kind, (size,)) for name, (kind, size) in sizes.items()},
+    output_features={"action": PolicyFeature(Kind.ACTION, (6,))},
+    chunk_size=5, n_action_steps=5, dim_model=32, dim_feedforward=32, n_encoder_layers=1,
+    device="cpu",
+)
+spread = {"mean": torch.full((6,), 20.0), "std": torch.full((6,), 5.0)}
+stats = {"observation.state": spread, "action": spread}
+before, after = make_pre_post_processors(config, dataset_stats=stats)
+policy = get_policy_class("act")(config)
+for part in (policy, before, after):
+    part.save_pretrained("act")
+given = {name: torch.tensor(values) for name, values in json.loads(sys.argv[1]).items()}
+print(json.dumps([after(policy.select_action(before(given)))[0].tolist() for _ in range(5)]))
+"""
+
+
+def in_lerobots_python(*words, cwd):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_LEROBOT_HOME": str(cwd)}
+    return subprocess.run([LEROBOT, *words], cwd=cwd, env=offline, capture_output=True, text=True)
+
+
+def roll_out(bundle, folder, *words):
+    robot = ["robot=lerobot", "robot.type=so101_follower", "robot.port=bus", "robot.id=arm"]
+    robot += [f"robot.options.calibration_dir={folder}", "robot.options.num_read_retries=20"]
+    words = [f"bundle={bundle}", *robot, *ONCE, *PATIENT, "guards.latency_s=1.0", *words]
+    return in_lerobots_python("-m", "residual_rl.rollout", *words, cwd=folder)
+
+
+@needs_lerobot
+@pytest.mark.parametrize("degrees", ["true", "false"])
+def test_lerobots_own_robot_drives_the_stand_in(bundle, tmp_path, degrees):
+    with serving(bundle, tmp_path) as (_, server):
+        goals = []
+        server.note = goals.append
+        done = roll_out(bundle, tmp_path, f"robot.options.use_degrees={degrees}")
+    assert done.returncode == 0, done.stderr
+    steps = read_log(tmp_path / "out/episode_0001.jsonl")["steps"]
+    # What our side sent, in radians, is what the servos' goal registers then mean.
+    assert goals[-1] == pytest.approx(steps[-1]["sent"], abs=1.01 * TICK)
+    (final,) = (step for step in steps if step["stage"] == "final")
+    assert list(final["sensors"].values()) == pytest.approx(server.plant.position, abs=0.1)
+    assert all(servo.table[TORQUE] for servo in server._servos.values())
+
+
+@needs_lerobot
+def test_motors_that_differ_from_the_calibration_are_refused(bundle, tmp_path):
+    with serving(bundle, tmp_path, homing_offset=40):
+        done = roll_out(bundle, tmp_path)
+    assert done.returncode == 2 and "do not match" in done.stderr and "Traceback" not in done.stderr
+
+
+@needs_lerobot
+def test_an_act_checkpoint_plays_as_in_lerobot(tmp_path, monkeypatch):
+    env = started(experiment("so101", {}))
+    seen, layout = env.observation.copy(), env.spec.observation
+    features = {
+        "observation.state": in_lerobot_units(seen[0, :6], "degrees").tolist(),
+        "observation.environment_state": seen[0, layout["desired_goal"]].tolist(),
+    }
+    done = in_lerobots_python("-c", SAVE_A_POLICY, json.dumps(features), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    write_calibration(tmp_path / "arm.json")
+    monkeypatch.setenv(VARIABLE, LEROBOT)
+    options = {"path": "act", "calibration": "arm.json", "environment_state": ["desired_goal"]}
+    with Project(tmp_path).active():
+        one = experiment(
+            "so101", {}, base="lerobot:Policy", base_options=options, base_chunks={"steps": 5}
+        )
+    base = one.base(one.spec, 1)
+    ours = in_lerobot_units(np.concatenate([base(seen) for _ in range(5)]), "degrees")
+    np.testing.assert_allclose(ours, json.loads(done.stdout.splitlines()[-1]), atol=0.15)
+
+
+def test_without_lerobot_the_driver_says_where_to_install(bundle, tmp_path):
+    with pytest.raises(UserError, match="beside LeRobot"):
+        api.rollout(
+            bundle=bundle, robot={"name": "lerobot", "type": "so101_follower"}, out=tmp_path / "o"
+        )
