@@ -35,13 +35,23 @@ class Finding:
 
 
 class Checks:
-    """The checks of one experiment. Its base is scored on `episodes` episodes."""
+    """The checks of one experiment. Its base is scored on `episodes` episodes.
 
-    def __init__(self, experiment: Experiment, engine: str, threads: int, episodes: int) -> None:
+    mirrored: whether training will use the task's symmetry.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        engine: str,
+        threads: int,
+        episodes: int,
+        mirrored: bool = True,
+    ) -> None:
         self._experiment, self._engine, self._threads = experiment, engine, threads
         self._controller_spec = experiment.controller_spec(history=0)
         self._seeds = episode_seeds("tune", 0, np.arange(max(episodes, _FEW)))
-        self._episodes = episodes
+        self._episodes, self._mirrored = episodes, mirrored
 
     def findings(self) -> Iterator[Finding]:
         """Yield each finding as it is made.
@@ -146,14 +156,24 @@ class Checks:
         one, other = (self._trace(env, steps=steps) for env in envs)
         return one.shape == other.shape and np.allclose(one, other, rtol=0, atol=1e-6)
 
+    def mirror_holds(self) -> bool:
+        """Return whether the task's symmetry, if it has one, would pass its check."""
+        symmetry = self._experiment.spec.symmetry
+        return not symmetry or all(map(self._mirror_check().holds, symmetry))
+
+    def _mirror_check(self) -> MirrorCheck:
+        task = self._experiment.task
+        nominal = dataclasses.replace(self._experiment, randomization={})
+        env = nominal.simulate(_FEW, task.engines[0], self._threads)
+        return MirrorCheck(env, self._controller_spec, self._seeds[:_FEW], task.can_place)
+
     def _mirror(self) -> Finding:
         experiment = self._experiment
         if not experiment.spec.symmetry:
             return Finding("mirror", "skipped", "the task declares none")
-        placed = experiment.task.can_place
-        nominal = dataclasses.replace(experiment, randomization={})
-        env = nominal.simulate(_FEW, experiment.task.engines[0], self._threads)
-        check = MirrorCheck(env, self._controller_spec, self._seeds[:_FEW], placed)
+        if not self._mirrored:
+            return Finding("mirror", "skipped", "symmetry is false, so training does not use it")
+        placed, check = experiment.task.can_place, self._mirror_check()
         for element in experiment.spec.symmetry:
             if fault := check.fault(element):
                 return Finding("mirror", "fault", fault)

@@ -40,6 +40,11 @@ class MirrorCheck:
         self._every = -(-len(commands) // _STEPS)
         self._plain = self._responses(self._truths, self._commands)
 
+    def holds(self, element: Transform) -> bool:
+        """Return whether this element of the symmetry holds, without looking for why not."""
+        spec = self._env.spec
+        return not self._broken(element.on(spec.observation), element.on(spec.action))
+
     def fault(self, element: Transform) -> str | None:
         """Return a sentence on how this element of the symmetry fails, or None if it holds."""
         spec = self._env.spec

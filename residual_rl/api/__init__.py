@@ -224,7 +224,7 @@ def new(request: Request | None = None, /, **settings: Any) -> Result:
     Returns:
         The task's name as `env`, its `template`, and the model's `repairs`. It serves as `project`.
     """
-    from residual_rl.config.commands.new import new as work
+    from residual_rl.analysis.commands.new import new as work
 
     return call("new", work, Result, request, settings)
 

@@ -27,7 +27,7 @@ def add_actuators(spec: mujoco.MjSpec, tip: str | None, repairs: Repairs) -> Non
         joint.name = joint.name or f"joint_{number}"
     model = spec.compile()
     if not joints.own_joints(model):
-        raise ValueError("it has no hinge or slide joint to control")
+        raise ValueError("it has no hinge or slide joint to control, and thrust is not modelled")
     _let_driven_joints_lead(spec, model, repairs)
     if spec.site(TIP) is None:
         add_tip(spec, model, tip, repairs)

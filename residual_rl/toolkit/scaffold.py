@@ -63,6 +63,10 @@ def _prepare(robot: RobotModel, template: str | None) -> tuple[str, list[str]]:
     # A robot on a rail or a boom has its own joints to the world, and keeps them.
     is_mounted = bool(model.body_dofnum[moving.root] not in (0, 6))
     kind = None if is_mounted else moving.kind
+    solid = (model.geom_contype | model.geom_conaffinity) > 0
+    if kind and not template and moving.root not in model.body_rootid[model.geom_bodyid[solid]]:
+        notes.append(f"bolted down a {kind} robot, as it has no collision shape to stand on")
+        kind = None
     chosen = template or _FOR_KIND[kind]
     if chosen not in TEMPLATES:
         raise unknown_name("template", chosen, TEMPLATES)

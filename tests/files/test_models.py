@@ -9,11 +9,12 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 
-from residual_rl import UserError
+from residual_rl import UserError, api
 from residual_rl.models import joints
 from residual_rl.models.loading import load_model
 from residual_rl.models.scene_building import build_scene
 from residual_rl.models.urdf_spelling import _numbers
+from tests.own.conftest import ROBOTS
 from tests.own.test_models import held_at
 
 MODELS = Path(__file__).parent / "inputs" / "models"
@@ -219,3 +220,9 @@ def test_an_mjcf_loads_without_its_visual_files_and_keeps_its_sensors_sites_and_
     assert model.camera("eye").fovy[0] == 50
     with pytest.raises(UserError, match=r"collision mesh gone\.obj is missing"):
         loaded("servo_sensors.xml", *changes, (' conaffinity="0"', ""))
+
+
+def test_a_quadruped_whose_sides_move_differently_trains_without_its_mirror(tmp_path):
+    made = api.new(out=tmp_path / "dog", model=ROBOTS / "aliengo" / "aliengo.urdf")
+    assert "symmetry: false" in made.repairs[-1]
+    assert "symmetry: false" in (made.path / "conf/env/dog.yaml").read_text()

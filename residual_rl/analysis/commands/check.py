@@ -8,7 +8,7 @@ from residual_rl.config.request import Outcome, Request
 from residual_rl.config.subject import chosen_experiment
 from residual_rl.core.progress import say
 from residual_rl.core.seeds import MAX_EPISODES
-from residual_rl.core.settings import parse, within
+from residual_rl.core.settings import convert, parse, within
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,8 @@ def check(request: Request) -> Outcome:
     experiment = chosen_experiment(request, run=None)
     settings = parse(_Settings, request.own_settings())
     experiment = apply_base_params(experiment, settings.base_params)
-    checks = Checks(experiment, settings.engine, settings.threads, settings.episodes)
+    mirrored = convert(bool, request.config.get("symmetry", True), "symmetry")
+    checks = Checks(experiment, settings.engine, settings.threads, settings.episodes, mirrored)
     findings = []
     for finding in checks.findings():
         findings.append({key: getattr(finding, key) for key in ("status", "topic", "message")})
