@@ -8,6 +8,7 @@ A line of JSON is printed for each file, and a count at the end.
 
 import argparse
 import contextlib
+import importlib
 import json
 import os
 import sys
@@ -67,7 +68,7 @@ def _pinocchio(path: Path) -> Reading:
 
 
 def _pybullet(path: Path) -> Reading:
-    import pybullet
+    pybullet = importlib.import_module("pybullet")
 
     if not pybullet.isConnected():
         pybullet.connect(pybullet.DIRECT)

@@ -65,7 +65,7 @@ def _add_servos(spec: mujoco.MjSpec, model: mujoco.MjModel, repairs: Repairs) ->
     )
     # How hard each actuator drives each joint that takes commands, for a unit of its force.
     levers = np.abs(moments[:, model.jnt_dofadr]) @ np.abs(joints.coupling(model)).T
-    moved = dict(zip(own, levers.any(axis=0), strict=True))
+    moved = dict(zip(own, levers.sum(axis=0) > 0, strict=True))
     bare = [joint for joint in own if joint not in kept and (moved[joint] or not model.nu)]
     names = [spec.joints[joint].name for joint in own]
     _move_sensors(spec, [[names[j] for j in np.flatnonzero(row)] for row in levers], repairs)

@@ -88,7 +88,7 @@ def _likeliest(model: mujoco.MjModel) -> tuple[str, int]:
         *(("body", i, i, data.xpos[i]) for i in range(1, model.nbody) if not model.body_jntnum[i]),
         *(("site", i, model.site_bodyid[i], data.site_xpos[i]) for i in range(model.nsite)),
     ]
-    frames.sort(key=lambda frame: (-round(length(frame[3] - data.xpos[last]), 6), -frame[1]))
+    frames.sort(key=lambda frame: (-length(frame[3] - data.xpos[last]).round(6), -frame[1]))
     words = {(kind, i): _words(getattr(model, kind)(i).name) for kind, i, _, _ in frames}
     frames = [frame for frame in frames if not re.search(rf"\b({_NO_TOOL})", words[frame[:2]])]
     # With a single moving jaw, the tool's frame is on the link before the last.

@@ -72,7 +72,7 @@ def _roles(features: dict[str, Any], folder: Path) -> tuple[list[str], list[str]
     sets of robots with several limbs have `action.left_arm` and the like.
     """
     numeric = [k for k, one in features.items() if str(one.get("dtype")).startswith(_NUMBERS)]
-    sent = [key for key in ("action", "actions") if key in numeric][:1] or [
+    sent: list[str] = [key for key in ("action", "actions") if key in numeric][:1] or [
         key for key in numeric if key.startswith(("action.", "actions."))
     ]
     seen = [key for key in numeric if key.startswith("observation")] or [
@@ -179,7 +179,7 @@ def _batches(file: Path, wanted: list[str], folder: Path) -> Iterator[dict[str, 
     if _lacks_footer(file):
         others = [other for other in data_files(folder) if not _lacks_footer(other)]
         indices = [part[_EPISODE] for other in others for part in batches(other, [_EPISODE])]
-        whole = np.concatenate([part.ravel() for part in indices] or [[]])
+        whole = np.concatenate([part.ravel() for part in indices] or [np.zeros(0)])
         raise UserError(
             f"{file} is cut short: it has no Parquet footer. The recording may not have been "
             "closed, and a new copy would not help then."

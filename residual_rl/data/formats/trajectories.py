@@ -30,7 +30,7 @@ def targets(sent: Sequence[tuple[float, Any]], measured: Mapping[str, Array]) ->
         measured: (samples, 2) times and positions of each joint, from which its first move starts.
     """
     series: dict[str, Rows] = defaultdict(list)
-    streamed, count = is_stream(sent), 0
+    streamed, count = is_stream(sent), 0.0
     for seconds, message in sent:
         for rows in series.values():
             while rows and rows[-1][0] >= seconds:
@@ -71,7 +71,7 @@ def _sampled(
         speeds = None if speeds is None else np.r_[0.0, speeds]
     begin = max(due[0], seconds)
     times = np.r_[np.arange(begin, due[-1] - _SAMPLE_S / 2, _SAMPLE_S), max(due[-1], begin)]
-    path = np.interp(times, due, values)
+    path = np.asarray(np.interp(times, due, values))
     if speeds is not None and len(due) > 1:
         first = np.clip(np.searchsorted(due, times) - 1, 0, len(due) - 2)
         span, rise = np.maximum(np.diff(due)[first], 1e-9), np.diff(values)[first]
