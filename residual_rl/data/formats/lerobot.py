@@ -18,9 +18,10 @@ from residual_rl.data.formats.arrow import batches, joined, refuse_pointer
 from residual_rl.storage.files import parse_json, read_json_text
 
 INFO = Path("meta", "info.json")
+_ACTIONS: tuple[str, ...] = ("action", "actions")
 _USUALLY = {
     **dict.fromkeys(("observation.state", "state"), "joint_position"),
-    **dict.fromkeys(("action", "actions"), "command.position"),
+    **dict.fromkeys(_ACTIONS, "command.position"),
 }
 _BOOKKEEPING = {"timestamp": ("time", "s"), "episode_index": ("episode", "")}
 _EPISODE, _FRAME = "episode_index", "frame_index"
@@ -72,7 +73,7 @@ def _roles(features: dict[str, Any], folder: Path) -> tuple[list[str], list[str]
     sets of robots with several limbs have `action.left_arm` and the like.
     """
     numeric = [k for k, one in features.items() if str(one.get("dtype")).startswith(_NUMBERS)]
-    sent: list[str] = [key for key in ("action", "actions") if key in numeric][:1] or [
+    sent = [key for key in _ACTIONS if key in numeric][:1] or [
         key for key in numeric if key.startswith(("action.", "actions."))
     ]
     seen = [key for key in numeric if key.startswith("observation")] or [
