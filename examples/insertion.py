@@ -1,4 +1,4 @@
-"""Insert a peg with an xArm 6, in a task that is built from parts. docs/insertion.md explains it."""
+"""Insert a peg with an xArm 6, in a task built from parts. docs/insertion.md explains it."""
 
 from dataclasses import dataclass
 

@@ -26,7 +26,8 @@ stages:                    # of recipe=full; false skips one
   trim: true
   enough: 0.98             # above this success, trim and residual are skipped; 1 if steps= is given
 deadline: null             # reward success at the time limit, and show the actor the clock.
-                           # By default on for recipe=full, where success is the objective
+                           # By default on for recipe=full, where success is the objective and
+                           # an episode has up to 128 steps
 history: 3                 # past steps that the actor sees
 pixels: false              # the actor sees the task's cameras too; env.vision sets them up
 symmetry: true             # train on mirrored or rotated images too

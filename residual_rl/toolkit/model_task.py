@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -20,46 +20,19 @@ from residual_rl.core.spec import ACHIEVED_GOAL, TaskSpec
 from residual_rl.tasks.rig import TARGETS, Joint, Rig
 from residual_rl.tasks.task import Engine, Task
 from residual_rl.toolkit.assembly import Assembly
+from residual_rl.toolkit.attributes import (
+    OF_AN_ARM,
+    READING,
+    WithParts,
+    all_computed,
+    all_memory,
+    all_variables,
+    with_simulator_only,
+)
 from residual_rl.toolkit.declarations import declared
 from residual_rl.toolkit.parts.part import Fields, Part
 
 _PAYLOAD_RADIUS_M = 0.03
-_READING = "reading"
-
-
-class _WithParts:
-    """An attribute that is `own` on the class, and on a task has what its parts add as well."""
-
-    def __init__(self, own: Any, extend: Callable[[Any, Assembly], Any]) -> None:
-        self.own, self.extend = own, extend
-
-    def __get__(self, task: "ModelTask | None", owner: type) -> Any:
-        return self.own if task is None else self.extend(self.own, task._assembly)
-
-
-def _variables(own: Sequence[Field], built: Assembly) -> tuple[Field, ...]:
-    return (*own, *(variable for part in built.parts for variable in part.variables))
-
-
-def _computed(own: Sequence[str], built: Assembly) -> tuple[str, ...]:
-    names = dict.fromkeys([*own, *(name for part in built.parts for name in part.computed)])
-    return tuple(name for name in names if name in built.observation or name not in _OF_AN_ARM)
-
-
-def _memory(own: Mapping[str, Any], built: Assembly) -> dict[str, tuple[int, ...]]:
-    shapes = {**own, **{k: v for part in built.parts for k, v in part.memory.items()}}
-    if built.goal is None:
-        shapes.pop("goal", None)
-    if not all(action.is_direct for action in built.actions):
-        shapes |= {_READING: (built.observation.size,), TARGETS: (len(built.robot.rig.joints),)}
-    return shapes
-
-
-def _with_simulator_only(own: Sequence[str], built: Assembly) -> tuple[str, ...]:
-    return (*own, *built.simulator_only)
-
-
-_OF_AN_ARM = ("tip_position", "tip_jacobian", ACHIEVED_GOAL)
 
 
 @dataclass(frozen=True)
@@ -87,11 +60,11 @@ class ModelTask(Task):
     physics_step_s: float | None = within(1e-5, 0.1, default=None, kw_only=True)
     objective: str = field(default="success", kw_only=True)
 
-    variables = _WithParts((Field("payload", (), "kg"),), _variables)
-    computed = _WithParts(_OF_AN_ARM, _computed)
-    memory = _WithParts({"goal": (3,)}, _memory)
-    unobservable = _WithParts((), _with_simulator_only)
-    unmeasured = _WithParts((), _with_simulator_only)
+    variables = WithParts((Field("payload", (), "kg"),), all_variables)
+    computed = WithParts(OF_AN_ARM, all_computed)
+    memory = WithParts({"goal": (3,)}, all_memory)
+    unobservable = WithParts((), with_simulator_only)
+    unmeasured = WithParts((), with_simulator_only)
     optional = ("position", "velocity", "torque")
     rig_options: ClassVar[tuple[str, ...]] = ("model", "control", "sensors", "simulator_only")
     _folder: ClassVar[Path] = Path()
@@ -101,8 +74,8 @@ class ModelTask(Task):
         file = getattr(sys.modules.get(cls.__module__), "__file__", None)
         cls._folder = Path(file).absolute().parent if file else Path.cwd()
         for name, inherited in vars(ModelTask).items():
-            if isinstance(inherited, _WithParts) and isinstance(vars(cls).get(name), tuple | dict):
-                setattr(cls, name, _WithParts(vars(cls)[name], inherited.extend))
+            if isinstance(inherited, WithParts) and isinstance(vars(cls).get(name), tuple | dict):
+                setattr(cls, name, WithParts(vars(cls)[name], inherited.extend))
 
     def parts(self) -> Sequence[Part]:
         """Return new parts from `residual_rl.toolkit.parts`: sensors, actions, bodies and goals."""
@@ -219,7 +192,7 @@ class ModelTask(Task):
         built = self._assembly
         commands, reading = (
             Fields(built.action, command),
-            self._fields(memory.get(_READING, command)),
+            self._fields(memory.get(READING, command)),
         )
         for action in built.actions:
             targets = action.drive(commands, reading, memory)
@@ -258,7 +231,7 @@ class ModelTask(Task):
     ) -> None:
         """Keep the reading from which the next command is converted, and what the parts keep."""
         if self._converts:
-            memory[_READING][ids] = reading
+            memory[READING][ids] = reading
         for part in self._assembly.parts:
             part.remember(self._fields(truth), self._fields(reading), ids, memory, first)
 
