@@ -62,7 +62,9 @@ class TrackingGuard:
             self.deflection = _UNKNOWN_DEFLECTION_RAD * self._scale
         else:
             seen = np.array([experience.deflection.get(name, 0.0) for name in names])
-            self.deflection = _DEFLECTION_FACTOR * seen
+            # A base that flailed in simulation must not excuse a blocked joint. Legs do lag far.
+            most = math.inf if wiring.rig.floating else _CONTACT_TRACKING_RAD
+            self.deflection = np.minimum(_DEFLECTION_FACTOR * seen, most * self._scale)
         self._response_steps = max(2, math.ceil(guards.response_s / wiring.spec.control_period_s))
         self._history: deque[_Sample] = deque()
         self.on_table = False

@@ -10,6 +10,7 @@ from residual_rl.models.joints import TIP
 from residual_rl.models.legs import LegKinematics
 from residual_rl.models.locomotion import Locomotion, find_locomotion, foot_point
 from residual_rl.models.lookup import at_start, set_start
+from residual_rl.models.terrain import floor_height
 
 BASE = "floating_base"  # the free joint, and a site whose x axis points forwards and z upwards
 _FREE = mujoco.mjtJoint.mjJNT_FREE
@@ -31,7 +32,7 @@ def free_base(spec: mujoco.MjSpec) -> list[str]:
     model = spec.compile()
     moving = find_locomotion(model)
     root, notes = spec.bodies[moving.root], []
-    if root.joints and root.joints[0].type == _FREE:
+    if was_free := bool(root.joints and root.joints[0].type == _FREE):
         root.joints[0].name = BASE
     else:
         notes += _unbolt(spec, model, moving)
@@ -42,15 +43,18 @@ def free_base(spec: mujoco.MjSpec) -> list[str]:
     root.add_site(name=TIP, pos=model.body_ipos[moving.root], group=5)
     _delete_unless_sensed(spec, spec.site("replaced_tip"))
     if spec.keys[0].name == "start":  # the loader's guess, which suits an arm
-        _stand(spec)
+        _stand(spec, keep_joints=False)
         notes.append("chose a standing pose, as the keyframe: start")
+    elif not was_free:
+        _stand(spec, keep_joints=True)
+        notes.append(f"put the robot on the ground, in the keyframe: {spec.keys[0].name}")
     return notes + _strengthen_servos(spec)
 
 
 def bolt_down(spec: mujoco.MjSpec) -> list[str]:
     """Remove a free joint that carries the robot itself. Return a sentence if there was one."""
     model = spec.compile()
-    root = spec.bodies[find_locomotion(model).root]
+    root = spec.bodies[carrier := find_locomotion(model).root]
     if not (root.joints and root.joints[0].type == _FREE):
         return []
     free, name = model.joint(root.joints[0].id), root.joints[0].name
@@ -63,7 +67,12 @@ def bolt_down(spec: mujoco.MjSpec) -> list[str]:
     spec.delete(root.joints[0])
     for label, qpos, ctrl in keys:
         spec.add_key(name=label, qpos=np.delete(qpos, free.qposadr[0] + np.arange(7)), ctrl=ctrl)
-    return [f"fixed the base, which template=floating would leave free, by removing: {name}"]
+    for link in np.flatnonzero(model.body_rootid == carrier):
+        spec.bodies[link].gravcomp = 1.0
+    return [
+        f"fixed the base, which template=floating would leave free, by removing: {name}",
+        "compensated gravity, as an arm's own controller does, for: its links",
+    ]
 
 
 def _delete_unless_sensed(spec: mujoco.MjSpec, site: mujoco.MjsSite) -> None:
@@ -115,22 +124,28 @@ def _upright(model: mujoco.MjModel, moving: Locomotion) -> Array:
     return np.array([ahead, np.cross(up, ahead), up])
 
 
-def _stand(spec: mujoco.MjSpec) -> None:
-    plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[1, 1, 1])
+def solid_geoms(model: mujoco.MjModel, root: int) -> Array:
+    """Return the geoms of the robot under the body `root` that can touch anything."""
+    solid = (model.geom_contype | model.geom_conaffinity) > 0
+    solid[np.r_[model.pair_geom1, model.pair_geom2]] = True
+    return np.flatnonzero(solid & (model.body_rootid[model.geom_bodyid] == root))
+
+
+def _stand(spec: mujoco.MjSpec, keep_joints: bool) -> None:
+    level = [0, 0, floor_height(spec)]
+    plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[1, 1, 1], pos=level)
     model = spec.compile()
     moving, qpos = find_locomotion(model), model.key_qpos[0].copy()
-    if moving.kind == "quadruped":
+    if moving.kind == "quadruped" and not keep_joints:
         legs = LegKinematics(model, BASE)
         qpos[model.jnt_qposadr[legs.joint_ids]] = legs.crouch()
-    elif moving.legs:
+    elif moving.legs and not keep_joints:
         for joint in joints.own_joints(model):
             address = model.jnt_qposadr[joint]
             qpos[address] = np.clip(model.qpos0[address], *joints.travel(model, joint))
     model.key_qpos[0] = qpos
     data = at_start(model)
-    solid = (model.geom_contype | model.geom_conaffinity).astype(bool)
-    geoms = np.flatnonzero(solid & (model.body_rootid[model.geom_bodyid] == moving.root))
-    if not len(geoms):
+    if not len(geoms := solid_geoms(model, moving.root)):
         raise ValueError("it has no collision shape to stand on. Add some, or give template=reach")
     lowest = min(mujoco.mj_geomDistance(model, data, plane.id, g, 100.0, None) for g in geoms)
     qpos[model.joint(BASE).qposadr[0] + 2] -= lowest

@@ -10,7 +10,11 @@ from residual_rl.core.arrays import Array, length
 from residual_rl.models import joints
 from residual_rl.models.joints import HINGE
 
-_LEG_WORDS = re.compile(r"leg|foot|toe|hip(?!p)|knee|ankle|thigh|calf|shank|shin|coxa|tibia", re.I)
+# A word, with at most a side before it: not the inside of "allegro" or "bushing".
+_LEG_WORDS = re.compile(
+    r"(?<![a-z])([a-z]|[fhrlb][lrfh]|left|right|upper|lower|front|rear|hind)?"
+    r"(leg|foot|toe|hip(?!p)|knee|ankle|thigh|calf|shank|shin|coxa|tibia)"
+)
 _WHEEL_WORDS = re.compile(r"wheel", re.I)
 
 
@@ -55,7 +59,9 @@ def find_locomotion(model: mujoco.MjModel) -> Locomotion:
     legs = [
         limb
         for limb in limbs
-        if _LEG_WORDS.search(" ".join([*map(names, limb.joints), model.body(limb.end).name]))
+        if _LEG_WORDS.search(
+            _words(" ".join([*map(names, limb.joints), model.body(limb.end).name]))
+        )
     ]
     if len(legs) < 2 and len(limbs) == 4 and _at_four_corners(model, limbs):
         legs = limbs
@@ -71,6 +77,10 @@ def foot_point(model: mujoco.MjModel, leg: Limb) -> Array:
         return max(model.geom_pos[spheres], key=length).copy()
     # A last link with a joint of its own is a shin, and its foot is about twice as far as its mass.
     return 2 * model.body_ipos[leg.end] if model.body_jntnum[leg.end] else np.zeros(3)
+
+
+def _words(names: str) -> str:
+    return re.sub(r"(?<=[a-zA-Z])(?=[A-Z][a-z])", " ", names).lower()
 
 
 def _turns_freely(model: mujoco.MjModel, joint: int) -> bool:

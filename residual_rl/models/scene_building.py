@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -27,8 +27,6 @@ _TORQUE_REACH = 0.5  # a joint with no limit gets the torque of its servo at thi
 
 class Builder(Protocol):
     """Something that changes a model. Equal ones make the same change."""
-
-    def __hash__(self) -> int: ...
 
     def build(self, spec: mujoco.MjSpec) -> None:
         """Change the model before it is compiled."""
@@ -82,8 +80,13 @@ def build_scene(
     """
     status = path.stat() if path.is_file() else None
     version = status and (status.st_mtime_ns, status.st_size)
+    build: Callable[..., ModelScene] = _build_scene
     try:
-        return _build_scene(path.absolute(), control, period_s, builders, step_s, version)
+        hash(builders)
+    except TypeError:  # nothing tells whether such a part is the same as before
+        build = _build_scene.__wrapped__
+    try:
+        return build(path.absolute(), control, period_s, builders, step_s, version)
     except ValueError as error:
         cause = " ".join(str(error).split()).removeprefix("Error: ")
         raise UserError(f"the task's parts do not fit {path}: {cause}") from None

@@ -6,9 +6,11 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
+from residual_rl.models.joints import TIP
 from residual_rl.models.lookup import at_start
 from residual_rl.tasks.rig import POSE, Sensor
 
+FLANGE = "tip_before_the_peg"  # a site that keeps the tip's place, if a part moves the tip on
 # For each kind of sensor: its components, its unit, and the driver's name for the first of it.
 _KINDS: dict[str, tuple[tuple[str, ...], str, str | None]] = {
     "FORCE": (XYZ, "N", "force"),
@@ -77,6 +79,20 @@ def kind_of(model: mujoco.MjModel, name: str) -> str:
 def field_name(name: str) -> str:
     """Return a sensor's name as a field's, in which a dot would start a component."""
     return re.sub(r"\W", "_", name)
+
+
+def wrench_site(spec: mujoco.MjSpec) -> str:
+    """Return the site of the model's force sensor on the tool, or else that of the flange."""
+    model = spec.compile()
+    own = (s.objname for s in spec.sensors if s.type == mujoco.mjtSensor.mjSENS_FORCE)
+    flange = FLANGE if spec.site(FLANGE) else TIP
+    return next((site for site in own if is_on_tool(model, model.site(site).id)), flange)
+
+
+def is_on_tool(model: mujoco.MjModel, site: int) -> bool:
+    """Return whether no joint lies between a site and the tip."""
+    carriers = model.body_weldid[model.site_bodyid[[site, model.site(TIP).id]]]
+    return bool(carriers[0] == carriers[1])
 
 
 def add_site_sensor(spec: mujoco.MjSpec, site: str, quantity: str, kind: str) -> None:

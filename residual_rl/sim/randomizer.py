@@ -231,6 +231,8 @@ class Randomizer:
                     f"'{target}' is computed from other fields and shares their errors. "
                     f"Name a measured one: {', '.join(measured)}"
                 )
+            if target.partition(".")[0] in self._task.unmeasured:
+                raise UserError(f"only the simulator knows '{target}', so it has no sensor to err")
         names = measured if mujoco_parameters.ALL in term.target else term.target
         return layout.indices(names, "observation entry")
 

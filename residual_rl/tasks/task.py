@@ -183,7 +183,7 @@ class Task:
         """Return whether each episode ends here for good, as after a fall, shape (batch,)."""
         return np.zeros(len(truth), dtype=bool)
 
-    def failures(self, truth: Array) -> dict[str, Array]:
+    def failed_by(self, truth: Array) -> dict[str, Array]:
         """Return whether each of the spec's `causes` holds, (batch,). Any one ends the episode."""
         return {}
 
@@ -200,12 +200,12 @@ def measured_fields(task: Task) -> list[str]:
 
 def ends_here(task: Task, truth: Array) -> Array:
     """Return whether each episode ends for good, by the task's own rule or by a failure."""
-    return np.logical_or.reduce([task.terminated(truth), *task.failures(truth).values()])
+    return np.logical_or.reduce([task.terminated(truth), *task.failed_by(truth).values()])
 
 
 def judge_step(task: Task, truth: Array, memory: Mapping[str, Array]) -> Outcome:
     """Return what arriving at true observations, (batch, entries), means. It knows no clock."""
-    measures, failures = task.measure(truth, memory), task.failures(truth)
+    measures, failures = task.measure(truth, memory), task.failed_by(truth)
     never = np.zeros(len(truth), dtype=bool)
     failed = np.logical_or.reduce([never, *failures.values()])
     return Outcome(

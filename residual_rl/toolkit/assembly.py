@@ -59,7 +59,7 @@ class Assembly:
                 action.leaves = [joint.name for joint in robot.rig.joints if joint.grips]
         for part in parts:
             part.attach(robot, period_s)
-        parts.append(ModelSensors(task.sensors, [f.name for part in parts for f in part.fields]))
+        parts.append(ModelSensors(task.model_sensors, parts))
         parts[-1].attach(robot, period_s)
         try:
             self.observation = Layout(field for part in parts for field in part.fields)
@@ -88,6 +88,8 @@ class Assembly:
     def mirrors(self, mirrored_joints: Sequence[str] | None) -> tuple[Mirror, ...]:
         """Return the mirror across y = 0, if these joints or one of the parts describe it."""
         known = next(filter(None, (part.mirror() for part in self.parts)), None)
+        if self.parts[-1].fields:  # nothing says what the mirror does to the model's own sensors
+            known = None
         if known is None and mirrored_joints is None:
             return ()
         negated, pairs = known or ([], [])
@@ -118,7 +120,9 @@ def _completed(listed: Sequence[Part], control: str, draws_goal: bool) -> list[P
         )
     parts: list[Part] = [Joints()]
     turned = any(part.needs_tip_orientation for part in listed)
-    if turned or not has(FloatingBase):
+    if has(FloatingBase) and (turned or has(Tip)):
+        raise UserError("the tip's pose needs a fixed base; beside FloatingBase, use BodyPose")
+    if not has(FloatingBase):
         parts.append(Tip(turned or any(isinstance(p, Tip) and p.orientation for p in listed)))
     parts.append(Objects())
     if not has(Goal) and (draws_goal or not listed):

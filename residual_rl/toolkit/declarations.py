@@ -8,6 +8,7 @@ from residual_rl.core.measures import CAUSES, Measure
 Method = TypeVar("Method", bound=Callable[..., Any])
 _MARK = "_declares"
 _TAKEN = (*CAUSES, "episodes", "success_rate", "mean_return", "settle_seconds", "failures", "jerk")
+_TAKEN += ("success", "returns", "cause", "merit", "parameters", "steps", "seconds")
 
 
 def measure(

@@ -21,6 +21,8 @@ class Insertion(ModelTask):
 
     peg_diameter_m, clearance_m, depth_m, chamfer_m, hole_at: as `PegAndHole` takes them.
     force_limit_n: a larger force at the wrist ends the episode as a failure.
+    wrench_site: the force sensor's frame, as `Wrench` takes it.
+    objective: success, or the measure that judges policies.
     """
 
     episode_seconds: float = within(0.01, 1000.0, default=8.0)
@@ -30,14 +32,16 @@ class Insertion(ModelTask):
     chamfer_m: float = within(0.0, 0.01, default=0.0005)
     hole_at: tuple[float, ...] | None = None
     force_limit_n: float = within(0.1, 10_000.0, default=20.0)
+    wrench_site: str | None = None
+    objective: str = "success"
 
-    rig_options = (*ModelTask.rig_options, "depth_m", "hole_at")
+    rig_options = (*ModelTask.rig_options, "depth_m", "hole_at", "wrench_site")
 
     def parts(self) -> list[Part]:
         """Return a peg in an unsure grasp, a hole in an unsure place, and a compliant wrist."""
         sizes = self.peg_diameter_m, self.depth_m + 0.03, self.clearance_m, self.depth_m
         pair = PegAndHole(*sizes, self.chamfer_m, at=self.hole_at)
-        return [pair, Misplaced("hole"), Misplaced("peg"), Wrench(), Admittance()]
+        return [pair, Misplaced("hole"), Misplaced("peg"), Wrench(self.wrench_site), Admittance()]
 
     @measure("peak", "N")
     def peak_force(self, truth: Array) -> Array:

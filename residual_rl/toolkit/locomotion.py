@@ -25,12 +25,14 @@ class Locomotion(ModelTask):
 
     top_speed: the largest command forwards, sideways and in yaw, in m/s and rad/s. Backwards it
         is half.
+    objective: success, or the measure that judges policies.
     tolerance_m_s: how near to the command the recent velocity must be, when the episode ends.
     """
 
     control_period_s: float = within(1e-4, 10.0, default=0.02)
     episode_seconds: float = within(0.01, 1000.0, default=5.0)
     ground: Literal["floor", "rough"] = "floor"
+    objective: str = "success"
     top_speed: tuple[float, ...] = within(0.0, 20.0, default=(1.0, 0.4, 1.0))
     tolerance_m_s: float = within(0.001, 10.0, default=0.25)
 

@@ -44,10 +44,11 @@ class ModelTask(Task):
     model: a URDF or MJCF file, from the folder of the subclass's own file.
     control: what the joints' commands are, if `parts` lists no action.
     mirrored_joints: those that change sign in the mirror image across y = 0, if there is one.
-    sensors: those of the model's own that become fields, or "all".
+    model_sensors: those of the model's own that become fields, or "all".
     simulator_only: fields that only the reward and the critic get. The controller reads zero.
     physics_step_s: the longest step of the simulation; by default the model's.
-    objective: the measure by which policies are judged, if that is not success.
+
+    A subclass with measures may add the field `objective`, to name the one that judges policies.
     """
 
     model: str = "model.xml"
@@ -55,10 +56,9 @@ class ModelTask(Task):
     control_period_s: float = within(1e-4, 10.0, default=0.04)
     episode_seconds: float = within(0.01, 1000.0, default=2.0)
     mirrored_joints: tuple[str, ...] | None = None
-    sensors: tuple[str, ...] = field(default=(), kw_only=True)
+    model_sensors: tuple[str, ...] = field(default=(), kw_only=True)
     simulator_only: tuple[str, ...] = field(default=(), kw_only=True)
     physics_step_s: float | None = within(1e-5, 0.1, default=None, kw_only=True)
-    objective: str = field(default="success", kw_only=True)
 
     variables = WithParts((Field("payload", (), "kg"),), all_variables)
     computed = WithParts(OF_AN_ARM, all_computed)
@@ -66,7 +66,7 @@ class ModelTask(Task):
     unobservable = WithParts((), with_simulator_only)
     unmeasured = WithParts((), with_simulator_only)
     optional = ("position", "velocity", "torque")
-    rig_options: ClassVar[tuple[str, ...]] = ("model", "control", "sensors", "simulator_only")
+    rig_options: ClassVar[tuple[str, ...]] = ("model", "control", "model_sensors", "simulator_only")
     _folder: ClassVar[Path] = Path()
 
     def __init_subclass__(cls) -> None:
@@ -123,8 +123,9 @@ class ModelTask(Task):
         """The task's layouts, limits, measures and causes of failure, from its parts."""
         built, (measures, causes) = self._assembly, declared(type(self))
         objectives = {"success": SUCCESS, **{one.name: one for one in measures}}
-        if self.objective not in objectives:
-            raise unknown_name("env.objective", self.objective, objectives)
+        objective = getattr(self, "objective", "success") if measures else "success"
+        if objective not in objectives:
+            raise unknown_name("env.objective", objective, objectives)
         return TaskSpec(
             observation=built.observation,
             action=built.action,
@@ -136,7 +137,7 @@ class ModelTask(Task):
             keys={name: built.observation[name] for name in built.observation.names},
             measures=measures,
             causes=causes,
-            objective=objectives[self.objective],
+            objective=objectives[objective],
             rest_action=built.command_ends("rest"),
             kept_on_stop=tuple(c.field.name for a in built.actions if a.holds for c in a.commands),
         )
@@ -174,7 +175,7 @@ class ModelTask(Task):
         for part in built.parts:
             memory |= part.reset(engine, ids, draws, variables)
         if built.goal is not None:
-            memory |= built.goal.drawn(np.asarray(self.draw_goal(draws)))
+            memory |= built.goal.drawn(np.atleast_2d(self.draw_goal(draws)))
         if self._converts:
             memory[TARGETS] = np.tile(built.robot.kinematics.start, (len(ids), 1))
         return memory
@@ -239,7 +240,7 @@ class ModelTask(Task):
         """Return this step's value of each method that is marked with `measure`."""
         return {one.name: 1.0 * getattr(self, one.name)(truth) for one in self.spec.measures}
 
-    def failures(self, truth: Array) -> dict[str, Array]:
+    def failed_by(self, truth: Array) -> dict[str, Array]:
         """Return the answer of each method that is marked with `failure`."""
         return {name: getattr(self, name)(truth) for name in self.spec.causes}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.models.floating import free_base
+from residual_rl.models.floating import free_base, solid_geoms
 from residual_rl.models.loading import RobotModel
 from residual_rl.models.locomotion import find_locomotion
 from residual_rl.models.scene_building import build_scene
@@ -37,7 +37,7 @@ def write_project(
     facts = {"name": name, "has_sensors": bool(built.own_sensors)}
     facts |= TEMPLATES[template].facts(built)
     if built.own_sensors:
-        use = "left to env.sensors" if template == "quadruped" else "made a field of"
+        use = "left to env.model_sensors" if template == "quadruped" else "made a field of"
         notes.append(f"{use} each sensor: {', '.join(built.own_sensors)}")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("residual_rl.toolkit"),
@@ -63,8 +63,7 @@ def _prepare(robot: RobotModel, template: str | None) -> tuple[str, list[str]]:
     # A robot on a rail or a boom has its own joints to the world, and keeps them.
     is_mounted = bool(model.body_dofnum[moving.root] not in (0, 6))
     kind = None if is_mounted else moving.kind
-    solid = (model.geom_contype | model.geom_conaffinity) > 0
-    if kind and not template and moving.root not in model.body_rootid[model.geom_bodyid[solid]]:
+    if kind and not template and not len(solid_geoms(model, moving.root)):
         notes.append(f"bolted down a {kind} robot, as it has no collision shape to stand on")
         kind = None
     chosen = template or _FOR_KIND[kind]

@@ -12,6 +12,7 @@ from residual_rl.models.legs import LegKinematics
 from residual_rl.models.locomotion import find_locomotion
 from residual_rl.models.lookup import at_start
 from residual_rl.models.scene_building import ModelScene
+from residual_rl.models.sensors import wrench_site
 from residual_rl.models.tool import point_tool_down
 
 PERIOD_S = 0.04
@@ -55,6 +56,10 @@ def _prepare_insertion(spec: mujoco.MjSpec) -> list[str]:
             spec.bodies[link].gravcomp = 1.0
         notes.append("compensated gravity, as an arm's own controller does, for: its links")
     point_tool_down(spec)
+    notes.append(
+        "took this site for the force sensor's frame, which env.wrench_site can change: "
+        + wrench_site(spec)
+    )
     return [*notes, "pointed the tool straight down, in the first keyframe"]
 
 

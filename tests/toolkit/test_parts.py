@@ -20,7 +20,7 @@ PRESSED = [0, 0, -0.054, 0.01]  # 4 mm past the touch, on a servo of 3000 N/m: 1
 
 def test_every_sensor_of_the_model_is_a_field_that_reads_the_statics(tmp_path):
     contact = functools.partial(parts.ContactForce, "push", "ball", "plate")
-    env = begun(gantry(tmp_path, parts.Wrench, contact, sensors=("all",)))
+    env = begun(gantry(tmp_path, parts.Wrench, contact, model_sensors=("all", "force", "twist")))
     np.testing.assert_allclose(read(env, "force"), 0, atol=1e-3)  # the tool's weight is zeroed
     hold(env, 40, position=PRESSED)
     expected = {
@@ -45,7 +45,7 @@ def test_every_sensor_of_the_model_is_a_field_that_reads_the_statics(tmp_path):
 
 
 def test_a_sensor_has_noise_bias_and_delay_unless_only_the_simulator_knows_it(tmp_path):
-    task = gantry(tmp_path, sensors=("force", "pad"), simulator_only=("pad",))
+    task = gantry(tmp_path, model_sensors=("force", "pad"), simulator_only=("pad",))
     late = {
         "late": constant("sensor_delay", 2, "force"),
         "off": constant("sensor_bias", 1, "force"),
@@ -170,11 +170,41 @@ def test_a_video_can_use_the_models_camera_or_follow_a_body(tmp_path, opengl):
         ([parts.Gripper], {"control": "torque"}, "leave out Gripper"),
         ([parts.FloatingBase], {}, "cannot float"),
         ([lambda: parts.PegAndHole(at=(5, 0, 0))], {}, "cannot point its tool"),
-        ([], {"sensors": ("forse",)}, "force"),
+        ([], {"model_sensors": ("forse",)}, "force"),
         ([], {"simulator_only": ("tip_position",)}, "measured field"),
-        ([], {"objective": "speed"}, "env.objective"),
+        ([lambda: parts.Wrench("pad"), parts.FloatingBase], {}, "needs a fixed base"),
     ],
 )
 def test_parts_that_do_not_fit_are_refused_by_name(tmp_path, listed, options, message):
     with pytest.raises(UserError, match=message):
         assert gantry(tmp_path, *listed, **options).spec
+
+
+def test_all_sensors_holds_no_clean_copy_of_the_wrench(tmp_path):
+    names = gantry(tmp_path, parts.Wrench, model_sensors=("all",)).spec.observation.names
+    assert "pad" in names and "wrist_force" in names and not {"force", "twist"} & set(names)
+
+
+def test_a_part_need_not_be_hashable(tmp_path):
+    task = gantry(tmp_path, lambda: parts.PegAndHole(at=[0.1, 0.1, 0.05]))
+    np.testing.assert_allclose(read(begun(task), "tip_position"), [[0.1, 0.1, 0.06]], atol=2e-4)
+
+
+def test_a_released_task_keeps_its_own_names_and_a_single_goal(tmp_path):
+    task = gantry(tmp_path)
+
+    @dataclasses.dataclass(frozen=True)
+    class Old(type(task)):
+        def draw_goal(self, draws):
+            return np.array([0.1, 0.0, 0.2])
+
+        def objective(self, truth):
+            return np.ones(len(truth))
+
+        sensors = failures = reward_of = objective
+
+    env = begun(Old(model=task.model), count=2)
+    assert (
+        hold(env, 1).reward.tolist() == [1, 1]
+        and read(env, "desired_goal.z").tolist() == [[0.2]] * 2
+    )

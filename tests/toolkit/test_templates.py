@@ -6,9 +6,11 @@ import pytest
 
 from residual_rl import UserError, api
 from residual_rl.analysis.scoring import score
+from residual_rl.models import locomotion
 from residual_rl.models.floating import BASE
 from residual_rl.models.loading import load_model
 from residual_rl.models.locomotion import find_locomotion
+from residual_rl_envs.quadruped import A1
 from tests.deploy.bench import ONCE, random_bundle, result, rollout, stand_in
 from tests.deploy.test_healthy import healthy
 from tests.manual import ROOT
@@ -83,6 +85,37 @@ def test_the_feet_are_where_the_simulator_has_them_and_the_bumps_carry_them():
         np.testing.assert_allclose(read(env, "foot_position")[row], local.ravel(), atol=1e-9)
         heights += feet[:, 2].tolist()
     assert 0.05 < np.mean(heights) < 0.15 and np.std(heights) > 0.01
+
+
+def test_bumps_join_a_models_own_floor_with_its_height_and_contacts(tmp_path):
+    text = (
+        (A1._folder / A1.model)
+        .read_text()
+        .replace('conaffinity="1"', "")
+        .replace("<freejoint/>", "")
+    )
+    floor = '<geom name="floor" type="plane" size="1 1 1" pos="0 0 -0.4"/>'
+    pairs = "".join(f'<pair geom1="floor" geom2="{leg}_foot"/>' for leg in ("FL", "FR", "RL", "RR"))
+    rest = f"<contact>{pairs}</contact><sensor><contact geom1='FL_foot' geom2='floor'/></sensor>"
+    rest += f"<keyframe><key name='home' qpos='{'0 0.9 -1.8 ' * 4}'/></keyframe></mujoco>"
+    text = text.replace("<worldbody>", f"<worldbody>{floor}").replace("</mujoco>", rest)
+    (tmp_path / "low.xml").write_text(text)
+    heights = []
+    for roughness in (0, 0.15):
+        terms = {"rough": constant("roughness", roughness)}
+        env = started(experiment("quadruped", terms, model=str(tmp_path / "low.xml")), 2)
+        for _ in range(30):
+            env.step(np.tile(env.spec.idle_action, (2, 1)))
+        heights.append(read(env, "base_position.z").mean())
+    assert heights[0] == pytest.approx(-0.4 + 0.4 * np.cos(0.9) + 0.02, abs=0.035)
+    assert heights[1] > heights[0] + 0.03
+
+
+@pytest.mark.parametrize(
+    ("name", "is_leg"), [("LeftHipYaw", 1), ("lleg_1", 1), ("allegro", 0), ("bushing", 0)]
+)
+def test_a_legs_name_is_a_whole_word(name, is_leg):
+    assert bool(locomotion._LEG_WORDS.search(locomotion._words(name))) == is_leg
 
 
 def test_standing_still_is_no_success_for_the_quadruped():

@@ -58,6 +58,10 @@
     <position joint="wrist_2_joint" class="wrist"/>
     <position joint="wrist_3_joint" class="wrist"/>
   </actuator>
+  <sensor>
+    <force name="force" site="force_sensor"/>
+    <torque name="torque" site="force_sensor"/>
+  </sensor>
   <keyframe>
     <key name="ready" qpos="0 -1.3 1.9 -2.1708 -1.5708 0"/>
   </keyframe>

@@ -18,6 +18,7 @@ class FollowPath(ModelTask):
 
     control_period_s: float = within(1e-3, 1.0, default=1 / 30)
     episode_seconds: float = within(0.1, 1000.0, default=3.0)
+    objective: str = "success"
     tolerance_m: float = within(1e-4, 1.0, default=0.005)
 
     def parts(self) -> Sequence[Part]:

@@ -105,7 +105,10 @@ class FloatingBase(Part):
         ids, facing = np.arange(engine.count), direction(seen["base_orientation"])
         turned = quaternion_from_matrix(matrix_from_quaternion(facing) @ self._mount.T)
         spin = in_frame(turned, in_world(facing, seen["base_spin"]))
-        engine.set_joint_position([BASE], ids, np.hstack([seen["base_position"], turned]))
+        # A robot's log has no position, so the trunk then stands as it does at the start.
+        position = seen["base_position"]
+        position = np.where(position.any(axis=1, keepdims=True), position, self._start[:3])
+        engine.set_joint_position([BASE], ids, np.hstack([position, turned]))
         velocity = in_world(facing, seen["base_velocity"])
         engine.set_joint_velocity([BASE], ids, np.hstack([velocity, spin]))
 

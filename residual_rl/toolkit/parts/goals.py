@@ -45,7 +45,7 @@ class PointGoal(Goal):
 
     sections = {DESIRED_GOAL: ("goal", slice(0, 3))}  # noqa: RUF012
     fields: tuple[Field, ...] = (Field(ACHIEVED_GOAL, XYZ, "m"), Field(DESIRED_GOAL, XYZ, "m"))
-    computed = (ACHIEVED_GOAL,)
+    computed: tuple[str, ...] = (ACHIEVED_GOAL,)
 
 
 @dataclass(unsafe_hash=True)

@@ -81,7 +81,7 @@ class JointVelocities(JointAction):
 
 @dataclass(unsafe_hash=True)
 class Gripper(Action):
-    """`gripper`: every finger's target, from 0 at its lower limit to 1 at its upper one.
+    """`gripper`: every finger's target, from 0 at its limit nearer to zero to 1 at the other.
 
     The fingers are the driven joints that do not carry the tip.
     """
@@ -90,7 +90,9 @@ class Gripper(Action):
         if not (fingers := [joint for joint in robot.rig.driven if joint.grips]):
             raise UserError("Gripper found no finger: every joint carries the tip. Leave it out")
         self.joints = [joint.name for joint in fingers]
-        self._low, high, start = np.array([(j.low, j.high, j.start) for j in fingers]).T
+        # Fingers that mirror each other may have opposite signs.
+        ends = [(*sorted((j.low, j.high), key=abs), j.start) for j in fingers]
+        self._low, high, start = np.array(ends).T
         self._travel = high - self._low
         rest = float(np.mean((start - self._low) / self._travel))
         self.commands = [Command(Field("gripper"), 0.0, 1.0, rest)]

@@ -11,6 +11,7 @@ from residual_rl.core.rotations import quaternion_from_matrix
 from residual_rl.models.joints import TIP
 from residual_rl.models.lookup import at_start
 from residual_rl.models.scene_building import ModelScene
+from residual_rl.models.sensors import FLANGE
 from residual_rl.models.tool import point_tool_down
 from residual_rl.sim.scene import Camera
 from residual_rl.toolkit.parts.part import Fields, Part
@@ -58,6 +59,7 @@ class PegAndHole(Part):
         data, tip = at_start(spec.compile()), spec.site(TIP)
         to_link = data.xmat[tip.parent.id].reshape(3, 3).T
         mouth = data.site(TIP).xpos - above
+        tip.parent.add_site(name=FLANGE, pos=tip.pos, quat=tip.quat, group=5).alt = tip.alt
         tip.pos, tip.group = tip.pos - self.length * to_link[:, 2], 5
         # The peg's frame is at its end and lines up with the world's, like the hole's.
         upright = quaternion_from_matrix(to_link[None])[0]

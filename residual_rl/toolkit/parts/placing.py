@@ -35,7 +35,9 @@ class Misplaced(Part):
     body: str
 
     def build(self, spec: mujoco.MjSpec) -> None:
-        if named(spec, "body", self.body, "Misplaced").joints:
+        body = named(spec, "body", self.body, "Misplaced")
+        body.mocap = False  # or its place would be the keyframe's, whatever the model's is
+        if body.joints:
             raise UserError(f"Misplaced needs a body with no joint, but '{self.body}' has one")
 
     def attach(self, robot: ModelScene, period_s: float) -> None:

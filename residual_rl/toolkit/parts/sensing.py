@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from residual_rl.core.errors import unknown_name
+from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
 from residual_rl.core.rotations import cross, matrix_from_quaternion
 from residual_rl.models import sensors
@@ -21,25 +21,37 @@ _NET_FORCE = [1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1]  # what, h
 
 
 class ModelSensors(Part):
-    """A field for each of the model's sensors that `env.sensors` names.
+    """A field for each of the model's sensors that `env.model_sensors` names.
 
     Args:
-        names: the sensors, or "all".
-        taken: the other fields' names. A sensor with one of them gets the ending `_sensor`.
+        names: the sensors, or "all". That leaves out one that another part reads already, which
+            would be a copy with none of that field's noise.
+        others: the task's other parts. A sensor that has the name of one of their fields gets the
+            ending `_sensor`.
     """
 
-    def __init__(self, names: Sequence[str], taken: Sequence[str]) -> None:
-        self._names, self._taken = names, taken
+    def __init__(self, names: Sequence[str], others: Sequence[Part]) -> None:
+        self._names = names
+        self._taken = {field.name for part in others for field in part.fields}
+        self._claimed = {sensor.inputs for part in others for sensor in part.sensors}
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
         for name in set(self._names) - {*robot.own_sensors, "all"}:
-            raise unknown_name("sensor in env.sensors", name, [*robot.own_sensors, "all"])
-        model, described, kinds = robot.scene.model, [], set()
+            raise unknown_name("sensor in env.model_sensors", name, [*robot.own_sensors, "all"])
+        model, described, claimed = robot.scene.model, [], set(self._claimed)
         for name in robot.own_sensors if "all" in self._names else self._names:
-            field, kind = sensors.field_name(name), sensors.kind_of(model, name)
+            field, own = sensors.field_name(name), model.sensor(name)
             field = f"{field}_sensor" if field in self._taken else field
-            described.append(sensors.describe(model, name, field, kind not in kinds))
-            kinds.add(kind)
+            inputs = sensors.describe(model, name, field, True)[1].inputs
+            on_site = own.objtype[0] == int(mujoco.mjtObj.mjOBJ_SITE)
+            is_copy = (
+                inputs in self._claimed and on_site and sensors.is_on_tool(model, own.objid[0])
+            )
+            if name in self._names or not is_copy:
+                described.append(
+                    sensors.describe(model, name, field, is_copy or inputs not in claimed)
+                )
+            claimed.add(inputs)
         self.fields = [field for field, _ in described]
         self.sensors = [sensor for _, sensor in described]
 
@@ -53,19 +65,19 @@ class Wrench(Part):
 
     Args:
         site: the sensor's frame. By default that of the model's own force sensor, or else the
-            frame of the link that holds the tip.
+            model's tip, which on most arms is the flange.
     """
 
     site: str | None = None
     needs_tip_orientation = True
 
     def build(self, spec: mujoco.MjSpec) -> None:
-        own = [s.objname for s in spec.sensors if s.type == mujoco.mjtSensor.mjSENS_FORCE]
-        if site := self.site or next(iter(own), None):
-            frame = named(spec, "site", site, "Wrench")
-            frame.parent.add_site(name=_WRIST, pos=frame.pos, quat=frame.quat).alt = frame.alt
-        else:
-            spec.site(TIP).parent.add_site(name=_WRIST)
+        frame = named(spec, "site", self.site or sensors.wrench_site(spec), "Wrench")
+        if not sensors.is_on_tool(spec.compile(), frame.id):
+            raise UserError(
+                f"a joint lies between '{frame.name}' and the tip; give Wrench a site on the tool"
+            )
+        frame.parent.add_site(name=_WRIST, pos=frame.pos, quat=frame.quat).alt = frame.alt
         spec.site(_WRIST).group = 5
         sensors.add_site_sensor(spec, _WRIST, "force", "FORCE")
         sensors.add_site_sensor(spec, _WRIST, "moment", "TORQUE")

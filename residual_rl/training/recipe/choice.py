@@ -63,7 +63,8 @@ class Choice:
             gains = self._merit(scores) - self._merit(held)
             is_behind = gains.mean() < 0 or not ((gains > 0).any() or _settles_sooner(scores, held))
             is_plain = verdict != "undecided" or (2 * episodes >= most and is_behind)
-            if is_plain and not (scores.limit_excess or held.limit_excess):
+            # A few episodes can show that a challenger is worse, but not that it keeps to a limit.
+            if is_plain and not (scores.limits and (wins or held.limit_excess)):
                 break
         assert scores is not None
         if self._env.spec.tuned_for_return and scores.merit.mean() < held.merit.mean():
