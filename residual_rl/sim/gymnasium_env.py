@@ -1,5 +1,6 @@
 """The Gymnasium face of a batched environment, single and vector."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -141,12 +142,26 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.single_action_space = face.action_space
         self.observation_space = batch_space(face.observation_space, env.count)
         self.action_space = batch_space(face.action_space, env.count)
+        self._own_random: dict[int, np.random.Generator] = {}
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        """Start every episode, or those of `options["reset_mask"]`. Return all observations."""
-        super().reset(seed=seed)
+        """Start every episode, or those of `options["reset_mask"]`. Return all observations.
+
+        With a seed for each simulation, each gets the episodes of a single environment so seeded.
+        """
+        if isinstance(seed, Sequence):
+            if len(seed) != self.num_envs:
+                raise ValueError(f"{self.num_envs} simulations need as many seeds, not {len(seed)}")
+            given = {row: one for row, one in enumerate(seed) if one is not None}
+            self._own_random |= {row: np.random.default_rng(one) for row, one in given.items()}
+        elif seed is not None:
+            self._own_random = {}
+            super().reset(seed=seed)
         self._restart((options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool)))
         return self._face.observation(slice(None)), {}
 
@@ -167,7 +182,11 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         )
 
     def _restart(self, mask: Array) -> None:
-        self._face.env.reset(mask, _next_seeds(self.np_random, int(mask.sum())))
+        seeds = _next_seeds(self.np_random, int(mask.sum()))
+        for place, row in enumerate(np.flatnonzero(mask).tolist() if self._own_random else []):
+            if row in self._own_random:
+                seeds[place] = _next_seeds(self._own_random[row], 1)[0]
+        self._face.env.reset(mask, seeds)
 
     def render(self) -> Any:
         """Return a frame for each simulation, or None without a `render_mode`."""

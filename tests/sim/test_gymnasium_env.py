@@ -44,3 +44,17 @@ def test_the_vector_form_resets_on_the_step_after_an_end():
     assert all(step[0] in env.observation_space for step in steps)
     np.testing.assert_array_equal(steps[1][0]["desired_goal"], first["desired_goal"])
     assert (steps[2][0]["desired_goal"][:, 0] != first["desired_goal"][:, 0]).all()
+
+
+def test_a_list_of_seeds_gives_each_simulation_the_episodes_of_a_single_env():
+    many = gym.make_vec("ResidualRL/Push-v0", num_envs=2, episode_steps=1)
+    first, _ = many.reset(seed=[7, 3])
+    second = [many.step(many.action_space.sample()) for _ in range(2)][-1][0]
+    one = gym.make("ResidualRL/Push-v0")
+    for row, seed in enumerate([7, 3]):
+        np.testing.assert_array_equal(
+            first["desired_goal"][row], one.reset(seed=seed)[0]["desired_goal"]
+        )
+        np.testing.assert_array_equal(second["desired_goal"][row], one.reset()[0]["desired_goal"])
+    with pytest.raises(ValueError, match="2 simulations"):
+        many.reset(seed=[1])
