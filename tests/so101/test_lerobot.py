@@ -48,6 +48,7 @@ print(json.dumps([after(policy.select_action(before(given)))[0].tolist() for _ i
 
 def in_lerobots_python(*words, cwd):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_LEROBOT_HOME": str(cwd)}
+    offline.pop("PYTHONPATH", None)  # it must run what is installed there
     return subprocess.run([LEROBOT, *words], cwd=cwd, env=offline, capture_output=True, text=True)
 
 
