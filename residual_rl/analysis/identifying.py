@@ -190,9 +190,9 @@ class Identification:
         candidate = {**candidate, **self._ranges(again)}
         has_servos = any(term.parameter in SERVO_PARAMETERS for term in terms.values())
         if challenge("servos", candidate, 1.0 if has_servos else _SERVOS_LEAVE):
-            best = candidate
+            best, has_servos = candidate, True
             found = {name: one for name, one in (found | fit.estimates).items() if name in best}
-        if settings.correction and error(best) > _GOOD_ENOUGH:
+        if settings.correction and has_servos and error(best) > _GOOD_ENOUGH:
             candidate = fit.corrected(best)
             if challenge("correction", candidate, _CORRECTION_LEAVES):
                 best = candidate
