@@ -3,7 +3,7 @@
 payload: {parameter: payload, distribution: uniform, low: 0.0, high: 0.05}
 position_noise: {parameter: sensor_noise, distribution: constant, target: joint_position, value: 0.0005}
 velocity_noise: {parameter: sensor_noise, distribution: constant, target: joint_velocity, value: 0.03}
-delay: {parameter: target_delay, distribution: uniform, low: 0.7401, high: 1.001}
+delay: {parameter: target_delay, distribution: uniform, low: 0.371, high: 1.371}
 gain_shoulder_pan: {parameter: servo_gain, distribution: log_uniform, target: shoulder_pan, low: 9.17, high: 12.13}
 damping_shoulder_pan: {parameter: servo_damping, distribution: log_uniform, target: shoulder_pan, low: 0.7413, high: 0.9804}
 rotor_inertia_shoulder_pan: {parameter: rotor_inertia, distribution: log_uniform, target: shoulder_pan, low: 0.005793, high: 0.02349}
