@@ -35,6 +35,13 @@ WRONG = {"friction": 0.06, "mass": 3.0, "action_delay": 3}
 CHUNKS = {"steps": 10, "latency_steps": 3, "batched": True}
 # A frozen policy has nothing to retune, and the other stages would double the time.
 RESIDUAL_ALONE: dict[str, Any] = {"recipe": "residual"}
+# Noise shakes a joint free of its friction, so it should end smaller than the errors that are left.
+ANNEALED = {
+    "schedules": {
+        "exploration": {"kind": "exponential", "end": 0.25},
+        "learning_rate": {"kind": "exponential", "end": 0.05},
+    }
+}
 SCORED = 1000
 
 
@@ -141,8 +148,9 @@ def fit(folder: Path, options: Any) -> None:
 
 def urdf(folder: Path, options: Any) -> None:
     if not (project := folder / "makers").exists():
-        api.new(model=options.urdf, out=project)
+        api.new(model=options.urdf, tip="gripper_frame_link", out=project)
     settings = {"env": "makers", "logs": options.recording, "project": project, "threads": 1}
+    settings["windows"] = 128
     found = once(api.identify, folder / "fit", "fit.json", **settings)["open_loop_errors"]
     print(
         {key: round(np.degrees(found[key]).item(), 2) for key in ("before", "fixed_lag", "fitted")}
@@ -165,7 +173,7 @@ def tracking(folder: Path, options: Any) -> None:
             "seed": seed,
             "threads": 1,
         }
-        once(api.train, folder / f"seed_{seed}", env="so101", **scoring)
+        once(api.train, folder / f"seed_{seed}", env="so101", algo=ANNEALED, **scoring)
         report(f"seed {seed}", folder / f"seed_{seed}")
 
 
@@ -219,7 +227,7 @@ if __name__ == "__main__":
     parser.add_argument("--recording", type=Path)
     parser.add_argument("--urdf", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/so101_benchmark"))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[3, 4, 5])
     given = parser.parse_args()
     for chosen in given.parts:
         (given.out / chosen).mkdir(parents=True, exist_ok=True)

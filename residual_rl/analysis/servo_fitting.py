@@ -31,8 +31,8 @@ _LIMITS = ("speed_limit", "torque_limit")
 _NO_LIMIT = 1e6
 _TRIED_LIMITS = (0.45, 0.6, 0.75, 0.9)  # shares of the most that the recordings ask for
 _CLEAR_GAIN = 0.02  # in a joint's mean cost, for a limit to be taken up
-# A recording shows the delay of the loop that made it. The one that runs the policy reads and writes
-# at other moments, and a policy tuned to one exact delay shakes under another.
+# A recording shows the delay of the loop that made it. The one that runs the policy reads and
+# writes at other moments, and a policy tuned to one exact delay shakes under another.
 _LOOP_JITTER_STEPS = 0.5
 _SEARCHED_RATIO = 1000.0
 _SMALL_RAD, _METRES_PER_RAD = 0.02, 0.25

@@ -21,12 +21,5 @@ algo:
   discount: 0.9  # a servo answers within a few steps
   reward_scale: 1.0
 algo_defaults:
-  ppo:
-    envs: 128
-    gae_lambda: 0.8
-    # Noise shakes a joint free of its friction, so it must end smaller than the errors that are left.
-    initial_std: 0.15
-    schedules:
-      exploration: {kind: exponential, start: 1.0, end: 0.25}
-      learning_rate: {kind: exponential, start: 1.0, end: 0.05}
+  ppo: {envs: 128, initial_std: 0.15, gae_lambda: 0.8}
 evaluation: {episodes: 128, final_episodes: 300}

@@ -1,12 +1,13 @@
 """The tip follows a drawn path. It needs no sensor but the servos, so any SO-101 can do it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from residual_rl.core.arrays import Array, length
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL
+from residual_rl.tasks.rig import Rig
 from residual_rl.toolkit import ModelTask, measure
 from residual_rl.toolkit.parts import Part
 from residual_rl_envs.so101.path import REST, PathGoal, waypoints
@@ -24,6 +25,10 @@ class FollowPath(ModelTask):
     def parts(self) -> Sequence[Part]:
         """Return the moving goal. The joints take position commands, as by default."""
         return [PathGoal(self.episode_seconds)]
+
+    def rig(self) -> Rig:
+        """A stand-in takes commands between physics steps, so long ones would add to its delay."""
+        return replace(super().rig(), stand_in_options={"physics_step_s": 0.005})
 
     def draw_goal(self, draws: Draws) -> Array:
         """Return where each path ends, (batch, 3) in metres."""
