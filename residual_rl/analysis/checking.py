@@ -132,9 +132,9 @@ class Checks:
 
     def _effects(self) -> Iterator[Finding]:
         terms, idle = self._experiment.randomization, []
-        for name, term in terms.items():
-            if term.parameter in SERVO_PARAMETERS:  # a fitted limit need not be reached here
-                continue
+        # A servo's fitted limit need not be reached here.
+        tried = {name: t for name, t in terms.items() if t.parameter not in SERVO_PARAMETERS}
+        for name, term in tried.items():
             low, high = term.support
             others = {key: one for key, one in terms.items() if key != name}
             lower = others | ({name: term.fixed_at(low)} if low < high else {})
@@ -149,7 +149,8 @@ class Checks:
                 "Correct its target or range, or remove it",
             )
         if not idle:
-            said = f"each of {len(terms)} terms has an effect" if terms else "there is none"
+            said = f"each of {len(tried)} terms has an effect" if terms else "there is none"
+            said += ", and the servos' were not tried" if len(tried) < len(terms) else ""
             yield Finding("randomization", "ok" if terms else "skipped", said)
 
     def _alike(self, envs: list[Any], steps: int | None) -> bool:
