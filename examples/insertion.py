@@ -33,6 +33,6 @@ class Insert(ModelTask):
 
 
 miss = {"parameter": "hole_offset", "distribution": "uniform", "low": -0.003, "high": 0.003}
-task = {"task": Insert, "base": SpiralSearch, "episode_seconds": 8, "bounds": {"target": 0.004}}
-task |= {"limits": {"peak_force": 15}}
+task = {"task": Insert, "base": SpiralSearch, "episode_seconds": 8, "bounds": {"target.z": 0.008}}
+task |= {"limits": {"peak_force": 15}, "residual_off_in": ["search"]}
 print(api.train(env=task, randomization={"miss": miss}, steps=150_000, progress=True))

@@ -141,7 +141,7 @@ def test_a_peg_that_misses_by_more_than_the_chamfer_stays_on_top():
 @pytest.fixture(scope="module")
 def insert(tmp_path_factory):
     return random_bundle(
-        tmp_path_factory.mktemp("insert"), "insert", {"bounds": {"target": 1e-5}}, 16
+        tmp_path_factory.mktemp("insert"), "insert", {"bounds": {"target.z": 1e-5}}, 16
     )
 
 
