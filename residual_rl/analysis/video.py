@@ -113,7 +113,11 @@ def describe(layout: Layout, values: Array) -> str:
     """Return an episode's drawn parameters as one line."""
     parts = [
         " ".join(
-            [field.name, *(f"{v:.2g}" for v in values[layout[field.name]]), field.unit]
+            [
+                field.name,
+                *(f"{float(f'{v:.2g}'):g}" for v in values[layout[field.name]]),
+                field.unit,
+            ]
         ).strip()
         for field in layout.fields
     ]
