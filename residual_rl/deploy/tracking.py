@@ -136,7 +136,8 @@ class TrackingGuard:
                 f"{abs(leads[-1, index]):.2g} from its target, for {response_s:.2g} s. "
                 f"{NOT_FOLLOWING}. If it is sound, raise guards.tracking_rad or guards.latency_s"
             )
-        if measured_at - history[0].sent_at >= 2 * response_s:
+        # The ground pushes a leg away from its target in every stride.
+        if measured_at - history[0].sent_at >= 2 * response_s and not self._wiring.rig.floating:
             retreat = (path[0] - positions) * np.sign(leads[-1])
             away = (steady_lead(leads) > self._stall) & (retreat > self._stall)
             for index in np.flatnonzero(self._active & away):

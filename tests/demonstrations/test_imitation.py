@@ -32,6 +32,7 @@ class LineTask:
     spec, complete = SPEC, staticmethod(lambda observation: None)
     reward_of = Line(1).reward
     terminated = staticmethod(lambda truth: np.zeros(1, dtype=bool))
+    failed_by = staticmethod(lambda truth: {})
 
 
 def shown_on_the_line():

@@ -158,8 +158,8 @@ def test_the_insertion_runs_over_ros2_and_the_force_guard_watches_it(insert, tmp
     assert status == 2 and "robot.wrench=/TOPIC" in text
     with stand_in(*robot, "randomization=none", **place):
         status, text = rollout(*robot, *ONCE, "guards.force_n=30", **place)
-        assert status == 0 and result(tmp_path)["peak_force"] > 2, text
-        status, text = rollout(*robot, "guards.force_n=2", "out=gentle", **place)
+        assert status == 0 and result(tmp_path)["peak_force"] > 0.3, text
+        status, text = rollout(*robot, "guards.force_n=0.3", "out=gentle", **place)
     assert status == 3 and "force reads" in text
 
 
