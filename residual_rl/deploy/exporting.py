@@ -96,7 +96,8 @@ def check_bundle(experiment: Experiment, manifest: Manifest, network: bytes) -> 
 class _Deflection:
     """The furthest that each joint rests from its position command, in simulated episodes.
 
-    A leg gives way under the trunk while it moves, so there any lasting lag counts.
+    A leg gives way under the trunk while it moves, and as far when it stands. So there the
+    mean lag counts.
     """
 
     def __init__(self, env: "BatchEnv") -> None:
@@ -120,7 +121,9 @@ class _Deflection:
         if len(self.window) == self.window.maxlen:
             targets, positions = np.array(self.window)[:, :, running].swapaxes(0, 1)
             gap = steady_lead(targets - positions)
-            resting = gap * ((np.ptp(positions, axis=0) < STILL_SHARE * gap) | self._rig.floating)
+            resting = gap * (np.ptp(positions, axis=0) < STILL_SHARE * gap)
+            if self._rig.floating:
+                resting = np.abs(targets - positions).mean(axis=0)
             self._largest = np.maximum(self._largest, resting.max(axis=0))
 
     def by_name(self) -> dict[str, float]:

@@ -156,11 +156,11 @@ def test_the_insertion_runs_over_ros2_and_the_force_guard_watches_it(insert, tmp
     place = {"cwd": tmp_path, "prefix": isolated}
     status, text = rollout(*robot[:2], **place)
     assert status == 2 and "robot.wrench=/TOPIC" in text
-    with stand_in(*robot, "randomization=none", **place):
-        status, text = rollout(*robot, *ONCE, "guards.force_n=30", **place)
-        assert status == 0 and result(tmp_path)["peak_force"] > 0.3, text
-        status, text = rollout(*robot, "guards.force_n=0.3", "out=gentle", **place)
-    assert status == 3 and "force reads" in text
+    with stand_in(*robot, **place):
+        status, text = rollout(*robot, "guards.force_n=1.5", "out=gentle", **place)
+        assert status == 3 and "force reads" in text, text
+        status, text = rollout(*robot, *ONCE, "guards.force_n=60", "env.episode_seconds=2", **place)
+    assert status == 0 and result(tmp_path)["peak_force"] > 1.5, text
 
 
 def test_the_quadruped_reads_an_imu_and_odometry_over_ros2(tmp_path, isolated):
