@@ -35,13 +35,6 @@ WRONG = {"friction": 0.06, "mass": 3.0, "action_delay": 3}
 CHUNKS = {"steps": 10, "latency_steps": 3, "batched": True}
 # A frozen policy has nothing to retune, and the other stages would double the time.
 RESIDUAL_ALONE: dict[str, Any] = {"recipe": "residual"}
-# Noise shakes a joint free of its friction, so it should end smaller than the errors that are left.
-ANNEALED = {
-    "schedules": {
-        "exploration": {"kind": "exponential", "end": 0.25},
-        "learning_rate": {"kind": "exponential", "end": 0.05},
-    }
-}
 SCORED = 1000
 
 
@@ -173,7 +166,7 @@ def tracking(folder: Path, options: Any) -> None:
             "seed": seed,
             "threads": 1,
         }
-        once(api.train, folder / f"seed_{seed}", env="so101", algo=ANNEALED, **scoring)
+        once(api.train, folder / f"seed_{seed}", env="so101", **scoring)
         report(f"seed {seed}", folder / f"seed_{seed}")
 
 
