@@ -26,8 +26,9 @@ from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robots import rig_of
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
-from residual_rl.deploy.stand_ins.in_process import InProcessRobot, SimulatedClock
+from residual_rl.deploy.stand_ins.in_process import InProcessRobot
 from residual_rl.deploy.stand_ins.plant import Plant
+from residual_rl.deploy.timing import SimulatedClock
 
 LONGEST_LATENCY_S, JOINT_NOISE_RAD = 0.16, 0.001
 # Each condition's task, its options, and its share of the episodes.

@@ -27,6 +27,8 @@ def find_runs(folder: str) -> tuple[list[Run], list[str]]:
     patterns = ("*/" * depth + "config.yaml" for depth in range(MAX_DEPTH + 1))
     files = (file for pattern in patterns for file in root.glob(pattern))
     paths = sorted(file.parent for file in files if (file.parent / "checkpoints").is_dir())
+    # A fine-tuned run keeps its challengers inside.
+    paths = [path for path in paths if not (path.parents[1:] and path.parents[1] in paths)]
     if len(paths) > MAX_RUNS:
         raise UserError(f"{root} holds more than {MAX_RUNS} runs; name a folder further in")
     finished = [path for path in paths if (path / "result.json").is_file()]

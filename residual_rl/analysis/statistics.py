@@ -43,23 +43,24 @@ class _Bets:
 
     @property
     def verdict(self) -> Verdict:
-        if self._exceeds(0.0):
+        if self.exceeds(0.0):
             return "better"
-        return "worse" if self._reversed()._exceeds(0.0) else "undecided"
+        return "worse" if self._reversed().exceeds(0.0) else "undecided"
 
     def _reversed(self) -> "_Bets":
         return _Bets(-self.outcomes, self.counts)
 
-    def _exceeds(self, mean: float) -> bool:
+    def exceeds(self, mean: float, chance: float = ERROR_RATE / 2) -> bool:
+        """Whether the true mean is shown to be larger, with this chance of ever erring."""
         odds = (self.outcomes - mean) / (1.0 + mean)
         log_wealth = np.log1p(np.outer(_STAKES, odds)) @ self.counts
-        return bool(np.logaddexp.reduce(log_wealth) >= np.log(len(_STAKES) * 2.0 / ERROR_RATE))
+        return bool(np.logaddexp.reduce(log_wealth) >= np.log(len(_STAKES) / chance))
 
     def _lowest(self) -> float:
         refuted, possible = -1.0, float(self.outcomes @ self.counts / max(self.counts.sum(), 1))
         while possible - refuted > 1e-9:
             middle = (refuted + possible) / 2.0
-            refuted, possible = (middle, possible) if self._exceeds(middle) else (refuted, middle)
+            refuted, possible = (middle, possible) if self.exceeds(middle) else (refuted, middle)
         return refuted
 
 
@@ -94,6 +95,10 @@ class PairedTest:
     def verdict(self) -> Verdict:
         """The candidate's standing: undecided while the interval holds zero."""
         return self._bets.verdict
+
+    def is_better(self, chance: float) -> bool:
+        """Whether the candidate wins. One that is no better ever does with at most `chance`."""
+        return self._bets.exceeds(0.0, chance)
 
     @property
     def _bets(self) -> _Bets:
@@ -154,6 +159,11 @@ class GradedTest:
         if len(self.differences) < FEWEST_GRADED_PAIRS:
             return "undecided"
         return self._bets(self.sign * self._bound).verdict
+
+    def is_better(self, chance: float) -> bool:
+        """As for `PairedTest`."""
+        is_enough = len(self.differences) >= FEWEST_GRADED_PAIRS
+        return is_enough and self._bets(self.sign * self._bound).exceeds(0.0, chance)
 
     @property
     def _bound(self) -> float:

@@ -37,13 +37,18 @@ def chosen_bundle(request: Request) -> tuple[Bundle, Experiment]:
     if request.config["bundle"] is None:
         raise UserError("name a bundle with bundle=DIR. Make one with residual_rl.export")
     bundle, trained = open_bundle(request.config["bundle"])
-    experiment = changed_experiment(trained, bundle.path, request).for_scoring()
+    return bundle, changed_for_a_robot(trained, bundle.path, request)
+
+
+def changed_for_a_robot(trained: Experiment, source: Path, request: Request) -> Experiment:
+    """Return `changed_experiment` as it is scored, unless a change concerns the robot's rig."""
+    experiment = changed_experiment(trained, source, request).for_scoring()
     for name in experiment.task.rig_options:
         if getattr(experiment.task, name) != getattr(trained.task, name):
             raise UserError(
                 f"env.{name} is part of the bundle; train and export again to change it"
             )
-    return bundle, experiment
+    return experiment
 
 
 def changed_experiment(experiment: Experiment, source: Path, request: Request) -> Experiment:

@@ -7,8 +7,9 @@ from residual_rl.core.errors import RobotFault
 from residual_rl.deploy.driver_calls import connect, driver_call
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robot import Robot
+from residual_rl.deploy.robots.sim import SimulatedRobot
 from residual_rl.deploy.supervisor import AT_REST_S, Supervisor
-from residual_rl.deploy.timing import Clock, Interrupts
+from residual_rl.deploy.timing import Clock, Interrupts, SimulatedClock
 from residual_rl.deploy.watchdog import Watchdog
 from residual_rl.storage.bundle import Bundle
 from residual_rl.tasks.task import Task
@@ -19,7 +20,8 @@ def supervised(
     robot: Robot, bundle: Bundle, task: Task, guards: GuardSettings, clock: Clock | None = None
 ) -> Iterator[Supervisor]:
     """Connect and run the pre-flight check. However the block ends, stop and disconnect."""
-    clock = clock or Clock()
+    waits_for_us = isinstance(robot, SimulatedRobot) and not robot.real_time
+    clock = clock or (SimulatedClock() if waits_for_us else Clock())
     with _connected(robot, clock) as connected, Interrupts() as interrupts:
         supervisor = Supervisor(connected, bundle, task, guards, interrupts, clock)
         with supervisor.watchdog:

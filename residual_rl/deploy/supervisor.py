@@ -52,6 +52,7 @@ class Supervisor:
     fired: the guards that have changed this step's command. late_s: how late this step began.
     commands: the limiter of the task's own commands. record: gets the steps of homing and stops.
     on_abandon: gets the fault, if the watchdog has to end the process.
+    why_end: asked at each step; a reason ends the episode, as an operator's key does.
     """
 
     def __init__(
@@ -94,6 +95,7 @@ class Supervisor:
 
         self.on_abandon: Callable[[RobotFault], None] = lambda fault: None
         self.record: Record = lambda step: None
+        self.why_end: Callable[[], str] = lambda: ""
         self.fired: list[str] = []
         self.ended, self.late_s = "", 0.0
         self._steps: int | None = None  # None outside an episode
@@ -200,6 +202,7 @@ class Supervisor:
         observation = wiring.observe(encoders.in_task_frame(sensors.reading.values), elapsed_s)[0]
         poses_at = sensors.read_at - sensors.reading.pose_age_s
         self.ended = self._workspace.check(observation, poses_at, self._period_s)
+        self.ended = self.ended or ("" if first else self.why_end())
         self._tracking.on_table = self._workspace.is_on_table(observation)
         if self._hand_tracking:
             hand = observation[wiring.spec.observation[self._workspace.hands[0]]]

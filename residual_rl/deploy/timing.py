@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
@@ -23,6 +24,25 @@ class Clock:
     def sleep(self, seconds: float) -> None:
         """Let this much time pass."""
         time.sleep(seconds)
+
+
+class SimulatedClock(Clock):
+    """Time passes only in `sleep`. `on_advance` then brings a simulation up to the new time."""
+
+    real_time = False
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+        self.on_advance: Callable[[float], None] = lambda seconds: None
+
+    def now(self) -> float:
+        """Return the seconds slept so far."""
+        return self._seconds
+
+    def sleep(self, seconds: float) -> None:
+        """Advance by this much, at once."""
+        self._seconds += seconds
+        self.on_advance(self._seconds)
 
 
 class Metronome:

@@ -4,13 +4,19 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment, Outcome
+from residual_rl.core.episode import Episodes
 from residual_rl.learn.learner import CollectingSettings
 
 FAILURE_COST = 100.0
 # A failure costs as much as this many standard deviations of the task's own return.
 _SPREADS_PER_FAILURE = 6.0
+# The return's scale is at least this share of its size. A failure then costs more than a whole
+# episode's reward, so that ending one early never pays.
+_LEAST_RETURN_SCALE = 0.2
 _HIGHEST_DISCOUNT = 0.995  # a longer horizon adds more noise than it removes bias
 _ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a phase machine
 # Over a longer episode, the one signal at its end is lost in the noise of all before it.
@@ -53,6 +59,11 @@ def for_a_deadline(
     return dataclasses.replace(algo, **untyped)
 
 
+def return_scale(returns: Array) -> float:
+    """Return the size of the differences between episodes' returns, for `Deadline`."""
+    return float(max(returns.std(), _LEAST_RETURN_SCALE * abs(returns.mean()), 1e-6))
+
+
 class Deadline:
     """An environment whose time limit is a true end, at which a failure has a large cost.
 
@@ -82,6 +93,12 @@ class Deadline:
             terminated=judged,
             truncated=outcome.diverged,
         )
+
+    def recorded(self, episode: Episodes, success: bool) -> Episodes:
+        """Return one recorded episode with the rewards and the end that `step` would give it."""
+        reward = self._weight * episode.reward
+        reward[0, episode.length[0] - 1] -= FAILURE_COST * (not success)
+        return dataclasses.replace(episode, reward=reward, terminated=np.ones(1, dtype=bool))
 
     def reward(self, truth: Array) -> Array:
         """Return the scaled reward for arriving at these true observations."""

@@ -16,6 +16,7 @@ from residual_rl.core.symmetry import Transform
 from residual_rl.learn.adam import Adam
 
 _WIDTH, _BATCH, _LEARNING_RATE, _WARM_UP = 128, 512, 2.5e-3, 50
+_CONTINUING_RATE = 5e-4
 _HUBER_FROM = 0.5  # of an entry's mean error
 _LEAST_SPREAD = 1e-4
 _KEPT_NUMBERS = 30_000_000  # older episodes make way, which keeps the data near the present gains
@@ -42,6 +43,7 @@ class PredictorFitting:
     ) -> None:
         self._spec, self._layout = spec, (seen, predicted, history)
         self._maps = [(one.on(spec.observation), one.on(spec.action)) for one in symmetry]
+        self._rate = _LEARNING_RATE
         self._random = np.random.default_rng(seed)
         self._tables: collections.deque[tuple[Array, Array]] = collections.deque()
         self._scaling: dict[str, Array] = {}
@@ -50,6 +52,21 @@ class PredictorFitting:
             torch.manual_seed(seed)
             sizes = [inputs, *[_WIDTH] * (LAYERS - 1), len(predicted)]
             self._layers = [nn.Linear(*pair) for pair in pairwise(sizes)]
+
+    @classmethod
+    def continuing(
+        cls, spec: TaskSpec, predictor: Predictor, symmetry: Sequence[Transform], seed: int
+    ) -> "PredictorFitting":
+        """Return a fitting that goes on from a predictor's weights, in smaller steps."""
+        weights = predictor.weights
+        layout = weights["seen"], weights["predicted"], int(weights["history"].item())
+        fitting = cls(spec, *layout, symmetry, seed)
+        fitting._scaling = {name: weights[name] for name in ("shift", "gain", "scale")}
+        fitting._rate = _CONTINUING_RATE
+        for number, layer in enumerate(fitting._layers):
+            layer.weight.data = torch.tensor(weights[f"weight{number}"].T).contiguous()
+            layer.bias.data = torch.tensor(weights[f"bias{number}"])
+        return fitting
 
     def add(self, trace: Trace) -> None:
         """Turn a wave of episodes into rows of inputs and targets."""
@@ -78,7 +95,7 @@ class PredictorFitting:
         targets /= scaling["scale"]
         optimizer = Adam(p for layer in self._layers for p in layer.parameters())
         for update in range(updates):
-            optimizer.rate = _LEARNING_RATE * min((update + 1) / _WARM_UP, 1 - update / updates)
+            optimizer.rate = self._rate * min((update + 1) / _WARM_UP, 1 - update / updates)
             rows = self._random.integers(len(inputs), size=_BATCH)
             hidden = torch.from_numpy(inputs[rows])
             for layer in self._layers[:-1]:

@@ -37,6 +37,11 @@ class LogWriter:
             os.fsync(self._file.fileno())
 
 
+def log_path(folder: Path, number: int) -> Path:
+    """Return where a folder keeps the log of an episode, counted from 1."""
+    return folder / f"episode_{number:04}.jsonl"
+
+
 def read_log(path: str | Path) -> dict[str, Any]:
     """Return the header's keys, the list `steps`, and `end`, which is None for a log cut short."""
     path = Path(path).expanduser()

@@ -37,6 +37,16 @@ class Experience:
     largest_step: tuple[float, ...]
     deflection: dict[str, float] | None = None
 
+    def joined(self, other: "Experience") -> "Experience":
+        """Return what either of two policies met and did."""
+        ours, theirs = self.deflection or {}, other.deflection or {}
+        return Experience(
+            tuple(map(min, self.lowest, other.lowest)),
+            tuple(map(max, self.highest, other.highest)),
+            tuple(map(max, self.largest_step, other.largest_step)),
+            {name: max(value, theirs.get(name, 0.0)) for name, value in ours.items()},
+        )
+
 
 @dataclass(frozen=True)
 class TestVector:

@@ -135,7 +135,7 @@ class Term:
 
     def between(self, low: float, high: float) -> "Term":
         """Return the term with another range, and its own distribution if that can have one."""
-        if low == high:
+        if low == high and self.distribution != "integer":  # whose ends a user may set again
             return self.fixed_at(low)
         kind = self.distribution
         if kind in ("normal", "constant"):

@@ -179,6 +179,10 @@ class Task:
         """An episode counts as a success if this holds at its last step."""
         raise NotImplementedError
 
+    def has_done_enough(self, truth: Array, memory: Mapping[str, Array]) -> Array | bool:
+        """What a success also needs of the whole episode, such as a distance that was covered."""
+        return True
+
     def terminated(self, truth: Array) -> Array:
         """Return whether each episode ends here for good, as after a fall, shape (batch,)."""
         return np.zeros(len(truth), dtype=bool)
@@ -212,7 +216,7 @@ def judge_step(task: Task, truth: Array, memory: Mapping[str, Array]) -> Outcome
         reward=task.reward_of(truth) - task.penalty(measures),
         terminated=task.terminated(truth) | failed,
         truncated=task.truncated(truth),
-        success=task.succeeded(truth) & ~failed,
+        success=task.succeeded(truth) & task.has_done_enough(truth, memory) & ~failed,
         diverged=never,
         measures=measures,
         failures=failures,

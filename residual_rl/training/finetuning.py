@@ -1,137 +1,245 @@
-"""An off-policy learner that starts from a trained run, and learns from a robot's episode logs."""
+"""The plan of `finetune`: watch the incumbent, then let each stage's challenger try to beat it.
 
+The plan is a function of the logs. So a resumed run goes through it from the top, and finds each
+episode and each challenger that it already has.
+"""
+
+import dataclasses
+import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from residual_rl.config.run import Run
-from residual_rl.config.run_config import RunConfig
-from residual_rl.core.arrays import Array
+from residual_rl.analysis.statistics import PairedTest
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
-from residual_rl.core.layout import Layout
-from residual_rl.data.formats.episode_logs import from_log
-from residual_rl.learn.actor_critic import ActorCritic
-from residual_rl.learn.algorithms import learner_type
-from residual_rl.learn.buffers.recorded import as_episode
-from residual_rl.learn.inputs import Inputs
-from residual_rl.learn.learner import to_arrays
-from residual_rl.learn.networks.actors_and_critics import ActorNetwork
-from residual_rl.storage.checkpoint import save_checkpoint
+from residual_rl.core.measures import SUCCESS, Measure
+from residual_rl.core.progress import say
+from residual_rl.storage.files import write_json
 from residual_rl.storage.metrics import write_metrics
+from residual_rl.tasks.randomization import Randomization
+from residual_rl.training.on_robot import refit
+from residual_rl.training.on_robot.driving import Driving
+from residual_rl.training.on_robot.exploring import EXPLORING, explore
+from residual_rl.training.on_robot.ledger import Slot
+from residual_rl.training.on_robot.policies import Policy
+from residual_rl.training.on_robot.predictor_update import with_updated_predictor
+from residual_rl.training.on_robot.residual_update import ResidualUpdate, learner_config
+from residual_rl.training.on_robot.settings import FinetuneSettings
+from residual_rl.training.on_robot.trial import Trial, can_be_shown, challenge, chance_for
 
-_EPISODES_A_CHECKPOINT = 25
+RESULT_VERSION = 2
+START = "policies/start"
+# The incumbent is watched until there is motion enough for a fit, and then until it has failed
+# often enough for a gain to be worth seeking. Each has a share of the time at most.
+_EPISODES_FOR_A_FIT, _SHARE_FOR_A_FIT = 40, 0.12
+_FAILURES_TO_SEE, _SHARE_FOR_FAILURES = 4, 0.4
+_EXPLORING_SHARE = 0.5  # of the time that is left
+_EPISODES_A_ROW = 25
 
 
 class Finetuning:
-    """`steps` counts the robot's. Nothing in here runs while the robot moves, except `explore`."""
+    """One run on a robot, in the folder `out`, whose `policies/start` is the first incumbent.
+
+    Args:
+        settings: the caller's.
+        driving: the robot.
+        earlier: recordings from before this run.
+    """
 
     def __init__(
-        self,
-        source: Run,
-        checkpoint: str | int,
-        algo: Mapping[str, Any],
-        minutes: float,
-        seed: int,
-        out: Path,
+        self, settings: FinetuneSettings, driving: Driving, out: Path, earlier: Sequence[Recording]
     ) -> None:
-        self._controller_spec, network, _ = source.network(checkpoint)
-        trained, kind = source.config, learner_type(algo["name"])
-        if not issubclass(kind, ActorCritic):
-            raise UserError(f"algo={algo['name']} cannot take over an actor; use sac, td3 or ddpg")
-        if (
-            type(network) is not ActorNetwork
-            or self._controller_spec.memory
-            or self._controller_spec.image
-        ):
-            raise UserError(
-                f"the actor of {source.path} cannot be fine-tuned: fine-tuning does not support "
-                "random, recurrent, image or discrete policies. Start from a plain one"
-            )
-        config = RunConfig.from_config(
-            {
-                **trained.to_config(),
-                "algo": {
-                    **algo,
-                    **{key: getattr(trained.algo, key) for key in ("hidden", "layer_norm")},
-                    "envs": 1,
-                    "critic_layer_norm": True,
-                },
-                "steps": round(60 * minutes / self._controller_spec.spec.control_period_s),
-                "seed": seed,
-                "device": "cpu",
-                "privileged_critic": False,
-                "normalization": "fixed",
-                "adr": {},
-                **dict.fromkeys(("logs", "demos", "agent_demos")),
-                "cloning": {},
-                "finetuned_from": str(source.path),
-            },
-            source.path,
-        )
-        torch.set_num_threads(1)
-        self.run, settings = Run(out, config), config.settings
-        inputs = Inputs(
-            self._controller_spec, Layout([]), privileged=False, symmetric=settings.symmetry
-        )
-        self._learner = kind(config.algo, inputs, settings.normalization_floor, seed)
-        self._learner.start_from(network)
-        self._replay = self._learner.new_replay(settings.penalties)
-        self.steps = self._stored = 0
-        self._recent: list[Mapping[str, float]] = []
-        self._metrics: list[dict[str, float]] = []
-        self._losses: dict[str, float] = {}
-        self._started = time.monotonic()
+        self._settings, self._driving, self._out, self._earlier = settings, driving, out, earlier
+        self._start = self._incumbent = Policy(out / START)
+        self._spec = self._start.run.config.experiment.spec
+        self._watched: list[bool] = []  # the incumbent's successes
+        self._challenges = 0
 
-    def explore(self, features: Array) -> Array:
-        """Return residuals with the learner's exploration, shape (batch, residual entries)."""
-        return self._learner.explore(features)
-
-    def learn(self, recording: Recording) -> int:
-        """Store an episode, make the updates that it pays for, and return its steps."""
-        learner, settings = self._learner, self._learner.settings
-        experiment = self.run.config.experiment
-        episode = as_episode(recording, self._controller_spec, experiment.task)
-        steps = int(episode.length[0])
-        repeat = experiment.settings.action_repeat
-        learner.store(
-            self._replay, episode, lambda truth: repeat * experiment.task.reward_of(truth)
-        )
-        self._stored += steps
-        learner.anneal(self.steps / max(self.run.config.steps, 1))
-        warm = self._stored > settings.critic_warmup_steps
+    def run(self) -> dict[str, Any]:
+        """Go through the plan, and return the figures of result.json."""
+        out, driving, began, stopped = self._out, self._driving, time.monotonic(), None
+        (out / "result.json").unlink(missing_ok=True)  # it marks a run as finished
+        if not Policy.exists(out):
+            self._ship()
         try:
-            self._losses |= learner.learn_from(self._replay, learner.earned_updates(steps), warm)
-        except FloatingPointError as error:
-            raise UserError(f"learning stopped because {error}; lower the learning rates") from None
-        learner.start_episodes(np.ones(1, dtype=bool))
-        return steps
+            self._watch()
+            makers = {
+                "refit": self._refit,
+                "predictor": self._predictor,
+                "residual": self._residual,
+            }
+            stages = [self._stage(name, make) for name, make in makers.items()]
+            self._ship()
+        except BaseException as error:
+            stopped = str(error) or type(error).__name__
+            raise
+        finally:
+            driving.write_result(stopped)
+            write_metrics(out / "metrics.csv", self._metrics())
+        result = {
+            "format_version": RESULT_VERSION,
+            "improved": self._incumbent is not self._start,
+            "shipped": self._incumbent.name,
+            "stages": stages,
+            "steps": driving.steps,
+            "robot_episodes": len(driving.played),
+            "robot_minutes": round(self._minutes(driving.steps), 2),
+            "seconds": round(time.monotonic() - began, 1),
+        }
+        write_json(out / "result.json", result)
+        return result
 
-    def after_episode(self, log: Path, end: Mapping[str, float]) -> bool:
-        """Learn from an episode's log and the figures at its `end`, and say if time allows more."""
-        for recording in from_log(log, self.run.config.experiment.task.spec):
-            self.steps += self.learn(recording)
-        self._recent.append(end)
-        goes_on = self.steps < self.run.config.steps
-        if len(self._recent) == _EPISODES_A_CHECKPOINT or not goes_on:
-            self.save()
-        return goes_on
+    def _watch(self) -> None:
+        driving, policy = self._driving, self._incumbent
+        with driving.session(policy):
+            driving.ramp(policy)
+            while not driving.played or (driving.episodes_left and self._needs_watching()):
+                slot = Slot("watch", policy.name, len(self._watched))
+                self._watched.append(driving.episode(slot).success)
 
-    def save(self) -> None:
-        """A robot has no episodes to spare for choosing a checkpoint, so the last is the best."""
-        if self._recent or not self._metrics:
-            row = {"steps": self.steps, "seconds": time.monotonic() - self._started, **self._losses}
-            for name, key in (("train_success", "success"), ("train_return", "returns")):
-                if self._recent:
-                    row[name] = float(np.mean([end[key] for end in self._recent]))
-            self._metrics, self._recent = [*self._metrics, row], []
-        actor = to_arrays(self._learner.actor.state_dict())
-        policy = {"steps": self.steps, "actor": actor, "metrics": self._metrics}
-        (self.run.path / "checkpoints").mkdir(exist_ok=True)
-        for which in (self.steps, "latest", "best"):
-            save_checkpoint(self.run.checkpoint_path(which), policy)
-        write_metrics(self.run.path / "metrics.csv", self._metrics)
+    def _needs_watching(self) -> bool:
+        used, watched = self._driving.steps / self._driving.budget_steps, self._watched
+        if len(watched) < _EPISODES_FOR_A_FIT and used < _SHARE_FOR_A_FIT:
+            return True
+        fails_rarely = self._spec.objective == SUCCESS and watched.count(False) < _FAILURES_TO_SEE
+        return fails_rarely and used < _SHARE_FOR_FAILURES and not self._why_no_gain()
+
+    def _why_no_gain(self) -> str | None:
+        """Return why not even a flawless challenger could win in the time left, if it could not."""
+        pairs, watched = self._driving.episodes_left // 2, self._watched
+        failures = watched.count(False)
+        rate = (failures + np.sqrt(failures) + 1) / (len(watched) + 1)
+        chance = chance_for(self._challenges + 1)
+        if not can_be_shown(1.0, 0.0, PairedTest(0, 0, 0), pairs, chance):
+            return "too little of the robot's time is left for a trial"
+        is_by_success = self._spec.objective == SUCCESS
+        if is_by_success and not can_be_shown(rate, 0.0, PairedTest(0, 0, 0), pairs, chance):
+            return (
+                f"the {pairs} pairs that time allows could show no gain over a policy that "
+                f"failed {failures} of {len(watched)} episodes"
+            )
+        return None
+
+    def _stage(self, name: str, make: Callable[[Path], Policy]) -> dict[str, Any]:
+        """Make a challenger and try it. Return the stage's entry in result.json."""
+        driving, began, steps, trial = self._driving, time.monotonic(), self._driving.steps, Trial()
+        is_on = getattr(self._settings.stages, name)
+        if not (skipped := self._why_no_gain() if is_on else f"stages.{name} is false"):
+            try:
+                challenger = make(self._out / "policies" / name)
+            except _NoChallenger as reason:
+                skipped = str(reason)
+            else:
+                self._challenges += 1
+                chance = chance_for(self._challenges)
+                trial = challenge(driving, self._incumbent, challenger, chance, self._spec)
+                self._take_note(trial, challenger)
+        if is_on:
+            say(_stage_line(name, skipped, trial, self._spec.objective))
+        spent = {"steps": driving.steps - steps, "seconds": round(time.monotonic() - began, 1)}
+        return {"name": name, **spent, "skipped": skipped, **dataclasses.asdict(trial)}
+
+    def _take_note(self, trial: Trial, challenger: Policy) -> None:
+        if trial.kept:
+            self._incumbent, self._watched = challenger, []
+            self._ship()
+        self._watched += [
+            attempts[-1].success
+            for slot, attempts in self._driving.ledger.attempts.items()
+            if (slot.purpose, slot.policy) == (f"trial of {challenger.name}", self._incumbent.name)
+            and slot.number < trial.pairs
+        ]
+
+    def _refit(self, folder: Path) -> Policy:
+        settings, seed = self._settings, self._driving.seed
+        try:
+            terms = self._fitted()
+        except UserError as error:
+            raise _NoChallenger(f"the simulator cannot be fitted: {error}") from None
+        challenger = refit.retrained(
+            folder, self._start.run, terms, settings.steps, seed, settings.threads
+        )
+        if refit.is_worse_in_simulation(challenger, self._incumbent, settings.threads):
+            raise _NoChallenger("the new policy is the worse one even in the fitted simulator")
+        return challenger
+
+    def _predictor(self, folder: Path) -> Policy:
+        if Policy.exists(folder):
+            return Policy(folder)
+        incumbent = self._incumbent
+        try:
+            config = with_updated_predictor(incumbent.run.config, self._terms(), self._recordings())
+        except UserError as error:
+            raise _NoChallenger(str(error)) from None
+        return Policy.written(folder, config, incumbent.checkpoint)
+
+    def _residual(self, folder: Path) -> Policy:
+        driving, incumbent = self._driving, self._incumbent
+        if Policy.exists(folder):
+            driving.recall(EXPLORING)
+            return Policy(folder)
+        episodes = int(_EXPLORING_SHARE * driving.episodes_left)
+        steps = episodes * driving.steps // len(driving.played)
+        config = learner_config(incumbent.run, self._settings.algo, self._terms())
+        learner = ResidualUpdate(incumbent.run, config, steps, driving.seed)
+        for recording in self._earlier:
+            learner.learn(recording, None, explored=False)
+        for played in driving.played:
+            for recording in driving.ledger.recording(played):
+                learner.learn(recording, played.verdict, explored=False)
+        checkpoint = learner.checkpoint(incumbent.checkpoint)
+        explorer = Policy.written(folder.with_name(EXPLORING), config, checkpoint)
+        usual = (sum(self._watched) + 1) / (len(self._watched) + 2)  # Laplace's rule
+        explore(driving, explorer, learner, episodes, usual)
+        return Policy.written(folder, config, learner.checkpoint(incumbent.checkpoint))
+
+    def _fitted(self) -> Randomization:
+        config, threads = self._start.run.config, self._settings.threads
+        return refit.fitted_randomization(self._out / "fit", config, self._recordings(), threads)
+
+    def _terms(self) -> Randomization:
+        """Return the randomization that best describes the robot."""
+        try:
+            return self._fitted()
+        except UserError:
+            return self._start.run.config.experiment.randomization
+
+    def _recordings(self) -> list[Recording]:
+        logged = map(self._driving.ledger.recording, self._driving.played)
+        return [*self._earlier, *itertools.chain.from_iterable(logged)]
+
+    def _ship(self) -> None:
+        self._incumbent.ship(self._out, str(self._settings.run))
+
+    def _minutes(self, steps: int) -> float:
+        return steps * self._start.run.config.experiment.task.spec.control_period_s / 60
+
+    def _metrics(self) -> list[dict[str, float]]:
+        played, rows, steps = self._driving.ledger.in_order(), [{"steps": 0.0, "seconds": 0.0}], 0
+        for first in range(0, len(played), _EPISODES_A_ROW):
+            group = played[first : first + _EPISODES_A_ROW]
+            steps += sum(one.steps for one in group)
+            row = {"steps": steps, "seconds": 60 * self._minutes(steps)}
+            if scores := [one.score for one in group if one.score is not None]:
+                for name, key in (("train_success", "success"), ("train_return", "returns")):
+                    row[name] = float(np.mean([score[key] for score in scores]))
+            rows.append(row)
+        return rows
+
+
+class _NoChallenger(Exception):
+    """A stage has nothing to offer. The message says why."""
+
+
+def _stage_line(name: str, skipped: str | None, trial: Trial, objective: Measure) -> str:
+    if trial.before is None or trial.after is None:
+        return f"On the robot, {name}: skipped, as {skipped or 'no time was left for its trial'}."
+    return (
+        f"On the robot, {name}: {'kept' if trial.kept else 'not shown to be better'}; "
+        f"{objective.label} {objective.show(trial.before)} to {objective.show(trial.after)} "
+        f"on {trial.pairs} pairs of episodes."
+    )

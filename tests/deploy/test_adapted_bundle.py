@@ -11,7 +11,7 @@ from residual_rl import UserError, api, read_log
 from residual_rl.config.experiment import open_bundle
 from residual_rl.config.run import Run
 from residual_rl.core.controller import Controller
-from residual_rl.deploy.stand_ins.in_process import SimulatedClock
+from residual_rl.deploy.timing import SimulatedClock
 from residual_rl.storage import manifest
 from tests.deploy.bench import ROOT, Obedient, edit_manifest, roll_out
 from tests.support import experiment, started
@@ -112,4 +112,4 @@ def test_finetuning_keeps_the_adaptation(tmp_path):
     run = api.finetune(run=source.path, robot=robot, minutes=0.01, guards=guards, out=tmp_path)
     before, after = (one.policy()[0].adaptation for one in (source, Run.open(run.path)))
     assert json.dumps(manifest.packed(after.state())) == json.dumps(manifest.packed(before.state()))
-    assert Run.open(run.path).policy()[2] == 18
+    assert not run.improved and run.steps == 50

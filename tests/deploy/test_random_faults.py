@@ -11,7 +11,7 @@ from residual_rl.config.experiment import open_bundle
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
-from residual_rl.deploy.stand_ins.in_process import SimulatedClock
+from residual_rl.deploy.timing import SimulatedClock
 from tests.deploy.pretend import Pretend
 
 CASES, WITHIN_S, PERIOD_S, LIMIT = 1000, 0.3, 0.04, 0.25

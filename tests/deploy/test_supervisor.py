@@ -16,7 +16,7 @@ from residual_rl.core.settings import parse
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
-from residual_rl.deploy.stand_ins.in_process import SimulatedClock
+from residual_rl.deploy.timing import SimulatedClock
 from tests.deploy.bench import ROOT, Obedient, edit_manifest, roll_out
 from tests.deploy.pretend import Pretend
 

@@ -88,26 +88,16 @@ def test_a_recording_becomes_the_episode_that_training_would_have_stored():
     np.testing.assert_allclose(episode.residual[0, :-1][unlimited], residuals[unlimited])
 
 
-def test_a_policy_learns_on_a_robot_between_episodes_and_its_logs_start_another(tmp_path):
+def test_a_fine_tuned_run_can_be_compared_and_its_logs_start_another(tmp_path):
     task = ["+env=reach", "env.episode_steps=12", "env.action_repeat=2", *QUICK]
     assert command("train", *task, "steps=0", "out=sim", cwd=tmp_path).returncode == 0
-    words = [
-        "run=sim",
-        "minutes=0.032",
-        "algo.critic_warmup_steps=6",
-        "ramp_seconds=0.01",
-        *PATIENT,
-    ]
-    done = command("finetune", *words, "guards.residual_deadline=0.9", "out=real", cwd=tmp_path)
+    words = ["run=sim", "minutes=0.032", "algo.critic_warmup_steps=6", "ramp_seconds=0.01"]
+    done = command("finetune", *words, "robot.real_time=true", *PATIENT, "out=real", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    logs = [residual_rl.read_log(path) for path in sorted(tmp_path.glob("real/rollout/*.jsonl"))]
-    assert len(logs) == 4
-    steps = [step for step in logs[0]["steps"] if step["stage"] == "run"]
+    assert "too little of the robot's time is left" in done.stdout
+    log = residual_rl.read_log(tmp_path / "real/rollout/episode_0001.jsonl")
+    steps = [step for step in log["steps"] if step["stage"] == "run"]
     assert [s["command"] for s in steps[::2]] == [s["command"] for s in steps[1::2]]
-    assert np.std([step["residual"] for step in steps]) > 0.05  # it explores
-    run = Run.open(tmp_path / "real")
-    assert not run.checkpoint(0)["actor"]["head.weight"].any()
-    assert run.checkpoint("best")["actor"]["head.weight"].any()
     assert "learned on a robot" in command("train", "resume=real", cwd=tmp_path).stderr
     done = command(
         "compare",

@@ -20,7 +20,7 @@ actor_delay: 2                   # critic updates for each actor update
 target_rate: 0.02
 target_noise: 0.1
 target_noise_clip: 0.3
-noise: gaussian                  # or ornstein_uhlenbeck, parameter
+noise: gaussian                  # or ornstein_uhlenbeck, parameter, or mixed: those two
 noise_std: 0.3                   # as a share of the residual's bound
 noise_reversion: 0.5             # Ornstein-Uhlenbeck only: the share that decays in a step
 critic_input: residual           # or command: base plus residual

@@ -10,6 +10,7 @@ env:
   objective: walk   # at target_speed with least effort; or run, as far as possible
   reward: shaped    # or plain
   target_speed: 1.25
+  distance_share: 0.7  # of the distance at that speed, which a success must cover
   fall_penalty: 2.0
   obstacles: 0      # the challenge had 3, and later 10
   action_repeat: 2  # 10 ms steps for each command

@@ -1,2 +1,3 @@
 name: sim
-engine: null  # mujoco, bullet or reference; by default that of training
+engine: null     # mujoco, bullet or reference; by default that of training
+real_time: null  # false runs as fast as it can; by default true for rollout, and false for finetune

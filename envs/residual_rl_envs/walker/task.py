@@ -36,12 +36,14 @@ class Walker(Task):
     distance at `target_speed`, less the error in speed and `effort_weight` times the effort.
 
     reward: `shaped` also charges for leaning on the ligaments and for stooping.
+    distance_share: of the distance at `target_speed`, which a success must cover.
     centring_entry: whether to observe the pelvis's own x, from which other positions are measured.
     """
 
     objective: Objective = "walk"
     reward: Literal["plain", "shaped"] = "shaped"
     target_speed: float = within(0.1, 10.0, default=1.25)
+    distance_share: float = within(0.0, 1.0, default=0.7)
     effort_weight: float = within(0.0, default=3.0)
     fall_penalty: float = within(0.0, default=2.0)
     obstacles: int = within(0, MOST_OBSTACLES, default=0)
@@ -164,6 +166,11 @@ class Walker(Task):
     def succeeded(self, truth: Array) -> Array:
         """Return whether each walker is still up, shape (batch,)."""
         return ~self.terminated(truth)
+
+    def has_done_enough(self, truth: Array, memory: Mapping[str, Array]) -> Array:
+        """Return whether each has gone far enough, since standing still is no walk."""
+        travelled = memory["last_x"] + self._read(truth, "pelvis_advance")
+        return travelled >= self.distance_share * self.target_speed * self.episode_seconds
 
     def terminated(self, truth: Array) -> Array:
         """Return whether each pelvis has sunk below `FALLEN_BELOW_M`, shape (batch,)."""

@@ -14,7 +14,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.demonstration import FLAT, Demonstration
 from residual_rl.storage.files import replacing
-from residual_rl.storage.log import LogWriter, read_log
+from residual_rl.storage.log import LogWriter, log_path, read_log
 
 
 class Unfinished(UserError):
@@ -96,7 +96,7 @@ def write_logs(
 ) -> None:
     """Write each episode into `folder` as episode_0001.jsonl and so on, by `write_log`."""
     for number, episode in enumerate(episodes, start=1):
-        write_log(folder / f"episode_{number:04}.jsonl", episode, spec, about)
+        write_log(log_path(folder, number), episode, spec, about)
 
 
 def write_log(

@@ -50,7 +50,8 @@ def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any])
     period_s /= manifest.env.get("action_repeat", 1)
     match settings.name:
         case "sim":
-            return sim.SimulatedRobot(
+            kind = sim.SimulatedRobot if settings.real_time is False else sim.RealTimeSimulatedRobot
+            return kind(
                 settings, {**experiment, "engine": manifest.engine, "pixels": manifest.pixels}
             )
         case "ros2":

@@ -1,10 +1,12 @@
-"""JSON messages between two processes on this machine, over a Unix socket."""
+"""JSON messages between two processes on this machine, over a Unix socket or two pipes."""
 
 import contextlib
 import json
+import queue
 import select
 import socket
-from typing import Any
+import threading
+from typing import IO, Any
 
 from residual_rl.core.errors import RobotFault
 
@@ -48,3 +50,43 @@ class Link:
     def close(self) -> None:
         """Close this end."""
         self._socket.close()
+
+
+class PipeLink:
+    """The same over two pipes, which every system has. Windows cannot poll one, hence a thread."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._outgoing = outgoing
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, args=(incoming,), daemon=True).start()
+
+    def send(self, **message: Any) -> None:
+        """Send a message, or raise a `RobotFault` if the peer has gone."""
+        try:
+            self._outgoing.write(json.dumps(message).encode() + b"\n")
+            self._outgoing.flush()
+        except OSError:
+            raise RobotFault("the robot's process has gone, or no longer listens") from None
+
+    def receive(self, wait_s: float = 0.0) -> list[dict[str, Any]]:
+        """Return all that has come, after waiting at most `wait_s` for the first of it."""
+        lines: list[bytes] = []
+        with contextlib.suppress(queue.Empty):
+            while line := self._lines.get(not lines and wait_s > 0, max(wait_s, 0.0)):
+                lines.append(line)
+            self._lines.put(b"")  # the end stays for the next call
+            if not lines:
+                raise RobotFault("the robot's process has gone")
+        return [json.loads(line) for line in lines]
+
+    def close(self) -> None:
+        """Close the pipe that it writes to. The other closes when the peer's end does."""
+        with contextlib.suppress(OSError):
+            self._outgoing.close()
+
+    def _listen(self, incoming: IO[bytes]) -> None:
+        with incoming:
+            for line in incoming:
+                if line.endswith(b"\n"):
+                    self._lines.put(line)
+        self._lines.put(b"")

@@ -1,32 +1,13 @@
 """A stand-in in the controller's own process, on a clock that runs as fast as it can."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.stand_ins.plant import Plant
-from residual_rl.deploy.timing import Clock
+from residual_rl.deploy.timing import SimulatedClock
 from residual_rl.tasks.rig import pose_channels
-
-
-class SimulatedClock(Clock):
-    """Time passes only in `sleep`. `on_advance` then brings a simulation up to the new time."""
-
-    real_time = False
-
-    def __init__(self) -> None:
-        self._seconds = 0.0
-        self.on_advance: Callable[[float], None] = lambda seconds: None
-
-    def now(self) -> float:
-        """Return the seconds slept so far."""
-        return self._seconds
-
-    def sleep(self, seconds: float) -> None:
-        """Advance by this much, at once."""
-        self._seconds += seconds
-        self.on_advance(self._seconds)
 
 
 class InProcessRobot(Robot):

@@ -14,6 +14,8 @@ from residual_rl.learn.adam import Adam
 from residual_rl.learn.networks.parameter_noise import ParameterNoise
 from residual_rl.learn.off_policy import Batch
 
+_PARAMETER_NOISE_SHARE = 0.3  # of the simulations, with noise=mixed (Pavlov et al., 2018)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TD3Settings(ActorCriticSettings):
@@ -22,7 +24,7 @@ class TD3Settings(ActorCriticSettings):
     target_noise: float = within(0.0)
     target_noise_clip: float = within(0.0)
     critic_l2: float = within(0.0)
-    noise: Literal["gaussian", "ornstein_uhlenbeck", "parameter"]
+    noise: Literal["gaussian", "ornstein_uhlenbeck", "parameter", "mixed"]
     noise_std: float = within(0.0)
     noise_reversion: float = within(1e-6, 1.0)
 
@@ -40,16 +42,24 @@ class TD3(ActorCritic):
         matrices_first = sorted(self.critics.parameters(), key=lambda p: -p.ndim)  # as stored
         self.optimizers["critic"] = Adam(matrices_first, decay=self.settings.critic_l2)
         self._noise = np.zeros((self.settings.envs, self.inputs.residual_size))
-        if self.settings.noise == "parameter":
+        if self.settings.noise in ("parameter", "mixed"):
             self.networks["perturbed_actor"] = self.perturbed_actor = ParameterNoise(self.actor)
 
     def try_out(self, features: Array) -> Array:
         """Return the actor's residuals with noise, shape (batch, residual entries)."""
         settings, std = self.settings, self.factor("exploration") * self.settings.noise_std
-        if self.perturbed_actor is not None:
-            return self.perturbed_actor.act(
-                features, self.random, std, lambda gap: np.mean(gap**2) ** 0.5
-            )
+        if self.perturbed_actor is None:
+            return self._with_action_noise(features, std)
+        perturbed = self.perturbed_actor.act(
+            features, self.random, std, lambda gap: np.mean(gap**2) ** 0.5
+        )
+        if settings.noise == "parameter":
+            return perturbed
+        takes_it = np.arange(len(features)) < _PARAMETER_NOISE_SHARE * len(features)
+        return np.where(takes_it[:, None], perturbed, self._with_action_noise(features, std))
+
+    def _with_action_noise(self, features: Array, std: float) -> Array:
+        settings = self.settings
         # Gaussian noise is the Ornstein-Uhlenbeck process that reverts fully in one step.
         # Either way, `noise_std` is the standard deviation that the noise settles at.
         kept = 0.0 if settings.noise == "gaussian" else 1.0 - settings.noise_reversion

@@ -124,7 +124,7 @@ def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str
     if out is not None and Path(out).expanduser().resolve() != run.path.resolve():
         raise UserError("a run resumes in its own folder; leave out out=, or copy the folder first")
     if run.config.settings.finetuned_from is not None:
-        more = next_command("finetune", run=run.path, logs=run.path)
+        more = next_command("finetune", run=run.path, logs=run.path / "rollout")
         raise UserError(f"{run.path} learned on a robot. To go on, run: {more}")
     stored = run.config.to_config()
     for key in request.typed:

@@ -16,6 +16,7 @@ from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Trace
 from residual_rl.core.seeds import Purpose
+from residual_rl.learn.deadline import return_scale
 from residual_rl.learn.predictor_fitting import PredictorFitting
 from residual_rl.training.recipe.choice import Choice, Trial
 from residual_rl.training.recipe.probing import Probe
@@ -31,9 +32,6 @@ _FIRST_SPREAD, _SECOND_SPREAD = 0.8, 0.6
 _REFITS = (0.25, 0.6)
 _HISTORY_PAST_DELAY = 3
 _GLANCE = 0.25  # the share of the choice's episodes for a look that keeps nothing
-# The return's scale is at least this share of its size. A failure then costs more than a whole
-# episode's reward, so that ending one early never pays.
-_LEAST_RETURN_SCALE = 0.2
 _NO_PARAMETERS = "the base declares no parameters"
 
 
@@ -222,8 +220,8 @@ class Stages:
         if self._config.why_no_stages():
             return {}
         scores = self._choice.scores(max(self._budget.choice // 2, 1))
-        scale = max(scores.returns.std(), _LEAST_RETURN_SCALE * abs(scores.returns.mean()), 1e-6)
-        return {"success_rate": float(scores.success.mean()), "return_scale": float(scale)}
+        scale = return_scale(scores.returns)
+        return {"success_rate": float(scores.success.mean()), "return_scale": scale}
 
     def _why_too_short(self) -> str | None:
         if self._budget.allows_search:

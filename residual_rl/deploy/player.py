@@ -1,0 +1,190 @@
+"""One episode on a robot: its set-up, its driving, its verdict and its log."""
+
+import contextlib
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from residual_rl.analysis.scoring import tally
+from residual_rl.core.arrays import Array
+from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.core.progress import say
+from residual_rl.core.seeds import Purpose, episode_seeds
+from residual_rl.deploy.operator import ABORTED, Operator
+from residual_rl.deploy.runtime import Runtime
+from residual_rl.deploy.supervisor import Supervisor
+from residual_rl.storage.bundle import Bundle
+from residual_rl.storage.log import LogWriter
+
+_MOST_SKIPPED = 50  # episodes in a row that the user's workspace excludes
+
+
+def playable_seeds(
+    supervisor: Supervisor,
+    purpose: Purpose,
+    seed: int,
+    goal: Sequence[float] | None,
+    first: int = 0,
+) -> Iterator[int]:
+    """Yield the seeds of a sequence of episodes from `first` on, but for any out of bounds."""
+    skipped = 0
+    for number in itertools.count(first):
+        drawn = episode_seeds(purpose, seed, np.array([number])).item()
+        if not (complaint := supervisor.plan(drawn, goal)):
+            skipped = 0
+            yield drawn
+        elif (skipped := skipped + 1) < _MOST_SKIPPED:
+            say(f"An episode is skipped: {complaint}")
+        else:
+            raise UserError(f"{complaint}, as for {skipped} episodes in a row. Widen it")
+
+
+def logged_score(end: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the columns that `Player.play` gave, from the `end` of that episode's log."""
+    columns = {name: np.array([value]) for name, value in end["score"].items()}
+    return columns | {"parameters": np.zeros((1, 0))}
+
+
+class Player:
+    """Plays one policy's episodes.
+
+    Args:
+        bundle, runtime: the policy, and the loop that runs it.
+        goal: a place to use for each episode's own.
+        attended: whether an operator is asked.
+        on_abandon: gets the fault, if the watchdog has to end the process.
+
+    Attributes:
+        spec: the task, with the limits that judge it.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        runtime: Runtime,
+        goal: Sequence[float] | None,
+        attended: bool,
+        on_abandon: Callable[[RobotFault], None],
+    ) -> None:
+        self._bundle, self._runtime, self._supervisor = bundle, runtime, runtime.supervisor
+        self._goal, self._on_abandon, self._wiring = goal, on_abandon, self._supervisor.wiring
+        self._operator = Operator(self._supervisor.interrupts) if attended else None
+        self.spec = dataclasses.replace(self._wiring.spec, limits=runtime.limits)
+        self._voiced = 0
+
+    def play(
+        self,
+        path: Path,
+        number: int,
+        seed: int,
+        share: Callable[[], float],
+        about: Mapping[str, Any],
+    ) -> dict[str, Array]:
+        """Play an episode, and return its columns of `Scores`, each of shape (1,).
+
+        Args:
+            path: the new log.
+            number: what the operator is told that the episode is called.
+            seed: draws its start and its goal.
+            share: as for `Runtime.play`.
+            about: more keys for the log's header.
+        """
+        supervisor, operator = self._supervisor, self._operator
+        placed = supervisor.begin(seed, self._goal)
+        listening = operator.listening() if operator else contextlib.nullcontext()
+        with listening, self._logging(path, {**about, **self._header(seed)}) as log:
+            if operator and not placed:
+                operator.confirm(f"Episode {number}: the robot will let go and move to its start.")
+            if operator:
+                supervisor.go_to_start()
+                abort = " The space bar aborts." if operator.has_keys else ""
+                operator.confirm(f"Set up {self._set_up()}.{abort}")
+                supervisor.why_end = operator.aborts
+            steps = self._runtime.play(share, log.add)
+            truth = supervisor.outcome()
+            supervisor.stop()
+            columns = tally(((np.ones(1, dtype=bool), *step) for step in steps), self.spec, 1)
+            if not supervisor.ended:
+                columns |= {name: np.array([value]) for name, value in truth.items()}
+            if operator and supervisor.ended != ABORTED:
+                columns["success"][0] = operator.judge(bool(columns["success"][0]))
+            log.add({"end": self._end(columns)})
+        self._tell_of_guards()
+        return columns
+
+    def _end(self, columns: Mapping[str, Array]) -> dict[str, Any]:
+        score = {name: column.item() for name, column in columns.items() if column.size}
+        names = ("success", "returns", *(measure.name for measure in self.spec.measures))
+        ended = self._supervisor.ended
+        cut_short = {"cut_short": ended} if ended else {}
+        return {**{name: score[name] for name in names}, **cut_short, "score": score}
+
+    def _tell_of_guards(self) -> None:
+        if ended := self._supervisor.ended:
+            guard = "aborted" if ended == ABORTED else "object left the workspace"
+            self._runtime.statistics.guards[guard] += 1
+            say(f"  The robot stopped early: {ended}")
+        complaints = list(self._runtime.out_of_distribution.complaints.values())
+        for complaint in complaints[self._voiced :]:
+            say(f"  The residual faded out: {complaint}")
+        self._voiced = len(complaints)
+
+    @contextlib.contextmanager
+    def _logging(self, path: Path, header: Mapping[str, Any]) -> Iterator[LogWriter]:
+        """Open an episode's log. An error stops the robot first, and then ends the log."""
+        supervisor = self._supervisor
+
+        def end(error: BaseException) -> None:
+            with contextlib.suppress(OSError):
+                log.add({"end": {"stopped": str(error) or type(error).__name__}})
+
+        def abandon(fault: RobotFault) -> None:
+            end(fault)
+            if self._operator:
+                self._operator.leave()
+            self._on_abandon(fault)
+
+        with contextlib.closing(LogWriter(path, header)) as log:
+            supervisor.record = lambda step: log.add({**step, "sent_at": supervisor.clock.now()})
+            supervisor.on_abandon = abandon
+            try:
+                yield log
+            except BaseException as error:
+                with contextlib.suppress(RobotFault):  # the first fault is the one to report
+                    supervisor.stop(error)
+                end(error)
+                raise
+            finally:
+                supervisor.record, supervisor.why_end = lambda step: None, lambda: ""
+                supervisor.on_abandon = self._on_abandon
+
+    def _set_up(self) -> str:
+        """Say where things go, and not who will drive, which could sway the operator."""
+        places = {name: pose[:3] for name, pose in self._wiring.view.placements.items()}
+        for name in ("goal", "hinge_side", "opens_away"):
+            if name in self._wiring.memory:
+                places[name] = self._wiring.memory[name].ravel().tolist()
+        parts = (
+            f"{name} {' '.join(f'{v:.3g}' for v in values)}" for name, values in places.items()
+        )
+        return ", ".join(parts) or "the scene"
+
+    def _header(self, seed: int) -> dict[str, Any]:
+        manifest, controller_spec = self._bundle.manifest, self._bundle.controller_spec
+        return {
+            "seed": seed,
+            "started": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
+            "network_sha256": manifest.network_sha256,
+            "control_period_s": self.spec.control_period_s,
+            "observation_units": manifest.interface["observation"],
+            "command_units": self.spec.action.units,
+            "sensor_units": self._wiring.inputs,
+            "sent_units": self._wiring.outputs,
+            "residual_entries": manifest.interface["network_output"],
+            "phases": controller_spec.features.phases.entries,
+        }

@@ -1,0 +1,167 @@
+"""The robot's time: plays the episodes that the plan asks for, unless their logs exist already."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import itertools
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+
+from residual_rl.analysis.scoring import gathered
+from residual_rl.config.experiment import Experiment
+from residual_rl.config.request import Request
+from residual_rl.core.controller import Actor
+from residual_rl.core.errors import RobotFault
+from residual_rl.core.progress import say
+from residual_rl.deploy.commands.rollout import chosen_driver, describe_guards, frozen_heap
+from residual_rl.deploy.player import Player, playable_seeds
+from residual_rl.deploy.robots import make_robot
+from residual_rl.deploy.runtime import Runtime, Statistics
+from residual_rl.deploy.session import supervised
+from residual_rl.deploy.trials import RolloutSettings, write_result
+from residual_rl.storage.manifest import Experience
+from residual_rl.training.on_robot.ledger import Ledger, Played, Slot
+from residual_rl.training.on_robot.policies import Policy
+
+_SEEDS_A_SLOT, _SEEDS_A_PURPOSE = 2**6, 2**30  # a slot may have to skip some
+
+
+class Driving:
+    """Counts the robot's time, and connects to it only while episodes are wanted.
+
+    Computing can take minutes. Meanwhile the robot holds as it does after a rollout, and Ctrl-C
+    works as it does in training.
+
+    Args:
+        request, settings: the caller's.
+        experiment: the task as the robot plays it, and what a simulated robot simulates.
+        ledger: the episodes so far.
+        minutes: of driving, in all.
+
+    Attributes:
+        played: the episodes that the plan has asked for so far, with any stopped attempts at them.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        settings: RolloutSettings,
+        experiment: Experiment,
+        ledger: Ledger,
+        minutes: float,
+    ) -> None:
+        self._request, self._settings, self._experiment = request, settings, experiment
+        robot = dict(settings.robot)
+        if robot["name"] == "sim" and robot.get("real_time") is None:
+            robot["real_time"] = False
+        self._driver = chosen_driver(request, robot)
+        self.ledger, self.seed, self._spec = ledger, settings.seed, experiment.task.spec
+        self.budget_steps = round(60 * minutes / self._spec.control_period_s)
+        self.played: list[Played] = []
+        self._statistics, self._ramped = Statistics(), set[str]()
+        self._players: dict[str, Player] = {}
+        self._has_connected = False
+
+    @property
+    def steps(self) -> int:
+        """The control steps driven so far."""
+        return sum(one.steps for one in self.played)
+
+    @property
+    def episodes_left(self) -> int:
+        """How many more episodes of the usual length the time allows."""
+        finished = [one.steps for one in self.played if one.score is not None]
+        usual = sum(finished) / len(finished) if finished else self._spec.episode_steps
+        return max(round((self.budget_steps - self.steps) / usual), 0)
+
+    @contextlib.contextmanager
+    def session(self, *policies: Policy, actor: Actor | None = None) -> Iterator[None]:
+        """Let these policies drive, behind the same guards. `actor` replaces their own."""
+        try:
+            with contextlib.ExitStack() as stack:
+                self._connect = functools.partial(self._connected, stack, policies, actor)
+                yield
+        finally:
+            self._players = {}
+
+    def ramp(self, policy: Policy) -> None:
+        """Fade a policy in from the user's base, unless it has driven before."""
+        if policy.name in self._ramped:
+            return
+        self._ramped.add(policy.name)
+        step = self._spec.control_period_s / self._settings.ramp_seconds
+        began = self.steps
+        for number in itertools.count():
+            if (reached := step * (self.steps - began)) >= 1 - step or not self.episodes_left:
+                return
+            self.episode(Slot("ramp", policy.name, number), itertools.count(reached, step).__next__)
+
+    def episode(self, slot: Slot, share: Callable[[], float] = lambda: 1.0) -> Played:
+        """Return a slot's finished episode. One that was stopped is played anew."""
+        attempts = self.ledger.attempts[slot]
+        if not attempts or attempts[-1].score is None:
+            self._drive(slot, share)
+        self.played += attempts
+        return attempts[-1]
+
+    def recall(self, purpose: str) -> None:
+        """Count the episodes of a stage that is over, in place of asking for each."""
+        for slot, attempts in self.ledger.attempts.items():
+            self.played += attempts if slot.purpose == purpose else []
+
+    def write_result(self, stopped: str | None) -> None:
+        """Write result.json beside the logs, with the mean score of all that drove."""
+        finished = [one.score for one in self.ledger.in_order() if one.score is not None]
+        scores = {"residual": gathered(finished, self._experiment.spec)} if finished else {}
+        write_result(self.ledger.folder, self._about(), scores, self._statistics, stopped)
+
+    def _drive(self, slot: Slot, share: Callable[[], float]) -> None:
+        if not self._players:
+            self._connect()
+        settings, supervisor = self._settings, self._supervisor
+        # Both policies of a pair have the same purpose and number, and so the same episode.
+        first = zlib.crc32(slot.purpose.encode()) * _SEEDS_A_PURPOSE + slot.number * _SEEDS_A_SLOT
+        seed = next(playable_seeds(supervisor, "finetune", settings.seed, settings.goal, first))
+        number, log = self.ledger.next_log()
+        about = {**self._about(), "policy": "residual", "slot": slot}
+        fades = slot.policy in self._with_fallback
+        self._players[slot.policy].play(
+            log, number, seed, lambda: min(share(), 1.0) if fades else 1.0, about
+        )
+        played = self.ledger.add(log)
+        if supervisor.clock.real_time:  # who drove is not told, since that could sway an operator
+            say(f"Episode {number}: {'success' if played.success else 'failure'}")
+
+    def _connected(
+        self, stack: contextlib.ExitStack, policies: Sequence[Policy], actor: Actor | None
+    ) -> None:
+        settings, experiment = self._settings, self._experiment
+        bundles = {policy.name: policy.bundle for policy in policies}
+        seen = (bundle.manifest.experience for bundle in bundles.values())
+        shared = copy.copy(policies[0].bundle)
+        experience = functools.reduce(Experience.joined, seen)
+        shared.manifest = dataclasses.replace(shared.manifest, experience=experience)
+        robot = make_robot(self._driver, shared.manifest, experiment.plant().to_config())
+        self._supervisor = supervisor = stack.enter_context(
+            supervised(robot, shared, experiment.task, settings.guards)
+        )
+        if not self._has_connected:
+            self._has_connected = True
+            say(f"Pre-flight passed. Learning on the robot, into {self.ledger.folder.parent}")
+            describe_guards(supervisor, self._request)
+        runtimes = {name: Runtime(supervisor, bundle, actor) for name, bundle in bundles.items()}
+        self._with_fallback = {name for name, one in runtimes.items() if one.has_fallback}
+        for name, runtime in runtimes.items():
+            runtime.statistics = self._statistics
+            self._players[name] = Player(
+                bundles[name], runtime, settings.goal, settings.attended, self._abandon
+            )
+        stack.enter_context(frozen_heap())
+
+    def _abandon(self, fault: RobotFault) -> None:
+        self.write_result(str(fault))
+
+    def _about(self) -> dict[str, str]:
+        name, robot = self._experiment.settings.name, self._settings.robot["name"]
+        return {"env": name, "robot": robot, "mode": "finetune"}
