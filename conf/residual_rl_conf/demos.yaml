@@ -13,6 +13,7 @@ overwrite: false       # the .json file
 
 episodes: 10           # to record
 only_successes: false
+images: false          # record env.vision.cameras too, for train pixels=true
 base: scripted         # or none: a person drives alone, and the bound is the whole range
 base_params: null      # a file from residual_rl.tune
 seed: 0

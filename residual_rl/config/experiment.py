@@ -28,7 +28,7 @@ from residual_rl.tasks.task import Task
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
 
-_SCORED_TOGETHER = 256
+SCORED_TOGETHER = 256
 _DEFAULT_BOUND = 0.5  # of half an entry's range
 # These keys of `env` belong to the policy, so they cannot change after training.
 POLICY_KEYS = (
@@ -289,7 +289,7 @@ class Experiment:
 
     def simulate_for_scoring(self, episodes: int, engine: str, threads: int) -> "BatchEnv":
         """Return a batch that plays this many episodes, in waves if they are many."""
-        return self.simulate_up_to(min(episodes, _SCORED_TOGETHER), engine, threads)
+        return self.simulate_up_to(min(episodes, SCORED_TOGETHER), engine, threads)
 
     def simulate_up_to(self, count: int, engine: str, threads: int) -> "BatchEnv":
         """As `simulate`, but with fewer than `count` if the engine holds no more."""

@@ -175,14 +175,17 @@ class RunConfig:
             if value := getattr(settings, option):
                 fix = f"set {option}=false" if value is True else f"leave out {option}="
                 raise UserError(f"{option} does not apply with {cause}; {fix}")
-        if settings.pixels and not settings.privileged_critic:
+        if settings.pixels and not (settings.privileged_critic or learner.sees_by_reward):
             raise UserError(
-                "with pixels=true the truth teaches the image encoder; set privileged_critic=true"
+                f"{name} trains the image encoder on the true state, which a run with recorded "
+                "episodes or privileged_critic=false lacks; use algo=td3, sac or ddpg"
             )
         if learner.needs_demos and not settings.has_demos:
             raise UserError(f"{name} needs demos=PATH. Record some with residual_rl.demos")
         if settings.has_demos and learner.imitates == "never" and not settings.cloning.updates:
             raise UserError(f"{name} uses demonstrations only by cloning; raise cloning.updates")
+        if settings.cloning.updates and settings.pixels:
+            raise UserError("cloning does not apply with pixels=true; leave out cloning.updates")
         if settings.cloning.updates and (self.algo.memory or "cloning" in learner.lacks):
             cause = "algo.recurrent" if self.algo.memory else name
             raise UserError(f"cloning does not apply with {cause}; use algo=bc or plain algo=ppo")
@@ -196,8 +199,8 @@ class RunConfig:
             refused["symmetry"] = "a camera that is off the mirror's plane"
         if settings.logs is not None or (settings.has_demos and learner.imitates == "rewards"):
             refused["privileged_critic"] = "recorded episodes, which hold no true state"
-        if settings.logs is not None or settings.has_demos:
-            refused["pixels"] = "recorded episodes, which hold no images"
+        if settings.has_demos and learner.imitates != "rewards":
+            refused["pixels"] = "demonstrations, unless the learner is td3, sac or ddpg"
         return refused
 
     def to_config(self) -> dict[str, Any]:

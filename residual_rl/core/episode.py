@@ -43,6 +43,7 @@ class Recording:
     `observation` has one row more than `command`, and NaN for entries that were not recorded.
     `seed` is that of the episode, if the recording begins at the start of one.
     With a `stride`, a row stands for that many steps, over which its command was held.
+    `images` has the cameras' (64, 64, channels) bytes for each observation, if they were recorded.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Recording:
     command: Array
     seed: int | None = None
     stride: int = 1
+    images: Array | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Demonstration:
     total_reward: for a file that has the return and not each step's reward.
     action_parts: the shape of each part of an action that has several. `action` has them flat.
     skipped: fields that were left unread, such as pickles.
+    images: the task's cameras at each observation, as (rows, 64, 64, channels) bytes.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Demonstration:
     action_names: tuple[str, ...] = ()
     action_parts: dict[str, list[int]] = field(default_factory=dict)
     skipped: tuple[str, ...] = ()
+    images: Array | None = None
 
     def __post_init__(self) -> None:
         rewards = {} if self.reward is None else {"reward": self.reward}

@@ -13,11 +13,13 @@ from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Actor, Controller, Decision
 from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import RobotFault
+from residual_rl.core.vision import IMAGE
 from residual_rl.deploy.driver_calls import described
 from residual_rl.deploy.guards import DeadlineGuard, OutOfDistributionGuard
 from residual_rl.deploy.motors import Record
 from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.storage.bundle import Bundle
+from residual_rl.storage.manifest import packed
 from residual_rl.tasks.task import ends_here, judge_step
 
 
@@ -86,7 +88,7 @@ class Runtime:
             }
             over = len(decisions) == spec.episode_steps or reading.ended or supervisor.ended
             if decisions and (over or ends_here(self._task, observation)[0]):
-                record({"stage": "final", **seen})
+                record({"stage": "final", **seen, **self._picture(reading.image)})
                 outcomes.append(self._outcome(observation, ended=True))
                 steps = list(zip(decisions, outcomes, strict=True))
                 return self._charged_in_full(steps) if supervisor.ended else steps
@@ -117,6 +119,7 @@ class Runtime:
                     "command": decision.command[0],
                     "sent": sent,
                     "guards": fired,
+                    **self._picture(reading.image),
                 }
             )
             self.statistics.late_s.append(supervisor.late_s)
@@ -197,6 +200,10 @@ class Runtime:
         lasting = dataclasses.replace(failed, measures=events_once)
         remaining = self._task.spec.episode_steps - len(steps)
         return [*steps[:-1], (decision, failed), *[(decision, lasting)] * remaining]
+
+    def _picture(self, image: Any) -> dict[str, Any]:
+        """Return a log's entry for what the policy saw, if it sees."""
+        return {} if (seen := self._checked(image)) is None else {IMAGE: packed(seen[0])}
 
     def _checked(self, image: Any) -> Array | None:
         if not (shape := self._controller_spec.image):

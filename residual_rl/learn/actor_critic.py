@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from residual_rl.core.arrays import State
 from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork, Critics
+from residual_rl.learn.networks.image_encoder import ActorImageEncoder, shifted
 from residual_rl.learn.off_policy import Batch, OffPolicyLearner, OffPolicySettings
 
 _IMAGES_AN_UPDATE = 32
@@ -32,15 +34,28 @@ class ActorCritic(OffPolicyLearner):
     """An off-policy learner with an actor and Q critics. A subclass adds `target` and `improve`."""
 
     lacks = ()
+    sees_by_reward = True
     scheduled = (*OffPolicyLearner.scheduled, "actor_l2")
     _origin: ActorNetwork | None = None
 
     def build(self) -> None:
         """Add the critics, their targets and the actor's optimizer."""
-        self.add_critics(self.inputs.residual_size, self.settings.critics)
+        encoded = self._shared_encoder.outputs if self._shared_encoder else 0
+        self.add_critics(self.inputs.residual_size + encoded, self.settings.critics)
         self.target_critics = self.add_target("critics")
+        self.optimizers["critic"] = Adam(self.critic_parameters())
         self.optimizers["actor"] = Adam(self.actor.deciding_parameters())
         self._updates = 0
+
+    @property
+    def _shared_encoder(self) -> ActorImageEncoder | None:
+        """Critics that lack the truth read the actor's encoder, and their loss trains it (DrQ)."""
+        return None if self.inputs.privileged else self.actor.image_encoder
+
+    def critic_parameters(self) -> list[nn.Parameter]:
+        """Return all that the critics' loss trains."""
+        shared = self._shared_encoder.parameters() if self._shared_encoder else ()
+        return [*self.critics.parameters(), *shared]
 
     def q(
         self,
@@ -51,9 +66,10 @@ class ActorCritic(OffPolicyLearner):
     ) -> Tensor:
         """Return the values of these states and residuals, shape (critics or `chosen`, batch)."""
         summed = self.settings.critic_input == "command"
-        return critics(
-            states, self.inputs.command(states, residuals) if summed else residuals, chosen
-        )
+        given = self.inputs.command(states, residuals) if summed else residuals
+        if self._shared_encoder:
+            given = torch.cat([given, states[:, self.inputs.pixels]], dim=1)
+        return critics(states, given, chosen)
 
     def start_from(self, trained: ActorNetwork) -> None:
         """Take over an actor. The critics, which must see what it sees, start afresh."""
@@ -80,15 +96,27 @@ class ActorCritic(OffPolicyLearner):
 
         Every `actor_delay` calls, move the actor and targets. Return the losses.
         """
+        if self._shared_encoder:
+            with torch.no_grad():
+                following = self._encoded(batch.next_states)
+            batch = batch._replace(states=self._encoded(batch.states), next_states=following)
         losses = self.fit_critics(
             batch, lambda: self.q(self.critics, batch.states, batch.residuals), self.target(batch)
         )
         self._updates += 1
         if self._updates % self.settings.actor_delay == 0:
-            if move_actor and len(acted := batch.states[self.inputs.gate(batch.states) > 0]):
+            states = batch.states.detach()
+            if move_actor and len(acted := states[self.inputs.gate(states) > 0]):
                 losses |= self.improve(acted)
             self.move_targets()
         return losses | self.learn_to_see(batch.states, _IMAGES_AN_UPDATE)
+
+    def _encoded(self, states: Tensor) -> Tensor:
+        """Return states with the encoding of each image, shifted at random, in its place."""
+        encoder, numbers = self._shared_encoder, states[:, : self.actor.inputs]
+        assert encoder is not None
+        images = shifted(states[:, self.inputs.pixels], encoder.shape, self.shifts(len(states)))
+        return torch.cat([numbers, encoder.report(images, self.actor.normalizer(numbers))], dim=1)
 
     def state(self) -> State:
         """Return the learner's state with its count of updates, for a checkpoint."""

@@ -37,7 +37,7 @@ class Inputs:
         self.pixels = slice(numbers + controller_spec.memory, self.feature_size)
         self.estimated = numbers + controller_spec.estimated
         self.residual_size = controller_spec.residual_size
-        self._privileged = privileged
+        self.privileged = privileged
         self._open_phases = torch.tensor(controller_spec.open_phases).float()
         secrets = [spec.observation, parameters] if privileged else []
         self.state_size = self.feature_size + sum(layout.size for layout in secrets)
@@ -63,7 +63,7 @@ class Inputs:
 
     def state(self, features: Array, truth: Array, parameters: Array) -> Array:
         """Return the learner's states: the features, then truth and parameters if privileged."""
-        if not self._privileged:
+        if not self.privileged:
             return features
         return np.concatenate([features, truth, parameters], axis=-1, dtype=np.float32)
 

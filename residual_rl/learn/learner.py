@@ -57,6 +57,7 @@ class Learner:
 
     scheduled: what `algo.schedules` may name. lacks: the options of a run that do not apply.
     imitates: what it takes from demonstrations as it trains. Any actor may be cloned beforehand.
+    sees_by_reward: whether it can train an image encoder without the truth.
     """
 
     family: ClassVar[Literal["on_policy", "off_policy"]]
@@ -65,6 +66,7 @@ class Learner:
     lacks: ClassVar[tuple[str, ...]] = ("pixels",)
     imitates: ClassVar[Literal["never", "steps", "rewards"]] = "never"
     needs_demos: ClassVar[bool] = False
+    sees_by_reward: ClassVar[bool] = False
     threads = 1  # how many cores an update may use
 
     def __init__(
@@ -85,7 +87,7 @@ class Learner:
             self.actor = self.make_actor(settings, inputs.controller_spec, floor).to(self.device)
             self.networks["actor"] = self.actor
             self.build()
-        if self.actor.image_encoder is not None:
+        if self.actor.image_encoder is not None and inputs.privileged:
             self.optimizers["image_encoder"] = Adam(self.actor.image_encoder.parameters())
         self.networks.to(self.device)
 
@@ -172,13 +174,13 @@ class Learner:
 
     def learn_to_see(self, states: Tensor, most: int = _LESSON_IMAGES) -> dict[str, float]:
         """Regress the encoder on the truth, from shifted images. Rewards would teach it slowly."""
-        if (image_encoder := self.actor.image_encoder) is None:
+        if (image_encoder := self.actor.image_encoder) is None or not self.inputs.privileged:
             return {}
         chosen, losses = self.random.permutation(len(states))[:most], []
         for rows in np.array_split(chosen, max(len(chosen) // _LESSON_BATCH, 1)):
             batch = states[torch.as_tensor(rows)]
             truth = self.critics.normalizer(self.critics.numbers(batch))[:, self.inputs.estimated]
-            moves = self.random.integers(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (len(rows), 2))
+            moves = self.shifts(len(rows))
             images = shifted(batch[:, self.inputs.pixels], image_encoder.shape, moves)
             estimate = image_encoder.estimate(
                 images, self.actor.normalizer(batch[:, : self.actor.inputs])
@@ -187,6 +189,10 @@ class Learner:
             self.optimizers["image_encoder"].descend(loss, 1.0)
             losses.append(loss.item())
         return {"seeing_loss": float(np.mean(losses))}
+
+    def shifts(self, count: int) -> Array:
+        """Return a random move in pixels for each of some images, shape (count, 2)."""
+        return self.random.integers(-LARGEST_SHIFT, LARGEST_SHIFT + 1, (count, 2))
 
     def value_errors(self, values_of: Callable[[], Tensor], targets: Tensor) -> Tensor:
         """Return the critics' errors, in units of the targets' spread if Pop-Art is on."""

@@ -19,8 +19,15 @@ from residual_rl.sim.batch_env import BatchEnv
 MOST_TRIES = 50  # for each wanted success
 
 
-def _played(env: BatchEnv, controller: Controller, seeds: Array) -> Iterator[Demonstration]:
-    running, decisions, outcomes = zip(*play(env, controller, seeds), strict=True)
+def _played(
+    env: BatchEnv, controller: Controller, seeds: Array, images: bool
+) -> Iterator[Demonstration]:
+    env.reset(np.arange(env.count) < len(seeds), seeds)
+    pictures, taken = [env.image().copy()] if images else [], []
+    for step in play(env, controller, seeds):
+        taken.append(step)
+        pictures += [env.image().copy()] if images else []
+    running, decisions, outcomes = zip(*taken, strict=True)
     seen = np.array([*(decision.observation for decision in decisions), env.observation])
     sent = np.array([decision.command for decision in decisions])
     earned, spec = np.array([outcome.reward for outcome in outcomes]), env.task.spec
@@ -34,6 +41,7 @@ def _played(env: BatchEnv, controller: Controller, seeds: Array) -> Iterator[Dem
                 terminated=bool(last.terminated[row]),
                 success=bool(last.success[row]),
                 seed=seed,
+                images=np.array([one[row] for one in pictures[: steps + 1]]) if images else None,
                 **stated(spec, round(env.spec.control_period_s / spec.control_period_s)),
             )
 
@@ -45,15 +53,16 @@ def from_policy(
     wanted: int,
     successes: bool,
     seed: int,
+    images: bool = False,
 ) -> Iterator[Demonstration]:
-    """Yield `wanted` episodes of a controller, or only its `successes`.
+    """Yield `wanted` episodes of a controller, or only its `successes`, perhaps with `images`.
 
     With no actor, the base's.
     """
     controller, kept = Controller(controller_spec, env.count, actor), 0
     for first in range(0, MOST_TRIES * wanted, env.count):
         seeds = episode_seeds("demonstrate", seed, first + np.arange(env.count))
-        for episode in _played(env, controller, seeds):
+        for episode in _played(env, controller, seeds, images):
             if episode.success or not successes:
                 yield episode
                 if (kept := kept + 1) == wanted:
@@ -70,6 +79,7 @@ def from_person(
     wanted: int,
     successes: bool,
     seed: int,
+    images: bool,
     speed: float,
     keys: Sequence[str],
     axes: Sequence[int],
@@ -82,6 +92,7 @@ def from_person(
         wanted: how many episodes to keep.
         successes: whether to keep only those that succeed.
         seed: which starts and goals.
+        images: whether to record the task's cameras too.
         speed: the share of real time at which the simulation runs.
         keys: two letters, up and down, for each entry of the residual.
         axes: a gamepad's axis for each entry, or none for the keyboard.
@@ -105,7 +116,7 @@ def from_person(
             try:
                 window.wait_for_start(renderer.frame(0), f"Episode {kept + 1} of {wanted}")
                 episodes = [
-                    e for e in _played(env, controller, seeds) if e.success or not successes
+                    e for e in _played(env, controller, seeds, images) if e.success or not successes
                 ]
             except Discarded:
                 continue

@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 
 from residual_rl.analysis.scoring import score
+from residual_rl.config.experiment import SCORED_TOGETHER
 from residual_rl.config.run import Run
 from residual_rl.core.seeds import episode_seeds
+from residual_rl.training.placement import Placement
 
 
-def final_scores(run: Run) -> dict[str, Any]:
+def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
     """Return the keys of result.json that describe the run's `best` policy and its rivals.
 
     If no search retuned the base, `tuned_base` is the base. With recipe=residual it is None.
     """
     experiment, settings = run.config.experiment.for_scoring(), run.config.settings
     episodes, record = settings.evaluation.final_episodes, run.config.record
-    env = experiment.simulate_for_scoring(episodes, settings.engine, settings.threads)
+    env = placement.more_simulations(run.config, experiment, min(episodes, SCORED_TOGETHER))
     # Every run is judged on the same test episodes, so that runs can be compared in pairs.
     seeds = episode_seeds("test", 0, np.arange(episodes))
     controller_spec, actor, best_steps = run.policy("best")

@@ -4,11 +4,11 @@ import copy
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.episode import Episodes
 from residual_rl.core.errors import UserError
+from residual_rl.core.progress import say
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.learn.buffers.recorded import BoundCheck, as_episode
 from residual_rl.learn.buffers.trajectories import trajectories
@@ -47,7 +47,7 @@ class Pretraining:
             raise UserError(f"{folder} holds no demonstrations; record some with residual_rl.demos")
         for episode in self._shown:
             bound.add(episode)
-        tqdm.write(f"Demonstrations: {len(self._shown):,}. {bound.sentence()}")
+        say(f"Demonstrations: {len(self._shown):,}. {bound.sentence()}")
 
     def prepare(self) -> dict[str, float]:
         """Fit the normalizers, and clone. Return the cloning's errors."""

@@ -11,10 +11,8 @@ import torch
 from tqdm import tqdm
 
 from residual_rl.analysis.scoring import Contender
-from residual_rl.config.experiment import Experiment
 from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
 from residual_rl.config.run import Run
-from residual_rl.config.run_config import RunConfig
 from residual_rl.core.arrays import State
 from residual_rl.core.cores import available_cores
 from residual_rl.core.environment import Environment
@@ -30,31 +28,17 @@ from residual_rl.learn.off_policy import OffPolicyLoop
 from residual_rl.learn.on_policy import OnPolicyLoop
 from residual_rl.storage.files import write_json
 from residual_rl.storage.metrics import Board
-from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator, LocalEvaluator
+from residual_rl.training.checkpoint_selector import Evaluator
 from residual_rl.training.demo_feed import DemoFeed, save_episodes
 from residual_rl.training.final_scores import final_scores
 from residual_rl.training.history import History
+from residual_rl.training.placement import Placement
 from residual_rl.training.pretraining import Pretraining
 from residual_rl.training.recipe.stages import Stages
 from residual_rl.training.recipe.summary import stage_lines
 
 RESULT_VERSION = 2
 _LOOPS: dict[str, Any] = {"on_policy": OnPolicyLoop, "off_policy": OffPolicyLoop}
-
-
-class Placement:
-    """Where a run simulates and is evaluated: here, in its own process."""
-
-    def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
-        """Return the batch of `algo.envs` simulations to train in."""
-        return experiment.simulate(
-            config.algo.envs, config.settings.engine, config.settings.threads
-        )
-
-    def evaluators(self, config: RunConfig) -> list[Evaluator]:
-        """Return those who score the checkpoints."""
-        settings = config.settings
-        return [LocalEvaluator(CheckpointSelector(config, settings.threads, settings.device))]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +56,8 @@ class Training:
 
     def __init__(self, run: Run, placement: Placement | None = None) -> None:
         self._started = time.monotonic()
-        self.run, self.history, placement = run, History(run), placement or Placement()
+        self.run, self.history = run, History(run)
+        self._placement = placement = placement or Placement()
         config, settings = run.config, run.config.settings
         check_device(settings.device)
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
@@ -171,10 +156,11 @@ class Training:
         run = self.run
         if run.config.settings.recipe != "full":
             return None
-        self._stages = stages = Stages(run.config, self._keep_stages)
+        self._stages = stages = Stages(run.config, self._keep_stages, self._placement)
         if not stages.record.is_complete:
             stages.run()
-            self._build_learner()
+            if run.config.why_no_stages() is None:
+                self._build_learner()
         return stages.why_enough(stages.record.success_rate)
 
     def _keep_stages(self, record: StageRecord, new: list[Stage]) -> None:
@@ -278,7 +264,7 @@ class Training:
             "format_version": RESULT_VERSION,
             "steps": self._collector.steps,
             "diverged": self._collector.diverged,
-            **final_scores(self.run),
+            **final_scores(self.run, self._placement),
             "stages": [dataclasses.asdict(stage) for stage in (*early, residual)],
         }
         if ranges := self._reached_ranges():

@@ -9,4 +9,4 @@ latch_damping: {parameter: damping, target: latch, distribution: log_uniform, lo
 latch_friction: {parameter: joint_friction, target: latch, distribution: log_uniform, low: 0.5, high: 2.0}
 handle_error: {parameter: sensor_bias, target: handle_position, distribution: normal, mean: 0.0, std: 0.005}
 action_delay: {parameter: action_delay, distribution: integer, low: 0, high: 2}
-target_delay: {parameter: target_delay, distribution: integer, low: 0, high: 1}
+target_delay: {parameter: target_delay, distribution: uniform, low: 0.0, high: 1.0}

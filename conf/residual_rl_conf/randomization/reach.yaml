@@ -1,4 +1,4 @@
 servo_gain: {parameter: gain, target: hand, distribution: log_uniform, low: 0.5, high: 2.0}
 action_delay: {parameter: action_delay, distribution: integer, low: 0, high: 2}
-target_delay: {parameter: target_delay, distribution: integer, low: 0, high: 1}
+target_delay: {parameter: target_delay, distribution: uniform, low: 0.0, high: 1.0}
 position_noise: {parameter: sensor_noise, target: grip_position, distribution: constant, value: 0.002}

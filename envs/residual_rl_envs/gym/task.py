@@ -73,7 +73,7 @@ class Gym(Task):
 
     def scene(self, engine: str) -> Any:
         """Return how to make the environment, and how to judge an episode's success."""
-        from residual_rl.sim.backends.gymnasium_engine import GymnasiumScene
+        from residual_rl.sim.backends.gymnasium_envs import GymnasiumScene
 
         if self.success_return is not None and self._reads_info:
             raise UserError(

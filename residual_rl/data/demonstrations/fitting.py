@@ -75,7 +75,8 @@ def as_recording(episode: Demonstration) -> Recording:
     if len(observation) < 2:
         raise UserError(f"{episode.name} has only one observation; leave it out")
     commands = episode.action[: len(observation) - 1]
-    return Recording(episode.name, observation, commands, episode.seed, episode.frame_skip or 1)
+    stride = episode.frame_skip or 1
+    return Recording(episode.name, observation, commands, episode.seed, stride, episode.images)
 
 
 def as_native(episode: Demonstration, spec: TaskSpec) -> Demonstration:

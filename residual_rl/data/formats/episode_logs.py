@@ -12,9 +12,11 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
+from residual_rl.core.vision import IMAGE, SIDE
 from residual_rl.data.demonstration import FLAT, Demonstration
 from residual_rl.storage.files import replacing
 from residual_rl.storage.log import LogWriter, log_path, read_log
+from residual_rl.storage.manifest import packed, unpacked
 
 
 class Unfinished(UserError):
@@ -53,6 +55,7 @@ def read_episode_log(path: Path) -> Iterator[Demonstration]:
         control_period_s=log["control_period_s"],
         observation_names=tuple(log["observation_units"]) if named else (),
         action_names=tuple(log["command_units"]) if named else (),
+        images=_images(steps),
     )
 
 
@@ -72,7 +75,7 @@ def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
         if not (np.isfinite(observation).all() and np.isfinite(command).all()):
             raise ValueError
         seed = None if log["seed"] is None else int(np.uint64(log["seed"]))
-        return [Recording(path.name, observation, command, seed)]
+        return [Recording(path.name, observation, command, seed, images=_images(steps))]
     except UserError:
         raise
     except (KeyError, TypeError, ValueError, OverflowError):
@@ -81,6 +84,16 @@ def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
 
 def _observed_steps(log: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [step for step in log["steps"] if "observation" in step]
+
+
+def _images(steps: list[dict[str, Any]]) -> Array | None:
+    """Return each step's image, or None unless they all have one."""
+    if not all(IMAGE in step for step in steps):
+        return None
+    images = np.array([unpacked(step[IMAGE]) for step in steps])
+    if images.dtype != np.uint8 or images.shape[1:-1] != (SIDE, SIDE):
+        raise ValueError("its images are not those of a task's cameras")
+    return images
 
 
 def _rows(log: Mapping[str, Any], steps: list[dict[str, Any]], key: str) -> Array:
@@ -114,11 +127,14 @@ def write_log(
         **(_layout_of(episode, flat.shape[1], action.shape[1]) if spec is None else _units(spec)),
     }
     with replacing(path) as partial, contextlib.closing(LogWriter(partial, header)) as log:
+        seen = [{"observation": row} for row in flat]
+        for row, image in zip(seen, () if episode.images is None else episode.images, strict=False):
+            row[IMAGE] = packed(image)
         for step, command in enumerate(action):
             earned = {} if episode.reward is None else {"reward": float(episode.reward[step])}
-            log.add({"stage": "run", "observation": flat[step], "command": command, **earned})
+            log.add({"stage": "run", **seen[step], "command": command, **earned})
         if episode.has_final:
-            log.add({"stage": "final", "observation": flat[-1]})
+            log.add({"stage": "final", **seen[-1]})
         end = {"success": episode.success, "returns": episode.returned}
         log.add({"end": {**end, "terminated": episode.terminated}})
 

@@ -39,7 +39,7 @@ class TD3(ActorCritic):
         """Add the target actor, the critics' weight decay and the exploration noise."""
         super().build()
         self.target_actor = self.add_target("actor")
-        matrices_first = sorted(self.critics.parameters(), key=lambda p: -p.ndim)  # as stored
+        matrices_first = sorted(self.critic_parameters(), key=lambda p: -p.ndim)  # as stored
         self.optimizers["critic"] = Adam(matrices_first, decay=self.settings.critic_l2)
         self._noise = np.zeros((self.settings.envs, self.inputs.residual_size))
         if self.settings.noise in ("parameter", "mixed"):

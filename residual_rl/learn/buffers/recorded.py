@@ -17,8 +17,12 @@ def as_episode(
     """
     spec, seen = controller_spec.spec, recording.observation.copy()
     task.complete(seen)
-    if controller_spec.image:
-        raise UserError("logs hold no images, so a policy with pixels=true cannot learn from them")
+    images = recording.images if controller_spec.image else np.zeros((len(seen), 0), dtype=np.uint8)
+    if images is None or (controller_spec.image and images.shape[1:] != controller_spec.image):
+        raise UserError(
+            f"{recording.name} holds no images of env.vision.cameras, which pixels=true needs. "
+            "Record with a policy that sees, or with demos images=true"
+        )
     for index in np.flatnonzero(~np.isfinite(seen).all(axis=0))[:1]:
         raise UserError(
             f"{recording.name} has no {spec.observation.entries[index]}, which learning needs; "
@@ -49,7 +53,7 @@ def as_episode(
         reward=np.r_[rewards, 0.0][None],
         parameters=np.zeros((1, parameters)),
         length=np.array([len(rows)]),
-        image=np.zeros((1, len(observation), 0), dtype=np.uint8),
+        image=images[[*rows, -1]].reshape(1, len(observation), images[0].size),
         terminated=ends_here(task, seen[-1:]),
     )
 

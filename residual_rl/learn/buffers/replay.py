@@ -12,6 +12,7 @@ from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.returns import n_step_return
 
 _LEAST_ERROR = 1e-3
+_SPARE_ROWS = 128  # an n-step return looks past the last row
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,9 @@ class Replay:
             most = self._rows["priority"].max() if len(self) else 1.0
             rows["priority"] = np.where(rows["remaining"] > 0, most, 0.0)
         slots = (self._written + np.arange(len(age))) % self._capacity
+        self._written += len(age)
         for name, values in rows.items():
             self._column(name, values)[slots] = values
-        self._written += len(age)
 
     def sample(
         self, count: int, n_step: int, discount: float, random: np.random.Generator
@@ -132,9 +133,13 @@ class Replay:
         return self._inputs.state(features, read("truth"), read("parameters"))
 
     def _column(self, name: str, like: Array) -> Array:
-        if name not in self._rows:
+        """Return a column with room for all that is written. It grows, since images are large."""
+        column = self._rows.get(name, like[:0])
+        if len(column) < min(self._written + _SPARE_ROWS, self._capacity):
             dtype = np.float32 if like.dtype.kind == "f" else like.dtype
-            self._rows[name] = np.zeros((self._capacity, *like.shape[1:]), dtype=dtype)
+            length = min(4 * self._written + _SPARE_ROWS, self._capacity)
+            self._rows[name] = np.zeros((length, *like.shape[1:]), dtype=dtype)
+            self._rows[name][: len(column)] = column
         return self._rows[name]
 
     def state(self) -> State:

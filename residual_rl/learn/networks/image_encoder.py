@@ -92,10 +92,10 @@ class ActorImageEncoder(ImageEncoder):
 
 def shifted(flat: Tensor, shape: tuple[int, ...], moves: Array) -> Tensor:
     """Move each image by its (down, across) pixels, repeating the edge (Kostrikov et al., 2020)."""
-    pad, (height, width, _) = LARGEST_SHIFT, shape
-    images = nn.functional.pad(flat.reshape(-1, *shape).permute(0, 3, 1, 2), [pad] * 4, "replicate")
-    parts = [
-        image[:, down : down + height, across : across + width].permute(1, 2, 0)
-        for image, (down, across) in zip(images, (pad - moves).tolist(), strict=True)
-    ]
-    return torch.stack(parts).reshape(flat.shape)
+    (height, width, _), away = shape, torch.as_tensor(moves, device=flat.device)
+    rows, columns = (
+        (torch.arange(side, device=flat.device) - away[:, [axis]]).clamp(0, side - 1)
+        for axis, side in enumerate((height, width))
+    )
+    each = torch.arange(len(flat), device=flat.device)[:, None, None]
+    return flat.reshape(-1, *shape)[each, rows[:, :, None], columns[:, None]].reshape(flat.shape)

@@ -8,11 +8,12 @@ import torch
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.environment import Environment
+from residual_rl.sim.backends.engines import fitting_batch
 from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator
 from residual_rl.training.cluster.sharded_env import ShardedEnv
 from residual_rl.training.cluster.worker_payload import WorkerPayload
 from residual_rl.training.cluster.workers import ClusterSettings, Worker
-from residual_rl.training.trainer import Placement
+from residual_rl.training.placement import Placement
 
 
 def _selection(payload: WorkerPayload) -> CheckpointSelector:
@@ -35,6 +36,16 @@ class OnCluster(Placement):
         return ShardedEnv(
             experiment, config.algo.envs, config.settings.engine, self._settings.samplers
         )
+
+    def more_simulations(
+        self, config: RunConfig, experiment: Experiment, count: int
+    ) -> Environment:
+        """Return a batch on as many more workers. They borrow the idle samplers' cores."""
+        if not self._settings.samplers:
+            return super().more_simulations(config, experiment, count)
+        engine = config.settings.engine
+        count = fitting_batch(engine, count)
+        return ShardedEnv(experiment, count, engine, min(self._settings.samplers, count), cores=0)
 
     def evaluators(self, config: RunConfig) -> list[Evaluator]:
         """Return a worker for each of the evaluators, or else one evaluator in this process."""

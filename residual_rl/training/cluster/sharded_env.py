@@ -41,13 +41,18 @@ class Shard:
 
 
 class ShardedEnv:
-    """Implements `core.environment.Environment`. Its state opens with any number of workers."""
+    """Implements `core.environment.Environment`. Its state opens with any number of workers.
+
+    `cores` is how many of the cluster's each worker reserves.
+    """
 
     observation: Array
     truth: Array
     parameters: Array
 
-    def __init__(self, experiment: Experiment, count: int, engine: str, workers: int) -> None:
+    def __init__(
+        self, experiment: Experiment, count: int, engine: str, workers: int, cores: int = 1
+    ) -> None:
         if workers > count:
             raise UserError(f"cluster.samplers must not be above algo.envs, which is {count}")
         single = experiment.simulate(1, engine, 1)
@@ -56,7 +61,9 @@ class ShardedEnv:
         edges = np.linspace(0, count, workers + 1).round().astype(int).tolist()
         self._rows = [slice(*ends) for ends in itertools.pairwise(edges)]
         payload = WorkerPayload.of(experiment.to_config(), experiment)
-        self._workers = [Worker(Shard, payload, s.stop - s.start, engine) for s in self._rows]
+        self._workers = [
+            Worker(Shard, payload, s.stop - s.start, engine, cores=cores) for s in self._rows
+        ]
 
     def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
         """As `Environment.reset`, each worker for its own rows."""

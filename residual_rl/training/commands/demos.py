@@ -29,7 +29,7 @@ from residual_rl.storage.yaml_files import read_yaml
 
 _PEOPLE = ("keyboard", "gamepad")
 _ONLY_FOR = {
-    "record": ("episodes", "only_successes", "seed", "engine", "speed", "keys", "axes"),
+    "record": ("episodes", "only_successes", "images", "seed", "engine", "speed", "keys", "axes"),
     "convert": ("columns",),
     "inspect": ("overwrite",),
 }
@@ -46,6 +46,7 @@ class _Settings:
     overwrite: bool
     episodes: int = within(1, MAX_EPISODES)
     only_successes: bool
+    images: bool
     base: Literal["scripted", "none"]
     base_params: str | None
     seed: int = within(0)
@@ -115,7 +116,11 @@ def _recorded(
     from residual_rl.training.demo_recording import from_person, from_policy
 
     engine = settings.engine or experiment.task.engines[0]
-    wanted = settings.episodes, settings.only_successes, settings.seed
+    wanted = settings.episodes, settings.only_successes, settings.seed, settings.images
+    if settings.images:
+        experiment.camera_settings()
+        if settings.format != "logs":
+            raise UserError("images=true applies only to format=logs; leave one of them out")
     if settings.record in _PEOPLE:
         axes = settings.axes if settings.record == "gamepad" else ()
         env = experiment.simulate(1, engine, 1)

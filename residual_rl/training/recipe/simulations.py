@@ -16,6 +16,7 @@ from residual_rl.core.environment import Environment
 from residual_rl.core.episode import Trace
 from residual_rl.core.progress import progress_bar
 from residual_rl.core.seeds import Purpose, episode_seeds
+from residual_rl.training.placement import Placement
 from residual_rl.training.recipe.budget import Budget
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.traces import Tracing, command_delays
@@ -31,7 +32,8 @@ class Simulations:
         budget: the sizes of the run's searches.
     """
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, config: RunConfig, placement: Placement | None = None) -> None:
+        self._placement = placement or Placement()
         self._config, self._seed, self.budget = config, config.settings.seed, Budget.of(config)
         # The actor's inputs do not matter here, and cameras would be slow.
         self.given = config.experiment.controller_spec(history=0)
@@ -39,9 +41,9 @@ class Simulations:
     @functools.cached_property
     def tracing(self) -> Tracing:
         """The batch, which counts its steps and can hand its episodes to a listener."""
-        experiment, settings, budget = self._config.experiment, self._config.settings, self.budget
+        experiment, budget = self._config.experiment, self.budget
         count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
-        env = experiment.simulate_up_to(count, settings.engine, settings.threads)
+        env = self._placement.more_simulations(self._config, experiment, count)
         terms, repeat = experiment.randomization, experiment.settings.action_repeat
         layout = env.parameter_layout
         return Tracing(env, lambda drawn: command_delays(terms, layout, drawn, repeat))

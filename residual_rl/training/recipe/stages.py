@@ -18,6 +18,7 @@ from residual_rl.core.episode import Trace
 from residual_rl.core.seeds import Purpose
 from residual_rl.learn.deadline import return_scale
 from residual_rl.learn.predictor_fitting import PredictorFitting
+from residual_rl.training.placement import Placement
 from residual_rl.training.recipe.choice import Choice, Trial
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.simulations import Simulations
@@ -41,13 +42,17 @@ class Stages:
     Args:
         config: the run. Stages that its record holds are not run again.
         on_stage: gets the record, and the stages new to it, whenever one ends.
+        placement: where the episodes are played; by default in this process.
     """
 
     def __init__(
-        self, config: RunConfig, on_stage: Callable[[StageRecord, list[Stage]], object]
+        self,
+        config: RunConfig,
+        on_stage: Callable[[StageRecord, list[Stage]], object],
+        placement: Placement | None = None,
     ) -> None:
         self._config, self._on_stage, self._settings = config, on_stage, config.settings.stages
-        self._simulations = Simulations(config)
+        self._simulations = Simulations(config, placement)
         self._given, self._budget = self._simulations.given, self._simulations.budget
         self._symmetry = self._given.spec.symmetry if config.settings.symmetry else ()
         self._spread = config.experiment.settings.default_search.spread
