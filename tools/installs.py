@@ -1,8 +1,6 @@
 """Install the last commit into fresh environments elsewhere, and use it as a stranger would.
 
 Example: python tools/installs.py wheel git --torch-from https://download.pytorch.org/whl/cpu
-
-`wheel` also tries each extra: missing, and then installed alone.
 """
 
 import argparse
@@ -44,7 +42,7 @@ EXTRAS = {
 }
 
 
-def check(kind: str, python: str, torch_from: str | None, folder: Path) -> None:
+def check(kind: str, options: argparse.Namespace, folder: Path) -> None:
     (work := folder / "my wörk").mkdir()
     own = str(folder / "venv" / "bin" / "python")
 
@@ -58,23 +56,27 @@ def check(kind: str, python: str, torch_from: str | None, folder: Path) -> None:
         words = [own, "-m", *f"residual_rl.{line}".split()]
         return subprocess.run(words, cwd=work, capture_output=True, text=True)
 
-    subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
-    pip("install", "torch==2.13.0", *(["--index-url", torch_from] if torch_from else []))
-    source = f"git+{ROOT.as_uri()}"
+    shared = ["--system-site-packages"] if options.own_torch else []
+    subprocess.run([options.python, "-m", "venv", *shared, folder / "venv"], check=True)
+    if not options.own_torch:
+        index = ["--index-url", options.torch_from] if options.torch_from else []
+        pip("install", "torch==2.13.0", *index)
+    source = f"git+{ROOT.as_uri()}" + ("#subdirectory=light" if options.light else "")
     if kind == "wheel":
         pip("wheel", "--no-deps", source)
-        source = str(next(folder.glob("*.whl")))
-    pip("install", source)
+        source = next(folder.glob("*.whl")).as_uri()
+    name = "residual-rl-light[train]" if options.light else "residual-rl"
+    pip("install", f"{name} @ {source}")
     for line in MAIN_PATH:
         done = use(line)
         assert done.returncode == 0, done.stderr
         print(done.stdout, end="", flush=True)
     (work / "empty.mcap").touch()
     core = set(pip("freeze").splitlines())
-    for extra, (line, modules) in EXTRAS.items() if kind == "wheel" else ():
+    for extra, (line, modules) in EXTRAS.items() if options.extras else ():
         done = use(line)
         assert done.returncode == 2 and f"residual-rl[{extra}]" in done.stderr, done.stderr
-        pip("install", f"{source}[{extra}]")
+        pip("install", f"residual-rl[{extra}] @ {source}")
         subprocess.run([own, "-c", f"import {modules}"], check=True, cwd=work)
         added = {row.split("==")[0] for row in set(pip("freeze").splitlines()) - core}
         pip("uninstall", "--yes", *added - {row.split("==")[0] for row in core})
@@ -86,7 +88,10 @@ if __name__ == "__main__":
     parser.add_argument("kinds", nargs="+", choices=("wheel", "git"))
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--torch-from", help="an index with torch's CPU build")
+    parser.add_argument("--own-torch", action="store_true", help="use the one that --python has")
+    parser.add_argument("--light", action="store_true", help="install light/, without PyBullet")
+    parser.add_argument("--extras", action="store_true", help="try each: missing, then alone")
     options = parser.parse_args()
     for chosen in options.kinds:
         with tempfile.TemporaryDirectory() as scratch:
-            check(chosen, options.python, options.torch_from, Path(scratch))
+            check(chosen, options, Path(scratch))

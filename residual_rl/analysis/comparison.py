@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from residual_rl.analysis import gait, verdict, video
+from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, score
@@ -80,11 +81,15 @@ class Comparison:
     def write(self, out: Path) -> dict[str, Any]:
         """Write the files, and return the figures of verdict.json."""
         (scores, judged), *at_home = map(self._judge, self._envs)
+        last = list(scores.values())[-1]
         figures = {
             **self._about,
             "tuned_params": self._tuned and self._tuned.settings.base_params,
             **judged,
             "training_engine": at_home[0][1] if at_home else None,
+            "failure_conditions": failure_conditions(
+                self._env.parameter_layout, last.parameters, last.success
+            ),
             "sweeps": self._sweeps(),
             "gait": self._gaits(),
         }

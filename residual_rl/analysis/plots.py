@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFormatter
 
 from residual_rl.analysis.verdict import RIVALS
 from residual_rl.core.measures import SUCCESS, Measure
@@ -96,9 +96,14 @@ def sweep(
     for key, rates in figures[objective.name].items():
         axes.plot(figures["values"], rates, label=labels[key], **_STYLES[key])
     _scale(axes.yaxis, objective)
+    values = figures["values"]
+    # Few ticks, each with every digit, so that they neither overprint nor hide behind an offset.
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_formatter("{x:.6g}")
     if figures["logarithmic"]:
+        ticks = np.geomspace(values[0], values[-1], 4)
         axes.set_xscale("log")
-        axes.set_xticks(figures["values"][::2], [f"{v:.2g}" for v in figures["values"][::2]])
+        axes.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3, fontsize=8)
     return figure

@@ -16,6 +16,7 @@ _ABSENT: dict[str, Any] = {
         ("robot", "engine", "run", "note", "training_engine", "learning", "tuned_params", "shipped")
     ),
     "unfinished": None,
+    "failure_conditions": None,
     "sweeps": {},
     "gait": {},
 }

@@ -19,7 +19,9 @@ def main() -> None:
     """Run the command that the first argument names, or print the help or the version."""
     name = sys.argv[1] if sys.argv[1:] else "--help"
     if name == "--version":
-        print(f"residual-rl {importlib.metadata.version('residual-rl')}")
+        found = importlib.metadata.distributions
+        installed = (*found(name="residual-rl"), *found(name="residual-rl-light"))
+        print(f"residual-rl {installed[0].version}")
     elif name in ("-h", "--help"):
         print(_help())
     elif (name := name.replace("-", "_")) in COMMANDS:

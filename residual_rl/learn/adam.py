@@ -2,7 +2,7 @@
 
 `torch.optim.Adam(fused=True)` calls the same kernel, but was measured to cost more. Its first use
 imports the compiler, which adds 2.2 s to every run, and a step on a 64 x 64 network takes 0.19 ms
-against 0.07 ms here. The kernel is private to torch, which is why pyproject.toml pins torch.
+against 0.07 ms here. The kernel is private to torch, so pyproject.toml admits only tested versions.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,6 @@
 """One simulation in a PyBullet client of its own."""
 
 import functools
-import importlib
 import os
 import tempfile
 import weakref
@@ -12,6 +11,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
+from residual_rl.core.errors import needed
 from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
 from residual_rl.sim.backends import bullet_model
 from residual_rl.sim.backends.bullet_drives import moved_masses
@@ -27,7 +27,7 @@ def _pybullet() -> Any:
     try:
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-            return importlib.import_module("pybullet")
+            return needed("pybullet", "engine=bullet", "Run: pip install pybullet")
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
