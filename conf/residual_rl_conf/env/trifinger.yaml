@@ -11,9 +11,10 @@ env:
   action_type: torque  # or position, torque_and_position
   frame_skip: 20       # milliseconds between commands
   reward: shaped       # or cost
-  episode_seconds: 4   # in training and tuning
+  episode_seconds: null  # in training and tuning; by default 4, and 14 at difficulty 4
   scoring_seconds: 120
   bounds: {torque: 0.2, position: 0.02}  # the largest correction, in N m and rad
+  base_params: {regrasp_angle: 0.6}   # a larger turn gets a grasp of its own; pi means never
   residual_off_in: [choose, recover]  # phases of the base
   hidden: [cube_x_axis, cube_y_axis, cube_z_axis, goal_x_axis, goal_y_axis, goal_z_axis]
   default_steps: {on_policy: 1500000, off_policy: 600000}

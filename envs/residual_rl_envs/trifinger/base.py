@@ -8,13 +8,14 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, columns, length, limit_length
+from residual_rl.core.arrays import Array, State, columns, length, limit_length
 from residual_rl.core.base_policy import BasePolicy, Tunable
 from residual_rl.core.rotations import matrix_from_turn
 from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl_envs.trifinger import robot
 from residual_rl_envs.trifinger.challenge import CUBE_HALF_M, CUBE_MASS_KG
 from residual_rl_envs.trifinger.grasps import TOUCH_M, Grasp, choose_grasp
+from residual_rl_envs.trifinger.regrasps import next_regrasp
 from residual_rl_envs.trifinger.spec import CUBE_AXES, TIPS, orientation, span
 
 _UP = np.array([0.0, 0.0, 1.0])
@@ -24,10 +25,11 @@ _LONGEST_APPROACH_S = 1.0
 _RECOVERY_S = 0.45
 _LONGEST_PULL_M = 0.04
 _LARGEST_TRIM_M = 0.03
+_MOST_REGRASPS = 12
 
 
 class Phase(IntEnum):
-    """The stages of one grasp. RECOVER follows a lost one."""
+    """The stages of one grasp. RECOVER follows one that is lost, or given up to grasp again."""
 
     CHOOSE = 0
     APPROACH = 1
@@ -64,6 +66,9 @@ class TriFingerBase(BasePolicy):
         "centre": (3,),  # of the imagined cube
         "turn": (3,),  # of the imagined cube, since it was grasped
         "trim": (3,),  # what the camera says must be added to the goal
+        "regrasps": (),  # so far
+        "is_regrasp": (),  # whether this grasp ends on the floor
+        "regrasp_turn": (3,),
     }
     tunables: ClassVar = {
         "stiffness": Tunable(67.1, 15.0, 100.0),
@@ -84,6 +89,16 @@ class TriFingerBase(BasePolicy):
         "turn_speed": Tunable(1.61, 0.2, 3.0),
         "most_yaw": Tunable(1.36, 0.05, 2.0),
         "most_tilt": Tunable(1.4, 0.05, 2.0),
+        # Half a turn means never, which is what a run stored without this parameter expects.
+        "regrasp_angle": Tunable(np.pi, 0.2, np.pi),
+        "regrasp_yaw": Tunable(1.0, 0.4, 1.6),
+        "regrasp_lift": Tunable(0.015, 0.0, 0.04),
+        "flip_lift": Tunable(0.037, 0.0, 0.05),
+        "flip_turn": Tunable(1.7, 0.8, 2.2),
+        "flip_speed": Tunable(2.85, 0.5, 4.0),
+        "flip_thumb_share": Tunable(0.5, 0.0, 1.2),
+        "flip_setback": Tunable(0.002, -0.022, 0.022),
+        "flip_grip_height": Tunable(-0.009, -0.02, 0.02),
     }
 
     def act(self, observation: Array) -> Array:
@@ -109,6 +124,10 @@ class TriFingerBase(BasePolicy):
         force[..., 2] += CUBE_MASS_KG * robot.GRAVITY * moving[:, None] * state["load"]
         return self._command(seen, limit_length(targets - seen.tips, _LONGEST_PULL_M), force)
 
+    def restore(self, snapshot: State) -> None:
+        """Go back to what `snapshot` returned. A checkpoint of version 1 knows of no regrasps."""
+        super().restore(dict.fromkeys(("regrasps", "is_regrasp", "regrasp_turn"), 0.0) | snapshot)
+
     @property
     def _turns(self) -> bool:
         return "turn_to_goal" in self.spec.observation
@@ -133,7 +152,7 @@ class TriFingerBase(BasePolicy):
         seconds += self.spec.control_period_s
         for phase, following, is_over in (
             (Phase.RECOVER, Phase.CHOOSE, lambda: seconds > _RECOVERY_S),
-            (Phase.MOVE, Phase.RECOVER, lambda: self._has_slipped(seen)),
+            (Phase.MOVE, Phase.RECOVER, lambda: self._has_slipped(seen) | self._is_set_down()),
             (Phase.GRASP, Phase.MOVE, lambda: seconds > self.params["grasp_seconds"]),
             (
                 Phase.APPROACH,
@@ -160,9 +179,19 @@ class TriFingerBase(BasePolicy):
         return length(reachable - seen.tips).max(axis=1) < params["approach_tolerance"]
 
     def _choose(self, seen: Seen, rows: Array) -> None:
-        params = {name: values[rows] for name, values in self.params.items()}
-        turn = self._within_reach(seen.turn_to_goal)[rows]
-        grasp = choose_grasp(seen.cube[rows], seen.axes[rows], seen.goal[rows], turn, params)
+        params, state = {name: values[rows] for name, values in self.params.items()}, self.state
+        cube, axes, goal = seen.cube[rows], seen.axes[rows], seen.goal[rows]
+        regrasp = next_regrasp(axes, seen.turn_to_goal[rows], params)
+        needed = regrasp.needed & (state["regrasps"][rows] < _MOST_REGRASPS)
+        flips = needed & regrasp.thumb_side.any(axis=1)
+        for name in ("thumb_share", "setback", "grip_height"):
+            params[name] = np.where(flips, params[f"flip_{name}"], params[name])
+        state["is_regrasp"][rows], state["regrasp_turn"][rows] = needed, regrasp.turn
+        state["regrasps"][rows] += needed
+        needed = needed[:, None]
+        turn = np.where(needed, regrasp.turn, self._within_reach(seen.turn_to_goal)[rows])
+        goal = np.where(needed, CUBE_HALF_M * _UP, goal)
+        grasp = choose_grasp(cube, axes, goal, turn, params, needed * regrasp.thumb_side)
         for name, value in zip(Grasp._fields, grasp, strict=True):
             self.state[name][rows] = value
         self.state["points"][rows, :, 2] += params["grip_height"][:, None]
@@ -171,7 +200,32 @@ class TriFingerBase(BasePolicy):
         self.phase[rows] = Phase.APPROACH
 
     def _carry(self, seen: Seen, period: Array) -> None:
-        """Move and turn the imagined cube, and trim its goal once the camera has caught up."""
+        """Move the imagined cube for `period` seconds, which is zero where it is not carried."""
+        is_regrasp = self.state["is_regrasp"] > 0
+        if is_regrasp.any():
+            self._turn_over(period * is_regrasp)
+        self._carry_to_goal(seen, period * ~is_regrasp)
+
+    def _turn_over(self, period: Array) -> None:
+        """Turn it above the middle of the arena, where the fingers reach best, and lower it."""
+        state, params = self.state, self.params
+        left = state["regrasp_turn"] - state["turn"]
+        flips = state["regrasp_turn"][:, 2] == 0
+        speed = np.where(flips, params["flip_speed"], params["turn_speed"])
+        state["turn"] += limit_length(left, period * speed)
+        lift = np.where(flips, params["flip_lift"], params["regrasp_lift"])
+        height = CUBE_HALF_M + lift * (length(left) > 1e-6)
+        way = np.outer(height, _UP) - state["centre"]
+        state["centre"] += limit_length(way, period * params["move_speed"])
+
+    def _is_set_down(self) -> Array:
+        state = self.state
+        is_turned = length(state["regrasp_turn"] - state["turn"]) < 1e-6
+        is_down = length(state["centre"] - CUBE_HALF_M * _UP) < 1e-6
+        return (state["is_regrasp"] > 0) & is_turned & is_down
+
+    def _carry_to_goal(self, seen: Seen, period: Array) -> None:
+        """Move and turn it towards the goal, and trim that once the camera has caught up."""
         state, params = self.state, self.params
         remaining = seen.goal + state["trim"] - state["centre"]
         state["centre"] += limit_length(remaining, period * params["move_speed"])
@@ -180,7 +234,8 @@ class TriFingerBase(BasePolicy):
         state["trim"][...] = limit_length(state["trim"] + rate[:, None] * error, _LARGEST_TRIM_M)
         if self._turns:
             speed = params["turn_speed"][:, None] * limit_length(2.0 * seen.turn_to_goal, 1.0)
-            state["turn"][...] = self._within_reach(state["turn"] + period[:, None] * speed)
+            turned = self._within_reach(state["turn"] + period[:, None] * speed)
+            np.copyto(state["turn"], turned, where=state["is_regrasp"][:, None] == 0)
 
     def _within_reach(self, turn: Array) -> Array:
         tilt, yaw = self.params["most_tilt"], self.params["most_yaw"]

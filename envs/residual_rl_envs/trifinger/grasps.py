@@ -15,6 +15,7 @@ from residual_rl_envs.trifinger.challenge import CUBE_HALF_M
 
 # From the cube's centre to the centre of a tip that touches a face.
 TOUCH_M = CUBE_HALF_M + robot.TIP_RADIUS_M
+_INSISTENCE = 1000.0  # outweighs any awkwardness
 _UP = np.array([0.0, 0.0, 1.0])
 _QUARTER_TURNS = matrix_from_turn(np.outer(np.arange(4), np.pi / 2 * _UP))
 # The side from which each finger comes at the cube.
@@ -35,9 +36,12 @@ class Grasp(NamedTuple):
 
 
 def choose_grasp(
-    cube: Array, axes: Array, goal: Array, turn: Array, params: dict[str, Array]
+    cube: Array, axes: Array, goal: Array, turn: Array, params: dict[str, Array], thumb_side: Array
 ) -> Grasp:
-    """Return the grasp that suits the fingers best, both here and at the goal after `turn`."""
+    """Return the grasp that suits the fingers best, both here and at the goal after `turn`.
+
+    The thumb takes the face towards `thumb_side`, unless that is zero.
+    """
     rows = np.arange(len(cube))
     level = axes[rows, :, np.abs(axes[:, 2]).argmin(axis=1)]
     faces = np.einsum("qij,nj->nqi", _QUARTER_TURNS, direction(level * [1, 1, 0]))
@@ -47,6 +51,8 @@ def choose_grasp(
     awkward += params["foresight"][:, None] * _awkwardness(
         goal[:, None, None] + options.points @ turned, options.normals @ turned, params
     )
+    # The pinching fingers' normals cancel, which leaves the thumb's.
+    awkward -= _INSISTENCE * np.vecdot(options.normals.sum(axis=2), thumb_side[:, None])
     return Grasp(*(part[rows, awkward.argmin(axis=1)] for part in options))
 
 

@@ -42,6 +42,8 @@ SUCCESS_RADIUS_M = 0.02
 SUCCESS_ANGLE_RAD = 0.4
 # Heights above the cube's resting place, at which it counts as lifted and as back on the floor.
 _LIFTED_M, _LANDED_M = 0.015, 0.003
+_HELD_GAP_M = 0.003
+_ONE_GRASP_S, _REGRASPING_S = 4.0, 14.0
 _POSE = ("cube_position", *CUBE_AXES)
 
 
@@ -51,6 +53,7 @@ class TriFinger(Task):
 
     reward: `cost` is minus the challenge's cost. `shaped` is ten times that, and also charges for
     the last centimetre, and for fingertips that are away from the cube or slide up it.
+    episode_seconds: None for as long as the base needs to settle at this difficulty.
     """
 
     difficulty: int = within(1, 4, default=3)
@@ -58,7 +61,7 @@ class TriFinger(Task):
     frame_skip: int = within(1, 100, default=20)
     reward: Literal["cost", "shaped"] = "shaped"
     drop_penalty: float = within(0.0, default=0.0)
-    episode_seconds: float = within(0.1, 1000.0, default=4.0)
+    episode_seconds: float | None = within(0.1, 1000.0, default=4.0)
     scoring_seconds: float = within(0.1, 1000.0, default=120.0)
 
     engines = ("mujoco", "bullet")
@@ -80,7 +83,7 @@ class TriFinger(Task):
             self.action_type,
             self._full_pose,
             self.frame_skip,
-            self.episode_seconds,
+            self.episode_seconds or (_REGRASPING_S if self._full_pose else _ONE_GRASP_S),
             self.scoring_seconds,
         )
 
@@ -183,20 +186,22 @@ class TriFinger(Task):
         cost = challenge.cost(to_goal, turn)
         if self.reward == "cost":
             return -cost
-        layout = self.spec.observation
-        tips = truth[:, span(layout, TIPS_FROM_CUBE)].reshape(-1, 3, 3)
-        outside = np.abs(tips @ orientation(layout, truth, CUBE_AXES)) - challenge.CUBE_HALF_M
-        gaps = np.maximum(length(np.maximum(outside, 0.0)) - robot.TIP_RADIUS_M, 0.0)
+        tips = truth[:, span(self.spec.observation, TIPS_FROM_CUBE)].reshape(-1, 3, 3)
         slipped = np.clip(tips[..., 2].mean(axis=1) + 0.005, 0.0, 0.04)
-        grip = 10.0 * gaps.mean(axis=1) + 25.0 * slipped
+        grip = 10.0 * self._gaps(truth).mean(axis=1) + 25.0 * slipped
         return -10.0 * cost - 0.2 * np.tanh(length(to_goal) / 0.01) - grip
 
     def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
-        """A drop: the cube was lifted towards a goal in the air, and is back on the floor."""
+        """A drop: the cube was lifted towards a goal in the air, and is back on the floor.
+
+        A full pose calls for regrasps, so there a cube that two tips still hold was set down.
+        """
         height = truth[:, self.spec.observation["cube_position"]][:, 2] - memory["resting_height"]
         aloft = memory["goal"][:, 2] - memory["resting_height"] > _LIFTED_M
         dropped = (memory["lifted"] > 0) & (height < _LANDED_M)
         memory["lifted"][...] = aloft & ((height > _LIFTED_M) | (memory["lifted"] > 0)) & ~dropped
+        if self._full_pose and dropped.any():
+            dropped &= np.sum(self._gaps(truth) < _HELD_GAP_M, axis=1) < 2
         return {COST.name: challenge.cost(*self._errors(truth)), DROPS.name: dropped}
 
     def penalty(self, measures: Mapping[str, Array]) -> Array:
@@ -212,6 +217,13 @@ class TriFinger(Task):
     @property
     def _full_pose(self) -> bool:
         return self.difficulty == challenge.FULL_POSE
+
+    def _gaps(self, truth: Array) -> Array:
+        """Return each fingertip's distance from the cube's surface, shape (batch, 3)."""
+        layout = self.spec.observation
+        tips = truth[:, span(layout, TIPS_FROM_CUBE)].reshape(-1, 3, 3)
+        outside = np.abs(tips @ orientation(layout, truth, CUBE_AXES)) - challenge.CUBE_HALF_M
+        return np.maximum(length(np.maximum(outside, 0.0)) - robot.TIP_RADIUS_M, 0.0)
 
     def _errors(self, truth: Array) -> tuple[Array, Array | None]:
         layout = self.spec.observation
