@@ -9,6 +9,7 @@ import numpy as np
 from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.seeds import episode_seeds
+from tests import forked
 
 QUICK = [
     "recipe=residual",  # tests/recipe has the full one
@@ -29,7 +30,10 @@ TASKS = [
 
 
 def command(name, *arguments, cwd, env=None):
-    words = [sys.executable, "-m", f"residual_rl.{name}", *map(str, arguments)]
+    module, arguments = f"residual_rl.{name}", list(map(str, arguments))
+    if env is None:
+        return forked.run(module, arguments, cwd)
+    words = [sys.executable, "-m", module, *arguments]
     return subprocess.run(words, cwd=cwd, env=env, capture_output=True, text=True)
 
 

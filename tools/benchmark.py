@@ -58,10 +58,6 @@ _ABLATIONS = (
 _HINDSIGHT = "algo=ddpg env.reward=sparse algo.hindsight_goals=2"
 _SMALL_SEARCH = "search.generations=20 search.episodes=16"
 _WITH_AND_WITHOUT = ("", "randomization=none")
-_WITHOUT_DROPS = (
-    "env.drop_penalty=100 env.episode_seconds=10 algo.gae_lambda=0.93 algo.discount=0.985 "
-    "algo.reward_scale=0.03 steps=3000000 evaluation.times=2 evaluation.episodes=64"
-)
 _CUBE = ("cost", "drops", "success_rate")
 ROWS = {
     "push": Row("+env=push", scoring="episodes=1000"),
@@ -132,7 +128,7 @@ ROWS = {
     ),
     "trifinger_4": Row(
         "+env=trifinger env.difficulty=4",
-        (_WITHOUT_DROPS,),
+        ("",),
         "episodes=100",
         figures=_CUBE,
     ),

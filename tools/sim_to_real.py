@@ -1,9 +1,8 @@
-"""Measure identification and learning on a stand-in robot, with the commands of a user.
+"""Measure `identify` on a stand-in robot, and training on its fit, with the commands of a user.
 
-Example: python tools/sim_to_real.py identify loop finetune --out runs/sim_to_real
+Example: python tools/sim_to_real.py identify loop --out runs/sim_to_real
 
-The stand-ins run in real time, so `finetune` takes over half an hour for each seed. Finished steps
-are kept.
+The stand-ins run in real time. Finished steps are kept.
 """
 
 import argparse
@@ -25,7 +24,6 @@ GENERAL = (
     "algo.epochs=4 algo.batch_size=800 algo.discount=0.96 algo.gae_lambda=0.9 "
     "algo.initial_std=0.4 algo.critic_warmup_steps=12800 recipe=residual"
 )
-GENERAL_SAC = "algo=sac recipe=residual normalization_floor=0.01 steps=500000 evaluation.times=10"
 SCORED = "engine=bullet episodes=300"
 # Other jobs may hold the cores for a moment.
 PATIENT = "guards.sensor_timeout_s=2 guards.residual_deadline=0.9"
@@ -96,27 +94,8 @@ def loop(folder: Path, seeds: list[int]) -> None:
         print(f"{default(folder, seed)}, fitted {fitted}. {judged['sentence']}", flush=True)
 
 
-def finetuned(folder: Path, source: str, name: str, seed: int, minutes: int) -> None:
-    words = f"run={source} seed={seed} robot.engine=bullet {hidden(OUTSIDE)} {PATIENT}"
-    before = on_the_stand_in(folder, source)
-    run(folder, "finetune", f"{words} minutes={minutes}", name)
-    print(f"{source}: {before}, fine-tuned {on_the_stand_in(folder, name)}", flush=True)
-
-
-def finetune(folder: Path, seeds: list[int]) -> None:
-    for seed in seeds:
-        default(folder, seed)
-        finetuned(folder, f"default_{seed}", f"finetuned_{seed}", seed, 30)
-
-
-def finetune_sac(folder: Path, seeds: list[int]) -> None:
-    for seed in seeds:
-        run(folder, "train", f"+env=push {GENERAL_SAC} seed={seed} threads=1", f"sac_{seed}")
-        finetuned(folder, f"sac_{seed}", f"sac_finetuned_{seed}", seed, 20)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (identify, loop, finetune, finetune_sac)}
+    parts = {part.__name__: part for part in (identify, loop)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, default=Path("runs/sim_to_real"))

@@ -4,6 +4,7 @@ import importlib
 import importlib.metadata
 import runpy
 import sys
+from pathlib import Path
 
 from residual_rl.cli.launch import BAD_INPUT
 from residual_rl.core.errors import unknown_name
@@ -26,6 +27,7 @@ def main() -> None:
         print(_help())
     elif (name := name.replace("-", "_")) in COMMANDS:
         del sys.argv[1]
+        sys.path.append(str(Path.cwd()))  # as with `python -m`, a project or a driver here is found
         runpy.run_module(f"residual_rl.{name}", run_name="__main__", alter_sys=True)
     else:
         print(f"error: {unknown_name('command', sys.argv[1], COMMANDS)}", file=sys.stderr)

@@ -49,7 +49,7 @@ def test_a_real_difference_is_found():
 def test_the_interval_holds_the_true_difference_at_all_times():
     def misses(*counts):
         bets = PairedTest(*counts)._bets
-        return bets._exceeds(0.2) or bets._reversed()._exceeds(-0.2)
+        return bets.exceeds(0.2) or bets._reversed().exceeds(-0.2)
 
     assert ever(functools.cache(misses), 0.3, 0.1, 150, 400) <= 0.05
 

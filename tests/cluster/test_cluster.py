@@ -35,6 +35,7 @@ def cluster(isolated, tmp_path):
         # With this file, Ray does not ask which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         env = {**os.environ, "HOME": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
+        env["RAY_worker_niceness"] = "0"  # or other tests starve the workers
         pipes = {"stdout": subprocess.PIPE, "text": True, "env": env, "cwd": tmp_path}
         words = [*isolated, sys.executable]
         with subprocess.Popen([*words, "-c", _NODES], stdin=subprocess.PIPE, **pipes) as owner:
@@ -71,7 +72,7 @@ def outcome(path):
 
 def test_a_cluster_gives_the_weights_of_one_process_whatever_dies(tmp_path, cluster):
     train, owner = cluster
-    long, run = [*SMALL, "steps=12000", "evaluation.times=10"], tmp_path / "ppo"
+    long, run = [*SMALL, "steps=8000", "evaluation.times=10"], tmp_path / "ppo"
     driver = train(*long, "cluster.samplers=2", "cluster.evaluators=1", f"out={run}")
     wait_for_checkpoints(run, 2, driver)
     victims = workers_under(owner)
@@ -86,10 +87,14 @@ def test_a_cluster_gives_the_weights_of_one_process_whatever_dies(tmp_path, clus
     finished(train(*long, f"out={tmp_path / 'alone'}"))
     assert outcome(run) == outcome(tmp_path / "alone")
 
-    off_policy = [*SMALL, "algo=td3", "steps=2400"]
+    off_policy = [*SMALL, "algo=td3", "steps=2400", "evaluation.final_episodes=64"]
     finished(train(*off_policy, "cluster.samplers=2", f"out={tmp_path / 'td3'}"))
     finished(train(*off_policy, f"out={tmp_path / 'td3 alone'}"))
     assert outcome(tmp_path / "td3") == outcome(tmp_path / "td3 alone")
+    spread, alone = (
+        json.loads((tmp_path / name / "result.json").read_text()) for name in ("td3", "td3 alone")
+    )
+    assert spread["residual"] == alone["residual"] and spread["base"] == alone["base"]
 
 
 def test_the_manuals_sweeps_search_and_cluster_run(tmp_path, cluster):

@@ -35,7 +35,7 @@ def test_the_report_opens_offline_plays_its_video_and_keeps_names_as_text(
     page.goto(alone.as_uri())
     assert page.inner_text("#verdict") == figures["sentence"] and figures["sentence"] in done.stdout
     assert push_run.name in page.inner_text("#subject")
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
     page.evaluate("document.querySelector('video').play()")
     page.wait_for_timeout(1000)
     assert page.evaluate("document.querySelector('video').currentTime") > 0
@@ -77,6 +77,7 @@ def test_without_opengl_the_report_is_still_written_and_no_old_video_stays(tmp_p
 def test_the_gate_opens_for_a_residual_that_beats_both_rivals(tmp_path):
     (tmp_path / "idle.yaml").write_text("gain: 0")
     learning = [
+        "recipe=residual",
         "steps=60000",
         "algo.envs=64",
         "algo.batch_size=400",

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -28,9 +29,12 @@ def test_a_misspelt_command_is_refused(monkeypatch, capsys):
     assert "train" in capsys.readouterr().err
 
 
-def test_a_command_gets_the_other_arguments(tmp_path):
+def test_a_command_gets_the_other_arguments_and_finds_the_project_that_it_runs_in(tmp_path):
     module, function = PROJECT["scripts"]["residual-rl"].split(":")
-    program = [sys.executable, "-c", f"from {module} import {function}; {function}()"]
-    words = ["evaluate", "+env=reach", "policy=base", "episodes=2", "out=score.json"]
+    # As for an installed program, the current folder is not on Python's path.
+    program = [sys.executable, "-P", "-c", f"from {module} import {function}; {function}()"]
+    (tmp_path / "conf" / "env").mkdir(parents=True)
+    shutil.copy(ROOT / "conf/residual_rl_conf/env/reach.yaml", tmp_path / "conf/env/mine.yaml")
+    words = ["evaluate", "+env=mine", "policy=base", "episodes=2", "out=score.json"]
     subprocess.run([*program, *words], cwd=tmp_path, check=True, capture_output=True)
     assert '"episodes": 2' in (tmp_path / "score.json").read_text()

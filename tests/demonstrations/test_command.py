@@ -60,7 +60,9 @@ def test_a_person_drives_alone_or_corrects_the_base(pygame, opengl, monkeypatch,
     task = experiment("reach", None, episode_steps=2, bounds={"hand": 0.25})
     controller_spec = (task.from_scratch() if alone else task).controller_spec(0)
     env = task.simulate(1, "mujoco", 1)
-    (episode,) = from_person(env, controller_spec, 5, False, 0, 100.0, ["ws", "ad", "rf"], ())
+    (episode,) = from_person(
+        env, controller_spec, 5, False, 0, False, 100.0, ["ws", "ad", "rf"], ()
+    )
     base = controller_spec.base(task.spec, 1, controller_spec.base_params)
     for seen, sent, pressed in zip(
         episode.observation["observation"], episode.action, [0.25, 0], strict=False

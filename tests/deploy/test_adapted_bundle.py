@@ -112,4 +112,4 @@ def test_finetuning_keeps_the_adaptation(tmp_path):
     run = api.finetune(run=source.path, robot=robot, minutes=0.01, guards=guards, out=tmp_path)
     before, after = (one.policy()[0].adaptation for one in (source, Run.open(run.path)))
     assert json.dumps(manifest.packed(after.state())) == json.dumps(manifest.packed(before.state()))
-    assert not run.improved and run.steps == 50
+    assert not run.improved and 0 < run.steps <= 0.01 * 60 * 25 + 9

@@ -146,3 +146,16 @@ def test_shipped_parameters_lie_in_the_tuning_range_unless_faulty_on_purpose(nam
         t.low <= one.settings.base_params[k] <= t.high for k, t in one.base.tunables.items()
     )
     assert inside or "faulty on purpose" in one.settings.note
+
+
+@pytest.mark.parametrize(("name", "options"), TASKS)
+def test_doing_nothing_is_no_way_to_succeed(name, options):
+    one = experiment(name, {}, **options)
+    env = started(one, 8)
+    running, succeeded = np.ones(8, dtype=bool), np.zeros(8, dtype=bool)
+    rest = np.tile(env.spec.idle_action, (8, 1))
+    while running.any():
+        outcome = env.step(rest)
+        succeeded |= running & outcome.ended & outcome.success
+        running &= ~outcome.ended
+    assert succeeded.sum() <= 2  # a few episodes start at their goal

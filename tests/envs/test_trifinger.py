@@ -8,6 +8,7 @@ from residual_rl.core.rotations import quaternion_from_matrix
 from residual_rl.core.seeds import Draws
 from residual_rl_envs.trifinger import challenge, robot
 from residual_rl_envs.trifinger.base import Phase
+from residual_rl_envs.trifinger.regrasps import next_regrasp
 from residual_rl_envs.trifinger.spec import CUBE_AXES, GOAL_AXES, orientation
 from tests.support import constant, experiment, read, seeds, started
 
@@ -118,6 +119,34 @@ def test_the_base_brings_the_nominal_cube_to_its_goal(options):
     one = experiment("trifinger", {}, episode_seconds=3, **options)
     scores = score(one.simulate(16, "mujoco", 1), one.base_controller_spec(), None, seeds(16))
     assert scores.success.mean() >= 0.85
+
+
+def test_regrasps_reach_orientations_that_one_grasp_cannot():
+    def played(**options):
+        one = experiment("trifinger", {}, difficulty=4, episode_seconds=12, **options)
+        return score(one.simulate(8, "mujoco", 1), one.base_controller_spec(), None, seeds(8))
+
+    regrasping, once = played(), played(base_params={})
+    assert regrasping.success.sum() >= 7 and once.success.sum() <= 4
+
+
+@pytest.mark.parametrize(
+    ("wanted", "turn"),
+    [
+        ([0, 0, 0.5], None),
+        ([0.5, 0, 0], None),
+        ([0, 0, 0.8], [0, 0, 0.8]),
+        ([0, 0, -3.0], [0, 0, -1.0]),
+        ([1.4, 0, 0], [1.7, 0, 0]),
+        ([0, -1.9, 0], [0, -1.7, 0]),
+    ],
+)
+def test_the_next_regrasp_of_a_cube_that_lies_square(wanted, turn):
+    params = {"regrasp_angle": 0.6, "regrasp_yaw": 1.0, "flip_turn": np.array([1.7])}
+    regrasp = next_regrasp(np.eye(3)[None], np.array([wanted], dtype=float), params)
+    assert regrasp.needed[0] == (turn is not None)
+    if turn is not None:
+        np.testing.assert_allclose(regrasp.turn[0], turn, atol=1e-9)
 
 
 def test_a_cube_knocked_from_the_fingers_counts_as_one_drop_and_is_picked_up_again():

@@ -12,7 +12,8 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation, Slerp
 
-from residual_rl import UserError
+from residual_rl import UserError, api
+from residual_rl.config.randomization_file import read_randomization
 from residual_rl.core.progress import reporting
 from residual_rl.data.formats.ros_bag import read_bag
 from residual_rl.data.formats.trajectories import targets
@@ -233,3 +234,11 @@ def test_a_controllers_reference_serves_as_the_command(tmp_path):
 
     (channel,) = bag_of(tmp_path, make)
     assert "command.position.pan" in channel.names and channel.values.tolist() == [3]
+
+
+def test_a_load_outside_the_declared_range_is_covered_by_the_written_one(tmp_path):
+    project = api.new(model=INPUTS / "models" / "endless.urdf", out=tmp_path / "mine")
+    given = {"logs": LOGS / "short_heavy.csv", "fit": ["payload"], "threads": 1}
+    fit = api.identify(env="mine", project=project, out=tmp_path / "fit", **given)
+    low, high = read_randomization(fit.path / "randomization.yaml")["payload"].support
+    assert low < 0.3 < high

@@ -226,3 +226,9 @@ def test_a_quadruped_whose_sides_move_differently_trains_without_its_mirror(tmp_
     made = api.new(out=tmp_path / "dog", model=ROBOTS / "aliengo" / "aliengo.urdf")
     assert "symmetry: false" in made.repairs[-1]
     assert "symmetry: false" in (made.path / "conf/env/dog.yaml").read_text()
+
+
+def test_a_link_named_payload_keeps_its_mass_beside_the_load(loaded):
+    assert loaded("payload_link.urdf")[0].body("payload").mass[0] == pytest.approx(0.2)
+    built = build_scene(MODELS / "payload_link.urdf", "position", 0.04).scene.model
+    assert built.body("payload").mass[0] == pytest.approx(0.2)

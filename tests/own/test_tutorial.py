@@ -8,16 +8,18 @@ from pathlib import Path
 from tests.own.conftest import ROBOTS
 from tests.support import QUICK, TINY_SEARCH, command
 
-PAGE = Path(__file__).parents[2] / "docs" / "own-robot.md"
+PAGE = Path(__file__).parents[2] / "docs" / "tutorials" / "urdf.md"
 SHORTER = {
     "residual_rl.check": ["episodes=30"],
     "residual_rl.train": ["steps=1600", *QUICK],
     "residual_rl.compare": ["episodes=16", "sweep_episodes=0", "video.episodes=1", *TINY_SEARCH],
+    "residual_rl.export": ["episodes=8"],
+    "residual_rl.rollout": ["guards.sensor_timeout_s=2"],
 }
 
 
 def test_the_tutorial_takes_an_arm_from_its_urdf_to_a_report_and_a_robot(tmp_path, opengl):
-    script = re.search(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
+    script = "".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
     for name, words in SHORTER.items():
         assert name in script
         script = script.replace(name, " ".join([name, *(f"'{word}'" for word in words)]))
@@ -31,10 +33,7 @@ def test_the_tutorial_takes_an_arm_from_its_urdf_to_a_report_and_a_robot(tmp_pat
     assert (folder / "verdict" / "comparison.mp4").exists()
     own = [*folder.glob("*.py"), *folder.glob("conf/*/*.yaml")]
     assert sum(bool(line.strip()) for file in own for line in file.read_text().splitlines()) < 80
-
-    assert command("export", "run=runs/first", "episodes=8", "out=b", cwd=folder).returncode == 0
-    done = command("rollout", "bundle=b", "episodes=1", "guards.sensor_timeout_s=2", cwd=folder)
-    assert done.returncode == 0, done.stderr
+    assert (folder / "logs" / "episode_0001.jsonl").exists()
 
 
 def test_new_refuses_before_it_writes(kuka, tmp_path):

@@ -12,7 +12,7 @@ _TASK = {
 }
 HURRIED = {
     "env": _TASK,
-    "randomization": {"action_delay": {"low": 3, "high": 3}},
+    "randomization": {"action_delay": {"low": 3, "high": 3}, "target_delay": None},
     "steps": 1600,
     "algo": {"name": "ppo", "envs": 16, "critic_warmup_steps": 0, "hidden": [16]},
     "evaluation": {"times": 2, "episodes": 64, "final_episodes": 512},

@@ -149,7 +149,7 @@ def test_budgets_shrink_with_steps():
 def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     late = {"action_delay": {"high": 6}}
     derived = run_config(recipe="full", randomization=late)
-    assert (derived.settings.history, derived.algo.discount) == (7, 0.99)
+    assert (derived.settings.history, derived.algo.discount) == (6 + 1 + 1, 0.99)  # both delays
     assert derived.algo.rollout_steps == 50
     typed = run_config(
         recipe="full", randomization=late, history=1, algo_settings={"discount": 0.5}

@@ -219,5 +219,6 @@ def test_push_has_its_stated_randomization():
         "friction": ("log_uniform", (0.1, 1.0)),
         "mass": ("uniform", (0.5, 2.0)),
         "action_delay": ("integer", (0, 2)),
+        "target_delay": ("uniform", (0.0, 1.0)),
         "position_noise": ("constant", (0.002, 0.002)),
     }

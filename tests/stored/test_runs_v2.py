@@ -31,3 +31,11 @@ def test_a_stored_run_still_resumes_and_keeps_its_stages(run, part, tmp_path):
 def test_a_run_of_version_1_is_one_of_the_residual_alone():
     config = Run.open(HERE / "v1/push_ppo").config
     assert config.settings.recipe == "residual" and not config.settings.deadline
+
+
+def test_a_fine_tuned_run_goes_on_from_its_stored_episode(tmp_path):
+    folder = shutil.copytree(HERE / "v2/reach_finetuned", tmp_path / "run")
+    first = (folder / "rollout/episode_0001.jsonl").read_bytes()
+    result = api.finetune(resume=folder, minutes=0.03)
+    assert result.robot_episodes > 1 and not result.improved
+    assert (folder / "rollout/episode_0001.jsonl").read_bytes() == first

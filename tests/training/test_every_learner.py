@@ -19,7 +19,7 @@ CASES = [
     ("ppo", {"recurrent": "gru", "popart": True, "schedules": {"bound": {"start": 0.2}}}, {}),
     ("a2c", {"recurrent": "lstm"}, {"base": "none"}),
     ("rlpd", {"updates_per_step": 0.05, "priority_exponent": 0.6}, {}),
-    ("ddpg", {"noise": "parameter", "popart": True}, {}),
+    ("ddpg", {"noise": "mixed", "popart": True}, {}),
     ("dqn", {"exploration": "parameter", "updates_per_step": 0.05}, CARTPOLE),
     ("ppo", {"envs": 2, "rollout_steps": 8}, PIXELS),
     ("td3", {"envs": 2, "replay_size": 200, "updates_per_step": 0.1}, PIXELS),

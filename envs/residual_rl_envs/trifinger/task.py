@@ -42,7 +42,6 @@ SUCCESS_RADIUS_M = 0.02
 SUCCESS_ANGLE_RAD = 0.4
 # Heights above the cube's resting place, at which it counts as lifted and as back on the floor.
 _LIFTED_M, _LANDED_M = 0.015, 0.003
-_HELD_GAP_M = 0.003
 _ONE_GRASP_S, _REGRASPING_S = 4.0, 14.0
 _POSE = ("cube_position", *CUBE_AXES)
 
@@ -192,16 +191,11 @@ class TriFinger(Task):
         return -10.0 * cost - 0.2 * np.tanh(length(to_goal) / 0.01) - grip
 
     def measure(self, truth: Array, memory: Mapping[str, Array]) -> dict[str, Array]:
-        """A drop: the cube was lifted towards a goal in the air, and is back on the floor.
-
-        A full pose calls for regrasps, so there a cube that two tips still hold was set down.
-        """
+        """A drop: the cube was lifted towards a goal in the air, and is back on the floor."""
         height = truth[:, self.spec.observation["cube_position"]][:, 2] - memory["resting_height"]
         aloft = memory["goal"][:, 2] - memory["resting_height"] > _LIFTED_M
         dropped = (memory["lifted"] > 0) & (height < _LANDED_M)
         memory["lifted"][...] = aloft & ((height > _LIFTED_M) | (memory["lifted"] > 0)) & ~dropped
-        if self._full_pose and dropped.any():
-            dropped &= np.sum(self._gaps(truth) < _HELD_GAP_M, axis=1) < 2
         return {COST.name: challenge.cost(*self._errors(truth)), DROPS.name: dropped}
 
     def penalty(self, measures: Mapping[str, Array]) -> Array:

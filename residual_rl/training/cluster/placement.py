@@ -15,6 +15,8 @@ from residual_rl.training.cluster.worker_payload import WorkerPayload
 from residual_rl.training.cluster.workers import ClusterSettings, Worker
 from residual_rl.training.placement import Placement
 
+_WORTH_WORKERS = 64  # simulations; fewer are done before a new worker has started
+
 
 def _selection(payload: WorkerPayload) -> CheckpointSelector:
     torch.set_num_threads(1)
@@ -41,7 +43,7 @@ class OnCluster(Placement):
         self, config: RunConfig, experiment: Experiment, count: int
     ) -> Environment:
         """Return a batch on as many more workers. They borrow the idle samplers' cores."""
-        if not self._settings.samplers:
+        if not self._settings.samplers or count < _WORTH_WORKERS:
             return super().more_simulations(config, experiment, count)
         engine = config.settings.engine
         count = fitting_batch(engine, count)
