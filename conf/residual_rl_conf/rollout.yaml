@@ -19,6 +19,7 @@ guards:              # docs/safety.md says what each is for
   homing_share: 0.1        # of those limits, on the way to the start
   tracking_rad: null       # how far a target may lead its joint; by default 0.1, more under load
   latency_s: 0.2           # the longest that the robot may take to answer a command
+  catch_up_m: 0.0          # how far a lagging hand's target may be put ahead, to keep its speed
   force_n: 80.0            # a larger force stops the robot, as does its torque on a lever of 1 m
   torque_nm: {}            # a joint's own limit instead, as in guards.torque_nm.NAME=20
   workspace:

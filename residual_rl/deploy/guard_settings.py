@@ -48,6 +48,7 @@ class GuardSettings:
     homing_share: float = within(0.001, 0.25, default=0.1)
     tracking_rad: float | None = within(0.005, 1.0, default=None)
     latency_s: float = within(0.0, 1.0, default=0.2)
+    catch_up_m: float = within(0.0, 0.2, default=0.0)
     force_n: float = within(0.01, 10_000.0, default=80.0)
     torque_nm: dict[str, float] = within(0.001, 10_000.0, default_factory=dict)
     workspace: WorkspaceSettings = field(default_factory=WorkspaceSettings)

@@ -13,6 +13,7 @@ from residual_rl.core.rotations import (
     quaternion_from_matrix,
     small_turn,
 )
+from residual_rl.deploy.catch_up import CatchUp
 from residual_rl.tasks.kinematics import Chain
 from residual_rl.tasks.rig import Rig, pose_channels
 from residual_rl.tasks.task import Motion
@@ -23,6 +24,7 @@ class JointView:
 
     positions: of the rig's joints, as last read. targets: for those joints, as last set.
     placements: where the task last asked for each object to start.
+    catch_up: moves the hand's target ahead, if there is one.
     """
 
     count = 1
@@ -38,12 +40,15 @@ class JointView:
         self.positions = np.array([joint.start for joint in rig.joints])
         self.targets = self.positions.copy()
         self.placements: dict[str, list[float]] = {}
+        self.catch_up: CatchUp | None = None
         self._poses: dict[str, Array] = {}
         self._earlier: dict[str, Array] | None = None
 
     def forget_motion(self) -> None:
         """Take the next reading as an episode's first, with everything at rest."""
         self._earlier = None
+        if self.catch_up:
+            self.catch_up.forget()
 
     def update(self, values: Mapping[str, float], elapsed_s: float) -> None:
         """A speed that the robot does not measure is the change since the last reading."""
@@ -128,4 +133,5 @@ class JointView:
         """Turn a pose of the hand into the arm's targets, by one step of inverse kinematics."""
         assert self._chain is not None
         arm, axes = slice(self._chain.size), matrix_from_quaternion(direction(quaternion[0]))
-        self.targets[arm] = self._chain.step(self.positions[arm], self._hand, position[0], axes)
+        target = self.catch_up(self._hand.position, position[0]) if self.catch_up else position[0]
+        self.targets[arm] = self._chain.step(self.positions[arm], self._hand, target, axes)

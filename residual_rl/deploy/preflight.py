@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
+from residual_rl.deploy.catch_up import CatchUp
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.wiring import JointWiring, TaskWiring, Wiring
@@ -59,6 +60,13 @@ def wire(
             wiring.inputs |= {name: unit for name, unit in offered if name in robot.inputs}
     else:
         wiring = TaskWiring(task, rig, largest_step, guards, simulated)
+    if guards.catch_up_m:
+        if not (task.hand_response and isinstance(wiring, JointWiring)):
+            raise UserError(
+                "guards.catch_up_m is for a Fetch task on a robot that takes joint targets; "
+                "leave it out"
+            )
+        wiring.view.catch_up = CatchUp(task.hand_response, guards.catch_up_m)
     _match("reads", wiring.inputs, robot.inputs)
     _match("takes", wiring.outputs, robot.outputs)
     wiring.narrow(robot.limits)

@@ -98,6 +98,8 @@ class Runtime:
                 trust = self.out_of_distribution(observation[0], fired)
                 decision = self._decide(controller, observation, reading.image, asked, trust)
                 weight = asked * trust
+                if catch_up := supervisor.wiring.view.catch_up:
+                    catch_up.share = asked
             self.statistics.controller_s.append(now() - observed_at)
             outputs = supervisor.outputs_for(decision.command[0])
             self.statistics.step_s.append(now() - read_at)

@@ -74,6 +74,8 @@ class Task:
     optional: action and observation fields that only some options have. A config may name them.
     rig_options: the options on which `rig` depends, so that a bundle fixes them.
     memory: name and shape of what the task remembers about each episode, such as its goal.
+    hand_response: where commands are steps from the hand's position, the share of a step that the
+        simulated hand covers in a control period. At 0, a robot's lag is not made up for.
     """
 
     engines: ClassVar[tuple[str, ...]] = ("mujoco",)
@@ -83,6 +85,7 @@ class Task:
     unmeasured: ClassVar[tuple[str, ...]] = ()
     optional: ClassVar[tuple[str, ...]] = ()
     rig_options: ClassVar[tuple[str, ...]] = ()
+    hand_response: ClassVar[float] = 0.0
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
 
     @property

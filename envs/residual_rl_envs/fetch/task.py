@@ -44,6 +44,7 @@ class FetchTask(Task):
 
     setup: ClassVar[setups.Setup]
     engines: ClassVar[tuple[str, ...]] = ("mujoco", "reference", "bullet")
+    hand_response = 0.65
     computed = (ACHIEVED_GOAL, "object_from_grip", "hook_from_grip")
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"goal": (3,)}
 
