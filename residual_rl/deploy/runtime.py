@@ -87,7 +87,9 @@ class Runtime:
                 "observation": observation[0],
             }
             over = len(decisions) == spec.episode_steps or reading.ended or supervisor.ended
-            if decisions and (over or ends_here(self._task, observation)[0]):
+            # A simulation is judged by its truth, which may come to an end later than its sensors.
+            over = over or (not supervisor.simulated and ends_here(self._task, observation)[0])
+            if decisions and over:
                 record({"stage": "final", **seen, **self._picture(reading.image)})
                 outcomes.append(self._outcome(observation, ended=True))
                 steps = list(zip(decisions, outcomes, strict=True))

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from residual_rl import UserError, api
+from residual_rl import UserError, api, read_log
 from residual_rl.analysis.scoring import score
 from residual_rl.models import locomotion
 from residual_rl.models.floating import BASE
@@ -149,6 +149,16 @@ def test_the_insertion_passes_the_guards_on_a_robot_that_speaks_in_joints(insert
     monkeypatch.setattr(healthy, "JOINT_NOISE_RAD", 1e-5)
     tally = healthy.play(insert, 4, longest_s=0.04)
     assert tally.stops == [] and tally.successes >= 2
+
+
+def test_a_simulated_robots_insertion_ends_when_it_is_seated_and_not_when_it_seems_so(
+    insert, tmp_path
+):
+    robot = {"name": "sim", "real_time": False}
+    ends = api.rollout(bundle=insert, robot=robot, episodes=8, out=tmp_path).path.glob("*.jsonl")
+    scores = [read_log(path)["end"]["score"] for path in ends]
+    seeming = [one["success"] for one in scores if one["settle_seconds"] < 7.5]
+    assert len(seeming) >= 5 and all(seeming)
 
 
 def test_the_insertion_runs_over_ros2_and_the_force_guard_watches_it(insert, tmp_path, isolated):

@@ -136,22 +136,19 @@ class Stages:
         start = Adaptation(self.record.midpoint or self._given.base_params)
         fitting, start = self._first_predictor(start)
         predictor = self._stage("predictor", self._glance(start))
-        tuner, rival_won = self._second_search(start, fitting), False
+        tuner, rivals_trial = self._second_search(start, fitting), None
         episodes = self.record.tuning_episodes + tuner.episodes
         rival: dict[str, Any] = {}
         if (owed := episodes - self.record.rival_episodes) > 0:
             unaided, rounds = self._base_tuner("rival"), owed // self._budget.round_episodes
             self._simulations.search(unaided, "retuning the rival", rounds)
-            trial, rival = self._judge_rival(unaided)
-            rival_won = trial.kept
+            rivals_trial, rival = self._judge_rival(unaided)
         trial = self._challenge(tuner.best)
         refitted = dataclasses.replace(start, predictor=tuner.best.predictor)
         kept = trial.kept or self._challenge(refitted).kept
-        again = self._stage("retune_again", trial)
-        stages = [
-            dataclasses.replace(predictor, kept=kept),
-            dataclasses.replace(again, kept=trial.kept or (rival_won and not kept)),
-        ]
+        if not kept and rivals_trial is not None and rivals_trial.kept:
+            trial = rivals_trial  # the further search helped, but without the predictor
+        stages = [dataclasses.replace(predictor, kept=kept), self._stage("retune_again", trial)]
         return self._finish(stages, tuning_episodes=episodes, **rival)
 
     def _predict_alone(self) -> None:
