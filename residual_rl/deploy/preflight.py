@@ -60,13 +60,12 @@ def wire(
             wiring.inputs |= {name: unit for name, unit in offered if name in robot.inputs}
     else:
         wiring = TaskWiring(task, rig, largest_step, guards, simulated)
-    if guards.catch_up_m:
-        if not (task.hand_response and isinstance(wiring, JointWiring)):
-            raise UserError(
-                "guards.catch_up_m is for a Fetch task on a robot that takes joint targets; "
-                "leave it out"
-            )
+    if task.hand_response and isinstance(wiring, JointWiring):
         wiring.view.catch_up = CatchUp(task.hand_response, guards.catch_up_m)
+    elif guards.catch_up_m:
+        raise UserError(
+            "guards.catch_up_m is for a Fetch task on a robot with joint targets; leave it out"
+        )
     _match("reads", wiring.inputs, robot.inputs)
     _match("takes", wiring.outputs, robot.outputs)
     wiring.narrow(robot.limits)

@@ -35,6 +35,11 @@ def test_the_steady_speed_is_that_of_a_hand_calculation(response):
     assert last_move(CatchUp(0.65, 1.0), response) == pytest.approx(expected, rel=1e-4)
 
 
+def test_it_measures_how_much_slower_than_in_simulation_the_hand_is():
+    last_move(catch_up := CatchUp(0.65, 0.0), 0.13)
+    assert catch_up.speed_share == pytest.approx(0.2, rel=0.01)
+
+
 def test_a_blocked_hand_is_pressed_no_further_than_the_limit_and_then_let_off():
     catch_up, hand = CatchUp(0.65, 0.03), np.zeros(3)
     assert max(catch_up(hand, STEP)[0] for _ in range(50)) == pytest.approx(0.01 + 0.03)

@@ -20,6 +20,7 @@ from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.storage.files import read_json
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 
+_SLOW_HAND = 0.55  # below the speed under one step of target_delay, which training covers
 _NEXT_STAGE = {"shadow": "ramp", "ramp": "ab"}
 
 
@@ -50,6 +51,12 @@ def rollout(request: Request) -> Outcome:
     if overruns := runtime.statistics.guards["overrun"]:
         lines.append(
             f"{overruns} of {len(runtime.statistics.late_s)} steps began over half a period late."
+        )
+    hand = supervisor.wiring.view.catch_up
+    if hand and hand.speed_share < _SLOW_HAND and not settings.guards.catch_up_m:
+        lines.append(
+            f"The hand moved at {hand.speed_share:.0%} of its simulated speed, and a policy may "
+            "then run out of time. guards.catch_up_m=0.1 makes up for a robot's lag."
         )
     figures: dict[str, Any] = {}
     for file in filter(Path.exists, (out / "verdict.json", out / "result.json")):

@@ -69,6 +69,9 @@ class Plant:
             f"torque.{j.name}": len(rig.joints) + i for i, j in enumerate(rig.joints)
         }
         self.gains = np.array([joint.servo for joint in rig.driven]).T
+        self._ends = np.array(
+            [(-math.inf, math.inf) if j.endless else (j.low, j.high) for j in rig.joints]
+        ).T
         self.damping: Array | float = 0.0
         self._driven = [rig.joints.index(joint) for joint in rig.driven]
         self.seconds = 0.0
@@ -169,7 +172,8 @@ class Plant:
             behind = grip.position[0] - hand.position - hand.axes @ self.rig.arm.grip_offset
             jacobian = hand.jacobian * ~self._blocked[arm]
             inverse = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, jacobian)[:3].T
-            self.position[arm] = self._servo[arm] + inverse @ behind
+            # The hand alone knows of no joint's end stop.
+            self.position[arm] = np.clip(self._servo[arm] + inverse @ behind, *self._ends[:, arm])
             self._velocity[arm] = inverse @ grip.velocity[0]
 
     def _see(self) -> dict[str, Array]:
