@@ -45,6 +45,8 @@ def call(
                 stack.enter_context(_torch_to_ourselves())
         elif not isinstance(request, Request):
             raise UserError(f"give settings by name, as in api.{command}(name=value)")
+        if command != "rollout":  # which has no batches, and runs where little is installed
+            stack.enter_context(_one_blas_thread())
         stack.enter_context(request.project.active())
         try:
             return kind(work(request), request.project, warnings)
@@ -64,6 +66,13 @@ def project_of(folder: Folder | None, objects: Objects, arguments: Iterable[Any]
         return Project(path.resolve(), known | by_name(objects), named=True)
     home = next((one for one in earlier if one.folder), None) or Project.from_environment()
     return Project(home.folder, known | by_name(objects), home.named)
+
+
+def _one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """NumPy's idle threads spin on the cores that physics needs, which slows a run severalfold."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, user_api="blas")
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import residual_rl
 from residual_rl import UserError, api
@@ -143,3 +144,18 @@ def test_the_rollout_command_starts_with_what_a_robots_computer_has(tmp_path):
     words = [sys.executable, "-c", code, f"bundle={bundle}", "robot=custom"]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert "robot=custom needs robot.driver" in done.stderr
+
+
+def test_numpy_has_one_thread_during_a_call_and_gets_its_own_back(tmp_path):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen = []
+
+    def idle(observation):
+        seen.append(seen[0] if seen else threads())
+        return [0.0] * 4
+
+    with threadpool_limits(2, user_api="blas"):
+        api.evaluate(env="reach", base=idle, policy="base", episodes=1, out=tmp_path / "a.json")
+        assert seen[0] == {1} and threads() == {2}
