@@ -88,8 +88,8 @@ class Runtime:
             }
             over = len(decisions) == spec.episode_steps or reading.ended or supervisor.ended
             # A simulation is judged by its truth, which may come to an end later than its sensors.
-            over = over or (not supervisor.simulated and ends_here(self._task, observation)[0])
-            if decisions and over:
+            seems_over = not supervisor.simulated and ends_here(self._task, observation)[0]
+            if decisions and (over or seems_over):
                 record({"stage": "final", **seen, **self._picture(reading.image)})
                 outcomes.append(self._outcome(observation, ended=True))
                 steps = list(zip(decisions, outcomes, strict=True))
