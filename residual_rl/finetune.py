@@ -1,4 +1,4 @@
-"""Let a trained residual go on learning on the robot, behind the guards of a rollout.
+"""Improve a run from the robot's own episodes, and keep only what wins there.
 
 Examples:
   python -m residual_rl.finetune run=runs/push robot=ros2 minutes=30 out=runs/push_real

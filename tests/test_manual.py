@@ -25,6 +25,7 @@ def earlier_work(tmp_path_factory, push_run):
     shutil.copytree(push_run, folder / "runs/push")
     shutil.copytree(ROBOTS / "kuka_iiwa/meshes", folder / "meshes")
     shutil.copy(ROBOTS / "kuka_iiwa/model.urdf", folder / "arm.urdf")
+    shutil.copytree(ROOT / "examples", folder / "examples")
     done = command("export", "run=runs/push", "out=bundles/push", "episodes=8", cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder

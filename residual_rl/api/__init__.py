@@ -188,13 +188,13 @@ def identify(request: Request | None = None, /, **settings: Any) -> IdentifyResu
 
 
 def finetune(request: Request | None = None, /, **settings: Any) -> Result:
-    """Let a trained residual go on learning on the robot. Call it in the main thread.
+    """Improve a run from the robot's own episodes. Call it in the main thread.
 
     Args:
-        **settings: `run`; `robot`, `minutes`, `logs`, `guards`, `out`.
+        **settings: `run` or `resume`; `robot`, `minutes`, `stages`, `logs`, `guards`, `out`.
 
     Returns:
-        The figures of the new run, which serves as `run`.
+        The figures of the new run, with `improved`. It serves as `run`.
     """
     from residual_rl.training.commands.finetune import finetune as work
 

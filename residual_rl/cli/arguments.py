@@ -86,16 +86,16 @@ def project_for(arguments: list[str]) -> Project:
 def _terms_in(path: Path) -> list[str]:
     words = ["randomization=none"]
     for name, term in read_randomization(path).items():
-        settings = {
-            key: f"[{','.join(_literal(key, one) for one in value)}]"
-            if isinstance(value, tuple)
-            else _literal(key, value)
-            if isinstance(value, str)
-            else repr(value)
-            for key, value in term.to_config().items()
-        }
+        settings = {key: _spelt(key, value) for key, value in term.to_config().items()}
         words.append(f"++randomization.{name}={{{','.join(map(':'.join, settings.items()))}}}")
     return words
+
+
+def _spelt(key: str, value: object) -> str:
+    """Return a setting of a term in the syntax of Hydra's overrides."""
+    if isinstance(value, tuple | list):
+        return f"[{','.join(_spelt(key, one) for one in value)}]"
+    return _literal(key, value) if isinstance(value, str) else repr(value)
 
 
 def _literal(key: str, path: str) -> str:

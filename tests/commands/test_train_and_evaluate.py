@@ -12,6 +12,10 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import residual_rl
+from residual_rl.cli.arguments import for_hydra
+from residual_rl.config import catalog
+from residual_rl.config.experiment import parse_terms
+from residual_rl.config.randomization_file import write_randomization
 from tests.support import QUICK, TINY_SEARCH, command
 from tools import fetch_v4
 
@@ -137,3 +141,11 @@ def test_a_command_that_only_runs_a_network_keeps_torch_to_one_thread(push_run, 
     words = [sys.executable, "-c", script, f"run={push_run}", "episodes=1"]
     env = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
     assert subprocess.check_output(words, cwd=tmp_path, env=env).split()[-1] == b"1"
+
+
+@pytest.mark.parametrize("name", catalog.choices("randomization"))
+def test_a_randomization_file_means_the_same_on_the_command_line(name, tmp_path):
+    terms = parse_terms(catalog.read("randomization", name))
+    write_randomization(file := tmp_path / "terms.yaml", terms, "")
+    words = for_hydra("train", ["+env=reach", f"randomization={file}"])
+    assert parse_terms(catalog.composed("train", words).get("randomization", {})) == terms
