@@ -49,7 +49,7 @@ def commands(page):
 def shortened(name, words):
     words = [REPLACED.get(word, word) for word in words]
     if any(word.startswith("resume=") for word in words):
-        return [*words, "steps=64"]
+        return [*words, "steps=64"] if name == "train" else words
     more = SHORTER.get(name, [])
     if "algo=bc" in words:
         more = [*more, "steps=0", "cloning.updates=2"]

@@ -36,6 +36,6 @@ def test_a_run_of_version_1_is_one_of_the_residual_alone():
 def test_a_fine_tuned_run_goes_on_from_its_stored_episode(tmp_path):
     folder = shutil.copytree(HERE / "v2/reach_finetuned", tmp_path / "run")
     first = (folder / "rollout/episode_0001.jsonl").read_bytes()
-    result = api.finetune(resume=folder, minutes=0.03)
+    result = api.finetune(resume=folder, minutes=0.1)
     assert result.robot_episodes > 1 and not result.improved
     assert (folder / "rollout/episode_0001.jsonl").read_bytes() == first
