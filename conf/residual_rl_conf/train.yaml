@@ -24,10 +24,13 @@ stages:                    # of recipe=full; false skips one
   predictor: true
   retune_again: true
   trim: true
+  derive: true             # work out the residual's steps, history and learner settings from the task
   enough: 0.98             # above this success, trim and residual are skipped; 1 if steps= is given
 deadline: null             # reward success at the time limit, and show the actor the clock.
                            # By default on for recipe=full, where success is the objective and
                            # an episode has up to 128 steps
+replay_failures: null      # train again on episodes that failed, as far as failures are rare.
+                           # By default on for recipe=full, where success is the objective
 history: 3                 # past steps that the actor sees
 pixels: false              # the actor sees the task's cameras too; env.vision sets them up
 symmetry: true             # train on mirrored or rotated images too

@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from residual_rl.analysis.evolution import GROUP, EvolutionStrategy
-from residual_rl.analysis.hard_episodes import HardEpisodes
 from residual_rl.analysis.limits import LimitPrices
 from residual_rl.analysis.scoring import Scores, score
 from residual_rl.config.search import Search
@@ -17,6 +16,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
+from residual_rl.core.hard_episodes import HardEpisodes
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.core.spec import TaskSpec
 
@@ -26,6 +26,7 @@ _WORST_FAILURE = 0.5
 _WORTH_OF_SPEED = 0.02
 # A success in the last part of an episode was nearly a failure, and is far more common than one.
 _LATE_FROM, _LAST_MOMENT = 0.6, 0.3
+_REPLAYED_SHARE = 0.5
 # More candidates at once would leave a search too few steps.
 LARGEST_GENERATION = 256
 _FINAL_SHARE = 8  # `tune` settles its result on an eighth as many episodes as it searched
@@ -124,7 +125,8 @@ class Tuner:
         random = np.random.default_rng(episode_seeds(purpose, seed, np.arange(1)))
         start = space.point(controller_spec.adaptation)
         self.strategy = EvolutionStrategy(start, spread, space.limits, random)
-        self._hard, self._prices = HardEpisodes(purpose, seed, random), LimitPrices()
+        self._hard, self._prices = HardEpisodes(random), LimitPrices()
+        self._seeds = functools.partial(episode_seeds, purpose, seed)
 
     @property
     def best(self) -> Adaptation:
@@ -134,20 +136,18 @@ class Tuner:
     def step(self, env: Environment) -> float:
         """Play one generation. Return its candidates' mean objective on the new episodes."""
         candidates, controller_spec = self.strategy.ask(self._groups), self.controller_spec
-        seeds, waves = np.repeat(self._hard.draw(self._groups), GROUP), []
+        numbers, is_new = self._hard.draw(self._groups, _REPLAYED_SHARE)
+        seeds, is_new, waves = np.repeat(self._seeds(numbers), GROUP), np.repeat(is_new, GROUP), []
         for first in range(0, len(seeds), env.count):
             wave = slice(first, first + env.count)
             points = np.resize(candidates[wave], (env.count, candidates.shape[1]))
             adaptation = self._space.applied(controller_spec.adaptation, points)
             waves.append(score(env, controller_spec.adapted(adaptation), None, seeds[wave]))
         scores = functools.reduce(Scores.followed_by, waves)
-        costs, is_new = (
-            episode_costs(scores, env.spec),
-            np.arange(len(seeds)) >= GROUP * self._hard.replayed,
-        )
+        costs = episode_costs(scores, env.spec)
         scale = 1.0 if env.spec.by_success else costs.std()  # a failure costs 1
         self.strategy.tell(costs + scale * self._prices.costs(scores, is_new))
-        self._hard.record(~scores.success.reshape(-1, GROUP))
+        self._hard.record(numbers, ~scores.success.reshape(-1, GROUP))
         self.episodes += len(seeds)
         return float(scores.of(env.spec.objective)[is_new].mean())
 

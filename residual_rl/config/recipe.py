@@ -24,6 +24,7 @@ class StageSettings:
     predictor: bool = True
     retune_again: bool = True
     trim: bool = True
+    derive: bool = True
     enough: float = within(0.0, 1.0, default=1.0)
 
 

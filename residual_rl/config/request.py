@@ -12,7 +12,7 @@ from residual_rl.config import project
 _TRAINING_KEYS = (
     *("algo", "algo_defaults", "history", "penalties", "evaluation", "symmetry"),
     *("privileged_critic", "normalization", "normalization_floor", "adr", "pixels"),
-    *("recipe", "stages", "deadline"),
+    *("recipe", "stages", "deadline", "replay_failures"),
 )
 
 

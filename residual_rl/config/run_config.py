@@ -12,14 +12,14 @@ from residual_rl.config.recipe import StageRecord, StageSettings
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.automatic_randomization import AdrSettings
 from residual_rl.learn.cloning import USUAL_UPDATES, CloningSettings
 from residual_rl.learn.collector import Penalties
-from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS, for_a_deadline
+from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
+from residual_rl.learn.derived_settings import over_a_good_base, steps_over_a_good_base
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
@@ -28,6 +28,7 @@ from residual_rl.tasks.randomization import DELAYS_IN_STEPS
 FORMAT_VERSION = 2
 _OPTIONAL = ("symmetry", "privileged_critic")
 _LONGEST_HISTORY = 100
+_LEAST_HISTORY = 3  # shows an acceleration, and so a hidden force
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class TrainSettings:
     recipe: Literal["full", "residual"] = "residual"
     stages: StageSettings = dataclasses.field(default_factory=StageSettings)
     deadline: bool | None = False
+    replay_failures: bool | None = False
     pixels: bool = False
     logs: str | None = None
     demos: str | None = None
@@ -119,14 +121,18 @@ class RunConfig:
         experiment = self.experiment
         if self.settings.base == "none" and not any(key.startswith("env.bounds") for key in typed):
             experiment = experiment.with_every_action()
-        algo, hindsight = self.algo, getattr(self.algo, "hindsight_goals", 0)
-        if hindsight and "algo.hindsight_goals" not in typed and not experiment.spec.can_relabel:
-            algo = dataclasses.replace(algo, hindsight_goals=0)  # type: ignore[call-arg]
-        return RunConfig(dataclasses.replace(self.settings, **changes), algo, experiment)
+        run = RunConfig(dataclasses.replace(self.settings, **changes), self.algo, experiment)
+        return run if experiment.spec.can_relabel else run._without_hindsight(typed)
+
+    def _without_hindsight(self, typed: Sequence[str]) -> "RunConfig":
+        if not hasattr(self.algo, "hindsight_goals") or "algo.hindsight_goals" in typed:
+            return self
+        algo = dataclasses.replace(self.algo, hindsight_goals=0)  # type: ignore[call-arg]
+        return dataclasses.replace(self, algo=algo)
 
     def _derived(self, typed: Sequence[str]) -> "RunConfig":
         """Work out from the task what the caller did not type, for a residual on a tuned base."""
-        settings, algo, spec = self.settings, self.algo, self.experiment.spec
+        settings, spec = self.settings, self.experiment.spec
         for key in typed if settings.recipe == "residual" else ():
             if key.startswith("stages"):
                 raise UserError(f"{key} applies only to recipe=full; leave one of them out")
@@ -137,17 +143,32 @@ class RunConfig:
             stages = dataclasses.replace(stages, enough=1.0)
         deadline = settings.deadline
         if deadline is None:
-            by_success = spec.objective == SUCCESS and not spec.tuned_for_return
-            is_short = self.experiment.spec.episode_steps <= LONGEST_DEADLINE_STEPS
-            deadline = by_success and is_short and self.why_no_stages() is None
+            is_short = spec.episode_steps <= LONGEST_DEADLINE_STEPS
+            deadline = spec.by_success and is_short and self.why_no_stages() is None
         elif deadline and (cause := self.why_no_stages()):
             raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
-        settings = dataclasses.replace(settings, stages=stages, deadline=deadline)
-        if deadline:
-            if "history" not in typed and not settings.pixels:
-                history = min(max(settings.history, self.longest_delay() + 1), _LONGEST_HISTORY)
-                settings = dataclasses.replace(settings, history=history)
-            algo = for_a_deadline(algo, spec.episode_steps, settings.pixels, typed)
+        derives, replays = stages.derive and self.why_no_stages() is None, settings.replay_failures
+        if replays is None:
+            replays = derives and spec.by_success and not settings.adr.enabled
+        settings = dataclasses.replace(
+            settings, stages=stages, deadline=deadline, replay_failures=replays
+        )
+        run = dataclasses.replace(self, settings=settings)
+        if deadline:  # a relabelled episode would lack the cost of failing
+            run = run._without_hindsight(typed)
+        return run._over_a_good_base(typed) if derives else run
+
+    def _over_a_good_base(self, typed: Sequence[str]) -> "RunConfig":
+        settings, changes = self.settings, {}
+        if "history" not in typed and not settings.pixels:
+            history = max(settings.history, _LEAST_HISTORY, self.longest_delay() + 1)
+            changes["history"] = min(history, _LONGEST_HISTORY)
+        is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)
+        if isinstance(self.algo, OnPolicySettings) and not (is_given or settings.pixels):
+            changes["steps"] = steps_over_a_good_base(self.steps)
+        episode_steps, deadline = self.experiment.spec.episode_steps, bool(settings.deadline)
+        algo = over_a_good_base(self.algo, episode_steps, deadline, settings.pixels, typed)
+        settings = dataclasses.replace(settings, **changes)  # type: ignore[arg-type]
         return dataclasses.replace(self, settings=settings, algo=algo)
 
     def why_no_stages(self) -> str | None:
@@ -175,6 +196,11 @@ class RunConfig:
             if value := getattr(settings, option):
                 fix = f"set {option}=false" if value is True else f"leave out {option}="
                 raise UserError(f"{option} does not apply with {cause}; {fix}")
+        if settings.replay_failures and settings.adr.enabled:
+            raise UserError(
+                "replay_failures would mislead adr about how often a range's end is failed; "
+                "leave one of them out"
+            )
         if settings.pixels and not (settings.privileged_critic or learner.sees_by_reward):
             raise UserError(
                 f"{name} trains the image encoder on the true state, which a run with recorded "

@@ -7,9 +7,15 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
 from residual_rl.core.environment import Environment, Outcome
+from residual_rl.core.hard_episodes import HardEpisodes
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.core.settings import within
 from residual_rl.learn.automatic_randomization import AutomaticRandomization
+
+# Replays, of which about half fail, bring the share of failed episodes up to this. Where more fail
+# already, they would only take the place of new ones.
+_WANTED_FAILURES, _REPLAYS_FAIL = 0.3, 0.5
+_RATE_EPISODES = 400  # the new episodes over which the failure rate is averaged
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,10 @@ class Transition:
 
 
 class Collector:
-    """Plays endless episodes of `env` with an actor, from the seeds of one `purpose`."""
+    """Plays endless episodes of `env` with an actor, from the seeds of one `purpose`.
+
+    replay_failures: whether to replay failed episodes, as far as failures are rare.
+    """
 
     def __init__(
         self,
@@ -51,13 +60,18 @@ class Collector:
         purpose: Purpose,
         seed: int,
         adr: AutomaticRandomization | None = None,
+        replay_failures: bool = False,
     ) -> None:
         self.env, self.adr = env, adr
         self.controller = Controller(controller_spec, env.count, actor)
         self.steps = 0
         self._purpose, self._seed = purpose, seed
         self._returns = np.zeros(env.count)
-        self._totals = dict.fromkeys(("started", "ended", "success", "return", "diverged"), 0.0)
+        self._totals = dict.fromkeys(("ended", "success", "return", "diverged"), 0.0)
+        self._hard = HardEpisodes(np.random.default_rng(seed), doubt=1.0)
+        self._replays, self._failure_rate = replay_failures, _WANTED_FAILURES
+        self._numbers = np.zeros(env.count, dtype=np.int64)
+        self._is_new = np.ones(env.count, dtype=bool)
         self._restart(np.ones(env.count, dtype=bool))
 
     @property
@@ -79,12 +93,18 @@ class Collector:
         self.steps += env.count
         self._returns += outcome.reward
         if ended.any():
-            self._totals["ended"] += float(ended.sum())
-            self._totals["success"] += float(outcome.success[ended].sum())
-            self._totals["return"] += float(self._returns[ended].sum())
+            new = ended & self._is_new  # replays would make the policy look worse than it is
+            self._totals["ended"] += float(new.sum())
+            self._totals["success"] += float(outcome.success[new].sum())
+            self._totals["return"] += float(self._returns[new].sum())
             self._totals["diverged"] += float(outcome.diverged.sum())
             if self.adr:
                 self.adr.record(ended, outcome.success)
+            if self._replays:
+                failed = ~(outcome.success | outcome.diverged)
+                self._hard.record(self._numbers[ended], failed[ended, None])
+                excess = (failed[new] - self._failure_rate).sum()
+                self._failure_rate += float(excess) / max(_RATE_EPISODES, int(new.sum()))
             self._restart(ended)
         return transition
 
@@ -93,7 +113,7 @@ class Collector:
         return self.controller.preview(self.env.observation, self.controller.look(self.env))
 
     def recent(self) -> dict[str, float]:
-        """Return how the episodes that ended since the last call went, exploration included."""
+        """Return how the new episodes since the last call went, exploration included."""
         totals, ended = self._totals, self._totals["ended"]
         if not ended:
             return {}
@@ -105,9 +125,10 @@ class Collector:
         return means
 
     def _restart(self, mask: Array) -> None:
-        indices = int(self._totals["started"]) + np.arange(mask.sum())
-        self._totals["started"] += len(indices)
-        seeds = episode_seeds(self._purpose, self._seed, indices)
+        lacking = max(_WANTED_FAILURES - self._failure_rate, 0.0)
+        share = lacking / (lacking + _REPLAYS_FAIL - _WANTED_FAILURES)
+        self._numbers[mask], self._is_new[mask] = self._hard.draw(mask.sum(), share)
+        seeds = episode_seeds(self._purpose, self._seed, self._numbers[mask])
         self.env.reset(mask, seeds, self.adr.draw(mask, seeds) if self.adr else None)
         self.controller.reset(mask)
         self._returns[mask] = 0.0
@@ -120,6 +141,10 @@ class Collector:
             "steps": self.steps,
             "returns": self._returns.copy(),
             "totals": dict(self._totals),
+            "episodes": self._hard.state(),
+            "failure_rate": self._failure_rate,
+            "numbers": self._numbers.copy(),
+            "is_new": self._is_new.copy(),
             **({"adr": self.adr.state()} if self.adr else {}),
         }
 
@@ -130,5 +155,11 @@ class Collector:
         self.steps = state["steps"]
         self._returns[...] = state["returns"]
         self._totals = dict(state["totals"])
+        if "episodes" in state:
+            self._hard.load_state(state["episodes"])
+            self._failure_rate = state["failure_rate"]
+            self._numbers[...], self._is_new[...] = state["numbers"], state["is_new"]
+        else:  # it was stored without replays
+            self._hard.started = int(self._totals.pop("started"))
         if self.adr:
             self.adr.load_state(state["adr"])

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from residual_rl.core.arrays import Array
+from residual_rl.core.arrays import Array, State
 from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
 from residual_rl.learn.on_policy import OnPolicyLearner, OnPolicySettings, Rollout
@@ -21,6 +21,7 @@ class GaussianSettings(OnPolicySettings):
     """What every policy-gradient learner has. conf/algo/ppo.yaml has the meanings."""
 
     initial_std: float = within(1e-4, 10.0)
+    noise_correlation: float = within(0.0, 0.99, default=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,8 @@ class GaussianLearner(OnPolicyLearner):
             torch.full((self.inputs.residual_size,), start, device=self.device)
         )
         self.networks["exploration"] = nn.ParameterList([self._log_std])
+        # NaN until an episode's first step.
+        self._noise = np.full((self.settings.envs, self.inputs.residual_size), np.nan)
         self.policy_parameters = [*self.actor.deciding_parameters(), self._log_std]
         if hasattr(self.settings, "actor_learning_rate"):
             self.optimizers["actor"] = Adam(self.policy_parameters)
@@ -80,8 +83,28 @@ class GaussianLearner(OnPolicyLearner):
     def explore(self, features: Array) -> Array:
         """Return the actor's answer, a row for each simulation, with noise on the residual."""
         answer, std = self.actor.act(features), self.log_std.detach().exp().cpu().numpy()
-        answer[:, : len(std)] += std * self.random.standard_normal((len(answer), len(std)))
+        noise = self.random.standard_normal((len(answer), len(std)))
+        if kept := self.settings.noise_correlation:
+            # Each step's noise is still standard normal, and the update treats it as independent
+            # (Hollenstein et al., 2024).
+            carried = kept * self._noise + math.sqrt(1.0 - kept**2) * noise
+            noise = self._noise = np.where(np.isnan(carried), noise, carried)
+        answer[:, : len(std)] += std * noise
         return answer
+
+    def start_episodes(self, mask: Array) -> None:
+        """Forget the noise of the simulations in `mask`."""
+        self._noise[mask] = np.nan
+
+    def state(self) -> State:
+        """Return the learner's state with any noise that it carries, for a checkpoint."""
+        carried = {"noise": self._noise.copy()} if self.settings.noise_correlation else {}
+        return super().state() | carried
+
+    def load_state(self, state: State) -> None:
+        """Go on from what `state` returned."""
+        super().load_state(state)
+        self._noise[...] = state.get("noise", np.nan)
 
     def means(self, states: Tensor, sequences: int = 0) -> Tensor:
         """For a recurrent actor, the rows are a step of each of `sequences` after another."""

@@ -145,6 +145,7 @@ class OnPolicyLoop:
             if self.episode_selector and (finished := self.episode_selector.add(step)):
                 learner.remember(self._learned(finished[0]), finished[1])
             if step.final is not None:
+                learner.start_episodes(outcome.ended)
                 final = inputs.state(step.final[0], step.next_truth, step.parameters)
                 final_values[t] = outcome.truncated * learner.value(final)
         states[length] = inputs.state(self.collector.upcoming()[0], env.truth, env.parameters)

@@ -85,8 +85,9 @@ class Training:
         self.learner.threads = settings.threads or available_cores()
         if settings.adr.enabled:
             adr = AutomaticRandomization(settings.adr, terms, layout, env.count)
+        replays = bool(settings.replay_failures)
         self._collector = Collector(
-            env, controller_spec, self.learner.explore, "train", settings.seed, adr
+            env, controller_spec, self.learner.explore, "train", settings.seed, adr, replays
         )
         self._loop = _LOOPS[self.learner.family](
             self.learner, self._collector, settings.penalties, settings.normalization == "running"

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from residual_rl.analysis.evolution import GROUP, EvolutionStrategy
-from residual_rl.analysis.hard_episodes import HardEpisodes
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.analysis.tuning import ParameterSpace
 from residual_rl.core.base_policy import BasePolicy, Tunable
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome
 from residual_rl.core.episode import Trace
+from residual_rl.core.hard_episodes import HardEpisodes
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.seeds import Draws
 from residual_rl.training.recipe.choice import Choice, sign_test
@@ -105,12 +105,13 @@ def test_the_search_finds_the_safest_point_from_failures_alone():
 
 
 def test_only_episodes_on_which_candidates_differed_are_replayed():
-    hard = HardEpisodes("tune", 0, np.random.default_rng(0))
-    first = hard.draw(12)
-    hard.record(np.repeat([[False] * GROUP, [True] * GROUP, [True, False] * (GROUP // 2)], 4, 0))
-    second = hard.draw(12)
-    assert hard.replayed == 2 and set(second[:2]) <= set(first[8:])
-    assert not set(second[2:]) & set(first) and len(set(second)) == 12
+    hard = HardEpisodes(np.random.default_rng(0))
+    first, _ = hard.draw(12, 0.5)
+    outcomes = [[False] * GROUP, [True] * GROUP, [True, False] * (GROUP // 2)]
+    hard.record(first, np.repeat(outcomes, 4, 0))
+    second, is_new = hard.draw(12, 0.5)
+    assert is_new.tolist() == [False] * 2 + [True] * 10 and set(second[:2]) <= set(first[8:])
+    assert second[2:].tolist() == list(range(12, 22))
 
 
 def test_a_positive_range_is_searched_by_ratio():

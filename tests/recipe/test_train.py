@@ -12,6 +12,7 @@ from residual_rl.config.recipe import RECORD_FILE, StageRecord
 from residual_rl.config.run import Run
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.recipe.budget import Budget
+from residual_rl.training.recipe.summary import bound_advice
 from tests.recipe.support import HURRIED, train
 from tests.support import run_config
 
@@ -138,6 +139,14 @@ def test_later_stages_are_skipped_once_enough_episodes_succeed(tmp_path):
     assert resumed.steps == 1760 and "residual alone" in resumed.warnings[0]
 
 
+def test_a_wider_bound_is_suggested_only_where_it_binds_and_failures_remain():
+    advice = [
+        bound_advice({"success_rate": success, "time_at_bound": at_bound})
+        for success, at_bound in ((0.8, 0.4), (0.99, 0.4), (0.8, 0.05))
+    ]
+    assert "40% of steps" in advice[0][0] and advice[1:] == [[], []]
+
+
 def test_budgets_shrink_with_steps():
     episodes = [
         (budget := Budget.of(run_config(recipe="full", steps=steps))).generations * budget.batch
@@ -150,7 +159,10 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     late = {"action_delay": {"high": 6}}
     derived = run_config(recipe="full", randomization=late)
     assert (derived.settings.history, derived.algo.discount) == (6 + 1 + 1, 0.99)  # both delays
-    assert derived.algo.rollout_steps == 50
+    assert (derived.algo.rollout_steps, derived.algo.noise_correlation) == (50, 0.7)
+    assert derived.settings.replay_failures and derived.steps == 1_500_000
+    plain = run_config(recipe="full", stages={"derive": False})
+    assert (plain.algo.discount, plain.steps, plain.settings.replay_failures) == (0.98, 600_000, 0)
     typed = run_config(
         recipe="full", randomization=late, history=1, algo_settings={"discount": 0.5}
     )
@@ -169,6 +181,7 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
         ({"recipe": "ful"}, "Did you mean 'full'"),
         ({"recipe": "residual", "stages": {"trim": False}}, "only to recipe=full"),
         ({"recipe": "residual", "deadline": True}, "deadline=true does not apply"),
+        ({"replay_failures": True, "adr": {"enabled": True}}, "would mislead adr"),
         ({"stages": {"enough": 98}}, "between 0 and 1"),
     ],
 )

@@ -15,6 +15,7 @@ critic_warmup_steps: 12800       # the actor stays still for this long
 clip_range: 0.2
 max_kl: 0.05                     # beyond this, the actor skips the remaining epochs
 initial_std: 0.4                 # of exploration, as a share of the residual's bound
+noise_correlation: 0.0           # of that noise, from one step to the next
 entropy_weight: 0.0
 recurrent: none                  # or gru, lstm
 recurrent_size: 64

@@ -23,7 +23,7 @@ env:
 normalization_floor: 1.0e-4  # what matters here is smaller than a millimetre
 # A shorter cycle is worth having at any success rate. A predictor's guess of the hole's place moves
 # the spiral about, which leaves gaps in the search.
-stages: {enough: 1.0, predictor: false, trim: false}
+stages: {enough: 1.0, predictor: false, trim: false, derive: false}
 algo_defaults:
   ppo: {envs: 128, initial_std: 0.25, discount: 0.97, actor_learning_rate: 5.0e-4}
 evaluation: {times: 2, episodes: 128, final_episodes: 500}

@@ -17,7 +17,7 @@ env:
 
 history: 2
 # Velocity error is worth lowering at any success rate. A trim of twelve foot entries is slow.
-stages: {enough: 1.0, trim: false}
+stages: {enough: 1.0, trim: false, derive: false}
 algo_defaults:
   ppo: {gae_lambda: 0.8, actor_learning_rate: 5.0e-4}
 evaluation: {times: 3, episodes: 128, final_episodes: 500}

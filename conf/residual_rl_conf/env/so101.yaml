@@ -16,6 +16,7 @@ env:
   default_episodes: {scoring: 300, sweep: 40}
   default_search: {generations: 12, population: 16, episodes: 24}
 
+stages: {derive: false}  # the learner's settings below were chosen for this task
 history: 4
 algo:
   discount: 0.9  # a servo answers within a few steps

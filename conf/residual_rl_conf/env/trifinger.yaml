@@ -21,6 +21,7 @@ env:
   default_episodes: {scoring: 100, sweep: 24}
   default_search: {generations: 25, population: 12, episodes: 20, spread: 0.15}
 
+stages: {derive: false}  # the learner's settings below were chosen for this task
 history: 1
 algo:
   discount: 0.98

@@ -22,6 +22,7 @@ env:
   default_episodes: {scoring: 200, sweep: 40}
   default_search: {generations: 60, population: 24, episodes: 8, spread: 0.04}
 
+stages: {derive: false}  # the learner's settings below were chosen for this task
 history: 0
 algo:
   discount: 0.985

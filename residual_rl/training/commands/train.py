@@ -15,7 +15,7 @@ from residual_rl.core.progress import say, warn
 from residual_rl.core.settings import parse
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 from residual_rl.training.cluster.workers import ClusterSettings, connected
-from residual_rl.training.recipe.summary import changed_parameters
+from residual_rl.training.recipe.summary import bound_advice, changed_parameters
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -84,6 +84,8 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
         f"{objective.label.capitalize()} on {result['base']['episodes']} held-out episodes: "
         f"{scores}, {label} {learned} ({steps:,} steps, {result['seconds']:.0f} s)"
     )
+    if run.config.why_no_stages() is None:
+        lines += bound_advice(result["residual"])
     for name, (low, high) in result.get("reached_ranges", {}).items():
         lines.append(f"  {name} reached {low:.3g} to {high:.3g} in training")
     if result["diverged"]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from residual_rl.config.recipe import Stage
 from residual_rl.core.measures import Measure
 
+_FEW_FAILURES, _OFTEN_AT_BOUND = 0.95, 0.25
+
 
 def stage_lines(stages: Sequence[Stage], objective: Measure) -> list[str]:
     """Return a line for each stage. Neighbours that were skipped for one reason share a line."""
@@ -31,4 +33,14 @@ def changed_parameters(given: Mapping[str, float], shipped: Mapping[str, float])
         f"  {name}: {value:g} -> {shipped[name]:g}"
         for name, value in given.items()
         if shipped[name] != value
+    ]
+
+
+def bound_advice(shipped: Mapping[str, float]) -> list[str]:
+    """Return a line if the shipped policy's score suggests that its bound holds it back."""
+    if shipped["success_rate"] > _FEW_FAILURES or shipped["time_at_bound"] < _OFTEN_AT_BOUND:
+        return []
+    return [
+        f"The correction is at its bound in {shipped['time_at_bound']:.0%} of steps. "
+        "If a wider env.bounds is safe, it may remove more failures."
     ]

@@ -1,0 +1,77 @@
+"""A learner's settings for improving a base that is already good, worked out from the task."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
+from residual_rl.learn.learner import CollectingSettings
+
+_HIGHEST_DISCOUNT = 0.995  # a longer horizon adds more noise than it removes bias
+_HORIZON_WITH_DEADLINE, _HORIZON_WITHOUT = 2.0, 0.2  # in episodes
+_ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a phase machine
+# A base that closes a loop cancels white noise, which then shows little of what a correction does.
+_NOISE_CORRELATION = 0.7
+_AT_A_DEADLINE = 0.7  # of that exploration, since correlated noise costs more time
+_MOST_SIMULATIONS, _WARM_UP_ROLLOUTS = 128, 3
+_SHORT_LAMBDA, _LONG_LAMBDA, _HIGHEST_ACTOR_RATE = 0.8, 0.95, 5e-4
+_LEAST_ROLLOUT, _LEAST_BATCH, _MOST_EPOCHS = 8192, 512, 4
+# The last few failures take more steps to learn from than the first many.
+_STEPS_FOR_RARE_FAILURES, _MOST_STEPS_FACTOR = 1_500_000, 5
+
+
+def over_a_good_base(
+    algo: CollectingSettings, episode_steps: int, deadline: bool, pixels: bool, typed: Sequence[str]
+) -> CollectingSettings:
+    """Return a learner's settings for the residual stage.
+
+    Args:
+        algo: the learner's settings. Those that it lacks are not added.
+        episode_steps: the longest episode.
+        deadline: whether the learner is rewarded for success at the episode's end.
+        pixels: whether the actor sees cameras, whose rollouts must stay small.
+        typed: the dotted names of the settings that the caller gave, which stay as they are.
+    """
+    given = dataclasses.asdict(algo)
+    horizon = episode_steps * (_HORIZON_WITH_DEADLINE if deadline else _HORIZON_WITHOUT)
+    derived: dict[str, Any] = {
+        "discount": max(given.get("discount", 0.0), min(1.0 - 1.0 / horizon, _HIGHEST_DISCOUNT)),
+        "initial_std": _ON_A_GOOD_BASE * given.get("initial_std", 0.0),
+    }
+    if "clip_range" in given and not pixels:
+        if deadline:
+            derived["initial_std"] *= _AT_A_DEADLINE
+        is_short = deadline and episode_steps <= LONGEST_DEADLINE_STEPS
+        derived |= _for_ppo(given, episode_steps if is_short else None, "algo.envs" in typed)
+    untyped = {k: v for k, v in derived.items() if k in given and f"algo.{k}" not in typed}
+    return dataclasses.replace(algo, **untyped)
+
+
+def steps_over_a_good_base(usual: int) -> int:
+    """Return an on-policy learner's steps, given those that it takes over the base as given."""
+    return max(usual, min(_STEPS_FOR_RARE_FAILURES, _MOST_STEPS_FACTOR * usual))
+
+
+def _for_ppo(
+    given: Mapping[str, Any], whole_episode: int | None, keeps_envs: bool
+) -> dict[str, Any]:
+    if whole_episode:
+        # Episodes run in step. Fitted to one slice of them at a time, PPO's critic forgets the
+        # rest, and its errors drive the actor away from a good base.
+        envs = given["envs"] if keeps_envs else min(given["envs"], _MOST_SIMULATIONS)
+        sizes = {"envs": envs, "rollout_steps": whole_episode, "gae_lambda": _SHORT_LAMBDA}
+    else:
+        envs = given["envs"]
+        sizes = {
+            "rollout_steps": max(given["rollout_steps"], _LEAST_ROLLOUT // envs),
+            "gae_lambda": _LONG_LAMBDA,
+            "batch_size": max(given["batch_size"], _LEAST_BATCH),
+            "epochs": min(given["epochs"], _MOST_EPOCHS),
+            "popart": True,  # the size of the task's reward is unknown
+        }
+    return sizes | {
+        "gae_lambda": max(given["gae_lambda"], sizes["gae_lambda"]),
+        "critic_warmup_steps": _WARM_UP_ROLLOUTS * envs * sizes["rollout_steps"],
+        "actor_learning_rate": min(given["actor_learning_rate"], _HIGHEST_ACTOR_RATE),
+        "noise_correlation": _NOISE_CORRELATION,
+    }
