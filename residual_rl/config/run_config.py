@@ -164,7 +164,9 @@ class RunConfig:
             history = max(settings.history, _LEAST_HISTORY, self.longest_delay() + 1)
             changes["history"] = min(history, _LONGEST_HISTORY)
         is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)
-        if isinstance(self.algo, OnPolicySettings) and not (is_given or settings.pixels):
+        is_usual = self.steps == self.experiment.settings.default_steps.get("on_policy")
+        may_grow = isinstance(self.algo, OnPolicySettings) and not settings.pixels
+        if may_grow and is_usual and not is_given:
             changes["steps"] = steps_over_a_good_base(self.steps)
         episode_steps, deadline = self.experiment.spec.episode_steps, bool(settings.deadline)
         algo = over_a_good_base(self.algo, episode_steps, deadline, settings.pixels, typed)
