@@ -95,7 +95,8 @@ def run_config(algo="ppo", env="push", algo_settings=None, options=None, **chang
         changes,
     ):
         config = catalog.merged(config, layer)
-    typed = [*changes, *(f"algo.{key}" for key in algo_settings or {})]
+    typed = [key for key, value in changes.items() if value is not None]
+    typed += [f"algo.{key}" for key in algo_settings or {}]
     return with_task_defaults(config, typed)
 
 

@@ -14,6 +14,7 @@ from residual_rl.core.predictor import INPUT_CLIP, LAYERS, Predictor, PredictorI
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import Transform
 from residual_rl.learn.adam import Adam
+from residual_rl.learn.networks.dense import dense
 
 _WIDTH, _BATCH, _LEARNING_RATE, _WARM_UP = 128, 512, 2.5e-3, 50
 _CONTINUING_RATE = 5e-4
@@ -99,7 +100,7 @@ class PredictorFitting:
             rows = self._random.integers(len(inputs), size=_BATCH)
             hidden = torch.from_numpy(inputs[rows])
             for layer in self._layers[:-1]:
-                hidden = layer(hidden).relu()
+                hidden = dense(layer, hidden, relu=True)
             estimate, target = self._layers[-1](hidden), torch.from_numpy(targets[rows])
             optimizer.descend(nn.functional.smooth_l1_loss(estimate, target, beta=_HUBER_FROM), 1.0)
         return self._predictor()

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+import torch
+
 A = TypeVar("A")
 B = TypeVar("B")
 
 
 @functools.cache
 def _helper() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "helper")
+    return ThreadPoolExecutor(1, "helper", torch.set_num_threads, (1,))  # each thread has its own
 
 
 def side_by_side(one: Callable[[], A], other: Callable[[], B], at_once: bool) -> tuple[A, B]:

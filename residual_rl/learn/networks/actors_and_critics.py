@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
+from residual_rl.learn.networks.dense import dense
 from residual_rl.learn.networks.image_encoder import ActorImageEncoder
 from residual_rl.learn.networks.normalizer import Normalizer
 
@@ -23,8 +24,13 @@ class Layers(nn.Sequential):
 
     def forward(self, input: Tensor) -> Tensor:
         """Return the input passed through each layer in turn."""
-        for layer in self._modules.values():
-            input = layer.forward(input)
+        layers = list(self._modules.values())
+        while layers:
+            if isinstance(layer := layers.pop(0), nn.Linear):
+                relu = bool(layers) and isinstance(layers[0], nn.ReLU)
+                input, layers = dense(layer, input, relu), layers[relu:]
+            else:
+                input = layer.forward(input)
         return input
 
 
