@@ -1,6 +1,6 @@
 """Steps the training simulations through the controller. Both loops collect this way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,6 +72,7 @@ class Collector:
         self._replays, self._failure_rate = replay_failures, _WANTED_FAILURES
         self._numbers = np.zeros(env.count, dtype=np.int64)
         self._is_new = np.ones(env.count, dtype=bool)
+        self._first_lengths = np.zeros(env.count, dtype=np.int64)  # 0 leaves an episode whole
         self._restart(np.ones(env.count, dtype=bool))
 
     @property
@@ -79,34 +80,49 @@ class Collector:
         """How many episodes have ended because their simulation diverged."""
         return int(self._totals["diverged"])
 
+    def stagger(self, groups: int) -> None:
+        """Cut the first episodes short, so that `groups` of simulations run evenly out of step."""
+        group = np.arange(self.env.count) % groups
+        self._first_lengths = group * self.env.spec.episode_steps // groups
+
     def step(self) -> Transition:
         """Take one step in every simulation, restart those that end, and return what happened."""
         env = self.env
         observation, truth, parameters = env.observation, env.truth, env.parameters.copy()
         decision = self.controller(observation, image=self.controller.look(env))
-        outcome = env.step(decision.command)
+        outcome = played = env.step(decision.command)
+        self.steps += env.count
+        if (cut := self._due_to_be_cut() & ~played.ended).any():
+            outcome = replace(played, truncated=played.truncated | cut)
         ended = outcome.ended
         final = self.upcoming() if ended.any() else None
         transition = Transition(
             observation, truth, parameters, decision, outcome, env.observation, env.truth, final
         )
-        self.steps += env.count
         self._returns += outcome.reward
         if ended.any():
-            new = ended & self._is_new  # replays would make the policy look worse than it is
-            self._totals["ended"] += float(new.sum())
-            self._totals["success"] += float(outcome.success[new].sum())
-            self._totals["return"] += float(self._returns[new].sum())
-            self._totals["diverged"] += float(outcome.diverged.sum())
-            if self.adr:
-                self.adr.record(ended, outcome.success)
-            if self._replays:
-                failed = ~(outcome.success | outcome.diverged)
-                self._hard.record(self._numbers[ended], failed[ended, None])
-                excess = (failed[new] - self._failure_rate).sum()
-                self._failure_rate += float(excess) / max(_RATE_EPISODES, int(new.sum()))
+            self._count(played)
             self._restart(ended)
         return transition
+
+    def _due_to_be_cut(self) -> Array:
+        count = self.env.count
+        return (self._first_lengths * count == self.steps) & (self._numbers < count)
+
+    def _count(self, outcome: Outcome) -> None:
+        """Note how the episodes went that this outcome ends."""
+        ended, failed = outcome.ended, ~(outcome.success | outcome.diverged)
+        new = ended & self._is_new  # replays would make the policy look worse than it is
+        self._totals["ended"] += float(new.sum())
+        self._totals["success"] += float(outcome.success[new].sum())
+        self._totals["return"] += float(self._returns[new].sum())
+        self._totals["diverged"] += float(outcome.diverged.sum())
+        if self.adr:
+            self.adr.record(ended, outcome.success)
+        if self._replays and ended.any():
+            self._hard.record(self._numbers[ended], failed[ended, None])
+            excess = (failed[new] - self._failure_rate).sum()
+            self._failure_rate += float(excess) / max(_RATE_EPISODES, int(new.sum()))
 
     def upcoming(self) -> tuple[Array, Array, Array]:
         """Return the controller's `preview` of the current observations. It advances nothing."""

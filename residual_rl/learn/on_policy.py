@@ -16,6 +16,8 @@ from residual_rl.learn.collector import Collector, Penalties
 from residual_rl.learn.learner import Learner, LearnerSettings
 from residual_rl.learn.returns import advantages
 
+_MOST_STAGGERED_GROUPS = 10  # each restarts by itself, which takes time
+
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(LearnerSettings):
@@ -103,6 +105,10 @@ class OnPolicyLoop:
         self.episode_selector = None
         if learner.keeps_episodes:
             self.episode_selector = EpisodeSelector(collector, learner.settings.saved_episodes)
+        elif not learner.whole_episodes:
+            # Or each rollout would hold one part of the episode, and unlearn the others.
+            rollouts = collector.env.spec.episode_steps // learner.settings.rollout_steps
+            collector.stagger(min(max(rollouts, 1), _MOST_STAGGERED_GROUPS))
 
     def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
         """Pass episodes to the learner. Unless `lasting`, it may drop them later."""

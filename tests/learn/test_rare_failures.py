@@ -74,6 +74,14 @@ def test_a_draw_has_no_episode_twice_and_goes_on_the_same_from_a_checkpoint(seed
         hard.record(numbers, random.random((count, 1)) < 0.5)
 
 
+def test_short_rollouts_hold_every_part_of_an_episode():
+    training = loop("ppo", Line(6), rollout_steps=1)
+    steps = [training.collector.step().outcome for _ in range(6)]
+    ends = [np.flatnonzero(step.ended).tolist() for step in steps]
+    assert ends == [[1, 4], [2, 5], [0, 3]] * 2
+    assert not any(step.terminated.any() for step in steps)
+
+
 @pytest.mark.parametrize("correlation", [0.0, 0.7])
 def test_exploration_keeps_its_size_and_is_correlated_within_an_episode_alone(correlation):
     training = loop("ppo", Line(2000), initial_std=0.2, noise_correlation=correlation)

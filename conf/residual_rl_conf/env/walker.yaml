@@ -18,7 +18,7 @@ env:
   centring_entry: false
   bounds: {excitation: 0.5}  # the largest correction; excitations run from 0 to 1
   hidden: [pelvis_x, pelvis_advance, muscle_length, ligament_torque]
-  default_steps: {on_policy: 2500000, off_policy: 500000}
+  default_steps: {on_policy: 2500000, off_policy: 600000}
   default_episodes: {scoring: 200, sweep: 40}
   default_search: {generations: 60, population: 24, episodes: 8, spread: 0.04}
 
@@ -29,7 +29,15 @@ algo:
   reward_scale: 1.0
 algo_defaults:
   ppo: {initial_std: 0.2, actor_learning_rate: 5.0e-4, gae_lambda: 0.92}
-  ddpg: {envs: 64, updates_per_step: 0.04, n_step: 8, noise_std: 0.15, actor_l2: 0.1, actor_learning_rate: 3.0e-4}
+  ddpg:
+    envs: 64
+    updates_per_step: 0.04
+    n_step: 8
+    actor_learning_rate: 3.0e-4
+    actor_l2: 1.0  # with less, the actor follows the young critic's errors into standing still
+    noise: mixed
+    noise_std: 0.1
+    noise_reversion: 0.2
 penalties: {size: 0.002, jerk: 0.002}
 evaluation:
   episodes: 100
