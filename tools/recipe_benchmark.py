@@ -3,7 +3,7 @@
 Example: python tools/recipe_benchmark.py push hook --out runs/recipe
 
 A row gives no training setting. Finished steps are kept, so a stopped benchmark goes on where it
-was. The last four rows need: pip install --no-deps -r tools/outside/requirements.txt
+was. The outside rows need: pip install --no-deps -r tools/outside/requirements.txt
 """
 
 import argparse
@@ -42,7 +42,7 @@ ROWS = {
     "slide": Row("+env=slide", 1000),
     "insert": Row("+env=insert", 1000),
     "quadruped": Row("+env=quadruped", 1000),
-    **{name: Row(" ".join(words), 400) for name, words in CONDITIONS.items()},
+    **{name: Row(" ".join(words), 400 if name in ("peg", "soccer") else 1000) for name, words in CONDITIONS.items()},
 }
 
 

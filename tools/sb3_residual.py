@@ -24,7 +24,7 @@ from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.controller import Controller
 
-PROCESSES, HIDDEN = 16, [128, 128]
+PROCESSES, HIDDEN, LOOKS = 16, [128, 128], 8
 _CONFIG = catalog.task_config("push")
 PUSH = Experiment.from_config(_CONFIG["env"], _CONFIG["randomization"])
 
@@ -135,14 +135,14 @@ def success(env: Residual, act: Any, episodes: int) -> float:
 
 
 def learning_curve(name: str, seed: int, seconds: float, episodes: int) -> list[dict[str, float]]:
-    """Train for this long, and then score four policies from along the way."""
+    """Train for this long, and then score `LOOKS` policies from along the way."""
     started, kept = time.monotonic(), list[tuple[float, int, Any]]()
     model = make_model(name, env := Residual(seed), seed)
 
     def goes_on(*_: Any) -> bool:
-        if (now := time.monotonic() - started) > seconds * (len(kept) + 1) / 4:
+        if (now := time.monotonic() - started) > seconds * (len(kept) + 1) / LOOKS:
             kept.append((now, model.num_timesteps, copy.deepcopy(model.policy.state_dict())))
-        return len(kept) < 4
+        return len(kept) < LOOKS
 
     model.learn(10**9, goes_on)
     rows = []

@@ -1,6 +1,6 @@
 """Measure the figures of docs/speed.md. Run nothing else meanwhile.
 
-Example: pip install stable-baselines3 && python tools/speed.py stepping physics updates race growth
+Example: pip install stable-baselines3 && python tools/speed.py race recipe outside pendulum
 
 `cluster` needs a running Ray cluster. A figure is the median of its repeats, with their range.
 """
@@ -12,14 +12,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 from fetch_v4 import make
+from gymnasium_races import outside, pendulum
+from stopwatch import REPEATS, Stopwatch, rate, show_ratio, spread
+from user_commands import run_command
 
+from residual_rl import api
 from residual_rl.analysis.scoring import score
 from residual_rl.config.run import Run
 from residual_rl.core.seeds import episode_seeds
@@ -28,8 +32,8 @@ from residual_rl.training.cluster.workers import ClusterSettings, connected
 from residual_rl.training.history import best_of
 from residual_rl.training.trainer import Training
 
-REPEATS = range(3)
 TASKS = ("reach", "push", "slide", "pick_and_place", "hook", "door", "walker", "trifinger")
+PEERS_PUSH = "+env=push randomization.target_delay=null"  # FetchPush-v4 has no such delay
 BRIEF = "evaluation.times=1 evaluation.episodes=1 evaluation.final_episodes=1"
 # A child's `ru_maxrss` would count this process's memory too.
 TRAIN_AND_SHOW_STATUS = """
@@ -37,23 +41,6 @@ import atexit, runpy
 atexit.register(lambda: print(open("/proc/self/status").read()))
 runpy.run_module("residual_rl.train", run_name="__main__", alter_sys=True)
 """
-
-
-def spread(values: Sequence[float], form: str = ",.0f") -> str:
-    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
-def show_ratio(title: str, pairs: Sequence[tuple[float, float]]) -> None:
-    ours, theirs = np.array(pairs).T
-    print(f"{title}: {spread(ours)} against {spread(theirs)}, ratio {spread(ours / theirs, '.1f')}")
-
-
-def rate(work: Callable[[], object], size: int, seconds: float = 2.0) -> float:
-    started, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - started) < seconds:
-        work()
-        calls += 1
-    return calls * size / elapsed
 
 
 def train(words: str, out: Path) -> tuple[float, float]:
@@ -71,20 +58,6 @@ def loop_of(words: str, options: Any, placement: OnCluster | None = None) -> Any
     training = Training(Run.open(out), placement)
     training.learner.anneal(0.0)
     return training._loop
-
-
-class Stopwatch:
-    """Adds up the time spent in one method of an object."""
-
-    def __init__(self, owner: Any, method: str) -> None:
-        self.seconds, self._method = 0.0, getattr(owner, method)
-        setattr(owner, method, self)
-
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        started = time.perf_counter()
-        result = self._method(*arguments, **named)
-        self.seconds += time.perf_counter() - started
-        return result
 
 
 def costs(loop: Any, parts: Sequence[tuple[Any, str]], seconds: float = 2.0) -> Any:
@@ -152,7 +125,7 @@ def updates(options: Any) -> None:
 def our_curve(seed: int, out: Path) -> list[dict[str, float]]:
     """At each evaluation, the held-out success of the checkpoint that would then be chosen."""
     started = time.time()
-    train(f"+env=push seed={seed}", out)
+    train(f"{PEERS_PUSH} seed={seed} evaluation.times=24", out)
     run, rows = Run.open(out), []
     env, curve = run.config.experiment.simulate_for_scoring(1000, "mujoco", 0), run.curve()
     for count, row in enumerate(curve, start=1):
@@ -163,6 +136,13 @@ def our_curve(seed: int, out: Path) -> list[dict[str, float]]:
         seconds = run.checkpoint_path(row["steps"]).stat().st_mtime - started
         rows.append({"seconds": seconds, "steps": row["steps"], "success": scores.success.mean()})
     return rows
+
+
+def first_passing(rows: list[dict[str, float]], success: float) -> str:
+    for row in rows:
+        if row["success"] >= success:
+            return f"{success:.0%} by {row['seconds']:.1f} s and {row['steps']:,.0f} steps"
+    return f"not {success:.0%} in {rows[-1]['seconds']:.0f} s"
 
 
 def race(options: Any) -> None:
@@ -180,10 +160,28 @@ def race(options: Any) -> None:
                 else learning_curve(name, seed, options.seconds, episodes=320)
             )
             speeds[name].append(rows[-1]["steps"] / rows[-1]["seconds"])
-            points = ", ".join(f"{row['success']:.1%} at {row['seconds']:.1f} s" for row in rows)
+            points = "; ".join(first_passing(rows, success) for success in (0.9, 0.95))
             print(f"{name}, seed {seed}, {speeds[name][-1]:,.0f} steps/s: {points}", flush=True)
     show_ratio(
         "PPO steps a second, all told", list(zip(speeds["ours"], speeds["ppo"], strict=True))
+    )
+
+
+def recipe(options: Any) -> None:
+    """`train` and `compare` on push with their defaults, from the command line to their end."""
+    rows = []
+    for seed in REPEATS:
+        folder = Path(tempfile.mkdtemp(dir=options.out))
+        run, times = folder / "run", [time.perf_counter()]
+        run_command("train", "+env=push", f"seed={seed}", f"out={run}")
+        times.append(time.perf_counter())
+        run_command("compare", f"run={run}", f"out={folder / 'verdict'}")
+        times.append(time.perf_counter())
+        fresh = api.evaluate(run=run, episodes=5000, seed=1, out=folder / "fresh.json")
+        rows.append((*np.diff(times), 100 * fresh.success_rate))
+    training, comparing, success = np.array(rows).T
+    print(
+        f"train: {spread(training)} s, to {spread(success, '.1f')}%. compare: {spread(comparing)} s"
     )
 
 
@@ -218,7 +216,8 @@ def cluster(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (stepping, physics, updates, race, growth, cluster)}
+    measures = stepping, physics, updates, race, recipe, outside, pendulum, growth, cluster
+    parts = {part.__name__: part for part in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, default=Path("runs/speed"))

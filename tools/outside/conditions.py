@@ -24,6 +24,8 @@ _SAWYER = (
 CONDITIONS = {
     "lander": _LANDER.split(),
     "lander_delay": [*_LANDER.split(), _DELAY],
+    # Twice the default bound, to show what that bound costs.
+    "lander_delay_wide": [*_LANDER.split(), _DELAY, "+env.bounds.action=1.0"],
     "peg": _SAWYER.format("Peg").split(),
     "soccer": _SAWYER.format("Soccer").split(),
 }

@@ -26,6 +26,7 @@ algo:
 algo_defaults:
   ppo: {envs: 32, rollout_steps: 64, batch_size: 256, epochs: 10, critic_warmup_steps: 0}
   td3: {envs: 4, updates_per_step: 0.5, n_step: 3, critic_warmup_steps: 1000, actor_l2: 0.0}
+  sac: {envs: 4, updates_per_step: 0.5, n_step: 3, critic_warmup_steps: 1000, actor_l2: 0.0}
   ddpg: {envs: 4, updates_per_step: 0.5, critic_warmup_steps: 1000, actor_l2: 0.0}
 penalties: {size: 0.0, jerk: 0.0}
 evaluation:

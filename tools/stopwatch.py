@@ -1,0 +1,49 @@
+"""What the speed measurements share: timing, and how a figure is shown."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+REPEATS = range(3)
+
+
+def spread(values: Sequence[float], form: str = ",.0f") -> str:
+    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def show_ratio(title: str, pairs: Sequence[tuple[float, float]], form: str = ",.0f") -> None:
+    ours, theirs = np.array(pairs).T
+    figures = f"{spread(ours, form)} against {spread(theirs, form)}"
+    print(f"{title}: {figures}, ratio {spread(ours / theirs, '.2f')}", flush=True)
+
+
+def rate(work: Callable[[], object], size: int, seconds: float = 2.0) -> float:
+    started, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < seconds:
+        work()
+        calls += 1
+    return calls * size / elapsed
+
+
+class Stopwatch:
+    """Adds up the time spent in one method of an object or a class, until its `with` block ends."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self.seconds, method = 0.0, getattr(owner, name)
+
+        def timed(*arguments: Any, **named: Any) -> Any:
+            started = time.perf_counter()
+            result = method(*arguments, **named)
+            self.seconds += time.perf_counter() - started
+            return result
+
+        setattr(owner, name, timed)
+        self._undo = lambda: setattr(owner, name, method)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._undo()
