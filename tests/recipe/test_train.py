@@ -160,7 +160,7 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     derived = run_config(recipe="full", randomization=late, steps=None)
     assert (derived.settings.history, derived.algo.discount) == (6 + 1 + 1, 0.99)  # both delays
     assert (derived.algo.rollout_steps, derived.algo.noise_correlation) == (50, 0.7)
-    assert derived.settings.replay_failures and derived.steps == 1_500_000
+    assert derived.settings.replay_failures and derived.steps == 3_000_000
     plain = run_config(recipe="full", stages={"derive": False}, steps=None)
     assert (plain.algo.discount, plain.steps, plain.settings.replay_failures) == (0.98, 600_000, 0)
     typed = run_config(
