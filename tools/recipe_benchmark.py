@@ -42,7 +42,10 @@ ROWS = {
     "slide": Row("+env=slide", 1000),
     "insert": Row("+env=insert", 1000),
     "quadruped": Row("+env=quadruped", 1000),
-    **{name: Row(" ".join(words), 400 if name in ("peg", "soccer") else 1000) for name, words in CONDITIONS.items()},
+    **{
+        name: Row(" ".join(words), 400 if name in ("peg", "soccer") else 1000)
+        for name, words in CONDITIONS.items()
+    },
 }
 
 

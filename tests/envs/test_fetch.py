@@ -41,6 +41,18 @@ def test_the_hand_starts_and_moves_as_in_v4(name, engine, tolerance):
     np.testing.assert_allclose(read(ours, "grip_position")[0], grip, atol=tolerance)
 
 
+def test_the_lean_hand_strikes_as_the_arm_does_where_it_is_nearly_straight():
+    strikes = np.array([[0.65, 0.1, 0, 0], [0.9, -0.3, 0, 0], [0.7, 0.6, 0, 0]])
+    paths = []
+    for engine in ("mujoco", "reference"):
+        env = started(experiment("slide", {}), 3, engine)
+        env.engine.set_joint_position(["object"], np.arange(3), [1.8, 0.4, 0.42, 1, 0, 0, 0])
+        paths.append([env.step(strikes) and read(env, "grip_position")[:, :2] for _ in range(10)])
+    lean, full = np.diff(paths, axis=1)[:, 1:]
+    assert (full[-1, :, 0] < 0.87 * full[0, :, 0]).all()
+    np.testing.assert_allclose(lean, full, atol=1e-3)  # of steps of 20 to 30 mm
+
+
 @pytest.mark.parametrize("name", ["push", "slide", "pick_and_place"])
 def test_the_full_model_reports_contact_as_v4_does(name):
     one = experiment(name, {})

@@ -6,6 +6,7 @@ gae_lambda: 0.9  # 1 gives n-step returns
 actor_learning_rate: 4.0e-4
 critic_learning_rate: 3.0e-3
 initial_std: 0.4
+noise_correlation: 0.0
 entropy_weight: 0.0
 recurrent: none
 recurrent_size: 64

@@ -5,6 +5,7 @@ rollout_steps: 1  # it is never less than an episode
 actor_learning_rate: 1.0e-3
 critic_learning_rate: 5.0e-3
 initial_std: 0.4
+noise_correlation: 0.0
 entropy_weight: 0.0
 hidden: [128, 128]
 layer_norm: false

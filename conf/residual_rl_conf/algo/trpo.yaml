@@ -4,6 +4,7 @@ envs: 256
 rollout_steps: 25
 gae_lambda: 0.9
 initial_std: 0.4
+noise_correlation: 0.0
 max_kl: 0.02        # of each step; it follows the learning rate's schedule
 solver_steps: 10    # of conjugate gradient
 damping: 0.1        # added to the Fisher matrix

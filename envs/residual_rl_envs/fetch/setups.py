@@ -18,7 +18,10 @@ HOOK_HALF_WIDTH = 0.0125
 
 @dataclass(frozen=True)
 class Setup:
-    """grip_start: where the full model's grip settles after `robot_x` and `start_height`."""
+    """grip_start: where the full model's grip settles after `robot_x` and `start_height`.
+
+    stretches: whether the hand's speed matters where the arm is nearly straight.
+    """
 
     grip_start: tuple[float, float, float]
     start_height: float
@@ -30,6 +33,7 @@ class Setup:
     table_center: tuple[float, float] = (1.3, 0.75)
     table_half_size: tuple[float, float] = (0.25, 0.35)
     lean_step_s: float = 0.01
+    stretches: bool = False
 
     @property
     def object_half_height(self) -> float:
@@ -57,5 +61,6 @@ SLIDE = Setup(
     table_center=(1.32441906, 0.75018422),
     table_half_size=(0.625, 0.45),
     lean_step_s=0.005,
+    stretches=True,
 )
 HOOK = replace(PICK_AND_PLACE, hook=True, table_center=(1.6, 0.75), table_half_size=(0.55, 0.45))

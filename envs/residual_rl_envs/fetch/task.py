@@ -21,6 +21,7 @@ from residual_rl.tasks.rig import Rig
 from residual_rl.tasks.task import Engine, Task
 from residual_rl_envs.fetch import setups
 from residual_rl_envs.fetch.spec import COMMAND_REACH_M, CONTROL_PERIOD_S, fetch_spec
+from residual_rl_envs.fetch.stretch import as_the_arm_follows
 
 SUCCESS_RADIUS_M = 0.05
 _FINGER_JOINTS = ("right_finger", "left_finger")
@@ -124,7 +125,10 @@ class FetchTask(Task):
         grip = engine.motion("grip")
         pointing = matrix_from_quaternion(grip.quaternion)[..., 0]
         link = self._as_reported(grip.position, grip.velocity) - setups.GRIP_BELOW_LINK * pointing
-        target = link + COMMAND_REACH_M * command[:, :3]
+        move = command[:, :3]
+        if self.setup.stretches and engine.has_joint(_HAND_JOINTS[0]):
+            move = as_the_arm_follows(move, grip.position, self.setup)
+        target = link + COMMAND_REACH_M * move
         engine.set_target("hand_target", target, grip.quaternion + _POINT_DOWN)
         if self.setup.gripper_moves:
             opening = engine.joint_position(_FINGER_JOINTS) + command[:, 3:]
