@@ -12,7 +12,7 @@ from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings
 from residual_rl.analysis.report import comparison_page
-from residual_rl.analysis.scoring import Contender, Scores, score
+from residual_rl.analysis.scoring import Contender, Scores, score_each
 from residual_rl.analysis.shipped import shipped_figures
 from residual_rl.analysis.sweeps import sweep
 from residual_rl.config.base_params import write_base_params
@@ -72,8 +72,12 @@ class Comparison:
         self._tuned = None
         if run is not None or settings.base_params is not None:
             self._tuned = settings.retuned(experiment, training_engine, [run] if run else [])
+            unchanged = self._tuned.with_base_params({}) == experiment.with_base_params({})
             self._contenders["tuned_base"] = Contender(
-                verdict.RIVALS["tuned_base"], self._tuned.base_controller_spec()
+                verdict.RIVALS["tuned_base"],
+                self._contenders["base"].controller_spec
+                if unchanged
+                else self._tuned.base_controller_spec(),
             )
         if learned is not None:
             self._contenders["residual"] = learned
@@ -108,12 +112,7 @@ class Comparison:
     def _judge(self, engine: str) -> tuple[dict[str, Scores], dict[str, Any]]:
         contenders, objective = self._contenders, self._spec.objective
         with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
-            scores = {
-                key: score(
-                    self._envs[engine], one.controller_spec, one.actor, self._seeds, bar.update
-                )
-                for key, one in contenders.items()
-            }
+            scores = score_each(self._envs[engine], contenders, self._seeds, bar.update)
         figures = verdict.judge(scores, objective)
         sentence = verdict.sentence(figures, objective, list(contenders.values())[-1].label)
         return scores, {"engine": engine, "sentence": sentence, **figures}

@@ -137,6 +137,25 @@ def score(
     return gathered(waves, env.spec)
 
 
+def score_each(
+    env: Environment,
+    contenders: Mapping[str, Contender],
+    seeds: Array,
+    on_progress: Callable[[int], object] = lambda episodes: None,
+) -> dict[str, Scores]:
+    """Score every contender on the same episodes. A controller with two names plays once."""
+    played: dict[tuple[int, int], Scores] = {}
+    scores = {}
+    for key, one in contenders.items():
+        identity = id(one.controller_spec), id(one.actor)
+        if identity in played:
+            on_progress(len(seeds))
+        else:
+            played[identity] = score(env, one.controller_spec, one.actor, seeds, on_progress)
+        scores[key] = played[identity]
+    return scores
+
+
 def gathered(waves: Sequence[Mapping[str, Array]], spec: TaskSpec) -> Scores:
     """Return the columns of several waves of episodes, joined in order."""
     columns = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}

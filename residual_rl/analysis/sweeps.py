@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.scoring import Contender, Scores, score
+from residual_rl.analysis.scoring import Contender, Scores, score_each
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
 from residual_rl.tasks.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
@@ -45,8 +45,8 @@ def sweep(
     scores: dict[str, list[Scores]] = {key: [] for key in contenders}
     for value in values:
         env = simulate({**randomization, name: term.fixed_at(value)})
-        for key, one in contenders.items():
-            scores[key].append(score(env, one.controller_spec, one.actor, seeds))
+        for key, one in score_each(env, contenders, seeds).items():
+            scores[key].append(one)
     return {
         "unit": next(field.unit for field in env.parameter_layout.fields if field.name == name),
         "logarithmic": term.distribution == "log_uniform",
