@@ -27,7 +27,8 @@ class HardEpisodes:
     def __init__(self, random: np.random.Generator, doubt: float = 0.0) -> None:
         self._random, self._doubt, self.started = random, doubt, 0
         self._numbers = np.zeros(0, dtype=np.int64)
-        self._failures, self._plays = np.zeros((2, 0))
+        self._failures: Array = np.zeros(0)
+        self._plays: Array = np.zeros(0)
 
     def draw(self, count: int, share: float) -> tuple[Array, Array]:
         """Return the numbers of `count` different episodes, and which of them are new.
@@ -37,7 +38,8 @@ class HardEpisodes:
         rate = self._failures / (self._plays + self._doubt)
         weights = rate * (1.0 - rate)
         # No more than half of the known ones, or a few episodes would be all that is seen.
-        replayed = min(int(share * count + self._random.random()), np.count_nonzero(weights) // 2)
+        most = int(np.count_nonzero(weights)) // 2
+        replayed = min(int(share * count + self._random.random()), most)
         old = self._numbers[:0]
         if replayed:
             chances = weights / weights.sum()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from residual_rl.analysis import verdict, video
-from residual_rl.analysis.scoring import Contender, score
+from residual_rl.analysis.scoring import Contender, score, score_each
 from residual_rl.analysis.sweeps import sweep, sweep_values
 from residual_rl.analysis.tuning import tune
 from residual_rl.config.search import Search
@@ -55,6 +55,16 @@ def test_a_sweep_shows_where_the_base_breaks():
     figures = sweep("action_delay", one.randomization, simulate, contenders, seeds(32))
     assert figures["values"] == [0, 1, 2, 3, 4]
     assert figures["success_rate"]["base"][0] == 1 and figures["success_rate"]["base"][-1] < 0.3
+
+
+def test_a_controller_with_two_names_plays_once_and_counts_twice():
+    one, counted = experiment("reach"), []
+    base, slow = (p.base_controller_spec() for p in (one, one.with_base_params({"gain": 0.5})))
+    specs = {"base": base, "same": base, "slow": slow}
+    contenders = {key: Contender(key, spec) for key, spec in specs.items()}
+    scores = score_each(one.simulate(8, "mujoco", 1), contenders, seeds(8), counted.append)
+    assert scores["same"] is scores["base"] and sum(counted) == 24
+    assert (scores["slow"].returns != scores["base"].returns).all()
 
 
 def test_the_video_shows_typical_episodes_and_then_the_residuals_losses():
