@@ -105,7 +105,7 @@ class OnPolicyLoop:
         self.episode_selector = None
         if learner.keeps_episodes:
             self.episode_selector = EpisodeSelector(collector, learner.settings.saved_episodes)
-        elif not learner.whole_episodes:
+        elif isinstance(learner.settings, OnPolicySettings) and not learner.whole_episodes:
             # Or each rollout would hold one part of the episode, and unlearn the others.
             rollouts = collector.env.spec.episode_steps // learner.settings.rollout_steps
             collector.stagger(min(max(rollouts, 1), _MOST_STAGGERED_GROUPS))
