@@ -10,7 +10,7 @@ from PIL import Image
 
 from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.failure_conditions import failure_conditions
-from residual_rl.analysis.judging import CompareSettings
+from residual_rl.analysis.judging import CompareSettings, rival_contenders
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, score_each
 from residual_rl.analysis.shipped import shipped_figures
@@ -46,9 +46,6 @@ class Comparison:
         }
         self._engine, self._env = next(iter(self._envs.items()))
         choose_camera(self._env, settings.camera)
-        self._contenders = {
-            "base": Contender(verdict.RIVALS["base"], experiment.base_controller_spec())
-        }
         self._about: dict[str, Any] = {
             "format_version": verdict.FORMAT_VERSION,
             "env": experiment.settings.name,
@@ -72,13 +69,7 @@ class Comparison:
         self._tuned = None
         if run is not None or settings.base_params is not None:
             self._tuned = settings.retuned(experiment, training_engine, [run] if run else [])
-            unchanged = self._tuned.with_base_params({}) == experiment.with_base_params({})
-            self._contenders["tuned_base"] = Contender(
-                verdict.RIVALS["tuned_base"],
-                self._contenders["base"].controller_spec
-                if unchanged
-                else self._tuned.base_controller_spec(),
-            )
+        self._contenders = rival_contenders(experiment, self._tuned)
         if learned is not None:
             self._contenders["residual"] = learned
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from residual_rl.analysis.retuning import chosen_search, retune
+from residual_rl.analysis.scoring import Contender
+from residual_rl.analysis.verdict import RIVALS
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
@@ -76,3 +78,12 @@ class CompareSettings:
         if runs and len(stored) == len(runs) and search == experiment.settings.default_search:
             return experiment.with_base_params(max(stored, key=lambda one: one[0])[1])
         return retune(experiment, search, self.seed, training_engine, self.threads)
+
+
+def rival_contenders(experiment: Experiment, tuned: Experiment | None) -> dict[str, Contender]:
+    """Return the base and any retuned base. Equal ones share a controller, and so play once."""
+    specs = {"base": experiment.base_controller_spec()}
+    if tuned is not None:
+        unchanged = tuned.with_base_params({}) == experiment.with_base_params({})
+        specs["tuned_base"] = specs["base"] if unchanged else tuned.base_controller_spec()
+    return {key: Contender(RIVALS[key], spec) for key, spec in specs.items()}

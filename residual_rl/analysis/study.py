@@ -10,9 +10,9 @@ import numpy as np
 
 from residual_rl.analysis import verdict
 from residual_rl.analysis.grouping import group, task_settings, variant_settings
-from residual_rl.analysis.judging import CompareSettings
+from residual_rl.analysis.judging import CompareSettings, rival_contenders
 from residual_rl.analysis.report import study_page
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import score, score_each
 from residual_rl.analysis.statistics import interquartile_mean, seed_interval
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run import Run
@@ -80,10 +80,7 @@ class Study:
         tuned = self._retuned(experiment, runs)
         results, episodes = [], []
         with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
-            rivals = {
-                key: score(env, one.base_controller_spec(), None, seeds, bar.update)
-                for key, one in zip(verdict.RIVALS, (experiment, tuned), strict=True)
-            }
+            rivals = score_each(env, rival_contenders(experiment, tuned), seeds, bar.update)
             for run, (controller_spec, actor, steps) in zip(runs, policies, strict=True):
                 scores = score(env, controller_spec, actor, seeds, bar.update)
                 judged = verdict.judge({**rivals, "residual": scores}, spec.objective)
