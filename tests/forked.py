@@ -13,7 +13,9 @@ from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # as a command sets it before it imports torch
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["gymnasium", "matplotlib.figure", "onnx", "pytest", "torch"])
+_CONTEXT.set_forkserver_preload(
+    ["gymnasium", "hydra", "matplotlib.figure", "onnx", "pytest", "torch", "trimesh"]
+)
 
 
 def _become(module, arguments, cwd, environment, outputs):
