@@ -1,5 +1,7 @@
 """The shipped configs and the project's: which there are, and how they are composed."""
 
+import copy
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -72,33 +74,47 @@ def composed(
     Returns:
         Plain data, with the files' interpolations resolved.
     """
-    # Hydra's public `compose` goes through a global, and fails inside a program that uses Hydra.
-    from hydra._internal.config_loader_impl import ConfigLoaderImpl
-    from hydra._internal.utils import create_config_search_path
-    from hydra.core.config_search_path import SearchPathQuery
     from hydra.errors import HydraException
-    from hydra.types import RunMode
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
-    from residual_rl.config.project_source import search_path_of
-
-    search_path = create_config_search_path(f"file://{_ROOT}")
-    if (own := project_configs()) is not None:
-        search_path.prepend("project", search_path_of(own), SearchPathQuery(provider="schema"))
     try:
-        loaded = ConfigLoaderImpl(search_path).load_configuration(
-            primary, list(choices), RunMode.RUN, from_shell=False
-        )
-        written: Any = OmegaConf.to_container(loaded)
-        del written["hydra"]
-        config = merged(with_current_keys(written), _escaped(changes))
+        own = project_configs()
+        written = _shipped(primary, tuple(choices)) if own is None else _load(primary, choices, own)
+        config = merged(with_current_keys(copy.deepcopy(written)), _escaped(changes))
         plain: Any = OmegaConf.to_container(
             OmegaConf.create(config), resolve=True, throw_on_missing=True
         )
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UserError(f"cannot read the configs: {' '.join(str(error).split())}") from None
     return plain
+
+
+@functools.cache
+def _shipped(primary: str, choices: tuple[str, ...]) -> dict[str, Any]:
+    """Hydra is slow to compose, and only a project's files change while a program runs."""
+    return _load(primary, choices, None)
+
+
+def _load(primary: str, choices: Sequence[str], own: Path | None) -> dict[str, Any]:
+    # Hydra's public `compose` goes through a global, and fails inside a program that uses Hydra.
+    from hydra._internal.config_loader_impl import ConfigLoaderImpl
+    from hydra._internal.utils import create_config_search_path
+    from hydra.core.config_search_path import SearchPathQuery
+    from hydra.types import RunMode
+    from omegaconf import OmegaConf
+
+    from residual_rl.config.project_source import search_path_of
+
+    search_path = create_config_search_path(f"file://{_ROOT}")
+    if own is not None:
+        search_path.prepend("project", search_path_of(own), SearchPathQuery(provider="schema"))
+    loaded = ConfigLoaderImpl(search_path).load_configuration(
+        primary, list(choices), RunMode.RUN, from_shell=False
+    )
+    written: Any = OmegaConf.to_container(loaded)
+    del written["hydra"]
+    return written
 
 
 def _escaped(value: Any) -> Any:

@@ -44,6 +44,16 @@ def test_a_projects_configs_read_the_same_however_they_were_saved(project, way):
     assert task_of(project) == clean
 
 
+def test_a_config_is_the_callers_own_and_follows_an_edited_project(project):
+    catalog.task_config("push")["randomization"]["friction"].clear()
+    assert catalog.task_config("push")["randomization"]["friction"]["parameter"] == "friction"
+    file = project / "conf/env/arm_v1.yaml"
+    with Project(project).active():
+        assert catalog.task_config("arm_v1")["env"]["episode_seconds"] == 2
+        file.write_text(file.read_text().replace("episode_seconds: 2.0", "episode_seconds: 3.0"))
+        assert catalog.task_config("arm_v1")["env"]["episode_seconds"] == 3
+
+
 def test_the_command_line_reads_them_so_too(project):
     file = project / "conf/env/arm_v1.yaml"
     file.write_bytes(SAVED["document mark"](file.read_text()))
