@@ -69,7 +69,8 @@ class Pretraining:
         before, seen, seed = collector.state(), [], self._config.settings.seed
         adr = copy.deepcopy(collector.adr)
         rollouts = Collector(env, self._controller_spec, learner.explore, "normalize", seed, adr)
-        for _ in range(max(_NORMALIZER_STEPS // env.count, min(env.spec.episode_steps, 200))):
+        wanted = min(_NORMALIZER_STEPS, self._config.steps)  # a short run stays short
+        for _ in range(max(wanted // env.count, min(env.spec.episode_steps, 200))):
             step = rollouts.step()
             seen.append(learner.inputs.state(step.decision.features, step.truth, step.parameters))
         for states in seen:  # afterwards, or they would change what a cloned actor does

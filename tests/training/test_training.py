@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import numpy as np
@@ -76,6 +77,23 @@ def test_only_a_running_normalizer_moves_in_training(tmp_path, normalization):
     trainer.finish()
     first, last = (trainer.run.checkpoint(at)["actor"]["normalizer.count"] for at in (0, "latest"))
     assert (first > 0, last > first) == (normalization != "none", normalization == "running")
+
+
+@pytest.mark.parametrize(("steps", "seen"), [(0, 8 * 50), (1600, 1600), (50_000, 10_000)])
+def test_the_normalizers_first_rollouts_shrink_with_the_run_to_an_episode_each(
+    tmp_path, steps, seen
+):
+    trainer = training(tmp_path, steps=steps)
+    observed = []
+    trainer.learner.observe = observed.append
+
+    def stop(most_steps):
+        raise KeyboardInterrupt
+
+    trainer._iterate = stop
+    with contextlib.suppress(KeyboardInterrupt):
+        trainer.finish()
+    assert sum(map(len, observed)) == seen
 
 
 def test_the_critic_alone_sees_the_drawn_parameters(tmp_path):
