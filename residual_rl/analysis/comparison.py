@@ -12,7 +12,7 @@ from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings, rival_contenders
 from residual_rl.analysis.report import comparison_page
-from residual_rl.analysis.scoring import Contender, Scores, score_each
+from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
 from residual_rl.analysis.shipped import shipped_figures
 from residual_rl.analysis.sweeps import sweep
 from residual_rl.config.base_params import write_base_params
@@ -115,7 +115,7 @@ class Comparison:
     def _gaits(self) -> dict[str, Any]:
         seeds = self._seeds[: min(gait.EPISODES, self._env.count)]
         shown = self._contenders if self._spec.gait else {}
-        return {key: gait.gait_figures(self._env, one, seeds) for key, one in shown.items()}
+        return once_each(shown, lambda one: gait.gait_figures(self._env, one, seeds))
 
     def _sweeps(self) -> dict[str, Any]:
         terms = self._experiment.randomization
@@ -161,6 +161,13 @@ class Comparison:
                 video.write_gif(partial, out / "comparison.mp4")
         return ""
 
+    def _takes(self, index: int, draw: Callable[[int], Array]) -> list[video.Take]:
+        contenders, seconds = self._contenders, self._settings.video.seconds
+        takes = once_each(
+            contenders, lambda one: video.film(self._env, one, self._seeds, index, draw, seconds)
+        )
+        return [dataclasses.replace(takes[key], label=one.label) for key, one in contenders.items()]
+
     def _frames(
         self, draw: Callable[[int], Array], scores: Mapping[str, Scores]
     ) -> Iterator[Image.Image]:
@@ -175,10 +182,7 @@ class Comparison:
         ]
         with progress_bar("filming", len(episodes), "episode") as bar:
             for (index, _), caption in zip(episodes, captions, strict=True):
-                takes = [
-                    video.film(env, one, self._seeds, index, draw, settings.seconds)
-                    for one in self._contenders.values()
-                ]
+                takes = self._takes(index, draw)
                 endings = [video.ending(one, index, env.spec) for one in scores.values()]
                 yield from video.side_by_side(takes, endings, caption, captions, env.spec)
                 bar.update()

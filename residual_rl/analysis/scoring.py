@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from residual_rl.core.spec import TaskSpec
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -137,22 +138,27 @@ def score(
     return gathered(waves, env.spec)
 
 
+def once_each(
+    contenders: Mapping[str, Contender], work: Callable[[Contender], Result]
+) -> dict[str, Result]:
+    """Return what `work` makes of every contender. A controller with two names plays once."""
+    identities = {key: (id(one.controller_spec), id(one.actor)) for key, one in contenders.items()}
+    distinct = {identities[key]: one for key, one in contenders.items()}
+    results = {identity: work(one) for identity, one in distinct.items()}
+    return {key: results[identity] for key, identity in identities.items()}
+
+
 def score_each(
     env: Environment,
     contenders: Mapping[str, Contender],
     seeds: Array,
     on_progress: Callable[[int], object] = lambda episodes: None,
 ) -> dict[str, Scores]:
-    """Score every contender on the same episodes. A controller with two names plays once."""
-    played: dict[tuple[int, int], Scores] = {}
-    scores = {}
-    for key, one in contenders.items():
-        identity = id(one.controller_spec), id(one.actor)
-        if identity in played:
-            on_progress(len(seeds))
-        else:
-            played[identity] = score(env, one.controller_spec, one.actor, seeds, on_progress)
-        scores[key] = played[identity]
+    """Score every contender on the same episodes."""
+    scores = once_each(
+        contenders, lambda one: score(env, one.controller_spec, one.actor, seeds, on_progress)
+    )
+    on_progress(len(seeds) * (len(scores) - len(set(map(id, scores.values())))))
     return scores
 
 
