@@ -3,7 +3,7 @@
 Example: python tools/latency.py trifinger_250hz --out runs/latency
 
 It needs Linux and two cores, because the stand-in takes the other. The network is untrained, but of
-the default size.
+the default size. Only `push_predictor` is trained, since the recipe must fit its predictor.
 """
 
 import argparse
@@ -18,11 +18,12 @@ from pathlib import Path
 _UNTRAINED = "steps=0 evaluation.episodes=1 evaluation.final_episodes=1 algo.envs=32"
 _CUBE = "+env=trifinger env.scoring_seconds=5 env.episode_seconds=2"
 _FRONT_END = "robot=trifinger robot.frontend=stand_in"
-# The task, the robot, and how many episodes make about twenty seconds.
+# The training, the robot, and how many episodes make about twenty seconds.
 ROWS = {
-    "trifinger_250hz": (f"{_CUBE} env.frame_skip=4", _FRONT_END, 4),
-    "push": ("+env=push", "robot=ros2", 10),
-    "door": ("+env=door", "robot=ros2", 5),
+    "trifinger_250hz": (f"{_CUBE} env.frame_skip=4 {_UNTRAINED}", _FRONT_END, 4),
+    "push": (f"+env=push {_UNTRAINED}", "robot=ros2", 10),
+    "push_predictor": ("+env=push", "robot=ros2", 10),
+    "door": (f"+env=door {_UNTRAINED}", "robot=ros2", 5),
 }
 
 
@@ -52,7 +53,7 @@ def measure(name: str, folder: Path) -> None:
         subprocess.run(words, cwd=folder, check=True, stdout=sys.stderr)
 
     if not (folder / "bundle").exists():
-        run("train", f"{task} {_UNTRAINED} out=run")
+        run("train", f"{task} out=run")
         run("export", "run=run episodes=16 out=bundle")
     out = f"rollout_{len(list(folder.glob('rollout_*')))}"
     with stand_in(f"bundle=bundle {robot}", folder):
