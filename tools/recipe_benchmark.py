@@ -8,7 +8,7 @@ was. The outside rows need: pip install --no-deps -r tools/outside/requirements.
 
 import argparse
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,26 +22,42 @@ _JUDGING = ("seed=1", "sweep_episodes=0", "video.episodes=0")
 
 @dataclass(frozen=True)
 class Row:
-    """task: the arguments of `train`. episodes: those that judge it, in MuJoCo and in PyBullet."""
+    """task: the arguments of `train`. episodes: those that judge it.
+
+    transfers: for each further engine that judges it, the arguments of that `compare`.
+    figures: with these, each policy's are printed in place of its failures.
+    """
 
     task: str
     episodes: int
-    bullet_episodes: int = 0
+    transfers: dict[str, str] = field(default_factory=dict)
+    figures: tuple[str, ...] = ()
 
 
+_IN_BULLET = {"bullet": "episodes=300"}
 ROWS = {
-    "push": Row("+env=push", 10_000, 300),
+    "push": Row("+env=push", 10_000, _IN_BULLET),
     "hard_push": Row(
         "+env=push randomization.friction.low=0.04 randomization.action_delay.high=4", 2000
     ),
-    "pick_and_place": Row("+env=pick_and_place", 4000, 300),
+    "pick_and_place": Row("+env=pick_and_place", 4000, _IN_BULLET),
     "hook": Row("+env=hook", 1500),
     "noisy_hook": Row("+env=noisy_hook", 1000),
     "door_round": Row("+env=door env.handle=round", 3000),
     "door_pull": Row("+env=door env.handle=pull", 3000),
-    "slide": Row("+env=slide", 1000),
+    "slide": Row("+env=slide", 1000, {"reference": "episodes=1000"}),
     "insert": Row("+env=insert", 1000),
     "quadruped": Row("+env=quadruped", 1000),
+    **{
+        f"trifinger_{level}": Row(
+            f"+env=trifinger env.difficulty={level}",
+            200,
+            # PyBullet is too slow for the challenge's 120 s.
+            {"bullet": f"episodes=100 env.scoring_seconds={seconds}"},
+            ("cost", "drops", "success_rate"),
+        )
+        for level, seconds in ((3, 15), (4, 30))
+    },
     **{
         name: Row(" ".join(words), 400 if name in ("peg", "soccer") else 1000)
         for name, words in CONDITIONS.items()
@@ -56,11 +72,11 @@ def measure(name: str, seed: int, out: Path, threads: int) -> None:
     if not (run / "result.json").exists():
         start = [f"resume={run}"] if run.exists() else [*row.task.split(), f"out={run}"]
         run_command("train", *start, f"seed={seed}", f"threads={threads}", project=project)
-    for engine, episodes in (("null", row.episodes), ("bullet", row.bullet_episodes)):
-        verdict = folder / ("bullet" if engine == "bullet" else "verdict")
-        if episodes and not (verdict / "verdict.json").exists():
-            words = [f"run={run}", f"engine={engine}", f"episodes={episodes}", f"threads={threads}"]
-            run_command("compare", *words, *_JUDGING, f"out={verdict}", project=project)
+    judgings = {engine: f"engine={engine} {words}" for engine, words in row.transfers.items()}
+    for judging, arguments in {"verdict": f"episodes={row.episodes}", **judgings}.items():
+        if not (folder / judging / "verdict.json").exists():
+            words = [f"run={run}", *arguments.split(), *_JUDGING, f"threads={threads}"]
+            run_command("compare", *words, f"out={folder / judging}", project=project)
 
 
 def _read(out: Path, name: str, file: str) -> list[dict[str, Any]]:
@@ -86,6 +102,21 @@ def verdict_line(label: str, verdicts: list[dict[str, Any]], minutes: str) -> st
         minutes,
     ]
     return f"| {' | '.join(cells)} |"
+
+
+def figure_lines(label: str, verdicts: list[dict[str, Any]], figures: tuple[str, ...]) -> str:
+    """Return each policy's figures by seed, and the paired differences from each rival."""
+    lines = [f"{label}: {'; '.join(figures)}"]
+    for policy in ("base", "tuned_base", "residual"):
+        cells = (", ".join(f"{one[policy][name]:.4g}" for one in verdicts) for name in figures)
+        lines.append(f"  {policy}: {'; '.join(cells)}")
+    for rival in ("base", "tuned_base"):
+        cells = (
+            "{} ({:.3g} to {:.3g})".format(one["verdict"][rival], *one["paired"][rival]["interval"])
+            for one in verdicts
+        )
+        lines.append(f"  against {rival}: {', '.join(cells)}")
+    return "\n".join(lines)
 
 
 def stage_line(name: str, results: list[dict[str, Any]]) -> str:
@@ -119,10 +150,15 @@ def main() -> None:
             measure(name, seed, out, arguments.threads)
     results = {name: _read(out, name, "run/result.json") for name in ROWS}
     for name, runs in results.items():
-        if verdicts := _read(out, name, "verdict/verdict.json"):
-            print(verdict_line(name, verdicts, f"{max(run['seconds'] for run in runs) / 60:.1f}"))
-        if verdicts := _read(out, name, "bullet/verdict.json"):
-            print(verdict_line(f"{name} in PyBullet", verdicts, ""))
+        row, minutes = ROWS[name], f"{max((run['seconds'] for run in runs), default=0) / 60:.1f}"
+        for judging in ("verdict", *row.transfers):
+            label = name if judging == "verdict" else f"{name}, engine={judging}"
+            if not (verdicts := _read(out, name, f"{judging}/verdict.json")):
+                continue
+            if row.figures:
+                print(figure_lines(f"{label}, {minutes} minutes", verdicts, row.figures))
+            else:
+                print(verdict_line(label, verdicts, minutes))
     print("", *(stage_line(name, runs) for name, runs in results.items() if runs), sep="\n")
 
 
