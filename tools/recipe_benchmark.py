@@ -72,10 +72,15 @@ def measure(name: str, seed: int, out: Path, threads: int) -> None:
     if not (run / "result.json").exists():
         start = [f"resume={run}"] if run.exists() else [*row.task.split(), f"out={run}"]
         run_command("train", *start, f"seed={seed}", f"threads={threads}", project=project)
-    judgings = {engine: f"engine={engine} {words}" for engine, words in row.transfers.items()}
-    for judging, arguments in {"verdict": f"episodes={row.episodes}", **judgings}.items():
+    # Named, because `compare` would search afresh for episodes of another length.
+    rival = f"base_params={folder / 'verdict' / 'tuned_base.yaml'}"
+    judgings = {
+        engine: [f"engine={engine}", *words.split(), rival]
+        for engine, words in row.transfers.items()
+    }
+    for judging, arguments in {"verdict": [f"episodes={row.episodes}"], **judgings}.items():
         if not (folder / judging / "verdict.json").exists():
-            words = [f"run={run}", *arguments.split(), *_JUDGING, f"threads={threads}"]
+            words = [f"run={run}", *arguments, *_JUDGING, f"threads={threads}"]
             run_command("compare", *words, f"out={folder / judging}", project=project)
 
 
