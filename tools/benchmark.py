@@ -9,6 +9,7 @@ import argparse
 import json
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from typing import Any
 from user_commands import run_command
 
 SEEDS = (0, 1, 2)
-ON_FULL_MODEL = "engine=reference episodes=200"
+# Settings were chosen with the test episodes of seed 0 in view, so those of seed 1 judge.
+JUDGING = "seed=1 sweep_episodes=0 video.episodes=0"
+ON_FULL_MODEL = "engine=reference episodes=200 seed=1"
 COLUMNS = (
     "Task",
     "Nominal base",
@@ -132,28 +135,30 @@ ROWS = {
         "episodes=100",
         figures=_CUBE,
     ),
-    "walker_walk": Row(
-        "+env=walker",
-        tuple(
-            f"{learner} {flip}"
-            for learner in ("", "algo=ddpg evaluation.times=5")
-            for flip in ("", "symmetry=false")
-        ),
-        "episodes=200",
-        figures=("success_rate", "distance", "speed_error", "effort"),
-    ),
-    "walker_run": Row(
-        "+env=walker env.objective=run",
-        ("steps=4000000",),
-        "episodes=200",
-        figures=("distance", "success_rate"),
-    ),
+    **{
+        name: Row(
+            "+env=walker",
+            (learner, f"{learner} symmetry=false"),
+            "episodes=200",
+            figures=("success_rate", "distance", "terminated", "speed_error", "effort"),
+        )
+        for name, learner in (("walker_walk", ""), ("walker_ddpg", "algo=ddpg evaluation.times=6"))
+    },
+    **{
+        name: Row(
+            f"+env=walker env.objective=run {ground}",
+            ("steps=12000000",),
+            "episodes=200",
+            figures=("distance", "terminated"),
+        )
+        for name, ground in (("walker_run", ""), ("walker_obstacles", "env.obstacles=10"))
+    },
 }
 
 
 class Benchmark:
-    def __init__(self, out: Path, threads: int) -> None:
-        self._out, self._threads = out, threads
+    def __init__(self, out: Path, seeds: Sequence[int], threads: int) -> None:
+        self._out, self._seeds, self._threads = out, seeds, threads
 
     def measure(self, name: str, row: Row) -> None:
         """Run a row's commands, and print its results."""
@@ -161,7 +166,7 @@ class Benchmark:
         tuned = self._out / f"{slug}_tuned.yaml"
         self._run("tune", f"{row.task} {row.search} episodes=1", tuned)
         for number, variant in enumerate(row.variants):
-            for seed in SEEDS:
+            for seed in self._seeds:
                 run = folder / "runs" / f"{number}_seed{seed}"
                 if (run / "config.yaml").exists() and not (run / "result.json").exists():
                     self._call("train", [f"resume={run}"])
@@ -172,9 +177,8 @@ class Benchmark:
         }
         for study, arguments in studies.items():
             if arguments:
-                self._run(
-                    "compare", arguments, folder / study, runs=folder / "runs", base_params=tuned
-                )
+                paths = {"runs": folder / "runs", "base_params": tuned}
+                self._run("compare", f"{arguments} {JUDGING}", folder / study, **paths)
                 for task in _read(folder / study / "verdict.json")["tasks"]:
                     if row.figures:
                         _print_figures(f"{name}, {study}, {task['engine']}", task, row.figures)
@@ -184,7 +188,7 @@ class Benchmark:
     def _print_success(self, name: str, row: Row, task: Any) -> None:
         folder = self._out / name
         nominal = self._success(
-            f"{row.task} randomization=none episodes=500", folder / "nominal.json"
+            f"{row.task} randomization=none episodes=500 seed=1", folder / "nominal.json"
         )
         bases = [nominal, task["base"]["success_rate"], task["tuned_base"]["success_rate"]]
         for variant in task["variants"]:
@@ -231,7 +235,8 @@ def _print_figures(title: str, task: Any, figures: tuple[str, ...]) -> None:
         label = f"{variant['label']} ({minutes:.1f} min; seeds better: {variant['seeds_better']})"
         policies[label] = [run["residual"] for run in variant["runs"]]
     for label, scores in policies.items():
-        cells = (", ".join(f"{score[name]:.4g}" for score in scores) for name in figures)
+        counted = [score | score["failures"] for score in scores]
+        cells = (", ".join(f"{score[name]:.4g}" for score in counted) for name in figures)
         print(f"  {label}: {'; '.join(cells)}", flush=True)
 
 
@@ -247,8 +252,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="+", choices=[*ROWS, "all"])
     parser.add_argument("--out", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--threads", type=int, default=0, help="0 uses every core")
     options = parser.parse_args()
     print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     for chosen in ROWS if "all" in options.rows else options.rows:
-        Benchmark(options.out, options.threads).measure(chosen, ROWS[chosen])
+        Benchmark(options.out, options.seeds, options.threads).measure(chosen, ROWS[chosen])

@@ -125,17 +125,21 @@ def figure_lines(label: str, verdicts: list[dict[str, Any]], figures: tuple[str,
 
 
 def stage_line(name: str, results: list[dict[str, Any]]) -> str:
-    """Return a row with each stage's mean failures before and after, and how often it was kept."""
+    """Return a row with each stage's figure before and after, and how often it was kept.
+
+    The figure is the mean of the failures, or of the objective where the row has `figures`.
+    """
     cells = []
     for stages in zip(*(result["stages"] for result in results), strict=True):
         if not (ran := [stage for stage in stages if stage["after"] is not None]):
             cells.append("skipped")
             continue
+        means = (sum(stage[key] for stage in ran) / len(ran) for key in ("before", "after"))
         before, after = (
-            100 * (1 - sum(stage[key] for stage in ran) / len(ran)) for key in ("before", "after")
+            f"{mean:.3f}" if ROWS[name].figures else f"{100 * (1 - mean):.1f}" for mean in means
         )
         kept = sum(stage["kept"] for stage in ran)
-        cells.append(f"{before:.1f} to {after:.1f} ({kept} of {len(ran)})")
+        cells.append(f"{before} to {after} ({kept} of {len(ran)})")
     return f"| {name} | {' | '.join(cells)} |"
 
 
