@@ -99,6 +99,12 @@ ROWS = {
     "biased_push": Row(
         "+env=biased_push", ("pixels=true", ""), search=_SMALL_SEARCH, full_model=False
     ),
+    "biased_push_drq": Row(
+        "+env=biased_push",
+        ("pixels=true algo=td3 privileged_critic=false",),
+        search=_SMALL_SEARCH,
+        full_model=False,
+    ),
     "slippery_push": Row(
         "+env=slippery_push",
         (_HINDSIGHT,),
