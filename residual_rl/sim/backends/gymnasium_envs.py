@@ -2,8 +2,11 @@
 
 import contextlib
 import multiprocessing
+import os
+import select
 import signal
 import sys
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +21,8 @@ from residual_rl.core.spec import TaskSpec
 
 # An episode's seed, and the attributes to set on the unwrapped environment.
 Start: TypeAlias = tuple[int, Mapping[str, float]]
+
+_POLLING_S = 0.003  # longer than the rest of a step, and short beside an update
 
 
 @dataclass(frozen=True)
@@ -93,9 +98,18 @@ class Worker:
     def receive(self) -> Array | None:
         """Return the call's readings, or None if it failed or the process has died."""
         try:
-            return self._pipe.recv()
+            return _next_message(self._pipe)
         except (EOFError, OSError):
             return None
+
+
+def _next_message(pipe: Connection) -> Any:
+    """Poll before sleeping. Waking a process takes a large share of a cheap environment's step."""
+    watch, until = select.poll(), time.perf_counter() + _POLLING_S
+    watch.register(pipe, select.POLLIN)
+    while not watch.poll(0) and time.perf_counter() < until:
+        os.sched_yield()
+    return pipe.recv()
 
 
 def _serve(scene: GymnasiumScene, pipe: Connection, other_end: Connection) -> None:
@@ -104,7 +118,7 @@ def _serve(scene: GymnasiumScene, pipe: Connection, other_end: Connection) -> No
     environments = Environments(scene)
     with contextlib.suppress(Exception, SystemExit):
         while True:
-            method, arguments = pipe.recv()
+            method, arguments = _next_message(pipe)
             pipe.send(getattr(environments, method)(*arguments))
 
 
