@@ -13,7 +13,8 @@ from torch import Tensor, nn
 _HAS_WIDE_VECTORS = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-_LEAST_PRODUCTS = 2_000_000  # below this, the call costs more than it saves
+# Below this, the call costs more than it saves: TD3 with batches of 256 lost a quarter of its speed.
+_LEAST_PRODUCTS = 10_000_000
 
 
 def dense(layer: nn.Linear, inputs: Tensor, relu: bool = False) -> Tensor:
