@@ -13,7 +13,7 @@ from torch import Tensor, nn
 _HAS_WIDE_VECTORS = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-# Below this, the call costs more than it saves: TD3 with batches of 256 lost a quarter of its speed.
+# Below this, the call costs more than it saves: a quarter of the speed of TD3, at batches of 256.
 _LEAST_PRODUCTS = 10_000_000
 
 
