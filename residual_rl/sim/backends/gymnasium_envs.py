@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing
 import os
-import select
 import signal
 import sys
 import time
@@ -105,9 +104,8 @@ class Worker:
 
 def _next_message(pipe: Connection) -> Any:
     """Poll before sleeping. Waking a process takes a large share of a cheap environment's step."""
-    watch, until = select.poll(), time.perf_counter() + _POLLING_S
-    watch.register(pipe, select.POLLIN)
-    while not watch.poll(0) and time.perf_counter() < until:
+    until = time.perf_counter() + _POLLING_S
+    while not pipe.poll() and time.perf_counter() < until:
         os.sched_yield()
     return pipe.recv()
 
