@@ -12,6 +12,7 @@ from residual_rl.core.seeds import Draws
 from residual_rl.core.vision import Estimator, Vision
 from residual_rl.sim.backends.engines import engine_type
 from residual_rl.sim.cameras import Cameras
+from residual_rl.sim.estimates import EstimatedEntries
 from residual_rl.sim.randomizer import Randomizer
 from residual_rl.tasks.randomization import Randomization
 from residual_rl.tasks.task import Task, judge_step
@@ -42,6 +43,7 @@ class BatchEnv:
         self.task = task
         self.spec = task.spec.repeated(repeat)
         self._repeat, self._vision, self._estimator = repeat, vision or Vision(), estimator
+        self._estimated = None if estimator is None else EstimatedEntries(task, self._vision)
         self.count = count
         scene, period_s = task.scene(engine), task.spec.control_period_s
         self.engine = engine_type(engine)(scene, count, period_s, threads)
@@ -179,11 +181,9 @@ class BatchEnv:
         draws = Draws(self._seeds[ids], self._steps[ids])
         reading = self.task.sense(truth, ids, draws, self._memory, first)
         reading, self._undrawn[ids] = self._randomizer.sense(ids, reading, draws, first), True
-        if self._estimator is not None and len(ids):
-            layout, vision = self.spec.observation, self._vision
-            known = reading[:, layout.indices(vision.known)]
-            reading[:, layout.indices(vision.estimates)] = self._estimator(self.image()[ids], known)
-            self.task.complete(reading)
+        if self._estimator and self._estimated and len(ids):
+            known = reading[:, self.spec.observation.indices(self._vision.known)]
+            self._estimated.write(reading, self._estimator(self.image()[ids], known))
         self.observation[ids] = reading
         self.task.remember(truth, reading, ids, self._memory, first)
 

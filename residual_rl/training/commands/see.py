@@ -36,10 +36,12 @@ def see(request: Request) -> Outcome:
     out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
     from residual_rl.learn.estimating import train_estimator
+    from residual_rl.sim.estimates import EstimatedEntries
     from residual_rl.training.image_sets import read_set, render_set, write_set
     from residual_rl.training.trainer import check_device
 
     check_device(settings.device)
+    EstimatedEntries(experiment.task, vision)  # refuses entries that no estimate could change
     held_out = min(max(settings.count // 10, 32), 2000)
     to_render = held_out if settings.images else held_out + settings.count
     with progress_bar("rendering", to_render, "image") as bar:
