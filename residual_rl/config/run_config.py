@@ -111,6 +111,8 @@ class RunConfig:
 
     def _adapted(self, typed: Sequence[str]) -> "RunConfig":
         off = set(_OPTIONAL) & set(self.refused()) - set(typed)
+        if self.settings.adr.enabled and "replay_failures" not in typed:
+            off.add("replay_failures")
         changes: dict[str, Any] = dict.fromkeys(off, False)
         for key in ("demos", "agent_demos"):  # so that a run resumes from any folder
             if (path := getattr(self.settings, key)) is not None:

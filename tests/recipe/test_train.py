@@ -175,6 +175,12 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     )
 
 
+@pytest.mark.parametrize("adr", [False, True])
+def test_a_tasks_replays_give_way_to_adr(adr):
+    config = run_config(env="trifinger", adr={"enabled": adr})
+    assert config.settings.replay_failures is not adr
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

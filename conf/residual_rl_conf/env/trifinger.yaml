@@ -17,11 +17,12 @@ env:
   base_params: {regrasp_angle: 0.6}   # a larger turn gets a grasp of its own; pi means never
   residual_off_in: [choose, recover]  # phases of the base
   hidden: [cube_x_axis, cube_y_axis, cube_z_axis, goal_x_axis, goal_y_axis, goal_z_axis]
-  default_steps: {on_policy: 1500000, off_policy: 600000}
+  default_steps: {on_policy: 5000000, off_policy: 600000}
   default_episodes: {scoring: 100, sweep: 24}
   default_search: {generations: 25, population: 12, episodes: 20, spread: 0.15}
 
 stages: {derive: false}  # the learner's settings below were chosen for this task
+replay_failures: true    # the few heavy, slippery cubes make most of the cost
 history: 1
 algo:
   discount: 0.98
