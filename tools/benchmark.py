@@ -37,6 +37,7 @@ class Row:
     """task: for every command. variants: for `train`. scoring: for `compare`. search: for `tune`.
 
     full_model: whether to score on `engine=reference` too.
+    transfer: for a further `compare` with `engine=bullet`.
     figures: with these, each policy's are printed in place of a line of the success table.
     """
 
@@ -45,6 +46,7 @@ class Row:
     scoring: str = "episodes=500"
     search: str = ""
     full_model: bool = True
+    transfer: str = ""
     figures: tuple[str, ...] = ()
 
 
@@ -58,6 +60,8 @@ _ABLATIONS = (
 )
 _HINDSIGHT = "algo=ddpg env.reward=sparse algo.hindsight_goals=2"
 _SMALL_SEARCH = "search.generations=20 search.episodes=16"
+_WITH_AND_WITHOUT = ("", "randomization=none")
+_CUBE = ("cost", "drops", "success_rate")
 ROWS = {
     "push": Row("+env=push", scoring="episodes=1000"),
     "push_learners": Row(
@@ -114,6 +118,30 @@ ROWS = {
     ),
     "noisy_hook": Row("+env=noisy_hook", search=_SMALL_SEARCH),
     **{
+        f"{task}_transfer": Row(
+            f"+env={task}",
+            _WITH_AND_WITHOUT,
+            scoring="",
+            search=search,
+            transfer=f"randomization={task} episodes=300",
+            figures=("success_rate",),
+        )
+        for task, search in (("push", ""), ("pick_and_place", _SMALL_SEARCH))
+    },
+    "trifinger_3": Row(
+        "+env=trifinger env.difficulty=3",
+        _WITH_AND_WITHOUT,
+        "randomization=trifinger episodes=100",
+        transfer="randomization=trifinger env.scoring_seconds=15 episodes=64",
+        figures=_CUBE,
+    ),
+    "trifinger_4": Row(
+        "+env=trifinger env.difficulty=4",
+        ("",),
+        "episodes=100",
+        figures=_CUBE,
+    ),
+    **{
         name: Row(
             "+env=walker",
             (learner, f"{learner} symmetry=false"),
@@ -149,13 +177,19 @@ class Benchmark:
                 if (run / "config.yaml").exists() and not (run / "result.json").exists():
                     self._call("train", [f"resume={run}"])
                 self._run("train", f"{row.task} recipe=residual {variant} seed={seed}", run)
-        paths = {"runs": folder / "runs", "base_params": tuned}
-        self._run("compare", f"{row.scoring} {JUDGING}", folder / "study", **paths)
-        for task in _read(folder / "study" / "verdict.json")["tasks"]:
-            if row.figures:
-                _print_figures(name, task, row.figures)
-            else:
-                self._print_success(name, row, task)
+        studies = {
+            "study": row.scoring,
+            "transfer": row.transfer and f"engine=bullet {row.transfer}",
+        }
+        for study, arguments in studies.items():
+            if arguments:
+                paths = {"runs": folder / "runs", "base_params": tuned}
+                self._run("compare", f"{arguments} {JUDGING}", folder / study, **paths)
+                for task in _read(folder / study / "verdict.json")["tasks"]:
+                    if row.figures:
+                        _print_figures(f"{name}, {study}, {task['engine']}", task, row.figures)
+                    else:
+                        self._print_success(name, row, task)
 
     def _print_success(self, name: str, row: Row, task: Any) -> None:
         folder = self._out / name
