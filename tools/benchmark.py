@@ -7,14 +7,12 @@ Finished steps are kept, so a stopped benchmark goes on where it was.
 
 import argparse
 import json
-import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from user_commands import run_command
+from user_commands import run_once
 
 SEEDS = (0, 1, 2)
 # Settings were chosen with the test episodes of seed 0 in view, so those of seed 1 judge.
@@ -174,8 +172,6 @@ class Benchmark:
         for number, variant in enumerate(row.variants):
             for seed in self._seeds:
                 run = folder / "runs" / f"{number}_seed{seed}"
-                if (run / "config.yaml").exists() and not (run / "result.json").exists():
-                    self._call("train", [f"resume={run}"])
                 self._run("train", f"{row.task} recipe=residual {variant} seed={seed}", run)
         studies = {
             "study": row.scoring,
@@ -221,16 +217,8 @@ class Benchmark:
         return _read(out)["success_rate"]
 
     def _run(self, command: str, arguments: str, out: Path, **paths: Path) -> None:
-        if not out.exists():
-            named = [f"{key}={path}" for key, path in {**paths, "out": out}.items()]
-            self._call(command, [*arguments.split(), *named])
-
-    def _call(self, command: str, arguments: list[str]) -> None:
-        words = [*arguments, f"threads={self._threads}"]
-        started = time.monotonic()
-        run_command(command, *words)
-        line = f"python -m residual_rl.{command} {' '.join(words)}"
-        print(f"{time.monotonic() - started:.0f} s: {line}", file=sys.stderr)
+        named = (f"{key}={path}" for key, path in paths.items())
+        run_once(command, out, *arguments.split(), *named, f"threads={self._threads}")
 
 
 def _print_figures(title: str, task: Any, figures: tuple[str, ...]) -> None:

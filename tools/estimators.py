@@ -9,7 +9,7 @@ import argparse
 import json
 from pathlib import Path
 
-from user_commands import run_command
+from user_commands import run_once
 
 EPISODES = {"biased_push": 500, "door": 300}
 
@@ -18,9 +18,7 @@ def measure(name: str, seeds: list[int], out: Path, threads: int) -> None:
     """Print the success of the base and the retuned base, on its usual sensor and on cameras."""
 
     def run(command: str, result: str, *words: str) -> Path:
-        if not (path := out / result).exists():
-            run_command(command, f"+env={name}", *words, f"threads={threads}", f"out={path}")
-        return path
+        return run_once(command, out / result, f"+env={name}", *words, f"threads={threads}")
 
     def success(result: str, *words: str) -> str:
         scoring = ("policy=base", "seed=1", f"episodes={EPISODES[name]}")

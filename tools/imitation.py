@@ -9,7 +9,7 @@ import argparse
 import json
 from pathlib import Path
 
-from user_commands import run_command
+from user_commands import run_once
 
 SEEDS = (0, 1, 2)
 PICK = "+env=pick_and_place"
@@ -19,9 +19,7 @@ LIKE_PPOD = "algo.rollout_steps=12 algo.batch_size=768 algo.discount=0.97 algo.g
 
 
 def run(command: str, words: str, out: Path, *paths: str) -> Path:
-    if not out.exists():
-        run_command(command, *words.split(), *paths, f"out={out}")
-    return out
+    return run_once(command, out, *words.split(), *paths)
 
 
 def show(title: str, files: list[Path], policy: str = "", figure: str = "success_rate") -> None:

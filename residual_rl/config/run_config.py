@@ -26,7 +26,7 @@ from residual_rl.learn.on_policy import OnPolicySettings
 from residual_rl.tasks.randomization import DELAYS_IN_STEPS
 
 FORMAT_VERSION = 2
-_OPTIONAL = ("symmetry", "privileged_critic")
+_OPTIONAL = ("symmetry", "privileged_critic", "replay_failures")
 _LONGEST_HISTORY = 100
 _LEAST_HISTORY = 3  # shows an acceleration, and so a hidden force
 
@@ -111,8 +111,6 @@ class RunConfig:
 
     def _adapted(self, typed: Sequence[str]) -> "RunConfig":
         off = set(_OPTIONAL) & set(self.refused()) - set(typed)
-        if self.settings.adr.enabled and "replay_failures" not in typed:
-            off.add("replay_failures")
         changes: dict[str, Any] = dict.fromkeys(off, False)
         for key in ("demos", "agent_demos"):  # so that a run resumes from any folder
             if (path := getattr(self.settings, key)) is not None:
@@ -151,7 +149,7 @@ class RunConfig:
             raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
         derives, replays = stages.derive and self.why_no_stages() is None, settings.replay_failures
         if replays is None:
-            replays = derives and spec.by_success and not settings.adr.enabled
+            replays = derives and spec.by_success and "replay_failures" not in self.refused()
         settings = dataclasses.replace(
             settings, stages=stages, deadline=deadline, replay_failures=replays
         )
@@ -200,11 +198,6 @@ class RunConfig:
             if value := getattr(settings, option):
                 fix = f"set {option}=false" if value is True else f"leave out {option}="
                 raise UserError(f"{option} does not apply with {cause}; {fix}")
-        if settings.replay_failures and settings.adr.enabled:
-            raise UserError(
-                "replay_failures would mislead adr about how often a range's end is failed; "
-                "leave one of them out"
-            )
         if settings.pixels and not (settings.privileged_critic or learner.sees_by_reward):
             raise UserError(
                 f"{name} trains the image encoder on the true state, which a run with recorded "
@@ -231,6 +224,8 @@ class RunConfig:
             refused["privileged_critic"] = "recorded episodes, which hold no true state"
         if settings.has_demos and learner.imitates != "rewards":
             refused["pixels"] = "demonstrations, unless the learner is td3, sac or ddpg"
+        if settings.adr.enabled:
+            refused["replay_failures"] = "adr, which counts how often a range's end is failed"
         return refused
 
     def to_config(self) -> dict[str, Any]:

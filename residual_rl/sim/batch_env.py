@@ -42,8 +42,11 @@ class BatchEnv:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
         self.task = task
         self.spec = task.spec.repeated(repeat)
-        self._repeat, self._vision, self._estimator = repeat, vision or Vision(), estimator
-        self._estimated = None if estimator is None else EstimatedEntries(task, self._vision)
+        self._repeat, self._vision = repeat, vision or Vision()
+        self._estimate = None
+        if estimator is not None:
+            entries = EstimatedEntries(task, self._vision)
+            self._estimate = functools.partial(entries.estimate, estimator)
         self.count = count
         scene, period_s = task.scene(engine), task.spec.control_period_s
         self.engine = engine_type(engine)(scene, count, period_s, threads)
@@ -181,9 +184,8 @@ class BatchEnv:
         draws = Draws(self._seeds[ids], self._steps[ids])
         reading = self.task.sense(truth, ids, draws, self._memory, first)
         reading, self._undrawn[ids] = self._randomizer.sense(ids, reading, draws, first), True
-        if self._estimator and self._estimated and len(ids):
-            known = reading[:, self.spec.observation.indices(self._vision.known)]
-            self._estimated.write(reading, self._estimator(self.image()[ids], known))
+        if self._estimate and len(ids):
+            self._estimate(self.image()[ids], reading)
         self.observation[ids] = reading
         self.task.remember(truth, reading, ids, self._memory, first)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.core.vision import Vision
+from residual_rl.core.vision import Estimator, Vision
 from residual_rl.tasks.task import Task
 
 
@@ -20,14 +20,18 @@ class EstimatedEntries:
 
     def __init__(self, task: Task, vision: Vision) -> None:
         self._task, layout = task, task.spec.observation
-        self._wanted = layout.indices(vision.estimates)
+        self._wanted, self._known = layout.indices(vision.estimates), layout.indices(vision.known)
         computed = layout.indices([name for name in task.computed if name in layout])
         self._is_computed = np.isin(self._wanted, computed)
-        held = np.concatenate([computed, self._wanted, layout.indices(vision.known)])
+        held = np.concatenate([computed, self._wanted, self._known])
         free = np.setdiff1d(np.arange(layout.size), held)
         found = [self._carrier(entry, free) for entry in self._wanted[self._is_computed]]
         self._carriers = np.array([carrier for carrier, _ in found], dtype=int)
         self._slopes = np.array([slope for _, slope in found])
+
+    def estimate(self, estimator: Estimator, images: Array, reading: Array) -> None:
+        """Write what the estimator makes of the images and of the readings' known entries."""
+        self.write(reading, estimator(images, reading[:, self._known]))
 
     def write(self, reading: Array, estimates: Array) -> None:
         """Change (batch, entries) readings in place, so that they agree with the estimates."""

@@ -187,7 +187,7 @@ def test_a_tasks_replays_give_way_to_adr(adr):
         ({"recipe": "ful"}, "Did you mean 'full'"),
         ({"recipe": "residual", "stages": {"trim": False}}, "only to recipe=full"),
         ({"recipe": "residual", "deadline": True}, "deadline=true does not apply"),
-        ({"replay_failures": True, "adr": {"enabled": True}}, "would mislead adr"),
+        ({"replay_failures": True, "adr": {"enabled": True}}, "does not apply with adr"),
         ({"stages": {"enough": 98}}, "between 0 and 1"),
     ],
 )
