@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from user_commands import run_once
+from user_commands import run_command, run_once
 
 SEEDS = (0, 1, 2)
-# Settings were chosen with the test episodes of seed 0 in view, so those of seed 1 judge.
-JUDGING = "seed=1 sweep_episodes=0 video.episodes=0"
+JUDGING = "sweep_episodes=0 video.episodes=0"
 ON_FULL_MODEL = "engine=reference episodes=200 seed=1"
 COLUMNS = (
     "Task",
@@ -37,6 +36,8 @@ class Row:
     full_model: whether to score on `engine=reference` too.
     transfer: for a further `compare` with `engine=bullet`.
     figures: with these, each policy's are printed in place of a line of the success table.
+    resumed_to: the steps to which each finished run is then resumed.
+    judging_seed: one whose test episodes were not in view when the settings were chosen.
     """
 
     task: str
@@ -46,6 +47,8 @@ class Row:
     full_model: bool = True
     transfer: str = ""
     figures: tuple[str, ...] = ()
+    resumed_to: int = 0
+    judging_seed: int = 1
 
 
 _ABLATIONS = (
@@ -154,6 +157,8 @@ ROWS = {
             ("steps=12000000",),
             "episodes=200",
             figures=("distance", "terminated"),
+            resumed_to=24_000_000,
+            judging_seed=2,
         )
         for name, ground in (("walker_run", ""), ("walker_obstacles", "env.obstacles=10"))
     },
@@ -173,6 +178,9 @@ class Benchmark:
             for seed in self._seeds:
                 run = folder / "runs" / f"{number}_seed{seed}"
                 self._run("train", f"{row.task} recipe=residual {variant} seed={seed}", run)
+                if _read(run / "result.json")["steps"] < row.resumed_to:
+                    longer = (f"steps={row.resumed_to}", f"threads={self._threads}")
+                    run_command("train", f"resume={run}", *longer)
         studies = {
             "study": row.scoring,
             "transfer": row.transfer and f"engine=bullet {row.transfer}",
@@ -180,7 +188,8 @@ class Benchmark:
         for study, arguments in studies.items():
             if arguments:
                 paths = {"runs": folder / "runs", "base_params": tuned}
-                self._run("compare", f"{arguments} {JUDGING}", folder / study, **paths)
+                words = f"{arguments} {JUDGING} seed={row.judging_seed}"
+                self._run("compare", words, folder / study, **paths)
                 for task in _read(folder / study / "verdict.json")["tasks"]:
                     if row.figures:
                         _print_figures(f"{name}, {study}, {task['engine']}", task, row.figures)

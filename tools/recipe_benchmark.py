@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from outside.conditions import CONDITIONS, PROJECT
-from user_commands import run_command
+from user_commands import run_once
 
 SEEDS = (0, 1, 2)
 # `train` reports on the test episodes of seed 0, so these are new even to its printed figures.
@@ -69,9 +69,8 @@ def measure(name: str, seed: int, out: Path, threads: int) -> None:
     """Train and judge one seed of a row, leaving out what `out` already holds."""
     row, folder = ROWS[name], out / name / str(seed)
     run, project = folder / "run", PROJECT if name in CONDITIONS else None
-    if not (run / "result.json").exists():
-        start = [f"resume={run}"] if run.exists() else [*row.task.split(), f"out={run}"]
-        run_command("train", *start, f"seed={seed}", f"threads={threads}", project=project)
+    training = [*row.task.split(), f"seed={seed}", f"threads={threads}"]
+    run_once("train", run, *training, project=project)
     # Named, because `compare` would search afresh for episodes of another length.
     rival = f"base_params={folder / 'verdict' / 'tuned_base.yaml'}"
     judgings = {
@@ -79,9 +78,8 @@ def measure(name: str, seed: int, out: Path, threads: int) -> None:
         for engine, words in row.transfers.items()
     }
     for judging, arguments in {"verdict": [f"episodes={row.episodes}"], **judgings}.items():
-        if not (folder / judging / "verdict.json").exists():
-            words = [f"run={run}", *arguments, *_JUDGING, f"threads={threads}"]
-            run_command("compare", *words, f"out={folder / judging}", project=project)
+        words = [f"run={run}", *arguments, *_JUDGING, f"threads={threads}"]
+        run_once("compare", folder / judging, *words, project=project)
 
 
 def _read(out: Path, name: str, file: str) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from user_commands import run_command
+from user_commands import run_once
 
 from residual_rl.config.catalog import task_config
 from residual_rl.config.experiment import parse_terms
@@ -55,10 +55,8 @@ STAND_INS = {
 
 
 def once(command: str, out: Path, *words: str) -> dict[str, Any]:
+    run_once(command, out, *words, "threads=1")
     file = out if out.suffix else out / "result.json"
-    if not file.exists():
-        again = out.exists() and command != "evaluate"
-        run_command(command, *([f"resume={out}"] if again else [*words, f"out={out}"]), "threads=1")
     return json.loads(file.read_text(encoding="utf-8"))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pybullet_data
-from user_commands import run_command
+from user_commands import run_command, run_once
 
 KUKA = Path(pybullet_data.getDataPath(), "kuka_iiwa", "model.urdf")
 # Each stand-in's hidden parameters. The first two are for `identify`, and run on MuJoCo.
@@ -35,9 +35,7 @@ def hidden(values: dict[str, Any]) -> str:
 
 
 def run(folder: Path, command: str, arguments: str, out: str) -> Path:
-    if not (folder / out).exists():
-        run_command(command, *arguments.split(), f"out={out}", cwd=folder)
-    return folder / out
+    return run_once(command, Path(out), *arguments.split(), cwd=folder)
 
 
 def read(path: Path) -> Any:

@@ -15,13 +15,17 @@ def run_command(
     subprocess.run(line, cwd=cwd, env=environment, check=True, stdout=sys.stderr)
 
 
-def run_once(name: str, out: Path, *words: str) -> Path:
-    """Run a command with `out=` unless that is there already, and return `out`.
+def run_once(
+    name: str, out: Path, *words: str, cwd: Path | None = None, project: Path | None = None
+) -> Path:
+    """Run a command with `out=` unless it has written there already, and return that path.
 
-    A training run that was cut short is resumed.
+    Training or fine-tuning that was cut short is resumed, and a comparison is begun again.
     """
-    if not out.exists():
-        run_command(name, *words, f"out={out}")
-    elif name == "train" and not (out / "result.json").exists():
-        run_command(name, f"resume={out}")
-    return out
+    written = out if cwd is None else cwd / out
+    if not (written / "verdict.json" if name == "compare" else written).exists():
+        run_command(name, *words, f"out={out}", cwd=cwd, project=project)
+    elif name in ("train", "finetune") and not (written / "result.json").exists():
+        threads = (word for word in words if word.startswith("threads="))
+        run_command(name, f"resume={out}", *threads, cwd=cwd, project=project)
+    return written
