@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -10,6 +11,10 @@ from tests.support import QUICK, command
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imported libraries would slow every later garbage collection
 
 
 def missing(what):
@@ -67,8 +72,8 @@ sys.stdin.read()
 
 
 @pytest.fixture
-def isolated():
-    """A command prefix that enters a network with loopback alone, for DDS and Ray."""
+def network():
+    """The id of a process whose network has loopback alone, for DDS and Ray."""
     words = ["unshare", "-rn", sys.executable, "-c", _BRING_UP_LOOPBACK]
     try:
         holder = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -77,4 +82,10 @@ def isolated():
     with holder:
         if holder.stdout.readline() != b"up\n":
             missing("a network namespace")
-        yield ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        yield holder.pid
+
+
+@pytest.fixture
+def isolated(network):
+    """A command prefix that enters that network."""
+    return ["nsenter", f"--target={network}", "--user", "--net", "--preserve-credentials"]

@@ -3,6 +3,8 @@
 The imports take longer than most of the tests' commands do.
 """
 
+import ctypes
+import gc
 import multiprocessing
 import os
 import runpy
@@ -14,26 +16,70 @@ from pathlib import Path
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # as a command sets it before it imports torch
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["gymnasium", "hydra", "matplotlib.figure", "onnx", "pytest", "torch", "trimesh"]
+    [
+        *("filelock", "gymnasium", "hydra", "matplotlib.figure", "onnx", "pytest"),
+        *("tensorboardX", "torch", "trimesh"),
+    ]
 )
 
 
-def _become(module, arguments, cwd, environment, outputs):
+def _join_network(pid):
+    """What `nsenter --user --net` does."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    for kind in ("user", "net"):
+        with Path(f"/proc/{pid}/ns/{kind}").open() as namespace:
+            if libc.setns(namespace.fileno(), 0):
+                raise OSError(ctypes.get_errno(), f"cannot join the {kind} namespace")
+
+
+def _become(module, arguments, cwd, environment, outputs, network=None):
+    gc.freeze()  # or the first collection walks, and so copies, all that was preloaded
+    for stream, output in zip((sys.stdout, sys.stderr), outputs, strict=True):
+        file = os.open(output, os.O_WRONLY) if isinstance(output, str) else output.fileno()
+        os.dup2(file, stream.fileno())
+    if network is not None:
+        _join_network(network)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
-    for stream, path in zip((sys.stdout, sys.stderr), outputs, strict=True):
-        os.dup2(os.open(path, os.O_WRONLY), stream.fileno())
     multiprocessing.set_start_method(None, force=True)
     sys.path.insert(0, str(Path.cwd()))
     sys.argv = [module, *arguments]
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
-def run(module, arguments, cwd):
+def run(module, arguments, cwd, network=None):
+    """`network` is the id of a process in whose network namespace the command runs."""
     with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
-        given = module, arguments, str(cwd), dict(os.environ), (out.name, err.name)
+        given = module, arguments, str(cwd), dict(os.environ), (out.name, err.name), network
         process = _CONTEXT.Process(target=_become, args=given)
         process.start()
         process.join()
         return subprocess.CompletedProcess(arguments, process.exitcode, out.read(), err.read())
+
+
+class Started:
+    """A command that goes on beside the test, like a `Popen` whose stderr joins its stdout."""
+
+    def __init__(self, module, arguments, cwd=".", env=os.environ, network=None):
+        reader, writer = _CONTEXT.Pipe(duplex=False)
+        where = str(Path(cwd).absolute())
+        given = module, list(map(str, arguments)), where, dict(env), (writer, writer), network
+        self._process = _CONTEXT.Process(target=_become, args=given)
+        with reader, writer:
+            self._process.start()
+            self.stdout = os.fdopen(os.dup(reader.fileno()))
+        self.kill = self._process.kill
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def communicate(self):
+        with self.stdout:
+            output = self.stdout.read()
+        self._process.join()
+        return output, None

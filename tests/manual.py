@@ -1,5 +1,6 @@
 """Finds the manual's commands, makes them short, and runs them in one process to save time."""
 
+import json
 import re
 import runpy
 import shlex
@@ -61,3 +62,8 @@ def run(name, words):
     sys.argv = [name, *shortened(name, words)]
     print("$", *sys.argv, flush=True)
     runpy.run_module(f"residual_rl.{name}", run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    for line in sys.argv[1:]:
+        run(*json.loads(line))

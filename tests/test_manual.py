@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -5,7 +6,7 @@ import sys
 
 import pytest
 
-from tests import manual
+from tests import forked, manual
 from tests.manual import ROOT
 from tests.own.conftest import ROBOTS
 from tests.support import command
@@ -32,26 +33,26 @@ def earlier_work(tmp_path_factory, push_run):
 
 
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
-def test_its_commands_run(page, earlier_work, tmp_path, isolated, opengl):
+def test_its_commands_run(page, earlier_work, tmp_path, network, isolated, opengl):
     lines = [(name, words) for name, words in manual.commands(page) if not ELSEWHERE & set(words)]
     folder = shutil.copytree(earlier_work, tmp_path / "here")
-    python, stand_in = [*isolated, sys.executable], None
+    stand_in = None
     if any("robot=ros2" in words for _, words in lines):
         (words,) = (w for name, w in manual.commands(ROOT / "docs/robots.md") if name == "stand_in")
-        line = [*python, "-m", "residual_rl.stand_in", *words[:-1]]
+        line = [*isolated, sys.executable, "-m", "residual_rl.stand_in", *words[:-1]]
         stand_in = subprocess.Popen(line, cwd=earlier_work, stdout=subprocess.PIPE)
         stand_in.stdout.readline()
     for made in ("runs/push", "bundles/push"):
         if any(f"out={made}" in words for _, words in lines):
             shutil.rmtree(folder / made)
-    code = f"import sys; sys.path.append({str(ROOT)!r}); from tests.manual import run\n"
-    code += "".join(f"run{line!r}\n" for line in lines if line[0] != "stand_in")
+    script = [json.dumps(line) for line in lines if line[0] != "stand_in"]
     try:
-        done = subprocess.run([*python, "-c", code], cwd=folder, capture_output=True, text=True)
+        done = forked.run("tests.manual", script, folder, network)
     finally:
         if stand_in:
             stand_in.terminate(), stand_in.communicate()
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
+    assert len(re.findall(r"^\$ ", done.stdout, re.MULTILINE)) == len(script)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from residual_rl.config.run import Run
-from tests import manual
+from tests import forked, manual
 from tests.support import QUICK, finished
 
 SMALL = ["+env=push", *QUICK, "normalization=none", "threads=1"]
@@ -29,7 +29,7 @@ cluster.shutdown()
 
 
 @pytest.fixture
-def cluster(isolated, tmp_path):
+def cluster(network, isolated, tmp_path):
     """Yield a function that starts `train` beside the cluster, and the process that owns that."""
     with tempfile.TemporaryDirectory() as home:  # short, for the paths of Ray's sockets
         # With this file, Ray does not ask which cloud it is in.
@@ -37,13 +37,12 @@ def cluster(isolated, tmp_path):
         env = {**os.environ, "HOME": home, "RAY_TMPDIR": home, "RAY_USAGE_STATS_ENABLED": "0"}
         env["RAY_worker_niceness"] = "0"  # or other tests starve the workers
         pipes = {"stdout": subprocess.PIPE, "text": True, "env": env, "cwd": tmp_path}
-        words = [*isolated, sys.executable]
-        with subprocess.Popen([*words, "-c", _NODES], stdin=subprocess.PIPE, **pipes) as owner:
+        line = [*isolated, sys.executable, "-c", _NODES]
+        with subprocess.Popen(line, stdin=subprocess.PIPE, **pipes) as owner:
             env["RAY_ADDRESS"] = owner.stdout.readline().strip()
 
             def train(*arguments):
-                line = [*words, "-m", "residual_rl.train", *map(str, arguments)]
-                return subprocess.Popen(line, stderr=subprocess.STDOUT, **pipes)
+                return forked.Started("residual_rl.train", arguments, tmp_path, env, network)
 
             yield train, owner.pid
 

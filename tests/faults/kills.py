@@ -1,19 +1,17 @@
 """Kills training over and over. For 50 kills, run: python -m tests.faults.kills"""
 
 import random
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from residual_rl.config.run import Run
+from tests import forked
 from tests.support import QUICK, finished
 
 
 def _start(*words):
-    line = [sys.executable, "-m", "residual_rl.train", *words]
-    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return forked.Started("residual_rl.train", words)
 
 
 def survives_kills(folder, algo, kills, seed=0):
