@@ -25,7 +25,7 @@ SHORTER = {
     "export": ["episodes=8"],
     "rollout": ["episodes=2", "operator=false", "guards.sensor_timeout_s=2"],
     "finetune": ["minutes=0.01", "operator=false", "guards.sensor_timeout_s=2"],
-    "identify": ["windows=16"],
+    "identify": ["windows=16", "fit=[mass,action_delay]"],
     "see": ["count=32", "updates=1"],
 }
 # A word of a command, and what takes its place.
