@@ -157,10 +157,13 @@ ROWS = {
             ("steps=12000000",),
             "episodes=200",
             figures=("distance", "terminated"),
-            resumed_to=24_000_000,
+            resumed_to=steps,
             judging_seed=2,
         )
-        for name, ground in (("walker_run", ""), ("walker_obstacles", "env.obstacles=10"))
+        for name, ground, steps in (
+            ("walker_run", "", 24_000_000),
+            ("walker_obstacles", "env.obstacles=10", 18_000_000),
+        )
     },
 }
 
