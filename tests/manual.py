@@ -25,7 +25,7 @@ SHORTER = {
     "export": ["episodes=8"],
     "rollout": ["episodes=2", "operator=false", "guards.sensor_timeout_s=2"],
     "finetune": ["minutes=0.01", "operator=false", "guards.sensor_timeout_s=2"],
-    "identify": ["windows=16", "fit=[mass,action_delay]"],
+    "identify": ["windows=16"],
     "see": ["count=32", "updates=1"],
 }
 # A word of a command, and what takes its place.
@@ -54,6 +54,8 @@ def shortened(name, words):
     more = SHORTER.get(name, [])
     if "algo=bc" in words:
         more = [*more, "steps=0", "cloning.updates=2"]
+    if name == "identify" and "+env=push" in words:
+        more = [*more, "fit=[mass,action_delay]"]  # tests/own fits every term
     given = {word.partition("=")[0] for word in more}
     return [word for word in words if word.partition("=")[0] not in given] + more
 
