@@ -32,7 +32,7 @@ def _join_network(pid):
                 raise OSError(ctypes.get_errno(), f"cannot join the {kind} namespace")
 
 
-def _become(module, arguments, cwd, environment, outputs, network=None):
+def _become(module, arguments, cwd, environment, outputs, network):
     gc.freeze()  # or the first collection walks, and so copies, all that was preloaded
     for stream, output in zip((sys.stdout, sys.stderr), outputs, strict=True):
         file = os.open(output, os.O_WRONLY) if isinstance(output, str) else output.fileno()

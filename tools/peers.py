@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from user_commands import run_command
+from user_commands import run_once
 
 import residual_rl
 
@@ -110,11 +110,9 @@ def mean_return(env: gymnasium.Env, act: residual_rl.Policy | _Theirs) -> float:
 
 
 def ours(name: str, match: Match, seed: int, out: Path) -> float:
-    run = out / f"{name}_{seed}"
-    if not (run / "result.json").exists():
-        words = f"+env=gym env.id={match.env} algo={name.removeprefix('recurrent_')} seed={seed}"
-        words += f" algo.envs={match.envs} steps={match.steps} {OURS} {match.ours}"
-        run_command("train", *words.split(), f"out={run}")
+    words = f"+env=gym env.id={match.env} algo={name.removeprefix('recurrent_')} seed={seed}"
+    words += f" algo.envs={match.envs} steps={match.steps} {OURS} {match.ours}"
+    run = run_once("train", out / f"{name}_{seed}", *words.split())
     return mean_return(gymnasium.make(match.env), residual_rl.load(run, "latest"))
 
 
