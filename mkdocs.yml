@@ -26,6 +26,7 @@ nav:
   - README.md
   - install.md
   - method.md
+  - glossary.md
   - Tutorials:
       - tutorials/urdf.md
       - so101.md
