@@ -48,12 +48,18 @@ def _become(module, arguments, cwd, environment, outputs, network):
     runpy.run_module(module, run_name="__main__", alter_sys=True)
 
 
+def _start(module, arguments, cwd, environment, outputs, network):
+    words, where = list(map(str, arguments)), str(Path(cwd).absolute())
+    given = module, words, where, dict(environment), outputs, network
+    process = _CONTEXT.Process(target=_become, args=given)
+    process.start()
+    return process
+
+
 def run(module, arguments, cwd, network=None):
     """`network` is the id of a process in whose network namespace the command runs."""
     with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
-        given = module, arguments, str(cwd), dict(os.environ), (out.name, err.name), network
-        process = _CONTEXT.Process(target=_become, args=given)
-        process.start()
+        process = _start(module, arguments, cwd, os.environ, (out.name, err.name), network)
         process.join()
         return subprocess.CompletedProcess(arguments, process.exitcode, out.read(), err.read())
 
@@ -63,11 +69,8 @@ class Started:
 
     def __init__(self, module, arguments, cwd=".", env=os.environ, network=None):
         reader, writer = _CONTEXT.Pipe(duplex=False)
-        where = str(Path(cwd).absolute())
-        given = module, list(map(str, arguments)), where, dict(env), (writer, writer), network
-        self._process = _CONTEXT.Process(target=_become, args=given)
         with reader, writer:
-            self._process.start()
+            self._process = _start(module, arguments, cwd, env, (writer, writer), network)
             self.stdout = os.fdopen(os.dup(reader.fileno()))
         self.kill = self._process.kill
 
