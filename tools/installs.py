@@ -61,7 +61,9 @@ def check(kind: str, options: argparse.Namespace, folder: Path) -> None:
     if not options.own_torch:
         index = ["--index-url", options.torch_from] if options.torch_from else []
         pip("install", "torch==2.13.0", *index)
-    source = f"git+{ROOT.as_uri()}" + ("#subdirectory=light" if options.light else "")
+    # The pip that comes with Python 3.11 refuses a git URL that has no host.
+    source = ROOT.as_uri().replace("file://", "git+file://localhost")
+    source += "#subdirectory=light" if options.light else ""
     if kind == "wheel":
         pip("wheel", "--no-deps", source)
         source = next(folder.glob("*.whl")).as_uri()
