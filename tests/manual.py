@@ -54,8 +54,6 @@ def shortened(name, words):
     more = SHORTER.get(name, [])
     if "algo=bc" in words:
         more = [*more, "steps=0", "cloning.updates=2"]
-    if name == "identify" and "+env=push" in words:
-        more = [*more, "fit=[mass,action_delay]"]  # tests/own has a full fit
     given = {word.partition("=")[0] for word in more}
     return [word for word in words if word.partition("=")[0] not in given] + more
 
