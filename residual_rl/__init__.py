@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from residual_rl.core import aliases
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.policy import Policy
 from residual_rl.deploy.robot import Reading, Robot
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
     from residual_rl.deploy.supervisor import Supervisor
 
 __all__ = ["Policy", "Reading", "Robot", "RobotFault", "UserError", "load", "read_log", "supervise"]
-
-aliases.install()
 
 if all(map(importlib.util.find_spec, ("gymnasium", "yaml"))):  # a robot's computer needs neither
     from residual_rl.config.registration import register_environments

@@ -117,6 +117,3 @@ def garbled(content, draws):
     junk = [draws.randbytes(stop - start), b"", 2 * content[start:stop]]
     junk += [b"-", b"1e999", b"null", b"[]", b'"', b"\n", b"0"]
     return content[:start] + draws.choice(junk) + content[stop:]
-
-
-problem = experiment  # for tests/stored, which is written against the release

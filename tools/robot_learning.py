@@ -16,7 +16,7 @@ from user_commands import run_once
 from residual_rl.config.catalog import task_config
 from residual_rl.config.experiment import parse_terms
 from residual_rl.config.randomization_file import write_randomization
-from residual_rl.tasks.randomization import Term
+from residual_rl.task.randomization import Term
 
 MINUTES, EPISODES = 20, 1000
 

@@ -23,7 +23,7 @@ from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.randomization_file import read_randomization, write_randomization
 from residual_rl.data.recordings.sources import read_recordings
-from residual_rl.tasks.randomization import SERVO_PARAMETERS, Term
+from residual_rl.task.randomization import SERVO_PARAMETERS, Term
 
 # What an owner might declare before any fit, around the servo values that the makers publish.
 GUESSES = {

@@ -16,7 +16,7 @@ from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Controller
 from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.tasks.randomization import SERVO_PARAMETERS, Randomization
+from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
 
 _FEW = 8
 _FIRST_STEPS = 10  # most terms show within these, which spares the rest of the episode

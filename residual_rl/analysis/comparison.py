@@ -23,7 +23,7 @@ from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
 from residual_rl.sim.rendering import choose_camera, open_renderer
 from residual_rl.storage.files import replacing, write_json, write_text
-from residual_rl.tasks.randomization import SERVO_PARAMETERS, Randomization
+from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from residual_rl.analysis.identification import Estimate
-from residual_rl.tasks.randomization import SERVO_PARAMETERS, Randomization
+from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
 
 _TRIED = {"servos": "A servo for each joint", "correction": "A learned correction of the servos"}
 

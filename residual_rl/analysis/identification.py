@@ -18,7 +18,7 @@ import numpy as np
 from residual_rl.analysis.windows import Windows
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.tasks.randomization import Term
+from residual_rl.task.randomization import Term
 
 SEARCHED_WIDTH = 4.0  # times the declared range
 STAGES = 4

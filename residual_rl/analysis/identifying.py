@@ -26,8 +26,8 @@ from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.progress import progress_bar
 from residual_rl.core.settings import within
 from residual_rl.storage.files import write_json, write_text
-from residual_rl.tasks.randomization import SERVO_PARAMETERS, Randomization, Term
-from residual_rl.tasks.task import measured_fields
+from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization, Term
+from residual_rl.task.task import measured_fields
 
 FORMAT_VERSION = 1
 _PLOTTED_RECORDINGS, _PLOTTED_ENTRIES, _PLOTTED_STEPS = 3, 4, 250

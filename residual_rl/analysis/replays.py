@@ -14,7 +14,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.layout import Layout
 from residual_rl.core.spec import TaskSpec
-from residual_rl.tasks.randomization import DELAYS_IN_STEPS, SENSOR_PARAMETERS, Randomization
+from residual_rl.task.randomization import DELAYS_IN_STEPS, SENSOR_PARAMETERS, Randomization
 
 _LONGEST_LAG_S, _LAGS_IN_A_STEP = 0.5, 4
 

@@ -17,7 +17,7 @@ from residual_rl.analysis.least_squares import TRIED_AT_ONCE, LeastSquares, Unkn
 from residual_rl.analysis.replays import Replays, ServoedJoints, steady
 from residual_rl.analysis.windows import window_starts
 from residual_rl.core.episode import Recording
-from residual_rl.tasks.randomization import (
+from residual_rl.task.randomization import (
     CORRECTION_WEIGHTS,
     SERVO_PARAMETERS,
     Randomization,

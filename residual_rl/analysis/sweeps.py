@@ -8,7 +8,7 @@ import numpy as np
 from residual_rl.analysis.scoring import Contender, Scores, score_each
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
-from residual_rl.tasks.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
+from residual_rl.task.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
 
 
 def sweep_values(term: Term) -> list[float]:

@@ -14,7 +14,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.task.randomization import Randomization
 
 _BLOCK_STEPS = 12
 _HELD_OUT_EVERY, _ENOUGH_RECORDINGS = 4, 3

@@ -8,7 +8,6 @@ from residual_rl.config.composition import trusting_named_code
 from residual_rl.config.project import Project
 from residual_rl.config.project_source import search_path_of
 from residual_rl.config.randomization_file import is_randomization_file, read_randomization
-from residual_rl.core.aliases import current_key
 from residual_rl.core.errors import UserError
 from residual_rl.storage.outputs import dated
 
@@ -56,7 +55,6 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
             result += [] if argument in flags else [argument]
             continue
         _, key, value = match.groups()
-        key = current_key(key)
         given[key] = value
         if key == "randomization" and is_randomization_file(value):
             result = [*_terms_in(Path(value).expanduser()), *result]

@@ -1,7 +1,6 @@
 """Starts a command under Hydra, and turns what a user can fix into one message."""
 
 import contextlib
-import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -22,7 +21,6 @@ from residual_rl.cli.plugins import load_plugins, plugins_in
 from residual_rl.config import catalog
 from residual_rl.config.project import Project
 from residual_rl.config.request import Outcome, Request
-from residual_rl.core.aliases import former_keys, with_current_keys
 from residual_rl.core.errors import RobotFault, UserError, file_error
 
 NOT_MET = 1
@@ -72,11 +70,8 @@ def _request(config: DictConfig, project: Project, words: tuple[str, ...]) -> Re
     running = HydraConfig.get()
     typed = tuple(word.lstrip("+~").partition("=")[0] for word in running.overrides.task)
     plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    for key in former_keys(typed):  # what is typed wins over an older name in a project's file
-        *parents, last = key.split(".")
-        functools.reduce(lambda node, name: node.get(name, {}), parents, plain).pop(last, None)
     job = running.job.num if running.mode == RunMode.MULTIRUN else None
-    return Request(with_current_keys(plain), typed, project, words, job)
+    return Request(plain, typed, project, words, job)
 
 
 def _show(outcome: Outcome) -> float | None:

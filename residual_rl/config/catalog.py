@@ -11,7 +11,6 @@ import yaml
 
 import residual_rl_conf
 from residual_rl.config import project
-from residual_rl.core.aliases import with_current_keys
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.storage.yaml_files import read_yaml
 
@@ -81,7 +80,7 @@ def composed(
     try:
         own = project_configs()
         written = _shipped(primary, tuple(choices)) if own is None else _load(primary, choices, own)
-        config = merged(with_current_keys(copy.deepcopy(written)), _escaped(changes))
+        config = merged(copy.deepcopy(written), _escaped(changes))
         plain: Any = OmegaConf.to_container(
             OmegaConf.create(config), resolve=True, throw_on_missing=True
         )

@@ -12,7 +12,6 @@ from residual_rl.config.project import OBJECTS_FILE, Project
 from residual_rl.config.python_objects import name_objects
 from residual_rl.config.randomization_file import is_randomization_file, read_randomization
 from residual_rl.config.request import Request
-from residual_rl.core.aliases import with_current_keys
 from residual_rl.core.errors import UserError
 from residual_rl.storage.yaml_files import MAX_NESTING
 
@@ -29,7 +28,7 @@ def compose(command: str, settings: Mapping[str, Any], project: Project) -> Requ
         project: where the user's configs and code are. The request's also holds those objects.
     """
     given, task_defaults, objects = name_objects(_undotted(settings))
-    given = _with_current_names({key: _plain(value, key) for key, value in given.items()})
+    given = {key: _plain(value, key) for key, value in given.items()}
     project = Project(project.folder, project.objects | objects, project.named)
     project = trusting_named_code(project, dict(_leaves(given)))
     with project.active():
@@ -96,15 +95,6 @@ def _undotted(settings: Mapping[str, Any]) -> dict[str, Any]:
             value = {name: value}
         result = catalog.merged(result, {group: value})
     return result
-
-
-def _with_current_names(settings: dict[str, Any], where: str = "") -> dict[str, Any]:
-    return {
-        key: _with_current_names(value, f"{where}.{key}".lstrip("."))
-        if isinstance(value, dict)
-        else value
-        for key, value in with_current_keys(settings, where).items()
-    }
 
 
 def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

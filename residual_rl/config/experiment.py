@@ -21,9 +21,10 @@ from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
 from residual_rl.storage.manifest import MANIFEST, Manifest, unpacked
+from residual_rl.storage.migrations import with_current_vision
 from residual_rl.storage.network_base import bundle_base, onnx_base, onnx_policy
-from residual_rl.tasks.randomization import Randomization, Term
-from residual_rl.tasks.task import Task
+from residual_rl.task.randomization import Randomization, Term
+from residual_rl.task.task import Task
 
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
@@ -89,6 +90,7 @@ class Experiment:
         """`holder` is the run or bundle in which the config is stored."""
         if not isinstance(env, Mapping) or "task" not in env:
             raise UserError("the config names no task; choose one with +env=NAME")
+        env = with_current_vision(env)
         task_type = references.task_class(convert(str, env["task"], "env.task"))
         own = [f.name for f in dataclasses.fields(task_type)]  # type: ignore[arg-type]
         valid = dict.fromkeys([*(f.name for f in dataclasses.fields(EnvSettings)), *own])

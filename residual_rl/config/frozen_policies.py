@@ -17,7 +17,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
 from residual_rl.storage.motor_calibration import is_gripper, motors_of
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 LEROBOT = "lerobot:Policy"
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from residual_rl.config.project import OBJECTS_FILE
 from residual_rl.core.errors import UserError
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 _MODEL_TASK_STEPS = {"on_policy": 600_000, "off_policy": 200_000}
 

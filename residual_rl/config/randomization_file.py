@@ -7,7 +7,7 @@ from residual_rl.config.experiment import parse_terms
 from residual_rl.core.errors import UserError
 from residual_rl.storage.files import check_version, read_text
 from residual_rl.storage.yaml_files import read_yaml, write_yaml
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.task.randomization import Randomization
 
 FORMAT_VERSION = 1
 

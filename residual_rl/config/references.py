@@ -14,7 +14,7 @@ from residual_rl.config import project
 from residual_rl.core.base_policy import BasePolicy, NoBase, Tunable
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.wrapped_base import WrappedBase
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 T = TypeVar("T")
 _SHIPPED = re.compile(r"([a-z]\w*):([A-Z]\w*)", re.ASCII)

@@ -10,6 +10,7 @@ from residual_rl.core.settings import unquoted
 from residual_rl.learn.learner import to_tensors
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.storage.files import check_version
+from residual_rl.storage.migrations import current_run
 from residual_rl.storage.run_folder import RunFolder
 from residual_rl.storage.yaml_files import read_yaml, write_yaml
 
@@ -33,9 +34,10 @@ class Run(RunFolder):
             cause = "has no config.yaml" if path.exists() else "does not exist"
             raise UserError(f"{path} {cause}; name a folder that residual_rl.train wrote")
         stored = read_yaml(file)
-        check_version(unquoted(str(stored.pop("format_version", None))), FORMAT_VERSION, file)
+        version = unquoted(str(stored.pop("format_version", None)))
+        check_version(version, FORMAT_VERSION, file)
         try:
-            return cls(path, RunConfig.from_config(stored, path))
+            return cls(path, RunConfig.from_config(current_run(stored, version), path))
         except UserError as error:
             raise UserError(f"{file}: {error}") from None
 

@@ -23,9 +23,9 @@ from residual_rl.learn.derived_settings import over_a_good_base, steps_over_a_go
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
-from residual_rl.tasks.randomization import DELAYS_IN_STEPS
+from residual_rl.task.randomization import DELAYS_IN_STEPS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OPTIONAL = ("symmetry", "privileged_critic", "replay_failures")
 _LONGEST_HISTORY = 100
 _LEAST_HISTORY = 3  # shows an acceleration, and so a hidden force

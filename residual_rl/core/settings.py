@@ -8,7 +8,6 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
-from residual_rl.core.aliases import with_current_keys
 from residual_rl.core.errors import UserError, unknown_name
 
 T = TypeVar("T")
@@ -29,7 +28,7 @@ def parse(cls: type[T], data: object, where: str = "") -> T:
     fields = {f.name: f for f in dataclasses.fields(cls) if f.init}  # type: ignore[arg-type]
     hints = typing.get_type_hints(cls)
     values = {}
-    for name, value in with_current_keys(data, where).items():
+    for name, value in data.items():
         if name not in fields:
             raise unknown_name("setting", f"{prefix}{name}", (prefix + f for f in fields))
         values[name] = convert(hints[name], value, prefix + name)

@@ -22,6 +22,7 @@ from residual_rl.core.seeds import episode_seeds
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.tracking import STILL_SHARE, steady_lead
 from residual_rl.learn.networks.onnx_export import actor_as_onnx
+from residual_rl.robot.rig import TARGETS, Rig
 from residual_rl.storage.files import replacing
 from residual_rl.storage.manifest import (
     NETWORK,
@@ -32,7 +33,6 @@ from residual_rl.storage.manifest import (
     packed,
     test_image,
 )
-from residual_rl.tasks.rig import TARGETS, Rig
 
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv

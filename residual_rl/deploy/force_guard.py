@@ -8,7 +8,7 @@ from residual_rl.core.errors import unknown_name
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.hazards import MotionFault
-from residual_rl.tasks.rig import Joint
+from residual_rl.robot.rig import Joint
 
 _LEVER_M = 1.0
 _OVER_RATED = 1.1  # a saturated motor reports its rated torque, give or take

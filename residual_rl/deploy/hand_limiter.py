@@ -7,8 +7,8 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.deploy.wiring import Wiring
 from residual_rl.deploy.workspace import Workspace
+from residual_rl.robot.kinematics import Chain
 from residual_rl.storage.manifest import Experience
-from residual_rl.tasks.kinematics import Chain
 
 _TOLERANCE_M = 0.001
 _NUDGE = 1e-5

@@ -14,13 +14,13 @@ from residual_rl.core.rotations import (
     small_turn,
 )
 from residual_rl.deploy.catch_up import CatchUp
-from residual_rl.tasks.kinematics import Chain
-from residual_rl.tasks.rig import Rig, pose_channels
-from residual_rl.tasks.task import Motion
+from residual_rl.robot.kinematics import Chain
+from residual_rl.robot.rig import Rig, pose_channels
+from residual_rl.task.task import Motion
 
 
 class JointView:
-    """Implements `tasks.task.Engine`, so a task observes and commands hardware as it does physics.
+    """Implements `task.task.Engine`, so a task observes and commands hardware as it does physics.
 
     positions: of the rig's joints, as last read. targets: for those joints, as last set.
     placements: where the task last asked for each object to start.

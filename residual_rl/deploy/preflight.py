@@ -10,9 +10,9 @@ from residual_rl.deploy.catch_up import CatchUp
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.wiring import JointWiring, TaskWiring, Wiring
+from residual_rl.robot.rig import Rig, joint_channels
 from residual_rl.storage.manifest import Manifest
-from residual_rl.tasks.rig import Rig, joint_channels
-from residual_rl.tasks.task import Task, measured_fields
+from residual_rl.task.task import Task, measured_fields
 
 _RATE_TOLERANCE = 0.9
 _MOST_NAMED = 12

@@ -20,7 +20,7 @@ from residual_rl.deploy.motors import Record
 from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.manifest import packed
-from residual_rl.tasks.task import ends_here, judge_step
+from residual_rl.task.task import ends_here, judge_step
 
 
 @dataclass

@@ -12,7 +12,7 @@ from residual_rl.deploy.supervisor import AT_REST_S, Supervisor
 from residual_rl.deploy.timing import Clock, Interrupts, SimulatedClock
 from residual_rl.deploy.watchdog import Watchdog
 from residual_rl.storage.bundle import Bundle
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 
 @contextlib.contextmanager

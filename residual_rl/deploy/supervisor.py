@@ -32,7 +32,7 @@ from residual_rl.deploy.watchdog import Watchdog, attempt
 from residual_rl.deploy.wiring import JointWiring
 from residual_rl.deploy.workspace import Workspace
 from residual_rl.storage.bundle import Bundle
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 # A command that never changed in simulation may still change by this share of its half range.
 _SMALLEST_STEP = 0.02

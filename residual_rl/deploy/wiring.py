@@ -14,8 +14,8 @@ from residual_rl.core.seeds import Draws
 from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE, METRES_PER_RAD, GuardSettings
 from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.joint_view import JointView
-from residual_rl.tasks.rig import TARGETS, Joint, Rig, pose_channels
-from residual_rl.tasks.task import Task, measured_fields
+from residual_rl.robot.rig import TARGETS, Joint, Rig, pose_channels
+from residual_rl.task.task import Task, measured_fields
 
 _ONE = np.zeros(1, dtype=np.intp)
 

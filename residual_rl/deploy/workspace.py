@@ -11,8 +11,8 @@ from residual_rl.core.layout import Layout
 from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl.deploy.guard_settings import Box, Plane, WorkspaceSettings
 from residual_rl.deploy.hazards import MotionFault
+from residual_rl.robot.rig import Rig
 from residual_rl.storage.manifest import Experience
-from residual_rl.tasks.rig import Rig
 
 _HAND_FIELD = re.compile(r"(grip|tip(_\w+)?)_position")
 _SHARE_BELOW = 0.2  # of the margin: what lies below is usually a table

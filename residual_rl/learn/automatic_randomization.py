@@ -13,7 +13,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
-from residual_rl.tasks.randomization import Randomization, Term
+from residual_rl.task.randomization import Randomization, Term
 
 _AT_AN_END = 0.5
 _NOTCHES = 8

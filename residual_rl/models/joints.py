@@ -4,8 +4,8 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
+from residual_rl.robot.kinematics import SerialChain
 from residual_rl.sim.servos import position_servos
-from residual_rl.tasks.kinematics import SerialChain
 
 TIP = "tip"
 HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)

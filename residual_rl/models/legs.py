@@ -8,7 +8,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.models import joints
 from residual_rl.models.locomotion import Limb, find_locomotion, foot_point
 from residual_rl.models.lookup import at_start
-from residual_rl.tasks.kinematics import SerialChain
+from residual_rl.robot.kinematics import SerialChain
 
 FEET = ("front_left", "front_right", "rear_left", "rear_right")
 _STANDING_SHARE = 0.72  # of a leg's length

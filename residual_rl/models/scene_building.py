@@ -17,8 +17,8 @@ from residual_rl.models.joints import HINGE, SPEED_PREFIX, TIP, USUAL_SPEED
 from residual_rl.models.loading import load_model
 from residual_rl.models.lookup import at_start
 from residual_rl.models.tool import ToolKinematics
+from residual_rl.robot.rig import Joint, Rig
 from residual_rl.sim.scene import Camera, Scene, track_sites
-from residual_rl.tasks.rig import Joint, Rig
 
 PAYLOAD = "payload"
 _TORQUE_STEP_S = 0.002  # a stand-in's own servo is explicit, and needs a short step

@@ -8,7 +8,7 @@ import numpy as np
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
 from residual_rl.models.joints import TIP
 from residual_rl.models.lookup import at_start
-from residual_rl.tasks.rig import POSE, Sensor
+from residual_rl.robot.rig import POSE, Sensor
 
 FLANGE = "tip_before_the_peg"  # a site that keeps the tip's place, if a part moves the tip on
 # For each kind of sensor: its components, its unit, and the driver's name for the first of it.

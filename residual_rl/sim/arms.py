@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import mujoco
 import numpy as np
 
-from residual_rl.tasks.rig import Arm, Joint
+from residual_rl.robot.rig import Arm, Joint
 
 
 def measure_arm(

@@ -14,8 +14,8 @@ from residual_rl.sim.backends.engines import engine_type
 from residual_rl.sim.cameras import Cameras
 from residual_rl.sim.estimates import EstimatedEntries
 from residual_rl.sim.randomizer import Randomizer
-from residual_rl.tasks.randomization import Randomization
-from residual_rl.tasks.task import Task, judge_step
+from residual_rl.task.randomization import Randomization
+from residual_rl.task.task import Task, judge_step
 
 # An observation beyond this is a diverged simulation, even if it is still finite.
 LARGEST_OBSERVATION = 1e6

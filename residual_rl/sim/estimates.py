@@ -5,7 +5,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.vision import Estimator, Vision
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 
 class EstimatedEntries:

@@ -11,7 +11,7 @@ from residual_rl.core.layout import XYZ, Field, Layout
 from residual_rl.core.seeds import Draws
 from residual_rl.sim.backends import mujoco_parameters
 from residual_rl.sim.servos import Servos
-from residual_rl.tasks.randomization import (
+from residual_rl.task.randomization import (
     DELAYS_IN_STEPS,
     FACTORS,
     MAX_DELAY_STEPS,
@@ -20,7 +20,7 @@ from residual_rl.tasks.randomization import (
     Randomization,
     Term,
 )
-from residual_rl.tasks.task import Task, measured_fields
+from residual_rl.task.task import Task, measured_fields
 
 PUSHES_PER_SECOND = 1.0
 

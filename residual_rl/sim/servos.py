@@ -15,7 +15,7 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError
 from residual_rl.sim.backends.mujoco_parameters import Setter, find
-from residual_rl.tasks.randomization import CORRECTION_WEIGHTS
+from residual_rl.task.randomization import CORRECTION_WEIGHTS
 
 # With MuJoCo's usual impedance, a joint that friction should hold creeps by a degree in seconds.
 _STICKING_IMPEDANCE = 0.999

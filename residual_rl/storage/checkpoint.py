@@ -10,10 +10,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from residual_rl.core.aliases import swapped_checkpoint_key
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError
 from residual_rl.storage.files import check_version, replacing
+from residual_rl.storage.migrations import swapped_checkpoint_key
 
 FORMAT_VERSION = 1
 _ARRAY = "$array"

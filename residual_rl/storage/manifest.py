@@ -15,10 +15,11 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
+from residual_rl.robot.rig import Rig
 from residual_rl.storage.files import check_version, parse_json, read_json_text, write_text
-from residual_rl.tasks.rig import Rig
+from residual_rl.storage.migrations import current_manifest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, NETWORK = "manifest.json", "policy.onnx"
 MAX_MANIFEST_BYTES = 20_000_000
 _ARRAY = "$npy"
@@ -101,7 +102,7 @@ class Manifest:
         if data.pop("checksum", None) != _checksum(data):
             raise UserError(f"{path} was changed or damaged after export; export the run again")
         try:
-            return parse(cls, data)
+            return parse(cls, current_manifest(data))
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
 

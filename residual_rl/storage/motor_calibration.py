@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.settings import parse, within
+from residual_rl.robot.rig import Joint
 from residual_rl.storage.files import read_json
-from residual_rl.tasks.rig import Joint
 
 TICKS = 4096
 RAD_PER_TICK = 2 * math.pi / TICKS

@@ -5,7 +5,7 @@ from typing import Any
 
 from residual_rl.core.layout import Field
 from residual_rl.core.spec import ACHIEVED_GOAL
-from residual_rl.tasks.rig import TARGETS
+from residual_rl.robot.rig import TARGETS
 from residual_rl.toolkit.assembly import Assembly
 
 OF_AN_ARM = ("tip_position", "tip_jacobian", ACHIEVED_GOAL)

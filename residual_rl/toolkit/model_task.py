@@ -17,8 +17,8 @@ from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, TaskSpec
-from residual_rl.tasks.rig import TARGETS, Joint, Rig
-from residual_rl.tasks.task import Engine, Task
+from residual_rl.robot.rig import TARGETS, Joint, Rig
+from residual_rl.task.task import Engine, Task
 from residual_rl.toolkit.assembly import Assembly
 from residual_rl.toolkit.attributes import (
     OF_AN_ARM,

@@ -20,7 +20,7 @@ from residual_rl.core.measures import SUCCESS, Measure
 from residual_rl.core.progress import say
 from residual_rl.storage.files import write_json
 from residual_rl.storage.metrics import write_metrics
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.task.randomization import Randomization
 from residual_rl.training.on_robot import refit
 from residual_rl.training.on_robot.driving import Driving
 from residual_rl.training.on_robot.exploring import EXPLORING, explore

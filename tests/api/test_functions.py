@@ -65,13 +65,13 @@ def test_train_compare_and_export_print_nothing_and_return_their_files(tmp_path,
 
 
 def test_a_function_and_its_command_give_the_same_run(tmp_path):
-    words = ["randomization.friction.low=0.4", "widening.enabled=true", "env.bounds.hand=0.25"]
+    words = ["randomization.friction.low=0.4", "adr.enabled=true", "env.bounds.hand=0.25"]
     done = command("train", "+env=push", "steps=800", *QUICK, *words, "out=shell", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     run = api.train(
         env={"name": "push", "bounds": {"hand": 0.25}},
         steps=800,
-        widening={"enabled": True},
+        adr={"enabled": True},
         out=tmp_path / "python",
         **SMALL,
         **{"randomization.friction.low": 0.4},

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from residual_rl.core.rotations import euler_from_quaternion, quaternion_from_euler
 from residual_rl.core.seeds import Draws, episode_seeds
-from residual_rl.tasks.randomization import Term
+from residual_rl.task.randomization import Term
 from tests.support import seeds
 
 

@@ -25,9 +25,9 @@ from residual_rl.deploy.session import supervised
 from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
+from residual_rl.robot.rig import pose_channels
 from residual_rl.storage import manifest
 from residual_rl.storage.checkpoint import save_checkpoint
-from residual_rl.tasks.rig import pose_channels
 from tests.support import run_config
 
 ROOT = Path(__file__).parents[2]

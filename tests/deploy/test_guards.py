@@ -15,7 +15,7 @@ from residual_rl import UserError, read_log
 from residual_rl.core.errors import RobotFault
 from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.timing import Metronome
-from residual_rl.tasks.kinematics import Chain
+from residual_rl.robot.kinematics import Chain
 from residual_rl_envs.door.model import door_scene
 from residual_rl_envs.fetch.full_model import full_model
 from tests.deploy.bench import Obedient, assert_within_limits, roll_out

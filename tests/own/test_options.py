@@ -14,7 +14,7 @@ from residual_rl.config.run import Run
 from residual_rl.core.layout import Field, Layout
 from residual_rl.deploy.stand_ins.plant import Plant
 from residual_rl.learn.automatic_randomization import AdrSettings, AutomaticRandomization
-from residual_rl.tasks.randomization import Term
+from residual_rl.task.randomization import Term
 from residual_rl.training.trainer import Training
 from residual_rl_envs.gym.spaces import SpaceCodec
 from tests.support import constant, experiment, read, run_config, seeds, started

@@ -17,7 +17,7 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.data.formats.csv_file import read_csv
 from residual_rl.data.formats.ros_bag import read_bag
 from residual_rl.data.recordings.sources import read_recordings
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 JOINTS = ("pan", "lift")
 TIMES = 0.04 * np.arange(12)

@@ -12,8 +12,8 @@ from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.scene import Scene, track_sites
-from residual_rl.tasks.randomization import Term
-from residual_rl.tasks.task import Task
+from residual_rl.task.randomization import Term
+from residual_rl.task.task import Task
 from tests.support import constant, experiment, read, seeds, started
 
 # A box on a table of friction 1, a sprung cart with a motor, and a wheel in balance.

@@ -9,7 +9,7 @@ from residual_rl.analysis.replays import Replays, ServoedJoints
 from residual_rl.analysis.servo_fitting import ServoFit
 from residual_rl.config.randomization_file import read_randomization
 from residual_rl.data.recordings.sources import read_recordings
-from residual_rl.tasks.randomization import Term
+from residual_rl.task.randomization import Term
 from tests.so101.support import JOINTS, waved, write_recording
 from tests.support import constant, experiment, read, started
 

@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 import residual_rl
-from residual_rl.demonstrations.fitting import fitted
-from residual_rl.demonstrations.sources import read_demonstrations
-from residual_rl.deploy import manifest
-from residual_rl.deploy.estimator import onnx_estimator
-from residual_rl.runs.base_params import apply_base_params
-from residual_rl.runs.config import RunConfig
-from residual_rl.runs.folder import Run
-from residual_rl.runs.image_sets import read_set
-from residual_rl.runs.randomization_file import read_randomization
-from residual_rl.runs.training import Training
-from tests.support import problem
+from residual_rl.config.base_params import apply_base_params
+from residual_rl.config.randomization_file import read_randomization
+from residual_rl.config.run import Run
+from residual_rl.config.run_config import RunConfig
+from residual_rl.data.demonstrations.fitting import fitted
+from residual_rl.data.demonstrations.sources import read_demonstrations
+from residual_rl.storage import manifest
+from residual_rl.storage.estimator import onnx_estimator
+from residual_rl.training.image_sets import read_set
+from residual_rl.training.trainer import Training
+from tests.support import experiment
 
 HERE = Path(__file__).parent
 RUNS = ["v1/push_ppo", "v1/door_td3", "v1/reach_gru", "v1/reach_ppod"]
@@ -43,13 +43,15 @@ def test_a_stored_run_still_resumes(run, tmp_path):
 
 
 def test_stored_base_parameters_still_apply():
-    tuned = apply_base_params(problem(), str(HERE / "v1" / "push_tuned.yaml"))
+    tuned = apply_base_params(experiment(), str(HERE / "v1" / "push_tuned.yaml"))
     assert tuned.settings.base_params["push_gain"] == 14.59
 
 
 @pytest.mark.parametrize("name", ["reach_demos", "reach_minari", "converted.jsonl"])
 def test_stored_demonstrations_still_fit_their_task(name):
-    first = fitted(next(read_demonstrations(HERE / "v1" / name, print)), problem("reach").task, 1)
+    first = fitted(
+        next(read_demonstrations(HERE / "v1" / name, print)), experiment("reach").task, 1
+    )
     lines = (HERE / "v1/reach_demos/episode_0001.jsonl").read_text().splitlines()
     *steps, final, end = map(json.loads, lines[1:])
     assert first.action.tolist() == [step["command"] for step in steps]
@@ -58,9 +60,11 @@ def test_stored_demonstrations_still_fit_their_task(name):
 
 
 def test_stored_images_an_estimator_and_a_policy_with_eyes_still_give_their_answers():
-    task = problem("biased_push")
+    task = experiment("biased_push")
     images = read_set(HERE / "v1/images.safetensors", task)
-    estimate = onnx_estimator(HERE / "v1/estimator.onnx", task.seeing(), task.spec.observation)
+    estimate = onnx_estimator(
+        HERE / "v1/estimator.onnx", task.camera_settings(), task.spec.observation
+    )
     np.testing.assert_allclose(
         estimate(images.image, images.known), [[0.07775, 0.06888]], atol=1e-5
     )

@@ -1,4 +1,5 @@
-"""The public names, commands and settings. Once released, a line of surface.txt never goes.
+"""The public names, commands and settings. A line of surface.txt goes only with an upgrade step
+in CHANGELOG.md.
 
 After adding one on purpose, run: python -m tests.stored.test_surface
 """
@@ -15,7 +16,6 @@ from residual_rl import api, toolkit
 from residual_rl.config import catalog, registration
 from residual_rl.config.experiment import EnvSettings
 from residual_rl.config.references import base_class, task_class
-from residual_rl.core.aliases import former_keys
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.sim import randomizer
 
@@ -67,7 +67,7 @@ def surface():
     commands = [p.stem for p in Path(residual_rl.__file__).parent.glob("*.py")]
     for name in set(commands) - {"__init__"}:
         current = list(keys(catalog.read(".", name)))
-        lines |= {f"{name} {key}" for key in (*current, *former_keys(current))}
+        lines |= {f"{name} {key}" for key in current}
     for name in catalog.choices("algo"):
         own = catalog.read("algo", name)
         kind = learner_type(own.get("name") or own["defaults"][0]).settings_type

@@ -1,7 +1,7 @@
 """A real Panda at a door whose hinge and handle angles are measured."""
 
+from residual_rl.robot.rig import Joint, Rig, Tracker
 from residual_rl.sim.arms import measure_arm
-from residual_rl.tasks.rig import Joint, Rig, Tracker
 from residual_rl_envs.door.model import door_scene
 from residual_rl_envs.door.panda import FINGER_TRAVEL_M
 from residual_rl_envs.door.spec import ARM_JOINTS, FINGER_JOINTS, Handle

@@ -12,8 +12,8 @@ from residual_rl.core.rotations import euler_from_quaternion, quaternion_from_eu
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
-from residual_rl.tasks.rig import Rig
-from residual_rl.tasks.task import Engine, Task
+from residual_rl.robot.rig import Rig
+from residual_rl.task.task import Engine, Task
 from residual_rl_envs.door import spec
 from residual_rl_envs.door.spec import ACTION, ARM_JOINTS, FINGER_JOINTS, OBSERVATION, Handle
 

@@ -1,7 +1,7 @@
 """A real Fetch arm for these tasks. Its base and torso stay where the full model starts."""
 
+from residual_rl.robot.rig import Joint, Rig, Tracker
 from residual_rl.sim.arms import measure_arm
-from residual_rl.tasks.rig import Joint, Rig, Tracker
 from residual_rl_envs.fetch.full_model import ARM_JOINTS, full_model
 from residual_rl_envs.fetch.setups import GRIP_BELOW_LINK, Setup
 

@@ -17,8 +17,8 @@ from residual_rl.core.rotations import (
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
-from residual_rl.tasks.rig import Rig
-from residual_rl.tasks.task import Engine, Task
+from residual_rl.robot.rig import Rig
+from residual_rl.task.task import Engine, Task
 from residual_rl_envs.fetch import setups
 from residual_rl_envs.fetch.spec import COMMAND_REACH_M, CONTROL_PERIOD_S, fetch_spec
 from residual_rl_envs.fetch.stretch import as_the_arm_follows

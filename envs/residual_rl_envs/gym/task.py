@@ -16,7 +16,7 @@ from residual_rl.core.measures import SUCCESS, Measure
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 from residual_rl_envs.gym.factories import made_by
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
 from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess

@@ -9,7 +9,7 @@ from residual_rl.core.layout import XYZ, Field
 from residual_rl.core.seeds import Draws
 from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.tasks.task import Engine
+from residual_rl.task.task import Engine
 from residual_rl.toolkit.parts.goals import PointGoal
 from residual_rl.toolkit.parts.part import Fields, Values
 from residual_rl_envs.so101.base import damped_inverse

@@ -7,7 +7,7 @@ from residual_rl.core.arrays import Array, length
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL
-from residual_rl.tasks.rig import Rig
+from residual_rl.robot.rig import Rig
 from residual_rl.toolkit import ModelTask, measure
 from residual_rl.toolkit.parts import Part
 from residual_rl_envs.so101.path import REST, PathGoal, waypoints

@@ -1,6 +1,6 @@
 """The real TriFinger platform."""
 
-from residual_rl.tasks.rig import Joint, Rig, Tracker
+from residual_rl.robot.rig import Joint, Rig, Tracker
 from residual_rl_envs.trifinger import camera, robot
 from residual_rl_envs.trifinger.challenge import CUBE_HALF_M
 

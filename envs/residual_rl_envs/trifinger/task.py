@@ -19,8 +19,8 @@ from residual_rl.core.rotations import (
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
-from residual_rl.tasks.rig import Rig
-from residual_rl.tasks.task import Engine, Task
+from residual_rl.robot.rig import Rig
+from residual_rl.task.task import Engine, Task
 from residual_rl_envs.trifinger import camera, challenge, robot
 from residual_rl_envs.trifinger.rig import RIG
 from residual_rl_envs.trifinger.robot import JOINTS

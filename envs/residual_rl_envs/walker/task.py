@@ -11,7 +11,7 @@ from residual_rl.core.layout import Field
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
-from residual_rl.tasks.task import Engine, Task
+from residual_rl.task.task import Engine, Task
 from residual_rl_envs.walker import anatomy, spec
 from residual_rl_envs.walker.anatomy import BODY_WEIGHT_N, MUSCLES
 from residual_rl_envs.walker.spec import CONTACTS, JOINTS, LANDMARKS, MUSCLE_NAMES, Objective

@@ -13,7 +13,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.demonstration import FLAT, Demonstration, joined_actions, show_shapes
-from residual_rl.tasks.task import Task, measured_fields
+from residual_rl.task.task import Task, measured_fields
 
 _OUTCOME = ["outcome.reward", "outcome.terminated", "outcome.success"]
 _PERIOD_TOLERANCE = 0.01

@@ -7,7 +7,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.recordings.series import LONGEST_GAP_STEPS, Series
-from residual_rl.tasks.rig import Joint
+from residual_rl.robot.rig import Joint
 
 TURN = 2 * np.pi
 _FOLLOWING_RAD = 1.0  # a joint that is nearer than this to its target follows it

@@ -16,6 +16,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import say, warn
 from residual_rl.data.channels import Channel
+from residual_rl.robot.rig import Joint
 from residual_rl.storage.motor_calibration import (
     DEGREES_PER_TICK,
     RAD_PER_TICK,
@@ -25,7 +26,6 @@ from residual_rl.storage.motor_calibration import (
     Scale,
     is_gripper,
 )
-from residual_rl.tasks.rig import Joint
 
 _FEWEST_SINGLE_TICKS = 4  # neighbouring readings that are one tick apart
 _WHOLE_RANGE = {"percent": 200, "opening": 100}

@@ -15,7 +15,7 @@ from residual_rl.data.recordings import angles
 from residual_rl.data.recordings.column_map import EPISODE, TIME, ColumnMap
 from residual_rl.data.recordings.publishers import from_one_publisher
 from residual_rl.data.recordings.series import LONGEST_GAP_STEPS, Series
-from residual_rl.tasks.rig import POSE, Joint
+from residual_rl.robot.rig import POSE, Joint
 
 MAX_STEPS = 1_000_000
 _FASTEST_PER_STEP = 500

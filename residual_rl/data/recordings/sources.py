@@ -15,7 +15,7 @@ from residual_rl.data.formats.ros_bag import BAG_SUFFIXES, read_bag
 from residual_rl.data.recordings.column_map import ColumnMap
 from residual_rl.data.recordings.motor_units import MotorUnits, states_units
 from residual_rl.data.recordings.resampling import resampled
-from residual_rl.tasks.task import Task
+from residual_rl.task.task import Task
 
 MAX_DEPTH = 3
 MAX_FILES = 10_000

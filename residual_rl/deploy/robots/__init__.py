@@ -16,8 +16,8 @@ from residual_rl.deploy.robots import (
     sim,
     trifinger,
 )
+from residual_rl.robot.rig import Rig
 from residual_rl.storage.manifest import Manifest
-from residual_rl.tasks.rig import Rig
 
 _SETTINGS = {
     "sim": sim.Settings,

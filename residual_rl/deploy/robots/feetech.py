@@ -9,8 +9,8 @@ from residual_rl.core.progress import say
 from residual_rl.core.settings import within
 from residual_rl.deploy.robot import Reading
 from residual_rl.deploy.robots.servo_bus import ServoBus
+from residual_rl.robot.rig import Rig
 from residual_rl.storage.motor_calibration import WHERE, Motor, motors_of
-from residual_rl.tasks.rig import Rig
 
 # Addresses in a servo's table. The speed follows the position, and the upper limit the lower.
 _MODEL, _LIMITS, _PHASE, _GAIN, _HOMING_OFFSET, _MODE = 3, 9, 18, 21, 31, 33

@@ -12,8 +12,8 @@ from residual_rl.core.errors import UserError, needed, unknown_name
 from residual_rl.deploy.driver_calls import described
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.servo_bus import rate_of
+from residual_rl.robot.rig import Joint, Rig
 from residual_rl.storage.motor_calibration import Motor, MotorUnit, Scale
-from residual_rl.tasks.rig import Joint, Rig
 
 _MOTOR_UNITS: dict[str, MotorUnit] = {
     "degrees": "degrees",

@@ -13,7 +13,7 @@ from residual_rl.deploy.robots.ros2_controllers import Controllers
 from residual_rl.deploy.robots.ros2_frames import Frames
 from residual_rl.deploy.robots.ros2_node import Node, is_heard, taken
 from residual_rl.deploy.robots.ros2_settings import Settings
-from residual_rl.tasks.rig import Rig, pose_channels
+from residual_rl.robot.rig import Rig, pose_channels
 
 _LISTENING_S = 0.5
 # How fast the robot's clock may drift from ours, in seconds a second.

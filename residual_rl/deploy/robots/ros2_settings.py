@@ -8,7 +8,7 @@ from typing import Literal
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.settings import within
 from residual_rl.deploy.robots.ros2_sensors import SENSOR_TOPICS, SensorTopic
-from residual_rl.tasks.rig import Rig
+from residual_rl.robot.rig import Rig
 
 _LAST_DOMAIN = 232
 

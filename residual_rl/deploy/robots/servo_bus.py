@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from residual_rl.core.errors import UserError
 from residual_rl.deploy.robot import Reading, Robot
-from residual_rl.tasks.rig import joint_channels
+from residual_rl.robot.rig import joint_channels
 
 _TRIES = 3  # a busy computer or bus can lose one reply
 

@@ -14,7 +14,7 @@ from residual_rl.core.errors import RobotFault, UserError, needed
 from residual_rl.core.settings import within
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.link import Link
-from residual_rl.tasks.rig import Rig, joint_channels, pose_channels
+from residual_rl.robot.rig import Rig, joint_channels, pose_channels
 
 TICK_S = 0.001
 # The front end's arrays carry no names. This is their documented order.

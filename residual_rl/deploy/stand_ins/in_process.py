@@ -7,7 +7,7 @@ import numpy as np
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.stand_ins.plant import Plant
 from residual_rl.deploy.timing import SimulatedClock
-from residual_rl.tasks.rig import pose_channels
+from residual_rl.robot.rig import pose_channels
 
 
 class InProcessRobot(Robot):

@@ -12,8 +12,8 @@ from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
-from residual_rl.tasks.kinematics import Chain
-from residual_rl.tasks.rig import Rig
+from residual_rl.robot.kinematics import Chain
+from residual_rl.robot.rig import Rig
 
 SERVO_LAG_S = 0.01
 _ONE = np.zeros(1, dtype=np.intp)

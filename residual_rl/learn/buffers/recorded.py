@@ -5,7 +5,7 @@ import numpy as np
 from residual_rl.core.controller import Controller, ControllerSpec
 from residual_rl.core.episode import Episodes, Recording
 from residual_rl.core.errors import UserError
-from residual_rl.tasks.task import Task, ends_here
+from residual_rl.task.task import Task, ends_here
 
 
 def as_episode(

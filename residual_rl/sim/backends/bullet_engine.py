@@ -14,7 +14,7 @@ from residual_rl.sim.backends.bullet_drives import Drives, single_joints
 from residual_rl.sim.backends.bullet_world import World
 from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 from residual_rl.sim.scene import Scene
-from residual_rl.tasks.randomization import SERVO_PARAMETERS
+from residual_rl.task.randomization import SERVO_PARAMETERS
 
 
 class BulletEngine(MujocoEngine):

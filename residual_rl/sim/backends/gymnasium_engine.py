@@ -17,7 +17,7 @@ from residual_rl.sim.backends.gymnasium_envs import (
     can_fork,
 )
 from residual_rl.sim.backends.mujoco_parameters import SETTERS, Setter
-from residual_rl.tasks.randomization import SERVO_PARAMETERS
+from residual_rl.task.randomization import SERVO_PARAMETERS
 
 _WORTH_A_PROCESS_S = 0.5  # of stepping so far
 

@@ -14,7 +14,7 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.cores import available_cores
 from residual_rl.core.errors import UserError
 from residual_rl.sim.scene import Scene
-from residual_rl.tasks.task import Motion
+from residual_rl.task.task import Motion
 
 _UP_TO_VELOCITY = int(mujoco.mjtStage.mjSTAGE_VEL)
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
@@ -26,7 +26,7 @@ _POSITION_SIZE = {int(mujoco.mjtJoint.mjJNT_FREE): 7, int(mujoco.mjtJoint.mjJNT_
 
 
 class MujocoEngine:
-    """Implements `tasks.task.Engine`. Results do not depend on `threads` (0: every core)."""
+    """Implements `task.task.Engine`. Results do not depend on `threads` (0: every core)."""
 
     # Randomized parameters that this engine cannot apply.
     lacks: ClassVar[tuple[str, ...]] = ("attribute",)

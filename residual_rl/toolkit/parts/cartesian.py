@@ -9,7 +9,7 @@ from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
 from residual_rl.core.rotations import matrix_from_quaternion, matrix_from_turn, small_turn
 from residual_rl.models.scene_building import ModelScene
 from residual_rl.models.tool import ToolPose
-from residual_rl.tasks.rig import TARGETS
+from residual_rl.robot.rig import TARGETS
 from residual_rl.toolkit.parts.joint_actions import JointAction
 from residual_rl.toolkit.parts.part import Command, Fields, Values
 

@@ -16,9 +16,9 @@ from residual_rl.models.floating import BASE, free_base
 from residual_rl.models.legs import FEET, LegKinematics
 from residual_rl.models.lookup import at_start
 from residual_rl.models.scene_building import ModelScene
+from residual_rl.robot.rig import TARGETS
 from residual_rl.sim.scene import Camera
-from residual_rl.tasks.rig import TARGETS
-from residual_rl.tasks.task import Engine
+from residual_rl.task.task import Engine
 from residual_rl.toolkit.parts.part import Action, Command, Fields, Part, Values
 from residual_rl.toolkit.parts.state import in_frame, in_world
 

@@ -10,7 +10,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.layout import XYZ, Field
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.tasks.task import Engine
+from residual_rl.task.task import Engine
 from residual_rl.toolkit.parts.part import Fields, Part, Values
 from residual_rl.toolkit.parts.state import QUATERNION
 

@@ -9,7 +9,7 @@ from residual_rl.core.arrays import Array, clip
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Field
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.tasks.rig import TARGETS, Joint
+from residual_rl.robot.rig import TARGETS, Joint
 from residual_rl.toolkit.parts.part import Action, Command, Fields, Values
 
 

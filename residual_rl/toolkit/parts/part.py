@@ -9,9 +9,9 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.seeds import Draws
 from residual_rl.models.scene_building import ModelScene
+from residual_rl.robot.rig import Sensor
 from residual_rl.sim.scene import Camera
-from residual_rl.tasks.rig import Sensor
-from residual_rl.tasks.task import Engine
+from residual_rl.task.task import Engine
 
 Values = Mapping[str, Array]
 

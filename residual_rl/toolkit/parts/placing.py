@@ -17,7 +17,7 @@ from residual_rl.core.rotations import (
 from residual_rl.core.seeds import Draws
 from residual_rl.models.lookup import named
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.tasks.task import Engine
+from residual_rl.task.task import Engine
 from residual_rl.toolkit.parts.part import Fields, Part, Values
 from residual_rl.toolkit.parts.state import QUATERNION
 

@@ -13,7 +13,7 @@ from residual_rl.models import sensors
 from residual_rl.models.joints import TIP
 from residual_rl.models.lookup import at_start, named
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.tasks.task import Engine
+from residual_rl.task.task import Engine
 from residual_rl.toolkit.parts.part import Fields, Part, Values
 
 _WRIST = "wrist_sensor"

@@ -10,8 +10,8 @@ from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
 from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
 from residual_rl.models.lookup import named
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.tasks.rig import POSE, Sensor
-from residual_rl.tasks.task import Engine
+from residual_rl.robot.rig import POSE, Sensor
+from residual_rl.task.task import Engine
 from residual_rl.toolkit.parts.part import Fields, Part, Values
 
 QUATERNION = POSE[3:]

@@ -11,7 +11,7 @@ from residual_rl.core.episode import Recording, Trace
 from residual_rl.core.errors import UserError
 from residual_rl.core.predictor import Predictor
 from residual_rl.learn.predictor_fitting import PredictorFitting
-from residual_rl.tasks.randomization import DELAYS_IN_STEPS, Randomization
+from residual_rl.task.randomization import DELAYS_IN_STEPS, Randomization
 from residual_rl.training.recipe.simulations import Simulations
 
 _UPDATES = 1500

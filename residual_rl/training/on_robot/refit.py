@@ -19,7 +19,7 @@ from residual_rl.core.progress import say
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.core.settings import parse
 from residual_rl.learn.algorithms import learner_type
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.task.randomization import Randomization
 from residual_rl.training.on_robot.policies import Policy
 from residual_rl.training.trainer import Training
 

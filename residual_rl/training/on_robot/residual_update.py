@@ -32,7 +32,7 @@ from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS, Deadline, return_
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.task.randomization import Randomization
 
 _SIMULATIONS = 128
 # For each step that the robot is to explore, and at most.

@@ -9,7 +9,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.episode import Trace
 from residual_rl.core.layout import Layout
-from residual_rl.tasks.randomization import Randomization
+from residual_rl.task.randomization import Randomization
 
 _COMMAND_DELAYS = ("action_delay", "target_delay")
 

@@ -10,7 +10,7 @@ from residual_rl.core.environment import Outcome
 from residual_rl.core.layout import Field
 from residual_rl.core.seeds import Draws
 from residual_rl.core.spec import TaskSpec
-from residual_rl.tasks.rig import Rig
+from residual_rl.robot.rig import Rig
 
 
 class Motion(NamedTuple):

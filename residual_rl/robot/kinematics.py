@@ -6,7 +6,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.rotations import cross, matrix_from_quaternion, skew, small_turn
-from residual_rl.tasks.rig import Rig
+from residual_rl.robot.rig import Rig
 
 # These keep a step small near a singular pose, such as a stretched arm. The hand's orientation
 # gives way long before its position does.

@@ -1,0 +1,50 @@
+"""Turns what earlier releases stored into today's form. No other module knows the old names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_VISION_KEYS = {"shake_m": "perturbation_m", "shake_rad": "perturbation_rad"}
+
+# The checkpoint format keeps these names on disk. The code knows each by the second.
+_CHECKPOINT_KEYS = {
+    "eyes": "image_encoder",
+    "shake": "perturbation",
+    "shaken": "perturbed_actor",
+    "table": "action_set",
+    "widening": "adr",
+}
+_SWAPPED_KEYS = _CHECKPOINT_KEYS | {new: old for old, new in _CHECKPOINT_KEYS.items()}
+
+
+def current_run(config: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Return the data of a run's config.yaml, of this format version, as today's."""
+    return _renamed(config, {"widening": "adr"})
+
+
+def current_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the data of a bundle's manifest.json as today's. It keeps its `format_version`."""
+    return dict(manifest)
+
+
+def with_current_vision(env: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the `env` of a run, a bundle or a project with today's names under `vision`."""
+    if not isinstance(env.get("vision"), Mapping):
+        return env
+    return {**env, "vision": _renamed(env["vision"], _VISION_KEYS)}
+
+
+def swapped_checkpoint_key(key: Any) -> Any:
+    """Return a checkpoint entry's name in the code for its name on disk, or the reverse."""
+    if not isinstance(key, str):
+        return key
+    first, dot, rest = key.partition(".")
+    return _SWAPPED_KEYS.get(first, first) + dot + rest
+
+
+def _renamed(settings: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
+    """A value under an old name wins, since the one under the new name may be a default."""
+    renamed = dict(settings)
+    for old, new in new_names.items():
+        if old in renamed:
+            renamed[new] = renamed.pop(old)
+    return renamed

@@ -1,0 +1,1 @@
+"""What a task is built from: its interface and its randomization."""

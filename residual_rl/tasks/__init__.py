@@ -1,1 +1,0 @@
-"""What a task is built from: its interface, its randomization, its rig and kinematics."""
