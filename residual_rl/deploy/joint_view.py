@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from residual_rl.core.arrays import Array, direction
-from residual_rl.core.errors import RobotFault
+from residual_rl.core.errors import RobotFault, unknown_name
 from residual_rl.core.rotations import (
     cross,
     matrix_from_quaternion,
@@ -24,13 +24,15 @@ class JointView:
 
     positions: of the rig's joints, as last read. targets: for those joints, as last set.
     placements: where the task last asked for each object to start.
+    has_unmeasured: whether the task has fields that only a simulator knows.
     catch_up: moves the hand's target ahead, if there is one.
     """
 
     count = 1
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, has_unmeasured: bool = False) -> None:
         self._rig = rig
+        self.has_unmeasured = has_unmeasured
         self._index = {joint.simulated: index for index, joint in enumerate(rig.joints)}
         self._chain = Chain(rig) if rig.arm else None
         self._position_names = [f"position.{joint.name}" for joint in rig.joints]
@@ -111,10 +113,17 @@ class JointView:
         """A real episode starts at rest."""
 
     def sensors(self, names: Sequence[str], quantity: str = "") -> Array:
-        """Return what the model's sensor would read, (1, values), or zero if the rig lacks it."""
+        """Return what the model's sensor would read, (1, values).
+
+        One that the rig lacks may feed only an unmeasured field. It reads NaN, so any other shows.
+        """
         (name,) = names
-        if (sensor := self._sensors.get(f"{name}/{quantity}" if quantity else name)) is None:
-            return np.zeros((1, 1))
+        name = f"{name}/{quantity}" if quantity else name
+        if name not in self._sensors:
+            if not self.has_unmeasured:
+                raise unknown_name("sensor of the robot's rig", name, self._sensors)
+            return np.full((1, 1), np.nan)
+        sensor = self._sensors[name]
         return np.array([[self._values[n] for n in sensor.inputs]]) / sensor.scale + sensor.zero
 
     def activations(self) -> Array:

@@ -41,7 +41,7 @@ class Wiring:
 
     def __init__(self, task: Task, rig: Rig) -> None:
         self.task, self.spec, self.rig = task, task.spec, rig
-        self.view = JointView(rig)
+        self.view = JointView(rig, bool(task.unmeasured))
         self.memory: dict[str, Array] = {}
         self._unmeasured, self._is_first = self.spec.observation.indices(task.unmeasured), True
 
@@ -59,6 +59,11 @@ class Wiring:
         """Return a batch of one observation."""
         observation = self._measure(values, elapsed_s)
         observation[:, self._unmeasured] = 0.0
+        for index in np.flatnonzero(np.isnan(observation[0])):
+            raise UserError(
+                f"the robot has no sensor for {self.spec.observation.entries[index]}. Add that "
+                "sensor to the task's rig, or list the field in env.simulator_only"
+            )
         self.task.complete(observation)
         self.task.remember(observation, observation, _ONE, self.memory, self._is_first)
         self._is_first = False
