@@ -1,6 +1,7 @@
 """A bundle whose network has been checked against its manifest."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,10 @@ def onnx_session(network: bytes) -> Any:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
+    # Or weights that the model lacks would be taken from the working folder, whoever's they are.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", os.devnull
+    )
     return runtime.InferenceSession(network, options, ["CPUExecutionProvider"])
 
 

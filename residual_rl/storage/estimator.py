@@ -8,7 +8,8 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.vision import Estimator, Vision
-from residual_rl.storage.bundle import onnx_session, read_network
+from residual_rl.storage.bundle import onnx_session
+from residual_rl.storage.onnx_files import read_whole_network
 
 
 def onnx_estimator(path: Path, vision: Vision, layout: Layout) -> Estimator:
@@ -17,7 +18,7 @@ def onnx_estimator(path: Path, vision: Vision, layout: Layout) -> Estimator:
     It gives the entries of `layout` that `vision.estimates` names, in their own units.
     """
     known, wanted = (len(layout.indices(names)) for names in (vision.known, vision.estimates))
-    network = read_network(path)
+    network = read_whole_network(path)
 
     def estimate(images: Array, numbers: Array) -> Array:
         inputs = {"image": images.astype(np.float32), "known": numbers.astype(np.float32)}

@@ -9,6 +9,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.storage.bundle import read_network
 from residual_rl.storage.files import replacing
 from residual_rl.storage.manifest import MANIFEST, NETWORK
+from residual_rl.storage.onnx_files import read_whole_network
 
 MAX_NESTED_BUNDLES = 8
 _KEPT = re.compile(r"(base|estimator)-[0-9a-f]{12}(\.onnx)?")
@@ -29,21 +30,33 @@ def locate(reference: str, holder: Path | None, kind: str) -> tuple[Path, str]:
             f"the {kind} {path} is not an ONNX file or a bundle. Check the path, export a run "
             "first, or name code as in mine.py:Mine"
         )
-    digest = hashlib.sha256(read_network(file)).hexdigest()[:12]
-    if holder is None:
-        return path, f"{kind}-{digest}{'' if path.is_dir() else '.onnx'}"
-    if not path.is_dir() and digest not in reference:  # a bundle has checksums of its own
+    if path.is_dir():  # a bundle has checksums of its own
+        return path, f"{kind}-{_digest(read_network(file))}" if holder is None else reference
+    if holder is not None and _digest(read_network(file)) not in reference:
         raise UserError(f"{path} is damaged; copy the whole folder again")
-    return path, reference
+    return path, f"{kind}-{_digest(read_whole_network(file))}.onnx"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def keep(source: Path, copy: Path) -> None:
-    """Copy an ONNX file, or a bundle with the networks inside it, to `copy`."""
+    """Copy an ONNX model with its weights, or a bundle with the networks inside it, to `copy`."""
+    if source.is_dir():
+        _keep_bundle(source, copy)
+    elif not copy.exists():
+        with replacing(copy) as partial:
+            partial.write_bytes(read_whole_network(source))
+
+
+def _keep_bundle(source: Path, copy: Path) -> None:
+    """Its files are copied byte for byte, as its manifest holds their checksums."""
     if source.is_dir():
         copy.mkdir(exist_ok=True)
         for part in source.iterdir():
             if part.name in (MANIFEST, NETWORK) or _KEPT.fullmatch(part.name):
-                keep(part, copy / part.name)
+                _keep_bundle(part, copy / part.name)
     elif not copy.exists():
         with replacing(copy) as partial:
             shutil.copyfile(source, partial)

@@ -12,7 +12,8 @@ from residual_rl.core.controller import Controller
 from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.wrapped_base import ForeignBase
-from residual_rl.storage.bundle import Bundle, onnx_session, read_network
+from residual_rl.storage.bundle import Bundle, onnx_session
+from residual_rl.storage.onnx_files import read_whole_network
 
 _INPUT_TYPES = {"tensor(double)": np.float64, "tensor(int64)": np.int64}
 
@@ -35,15 +36,13 @@ def onnx_policy(path: Path, spec: TaskSpec) -> Callable[[Array], Array]:
 
     The model takes the flat observation, or its dictionary's parts by name.
     """
-    network = read_network(path)
+    network = read_whole_network(path)
     try:
         session = onnx_session(network)
     except UserError:
         raise
     except Exception:  # onnxruntime's errors share no narrower class
-        raise UserError(
-            f"{path} is not a whole ONNX model; export it again, with its weights in the one file"
-        ) from None
+        raise UserError(f"{path} is not a whole ONNX model; export it again") from None
     inputs = session.get_inputs()
     batched = all(len(one.shape) > 1 and not isinstance(one.shape[0], int) for one in inputs)
 
