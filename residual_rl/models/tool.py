@@ -7,7 +7,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, direction, length
 from residual_rl.core.errors import UserError
-from residual_rl.core.rotations import cross, small_turn
+from residual_rl.core.rotations import cross
 from residual_rl.models import joints
 from residual_rl.models.joints import TIP, TipKinematics
 from residual_rl.models.lookup import at_start, set_start
@@ -38,10 +38,6 @@ class ToolPose(NamedTuple):
         jacobian = jacobian * movable[:, None]
         wanted = np.hstack([move, _TURN_WEIGHT_M * turn])[..., None]
         return (jacobian @ np.linalg.solve(jacobian.mT @ jacobian + _DAMPING, wanted))[..., 0]
-
-    def turn_to(self, axes: Array) -> Array:
-        """Return the small turn, (batch, 3), that brings the tool to these axes."""
-        return small_turn(axes @ self.axes.mT)
 
 
 class ToolKinematics(TipKinematics):
