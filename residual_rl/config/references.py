@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from residual_rl.config import project
 from residual_rl.core.base_policy import BasePolicy, NoBase, Tunable
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.core.wrapped_base import WrappedBase
+from residual_rl.core.wrapped_base import WrappedBase, after_reset
 from residual_rl.task.task import Task
 
 T = TypeVar("T")
@@ -151,13 +151,9 @@ def _wrapped(
             fresh = getattr(own.fresh_module(path), name) if path else found
             if fresh is found and file == project.OBJECTS_FILE:
                 fresh = copy.deepcopy(found)
-            return functools.partial(getattr(fresh, calls), **arguments)
+            return after_reset(fresh, functools.partial(getattr(fresh, calls), **arguments))
         controller = found(**arguments)
-        if callable(reset := getattr(controller, "reset", None)) and not any(
-            one.default is one.empty for one in inspect.signature(reset).parameters.values()
-        ):
-            reset()
-        return getattr(controller, calls)
+        return after_reset(controller, getattr(controller, calls))
 
     members = {"label": reference, "rescaled": rescale, "tunables": tunables, "make": make}
     return type(name, (WrappedBase,), members)

@@ -1,5 +1,7 @@
 """A controller that was written for one robot, unchanged, as a batched base."""
 
+import copy
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -10,6 +12,65 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.base_policy import BasePolicy
 from residual_rl.core.errors import UserError
 from residual_rl.core.spec import TaskSpec
+
+
+def without_tensors(value: Any) -> Any:
+    """Return the value with an array in place of each torch tensor, on whichever device it is."""
+    if isinstance(value, np.ndarray | float):
+        return value
+    if hasattr(value, "detach"):
+        return np.array(value.tolist())
+    if isinstance(value, dict):
+        return {name: without_tensors(part) for name, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(without_tensors, value))
+    if isinstance(value, list):
+        return list(map(without_tensors, value))
+    return value
+
+
+def after_reset(controller: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return `step`, having seen to it that the controller's `reset`, if any, is called first.
+
+    A `reset` may take the episode's first observation, as `obs` or `observation`.
+    """
+    controller = getattr(controller, "__self__", controller)  # it may be given as a method
+    reset = getattr(controller, "reset", None)
+    if not callable(reset):
+        return step
+    try:
+        parameters = list(inspect.signature(reset).parameters.values())
+    except ValueError:  # a compiled class does not say what it takes
+        parameters = []
+    required = [
+        one
+        for one in parameters
+        if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    ]
+    if not required:
+        reset()
+        return step
+    first, *others = required
+    if others or not {"obs", "observation"} & set(first.name.lower().split("_")):
+        raise UserError(
+            f"{type(controller).__name__}.reset needs {', '.join(one.name for one in required)}, "
+            "but it can be given only `observation`, the episode's first; give the other "
+            "arguments default values"
+        )
+    is_reset = False
+
+    def reset_then_step(observation: Any) -> Any:
+        nonlocal is_reset
+        if not is_reset:
+            is_reset = True
+            own = copy.deepcopy(observation)  # it may keep it, and change it later
+            if first.kind is first.KEYWORD_ONLY:
+                reset(**{first.name: own})
+            else:
+                reset(own)
+        return step(observation)
+
+    return reset_then_step
 
 
 class ForeignBase(BasePolicy):
@@ -54,12 +115,12 @@ class ForeignBase(BasePolicy):
 def _unchunked(controller: Callable[[Any], Any], spec: TaskSpec) -> Callable[[Any], Any]:
     """A controller that returns several rows of actions is called again once they are played."""
     if spec.codec is not None:  # its own actions may have rows
-        return controller
+        return lambda observation: without_tensors(controller(observation))
     left: list[Any] = []
 
     def step(observation: Any) -> Any:
         if not left:
-            answer = controller(observation)
+            answer = without_tensors(controller(observation))
             is_table = isinstance(answer, list | tuple) or getattr(answer, "ndim", 0) == 2
             if not is_table or not len(answer) or np.shape(answer[0]) != (spec.action.size,):
                 return answer

@@ -125,10 +125,10 @@ _REFUSE_EACH = """
 import sys
 from pathlib import Path
 import residual_rl
-from residual_rl.demonstrations.sources import read_source
+from residual_rl.data.demonstrations.sources import read_source
 from residual_rl.models.xml_files import read_xml
-from residual_rl.recordings.csv_file import read_csv
-from residual_rl.runs.yaml_files import read_yaml
+from residual_rl.data.formats.csv_file import read_csv
+from residual_rl.storage.yaml_files import read_yaml
 for path in sorted(Path().iterdir()):
     readers = {".yaml": read_yaml, ".urdf": read_xml, ".csv": read_csv, "": residual_rl.load}
     try:

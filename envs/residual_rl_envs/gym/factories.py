@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from residual_rl.core.errors import UserError
+from residual_rl_envs.gym.conforming import conforming
 
 
 def made_by(
@@ -39,4 +40,5 @@ def made_by(
         raise UserError(f"{name} must return a gymnasium.Env, not a {type(env).__name__}")
     if env.unwrapped.spec is None:
         env.unwrapped.spec = EnvSpec("Own-v0")
+    env = conforming(env)
     return env if episode_steps is None else TimeLimit(env, episode_steps)

@@ -17,6 +17,7 @@ from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.task.task import Task
+from residual_rl_envs.gym.conforming import conforming
 from residual_rl_envs.gym.factories import made_by
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
 from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess
@@ -151,9 +152,10 @@ class Gym(Task):
             return made_by(self._factory, self.episode_steps, self.options, **more)
         options = {"max_episode_steps": self.episode_steps, **self.options, **more}
         try:
-            return gymnasium.make(self.id, disable_env_checker=True, **options)
+            env = gymnasium.make(self.id, disable_env_checker=True, **options)
         except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
             raise UserError(
                 f"cannot make {self.id}: {str(error).splitlines()[0].rstrip('.')}. Check env.id "
                 "and env.options; one from another package is named as in PACKAGE:NAME-v0"
             ) from None
+        return conforming(env)

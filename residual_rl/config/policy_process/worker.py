@@ -42,9 +42,16 @@ def bound(found: Any, method: str | None, options: Mapping[str, Any]) -> Callabl
 def answer(policy: Callable[[Any], Any], parts: Mapping[str, Any], batched: bool) -> Any:
     """Ask a policy about a batch of observations: their fields by name, or else `FLAT`."""
     if batched:
-        return policy(parts.get(FLAT, parts))
+        return _as_numbers(policy(parts.get(FLAT, parts)))
     rows = (dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True))
-    return [policy(row.get(FLAT, row)) for row in rows]
+    return [_as_numbers(policy(row.get(FLAT, row))) for row in rows]
+
+
+def _as_numbers(chunk: Any) -> Any:
+    """NumPy cannot read a torch tensor that has a gradient, or is on a GPU."""
+    if isinstance(chunk, (list, tuple)):
+        return [_as_numbers(row) for row in chunk]
+    return chunk.tolist() if hasattr(chunk, "detach") else chunk
 
 
 def _serve(file: str, name: str, method: str | None, options: dict[str, Any]) -> None:
