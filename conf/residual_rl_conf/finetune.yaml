@@ -17,8 +17,9 @@ stages:           # each makes a challenger, which must beat the best policy so 
 steps: null       # of the training in the refitted simulator; by default the run's
 threads: 0        # cores for that; 0 uses all
 seed: 0
-ramp_seconds: 10  # these four are as for rollout
+ramp_seconds: 10  # these five are as for rollout
 goal: null
 operator: null
+accept: []
 guards: {}
 out: null         # the new run folder; by default a new dated one under runs/

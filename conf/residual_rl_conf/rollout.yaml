@@ -10,7 +10,8 @@ episodes: null       # by default 5; for ab at most 200, half for each policy
 seed: 0              # which starts and goals
 ramp_seconds: 10     # of driving, over which mode=ramp fades the residual in
 goal: null           # [x,y,z], in place of a goal drawn for each episode
-operator: null       # confirm resets and mark success; by default on hardware, at a terminal
+operator: null       # confirm resets and mark success; by default on hardware. false moves it unattended
+accept: []           # risks that no guard can remove, as in accept=[torque_after_kill]; or be asked
 guards:              # docs/safety.md says what each is for
   joint_limits: {}         # narrower than the bundle's, as in guards.joint_limits.NAME=[-1,1]
   speed_share: null        # of each joint's speed limit; by default 0.3, and 1 for robot=sim

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from residual_rl.config import frozen_policies, project, references
 from residual_rl.config.search import Search
+from residual_rl.config.written_params import written_params
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.base_policy import BasePolicy, NoBase
 from residual_rl.core.chunked_base import Chunks
@@ -54,6 +55,7 @@ class EnvSettings:
     task: str
     base: str
     base_params: dict[str, float] = field(default_factory=dict)
+    written_params: dict[str, dict[str, float]] | None = None  # noted when a run begins
     base_options: dict[str, Any] = field(default_factory=dict)
     base_ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
     base_chunks: Chunks = field(default_factory=Chunks)
@@ -106,6 +108,16 @@ class Experiment:
             experiment._with_estimator(holder)
             ._with_base(holder)
             .with_base_params(settings.base_params)
+            ._with_written_params(holder)
+        )
+
+    def _with_written_params(self, holder: Path | None) -> "Experiment":
+        named = self.settings
+        if holder is not None or named.written_params is not None:
+            return self
+        written = written_params(named.name, named.base, self.base)
+        return dataclasses.replace(
+            self, settings=dataclasses.replace(named, written_params=written)
         )
 
     def _with_estimator(self, holder: Path | None) -> "Experiment":

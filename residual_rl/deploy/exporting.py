@@ -20,6 +20,7 @@ from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.starts import share_at_goal
 from residual_rl.deploy.tracking import STILL_SHARE, steady_lead
 from residual_rl.learn.networks.onnx_export import actor_as_onnx
 from residual_rl.robot.rig import TARGETS, Rig
@@ -64,6 +65,8 @@ def build_bundle(
         adaptation=packed(controller_spec.adaptation.state())
         if controller_spec.is_adapted
         else None,
+        retuned_params=run.config.record.rival if run.config.record else None,
+        share_at_goal=share_at_goal(env),
         test_vectors=tuple(
             _test_vector(env, controller_spec, actor.act, n) for n in range(_TEST_EPISODES)
         ),

@@ -50,6 +50,10 @@ class Operator:
         while self._ask(f"{request} Press Enter when ready. ") and self.has_keys:
             pass
 
+    def agrees(self, warning: str) -> bool:
+        """Return whether the answer is yes. Enter alone, which confirms all else, is a no."""
+        return self._ask(f"{warning} Go on? [y/N] ") in ("y", "yes")
+
     def judge(self, sensed: bool) -> bool:
         """Return whether the episode succeeded. Enter alone agrees with the sensors."""
         question = f"Did it succeed? The sensors say {'yes' if sensed else 'no'}. [y/n, or Enter] "

@@ -6,7 +6,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,18 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.progress import say
 from residual_rl.core.seeds import Purpose, episode_seeds
-from residual_rl.deploy.operator import ABORTED, Operator
+from residual_rl.deploy.consent import Consent
+from residual_rl.deploy.operator import ABORTED
 from residual_rl.deploy.runtime import Runtime
+from residual_rl.deploy.starts import BadStart, Starts
 from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.storage.bundle import Bundle
-from residual_rl.storage.log import LogWriter
+from residual_rl.storage.log import LogWriter, log_path
 
 _MOST_SKIPPED = 50  # episodes in a row that the user's workspace excludes
+_MOST_AT_GOAL = 20  # episodes in a row
+_TRIES_AT_A_SET_UP = 3
+_UNSCORED = "unscored"  # the folder for the logs of episodes that were not driven
 
 
 def playable_seeds(
@@ -44,8 +49,16 @@ def playable_seeds(
             raise UserError(f"{complaint}, as for {skipped} episodes in a row. Widen it")
 
 
+class Episode(NamedTuple):
+    """score: its columns of `Scores`, each of shape (1,). start: its first observation."""
+
+    seed: int
+    start: Array
+    score: dict[str, Array]
+
+
 def logged_score(end: Mapping[str, Any]) -> dict[str, Array]:
-    """Return the columns that `Player.play` gave, from the `end` of that episode's log."""
+    """Return the `score` that `Player.play` gave, from the `end` of that episode's log."""
     columns = {name: np.array([value]) for name, value in end["score"].items()}
     return columns | {"parameters": np.zeros((1, 0))}
 
@@ -56,7 +69,7 @@ class Player:
     Args:
         bundle, runtime: the policy, and the loop that runs it.
         goal: a place to use for each episode's own.
-        attended: whether an operator is asked.
+        consent: whether the robot may move, and whether an operator is asked.
         on_abandon: gets the fault, if the watchdog has to end the process.
 
     Attributes:
@@ -68,12 +81,13 @@ class Player:
         bundle: Bundle,
         runtime: Runtime,
         goal: Sequence[float] | None,
-        attended: bool,
+        consent: Consent,
         on_abandon: Callable[[RobotFault], None],
     ) -> None:
         self._bundle, self._runtime, self._supervisor = bundle, runtime, runtime.supervisor
         self._goal, self._on_abandon, self._wiring = goal, on_abandon, self._supervisor.wiring
-        self._operator = Operator(self._supervisor.interrupts) if attended else None
+        self._consent, self._operator = consent, consent.operator_for(self._supervisor)
+        self._starts = Starts(self._wiring, bundle.manifest)
         self.spec = dataclasses.replace(self._wiring.spec, limits=runtime.limits)
         self._voiced = 0
 
@@ -81,23 +95,59 @@ class Player:
         self,
         path: Path,
         number: int,
-        seed: int,
+        seeds: Iterator[int],
         share: Callable[[], float],
         about: Mapping[str, Any],
-    ) -> dict[str, Array]:
-        """Play an episode, and return its columns of `Scores`, each of shape (1,).
+        twin: Episode | None = None,
+    ) -> Episode:
+        """Play the first episode of `seeds` that does not begin at its goal, or `twin`'s again.
+
+        Raise `BadStart` if there is none, or if the scene is not as it was at `twin`'s start.
 
         Args:
             path: the new log.
             number: what the operator is told that the episode is called.
-            seed: draws its start and its goal.
+            seeds: each draws a start and a goal.
             share: as for `Runtime.play`.
             about: more keys for the log's header.
+            twin: the first episode of the pair, if this is the second.
         """
+        if twin is None:
+            tries = itertools.islice(seeds, _MOST_AT_GOAL)
+        else:  # only a person can set the scene up better than it is
+            tries = itertools.islice(
+                itertools.repeat(twin.seed), _TRIES_AT_A_SET_UP if self._operator else 1
+            )
+        for seed in tries:
+            try:
+                return self._play(path, number, seed, share, about, twin)
+            except BadStart as error:
+                refusal = error
+            _set_aside(path)
+            self._runtime.statistics.guards[refusal.kind] += 1
+            say(f"An episode is not played: {refusal}")
+        advice = "Have an operator or the driver's reset set up each episode"
+        if twin is None:
+            cause = f"{_MOST_AT_GOAL} episodes in a row began at their goal, and none is scored"
+            raise BadStart(refusal.kind, f"{cause}. {advice}, away from its goal")
+        raise BadStart(refusal.kind, f"a pair's starts differ: {refusal}. {advice}")
+
+    def _play(
+        self,
+        path: Path,
+        number: int,
+        seed: int,
+        share: Callable[[], float],
+        about: Mapping[str, Any],
+        twin: Episode | None,
+    ) -> Episode:
         supervisor, operator = self._supervisor, self._operator
         placed = supervisor.begin(seed, self._goal)
-        listening = operator.listening() if operator else contextlib.nullcontext()
-        with listening, self._logging(path, {**about, **self._header(seed)}) as log:
+        with contextlib.ExitStack() as stack:
+            if operator:
+                stack.enter_context(operator.listening())
+            self._consent.before_moving(supervisor, operator, placed)
+            log = stack.enter_context(self._logging(path, {**about, **self._header(seed)}))
             if operator and not placed:
                 operator.confirm(f"Episode {number}: the robot will let go and move to its start.")
             if operator:
@@ -105,6 +155,9 @@ class Player:
                 abort = " The space bar aborts." if operator.has_keys else ""
                 operator.confirm(f"Set up {self._set_up()}.{abort}")
                 supervisor.why_end = operator.aborts
+            if not supervisor.simulated:  # which plays the very episodes that `evaluate` does
+                like = None if twin is None else twin.start
+                supervisor.on_start = lambda observation: self._starts.check(observation, like)
             steps = self._runtime.play(share, log.add)
             truth = supervisor.outcome()
             supervisor.stop()
@@ -115,7 +168,7 @@ class Player:
                 columns["success"][0] = operator.judge(bool(columns["success"][0]))
             log.add({"end": self._end(columns)})
         self._tell_of_guards()
-        return columns
+        return Episode(seed, steps[0][0].observation[0], columns)
 
     def _end(self, columns: Mapping[str, Array]) -> dict[str, Any]:
         score = {name: column.item() for name, column in columns.items() if column.size}
@@ -161,6 +214,7 @@ class Player:
                 raise
             finally:
                 supervisor.record, supervisor.why_end = lambda step: None, lambda: ""
+                supervisor.on_start = lambda observation: None
                 supervisor.on_abandon = self._on_abandon
 
     def _set_up(self) -> str:
@@ -188,3 +242,11 @@ class Player:
             "residual_entries": manifest.interface["network_output"],
             "phases": controller_spec.features.phases.entries,
         }
+
+
+def _set_aside(log: Path) -> None:
+    """Move the log of an episode that was not driven. It may still hold a way to the start."""
+    folder = log.parent / _UNSCORED
+    folder.mkdir(exist_ok=True)
+    free = (log_path(folder, number) for number in itertools.count(1))
+    log.replace(next(path for path in free if not path.exists()))

@@ -15,6 +15,7 @@ from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import RobotFault
 from residual_rl.core.vision import IMAGE
 from residual_rl.deploy.driver_calls import described
+from residual_rl.deploy.fallback import Fallback
 from residual_rl.deploy.guards import DeadlineGuard, OutOfDistributionGuard
 from residual_rl.deploy.motors import Record
 from residual_rl.deploy.supervisor import Supervisor
@@ -61,6 +62,7 @@ class Runtime:
         self._baseless = controller_spec.base is NoBase
         # Standing still can stand in for a base, but no torque is known to do that.
         self.has_fallback = not (self._baseless and len(supervisor.wiring.torque_outputs))
+        self._bundle = bundle
         self._given: Controller | None = None
         self.statistics = Statistics()
 
@@ -72,6 +74,7 @@ class Runtime:
         """
         supervisor, spec, now = self.supervisor, self._task.spec, self.supervisor.clock.now
         controller = Controller(self._controller_spec, 1, self._actor)
+        self._fallback, self._trust = Fallback(self._bundle, controller), 1.0
         self._given = None
         if self._controller_spec.is_adapted:
             self._given = Controller(self._controller_spec.as_given(), 1)
@@ -138,20 +141,23 @@ class Runtime:
     ) -> Decision:
         """Return the guarded decision. Its `base_action` is what a correction of zero would give.
 
-        `trust` fades the whole correction, of the predictor and the actor alike.
+        `trust` fades the whole correction, of the predictor and the actor alike, and with it the
+        policy's parameters into the fallback's.
         """
         supervisor, given, bases = self.supervisor, None, []
 
         def combine(base_action: Array, correction: Array) -> Array:
+            self._trust = 0.0 if self._actor.trouble else trust
             start = base_action if given is None else given.command
-            if not np.isfinite([base_action, start]).all():
+            safe = base_action if fallback is None else fallback
+            if not np.isfinite([base_action, start, safe]).all():
                 raise RobotFault("the base controller gave a command that is not finite")
+            base_action = base_action + (1.0 - self._trust) * (safe - base_action)
             bases.append(start + share * (base_action - start))
             if self._baseless:
                 wanted = self._without_base(base_action, correction, share * trust)
             else:
-                correction = correction * (0.0 if self._actor.trouble else trust)
-                policy = self._controller_spec.command(base_action, correction)
+                policy = self._controller_spec.command(base_action, self._trust * correction)
                 wanted = (start + share * (policy - start))[0]
             if not np.isfinite(wanted).all():
                 raise RobotFault(
@@ -162,6 +168,7 @@ class Runtime:
         try:
             if self._given is not None and share < 1.0:
                 given = self._given(observation)
+            fallback = self._fallback(observation, is_driving=self._trust < 1.0)
             decision = controller(observation, combine, self._checked(image))
         except SystemExit as error:
             raise RobotFault(f"the base controller failed: {described(error)}") from None

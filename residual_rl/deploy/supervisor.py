@@ -53,6 +53,7 @@ class Supervisor:
     commands: the limiter of the task's own commands. record: gets the steps of homing and stops.
     on_abandon: gets the fault, if the watchdog has to end the process.
     why_end: asked at each step; a reason ends the episode, as an operator's key does.
+    on_start: gets an episode's first observation, and may raise to keep it from being driven.
     """
 
     def __init__(
@@ -96,6 +97,7 @@ class Supervisor:
         self.on_abandon: Callable[[RobotFault], None] = lambda fault: None
         self.record: Record = lambda step: None
         self.why_end: Callable[[], str] = lambda: ""
+        self.on_start: Callable[[Array], None] = lambda observation: None
         self.fired: list[str] = []
         self.ended, self.late_s = "", 0.0
         self._steps: int | None = None  # None outside an episode
@@ -207,6 +209,8 @@ class Supervisor:
         if self._hand_tracking:
             hand = observation[wiring.spec.observation[self._workspace.hands[0]]]
             self._hand_tracking.check(hand, self.commands.last, sensors.measured_at)
+        if first:
+            self.on_start(observation)
         # A controller's first call may have to load things, while the robot is still at rest.
         self.watchdog.allow("the controller", AT_REST_S if first else None)
         return observation

@@ -1,8 +1,8 @@
 """A rollout's episodes: who drives each, its log, and the results."""
 
+import functools
 import itertools
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,15 +16,18 @@ from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.progress import say
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import within
+from residual_rl.deploy.consent import Consent, NoConsent
 from residual_rl.deploy.guard_settings import GuardSettings
-from residual_rl.deploy.player import Player, playable_seeds
+from residual_rl.deploy.player import Episode, Player, playable_seeds
 from residual_rl.deploy.runtime import Runtime, Statistics
+from residual_rl.deploy.starts import BadStart
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.files import write_json, write_text
 from residual_rl.storage.log import log_path
 
 RESULT_VERSION = 1
 _EPISODES, _AB_EPISODES = 5, 200
+_MOST_BROKEN_PAIRS = 3  # in a row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,7 @@ class RolloutSettings:
     ramp_seconds: float = within(0.01)
     goal: tuple[float, ...] | None
     operator: bool | None
+    accept: tuple[str, ...] = ()
     guards: GuardSettings
     out: str | None
 
@@ -47,12 +51,10 @@ class RolloutSettings:
         """The mode, with its default filled in."""
         return self.mode or ("full" if self.robot["name"] == "sim" else "shadow")
 
-    @property
-    def attended(self) -> bool:
-        """Whether an operator is asked."""
-        at_a_terminal = sys.stdin is not None and sys.stdin.isatty()
-        usually = self.robot["name"] != "sim" and at_a_terminal
-        return usually if self.operator is None else self.operator
+    @functools.cached_property
+    def consent(self) -> Consent:
+        """What the user has allowed, in these settings and at the prompts since."""
+        return Consent(self.robot["name"], self.operator, self.accept)
 
     @property
     def most_episodes(self) -> int:
@@ -65,9 +67,10 @@ class Trials:
 
     def __init__(self, settings: RolloutSettings, bundle: Bundle, runtime: Runtime) -> None:
         self._settings, self._bundle, self._runtime = settings, bundle, runtime
-        self._player = Player(bundle, runtime, settings.goal, settings.attended, self._abandon)
+        self._player = Player(bundle, runtime, settings.goal, settings.consent, self._abandon)
         self._spec = self._player.spec
         self._played: dict[str, list[dict[str, Array]]] = {"base": [], "residual": []}
+        self._count = 0
         self._ramp = itertools.count(0.0, self._spec.control_period_s / settings.ramp_seconds)
         if settings.stage != "full" and not runtime.has_fallback:
             raise UserError(
@@ -79,15 +82,17 @@ class Trials:
 
     def run(self, out: Path) -> None:
         """Play the episodes. However they end, the robot stops and the results are written."""
-        self._out, stopped = out, None
+        self._out = out
         try:
-            for number, (seed, policy) in enumerate(self._schedule(), start=1):
-                self._episode(number, seed, policy)
+            if self._settings.stage == "ab":
+                self._play_pairs()
+            else:
+                self._play_singly()
         except BaseException as error:
-            stopped = str(error) or type(error).__name__
+            if self._count or not isinstance(error, NoConsent):  # or the folder stays free
+                self._write_results(str(error) or type(error).__name__)
             raise
-        finally:
-            self._write_results(stopped)
+        self._write_results(None)
 
     def summary(self) -> str:
         """Return the results so far in one sentence."""
@@ -99,25 +104,42 @@ class Trials:
         shown = ", ".join(f"{m.label} {m.show(one.of(m).mean())}" for m in self._spec.reported)
         return f"With the {policy} driving: {shown} over {len(one.success)} episodes"
 
-    def _schedule(self) -> Iterator[tuple[int, str]]:
-        settings, count = self._settings, self._settings.most_episodes
-        if settings.stage != "ab":
-            policy = "base" if settings.stage == "shadow" else "residual"
-            yield from ((seed, policy) for seed in itertools.islice(self._seeds, count))
-            return
-        random = np.random.default_rng(settings.seed)
-        for seed in itertools.islice(self._seeds, count // 2):
-            yield from (
-                (seed, policy) for policy in random.permutation(list(self._played)).tolist()
-            )
+    def _play_singly(self) -> None:
+        policy = "base" if self._settings.stage == "shadow" else "residual"
+        for _ in range(self._settings.most_episodes):
+            self._played[policy].append(self._episode(policy).score)
+
+    def _play_pairs(self) -> None:
+        """Only whole pairs count, and only those whose two episodes began alike."""
+        random, broken = np.random.default_rng(self._settings.seed), 0
+        while self._count + 2 <= self._settings.most_episodes:
+            one, other = random.permutation(list(self._played)).tolist()
+            first = self._episode(one)
+            try:
+                second = self._episode(other, first)
+            except BadStart:
+                broken += 1
+                is_last = self._count + 2 > self._settings.most_episodes
+                if broken == _MOST_BROKEN_PAIRS or (is_last and not self._scores()):
+                    raise
+                say(f"Episode {self._count} has no pair, and is not scored")
+                continue
+            broken = 0
+            self._played[one].append(first.score)
+            self._played[other].append(second.score)
             if self._judged()["verdict"]["base"] != "undecided":
                 return
 
-    def _episode(self, number: int, seed: int, policy: str) -> None:
+    def _episode(self, policy: str, twin: Episode | None = None) -> Episode:
+        number = self._count + 1
         log, about = log_path(self._out, number), {**self._about(), "policy": policy}
-        columns = self._player.play(log, number, seed, lambda: self._share(policy), about)
-        self._played[policy].append(columns)
-        say(f"Episode {number}, {policy}: {'success' if columns['success'][0] else 'failure'}")
+        share = functools.partial(self._share, policy)
+        episode = self._player.play(log, number, self._seeds, share, about, twin)
+        self._count = number
+        say(
+            f"Episode {number}, {policy}: {'success' if episode.score['success'][0] else 'failure'}"
+        )
+        return episode
 
     def _abandon(self, fault: RobotFault) -> None:
         self._write_results(str(fault))
@@ -131,12 +153,9 @@ class Trials:
         return {"env": self._bundle.manifest.env["name"], "robot": robot, "mode": stage}
 
     def _scores(self) -> dict[str, Scores]:
-        """In an A/B test, only whole pairs count."""
-        pairs = min(map(len, self._played.values())) if self._settings.stage == "ab" else None
-        played = {policy: episodes[:pairs] for policy, episodes in self._played.items()}
         return {
             policy: gathered(episodes, self._spec)
-            for policy, episodes in played.items()
+            for policy, episodes in self._played.items()
             if episodes
         }
 

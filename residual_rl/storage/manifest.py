@@ -62,7 +62,8 @@ class Manifest:
     """`env`, `randomization`, `base`, `history`, `pixels`, `clock` and `engine` are the run's.
 
     `env` has the base's parameters as the user gave them. `adaptation` has those that training
-    chose, and any predictor and trim, as `packed` gives them.
+    chose, and any predictor and trim, as `packed` gives them. `retuned_params` are those of the
+    retuned base, which was judged alone. `share_at_goal` of simulated episodes begin at their goal.
     """
 
     format_version: int = FORMAT_VERSION
@@ -80,6 +81,8 @@ class Manifest:
     experience: Experience
     rig: Rig | None
     adaptation: dict[str, Any] | None = None
+    retuned_params: dict[str, float] | None = None
+    share_at_goal: float | None = None
     test_vectors: tuple[TestVector, ...]
 
     def write(self, folder: Path) -> None:

@@ -32,6 +32,7 @@ from tests.support import run_config
 
 ROOT = Path(__file__).parents[2]
 ONCE = ["mode=full", "episodes=1", "out=out"]
+UNATTENDED = ["operator=false"]
 # Loaded test machines stall, and these tests are not about speed.
 PATIENT = ["guards.sensor_timeout_s=1.0", "guards.pose_timeout_s=1.5"]
 
@@ -167,7 +168,7 @@ def edit_manifest(folder, change, sign=True):
 
 
 def rollout(*arguments, cwd, prefix=()):
-    with start("rollout", *PATIENT, *arguments, cwd=cwd, prefix=prefix) as process:
+    with start("rollout", *PATIENT, *UNATTENDED, *arguments, cwd=cwd, prefix=prefix) as process:
         out, error = process.communicate()
     assert "Traceback" not in error, error
     return process.returncode, out + error

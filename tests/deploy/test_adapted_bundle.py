@@ -98,7 +98,15 @@ def test_the_predictor_fades_out_with_the_residual(guard, tmp_path):
 def test_ab_sets_the_whole_policy_against_the_users_base(tmp_path):
     robot = Obedient(BUNDLE)
     guards = {"sensor_timeout_s": 2.0, "residual_deadline": 0.9}
-    api.rollout(bundle=BUNDLE, robot=robot, mode="ab", episodes=2, guards=guards, out=tmp_path)
+    api.rollout(
+        bundle=BUNDLE,
+        robot=robot,
+        mode="ab",
+        episodes=2,
+        guards=guards,
+        operator=False,
+        out=tmp_path,
+    )
     logs = {log["policy"]: log for log in map(read_log, tmp_path.glob("*.jsonl"))}
     base, whole = ([s for s in logs[n]["steps"] if "command" in s] for n in ("base", "residual"))
     users = experiment("reach").base_controller_spec()
@@ -109,7 +117,9 @@ def test_ab_sets_the_whole_policy_against_the_users_base(tmp_path):
 def test_finetuning_keeps_the_adaptation(tmp_path):
     robot = Obedient(BUNDLE)
     source, guards = Run.open(STORED / "reach_predictor"), {"sensor_timeout_s": 2.0}
-    run = api.finetune(run=source.path, robot=robot, minutes=0.01, guards=guards, out=tmp_path)
+    run = api.finetune(
+        run=source.path, robot=robot, minutes=0.01, guards=guards, operator=False, out=tmp_path
+    )
     before, after = (one.policy()[0].adaptation for one in (source, Run.open(run.path)))
     assert json.dumps(manifest.packed(after.state())) == json.dumps(manifest.packed(before.state()))
     assert not run.improved and 0 < run.steps <= 0.01 * 60 * 25 + 9

@@ -23,7 +23,8 @@ def launch(request, arm, tmp_path):
         bundle = arm / bundle if (arm / bundle).exists() else request.getfixturevalue(bundle)
         options = {"bundle": bundle, "trace": "trace", **options}
         line = [sys.executable, "-m", "residual_rl.rollout", f"bundle={bundle}", "robot=custom"]
-        line += ["robot.driver=tests.deploy.pretend:Pretend", "episodes=2", "out=out", *words]
+        line += ["robot.driver=tests.deploy.pretend:Pretend", "episodes=2", "out=out"]
+        line += words if "operator=true" in words else ["operator=false", *words]
         line += [f"robot.options.{key}={value}" for key, value in options.items()]
         path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
         env = {**os.environ, "PYTHONPATH": path, "RESIDUAL_RL_PROJECT": str(arm), **(env or {})}

@@ -61,6 +61,7 @@ def test_the_operator_confirms_the_set_up_and_has_the_last_word_on_success(reach
 def test_a_signal_leaves_a_readable_log_and_if_it_can_a_holding_robot(reach, tmp_path, ending):
     (tmp_path / "mine.py").write_text(MY_ROBOT)
     words = ["robot=custom", "robot.driver=mine:Mine", f"robot.options.bundle={reach}", "out=out"]
+    words += ["operator=false"]
     with start(
         "rollout", f"bundle={reach}", *words, "env.episode_steps=5000", cwd=tmp_path
     ) as process:

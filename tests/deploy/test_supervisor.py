@@ -236,7 +236,9 @@ def test_finetune_has_the_guards(in_arm, tmp_path):
     robot, run = Pretend(in_arm / "position", "force"), in_arm / "position_run"
     patient = {"sensor_timeout_s": 2.0}
     with pytest.raises(RobotFault, match="150 N"):
-        api.finetune(run=run, project=in_arm, robot=robot, guards=patient, out=tmp_path)
+        api.finetune(
+            run=run, project=in_arm, robot=robot, guards=patient, operator=False, out=tmp_path
+        )
     assert robot.stops == 1 and (tmp_path / "checkpoints/latest.safetensors").exists()
 
 

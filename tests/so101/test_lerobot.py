@@ -56,6 +56,7 @@ def roll_out(bundle, folder, *words):
     robot = ["robot=lerobot", "robot.type=so101_follower", "robot.port=bus", "robot.id=arm"]
     robot += [f"robot.options.calibration_dir={folder}", "robot.options.num_read_retries=20"]
     words = [f"bundle={bundle}", *robot, *ONCE, *PATIENT, "guards.latency_s=1.0", *words]
+    words += ["operator=false", "accept=[limp_on_connect]"]
     return in_lerobots_python("-m", "residual_rl.rollout", *words, cwd=folder)
 
 

@@ -21,6 +21,7 @@ from residual_rl.config import catalog
 from residual_rl.config.run import Run
 from residual_rl.core.controller import Controller
 from residual_rl.core.episode import Recording
+from residual_rl.deploy.player import Episode
 from residual_rl.learn.deadline import FAILURE_COST
 from residual_rl.training.on_robot import exploring
 from residual_rl.training.on_robot.ledger import Played
@@ -177,7 +178,9 @@ def test_exploration_shrinks_and_then_ends_if_success_falls(successes, left, pla
 
     def episode(slot):
         slots.append(slot)
-        return Played(None, 1, {"success": np.array([successes[slot.number] == "y"])})
+        return Played(
+            None, 1, Episode(0, None, {"success": np.array([successes[slot.number] == "y"])})
+        )
 
     driving = SimpleNamespace(
         session=lambda *policies, actor: contextlib.nullcontext(),

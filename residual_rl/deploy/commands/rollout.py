@@ -11,6 +11,7 @@ from residual_rl.config.subject import chosen_bundle
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.progress import say, warn
 from residual_rl.core.settings import parse
+from residual_rl.deploy.edited_base import with_edited_base
 from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE
 from residual_rl.deploy.robots import make_robot, robot_settings
 from residual_rl.deploy.runtime import Runtime
@@ -29,6 +30,7 @@ def rollout(request: Request) -> Outcome:
     settings = parse(RolloutSettings, request.own_settings())
     driver = chosen_driver(request, settings.robot)
     bundle, experiment = chosen_bundle(request)
+    bundle = with_edited_base(bundle, policy_drives=settings.stage != "shadow")
     if settings.stage == "ab":
         needed("residual_rl.analysis.report", "mode=ab", "Run: pip install jinja2 matplotlib")
         if settings.most_episodes < 2:
@@ -38,6 +40,7 @@ def rollout(request: Request) -> Outcome:
     refuse_if_used(out)
 
     robot = make_robot(driver, bundle.manifest, experiment.plant().to_config())
+    settings.consent.before_connecting()
     with supervised(robot, bundle, experiment.task, settings.guards) as supervisor:
         runtime = Runtime(supervisor, bundle)
         trials = Trials(settings, bundle, runtime)

@@ -15,7 +15,8 @@ from residual_rl.core.controller import Actor
 from residual_rl.core.errors import RobotFault
 from residual_rl.core.progress import say
 from residual_rl.deploy.commands.rollout import chosen_driver, describe_guards, frozen_heap
-from residual_rl.deploy.player import Player, playable_seeds
+from residual_rl.deploy.edited_base import with_edited_base
+from residual_rl.deploy.player import Episode, Player, playable_seeds
 from residual_rl.deploy.robots import make_robot
 from residual_rl.deploy.runtime import Runtime, Statistics
 from residual_rl.deploy.session import supervised
@@ -97,11 +98,16 @@ class Driving:
                 return
             self.episode(Slot("ramp", policy.name, number), itertools.count(reached, step).__next__)
 
-    def episode(self, slot: Slot, share: Callable[[], float] = lambda: 1.0) -> Played:
-        """Return a slot's finished episode. One that was stopped is played anew."""
+    def episode(
+        self, slot: Slot, share: Callable[[], float] = lambda: 1.0, twin: Episode | None = None
+    ) -> Played:
+        """Return a slot's finished episode. One that was stopped is played anew.
+
+        `twin` is the first episode of a pair, whose seed and start the second must have.
+        """
         attempts = self.ledger.attempts[slot]
         if not attempts or attempts[-1].score is None:
-            self._drive(slot, share)
+            self._drive(slot, share, twin)
         self.played += attempts
         return attempts[-1]
 
@@ -116,18 +122,17 @@ class Driving:
         scores = {"residual": gathered(finished, self._experiment.spec)} if finished else {}
         write_result(self.ledger.folder, self._about(), scores, self._statistics, stopped)
 
-    def _drive(self, slot: Slot, share: Callable[[], float]) -> None:
+    def _drive(self, slot: Slot, share: Callable[[], float], twin: Episode | None) -> None:
         if not self._players:
             self._connect()
         settings, supervisor = self._settings, self._supervisor
-        # Both policies of a pair have the same purpose and number, and so the same episode.
         first = zlib.crc32(slot.purpose.encode()) * _SEEDS_A_PURPOSE + slot.number * _SEEDS_A_SLOT
-        seed = next(playable_seeds(supervisor, "finetune", settings.seed, settings.goal, first))
+        seeds = playable_seeds(supervisor, "finetune", settings.seed, settings.goal, first)
         number, log = self.ledger.next_log()
         about = {**self._about(), "policy": "residual", "slot": slot}
         fades = slot.policy in self._with_fallback
         self._players[slot.policy].play(
-            log, number, seed, lambda: min(share(), 1.0) if fades else 1.0, about
+            log, number, seeds, lambda: min(share(), 1.0) if fades else 1.0, about, twin
         )
         played = self.ledger.add(log)
         if supervisor.clock.real_time:  # who drove is not told, since that could sway an operator
@@ -137,12 +142,13 @@ class Driving:
         self, stack: contextlib.ExitStack, policies: Sequence[Policy], actor: Actor | None
     ) -> None:
         settings, experiment = self._settings, self._experiment
-        bundles = {policy.name: policy.bundle for policy in policies}
+        bundles = {one.name: with_edited_base(one.bundle, policy_drives=True) for one in policies}
         seen = (bundle.manifest.experience for bundle in bundles.values())
         shared = copy.copy(policies[0].bundle)
         experience = functools.reduce(Experience.joined, seen)
         shared.manifest = dataclasses.replace(shared.manifest, experience=experience)
         robot = make_robot(self._driver, shared.manifest, experiment.plant().to_config())
+        settings.consent.before_connecting()
         self._supervisor = supervisor = stack.enter_context(
             supervised(robot, shared, experiment.task, settings.guards)
         )
@@ -155,7 +161,7 @@ class Driving:
         for name, runtime in runtimes.items():
             runtime.statistics = self._statistics
             self._players[name] = Player(
-                bundles[name], runtime, settings.goal, settings.attended, self._abandon
+                bundles[name], runtime, settings.goal, settings.consent, self._abandon
             )
         stack.enter_context(frozen_heap())
 

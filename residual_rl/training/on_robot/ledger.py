@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import warn
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.formats.episode_logs import from_log
-from residual_rl.deploy.player import logged_score
+from residual_rl.deploy.player import Episode, logged_score
 from residual_rl.storage.log import log_path, read_log
 
 
@@ -25,11 +27,16 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Played:
-    """One log. `score` has the episode's columns of `Scores`, or is None if it was stopped."""
+    """One log. `episode` is None if it was stopped."""
 
     log: Path
     steps: int
-    score: dict[str, Array] | None
+    episode: Episode | None
+
+    @property
+    def score(self) -> dict[str, Array] | None:
+        """The episode's columns of `Scores`, or None if it was stopped."""
+        return None if self.episode is None else self.episode.score
 
     @property
     def success(self) -> bool:
@@ -69,9 +76,12 @@ class Ledger:
         log: dict[str, Any] = read_log(path)
         try:
             slot, end = Slot(*log["slot"]), log["end"] or {}
-            steps = sum(step["stage"] == "run" for step in log["steps"])
-            played = Played(path, steps, logged_score(end) if "score" in end else None)
-        except (KeyError, TypeError, AttributeError):
+            steps = [step for step in log["steps"] if step["stage"] == "run"]
+            episode = None
+            if "score" in end:
+                episode = Episode(log["seed"], np.array(steps[0]["observation"]), logged_score(end))
+            played = Played(path, len(steps), episode)
+        except (KeyError, IndexError, TypeError, AttributeError):
             raise UserError(f"{path} is not a log of this fine-tuning") from None
         self.attempts[slot].append(played)
         return played

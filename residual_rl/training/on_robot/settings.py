@@ -17,10 +17,10 @@ from residual_rl.storage.yaml_files import read_yaml, write_yaml
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "finetune.yaml"
-_AS_IN_ROLLOUT = ("robot", "seed", "ramp_seconds", "goal", "operator", "guards")
+_AS_IN_ROLLOUT = ("robot", "seed", "ramp_seconds", "goal", "operator", "accept", "guards")
 _OF_THE_TASK = ("env", "randomization")
 _FROM_THE_RUN = ("algo.hidden", "algo.layer_norm", "algo.envs")
-_MAY_CHANGE_ON_RESUME = ("minutes", "robot", "guards", "operator", "threads")
+_MAY_CHANGE_ON_RESUME = ("minutes", "robot", "guards", "operator", "accept", "threads")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ def parsed(request: Request) -> tuple[FinetuneSettings, RolloutSettings]:
 def store(request: Request, folder: Path) -> None:
     """Write the settings. Of a real robot only the name is kept: no file may choose a driver."""
     config: dict[str, Any] = {**request.config, "resume": None, "out": None}
+    del config["accept"]  # nor may one consent for whoever resumes it
     if config["robot"]["name"] != "sim":
         config["robot"] = {"name": config["robot"]["name"]}
     if config["logs"] is not None:
@@ -87,6 +88,7 @@ def resumed(request: Request, folder: Path) -> Request:
     stored = read_yaml(file)
     check_version(stored.get("format_version"), FORMAT_VERSION, file)
     config = convert(dict[str, Any], stored.get("settings"), f"{file}: settings")
+    config["accept"] = request.config["accept"]
     given = convert(tuple[str, ...], stored.get("given"), f"{file}: given")
     if missing := sorted(request.config.keys() - config.keys() - {*_OF_THE_TASK}):
         raise UserError(f"{file} lacks {missing[0]}; undo any edit to it")

@@ -87,11 +87,12 @@ def _pair(
 
     The operator may have stopped it for good reason, and a second try would hide that.
     """
-    scores = {}
+    scores, twin = {}, None
     for name in order:
         slot = Slot(f"trial of {challenger}", name, number)
-        score = driving.episode(slot).score
-        assert score is not None
+        twin = driving.episode(slot, twin=twin).episode
+        assert twin is not None
+        score = twin.score
         was_stopped = sum(one.steps > 0 for one in driving.ledger.attempts[slot]) > 1
         if name == challenger and was_stopped:
             score = {**score, "success": np.zeros(1, dtype=bool)}
