@@ -79,7 +79,7 @@ def cut(file, folder):
             lambda b: edit_manifest(b, lambda m: m["rig"]["joints"][0].update(high=9), sign=False),
             "was changed",
         ),
-        (lambda b: edit_manifest(b, lambda m: m.update(format_version=3)), "upgrade residual-rl"),
+        (lambda b: edit_manifest(b, lambda m: m.update(format_version=4)), "upgrade residual-rl"),
         (
             lambda b: edit_manifest(b, lambda m: m["env"].update(base="os:System")),
             "not a BasePolicy",

@@ -173,7 +173,9 @@ def test_a_servos_alert_stops_the_robot_and_refuses_the_next_run(reach, tmp_path
 def test_the_servos_halt_by_themselves_when_the_process_is_killed(reach, tmp_path):
     robot = [*servos(reach), f"bundle={reach}"]
     with stand_in(*robot, "quirks.servo_lag_s=0.2", "randomization=none", cwd=tmp_path):
-        with start("rollout", *robot, *ONCE, *FAR, *PATIENT, cwd=tmp_path) as process:
+        with start(
+            "rollout", *robot, *ONCE, *FAR, *PATIENT, "operator=false", cwd=tmp_path
+        ) as process:
             wait_for_steps(tmp_path / "out")
             process.kill()
         time.sleep(1.0)
