@@ -35,7 +35,8 @@ def written_params(name: str, reference: str, base: type[BasePolicy]) -> Written
 
 def edits(then: Written, now: Written) -> dict[str, tuple[float, str]]:
     """Return the new value and the source of each parameter that was changed in between."""
-    before, after = {}, {}
+    before: dict[str, float] = {}
+    after: dict[str, tuple[float, str]] = {}
     for source in ("code", "config"):  # the config has the last word
         if source in then:
             before |= then[source]

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.core.progress import warn
+from residual_rl.core.progress import say
 from residual_rl.deploy.operator import Operator
 from residual_rl.deploy.supervisor import Supervisor
 from residual_rl.deploy.timing import Interrupts
@@ -79,7 +79,7 @@ class Consent:
         for name in left:
             if operator is None and self._driver == "custom":
                 # Whoever wrote the driver and runs it unattended answers for what it does.
-                warn(f"No guard can prevent this: {RISKS[name]}")
+                say(f"No guard can prevent this: {RISKS[name]}")
             elif operator is None or not operator.agrees(f"Beware: {RISKS[name]}."):
                 raise NoConsent(
                     f"the robot was not moved, because {RISKS[name]}. To run it in spite of that, "

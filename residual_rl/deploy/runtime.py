@@ -144,7 +144,8 @@ class Runtime:
         `trust` fades the whole correction, of the predictor and the actor alike, and with it the
         policy's parameters into the fallback's.
         """
-        supervisor, given, bases = self.supervisor, None, []
+        supervisor, given = self.supervisor, None
+        bases: list[Array] = []
 
         def combine(base_action: Array, correction: Array) -> Array:
             self._trust = 0.0 if self._actor.trouble else trust
