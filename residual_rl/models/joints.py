@@ -11,6 +11,7 @@ TIP = "tip"
 HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 # A model keeps these as custom numerics, each named by its prefix and its joint.
 SPEED_PREFIX, SOFT_LIMITS_PREFIX = "max_speed/", "soft_limits/"
+EFFORT_PREFIX = "max_effort/"  # a finger's own, where its servo also presses for a second finger
 # For a joint that does not state its own, by its unit.
 USUAL_SPEED, USUAL_TRAVEL = {"rad": 2.0, "m": 0.2}, {"rad": 2 * np.pi, "m": 1.0}
 
@@ -47,6 +48,27 @@ def travel(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
         return float(model.jnt_range[joint, 0]), float(model.jnt_range[joint, 1])
     most = USUAL_TRAVEL["rad" if model.jnt_type[joint] == HINGE else "m"]
     return -most, most
+
+
+def carrying(model: mujoco.MjModel, body: int) -> list[int]:
+    """Return the joints between the world and a body, from the world outwards."""
+    chain: list[int] = []
+    while body:
+        first = int(model.body_jntadr[body])
+        chain[:0] = range(first, first + model.body_jntnum[body])
+        body = model.body_parentid[body]
+    return chain
+
+
+def with_followers(model: mujoco.MjModel, qpos: Array) -> Array:
+    """Return a copy of `qpos` in which each coupled joint is where its leader puts it."""
+    qpos = qpos.copy()
+    coupled = followers(model)
+    for _ in coupled:  # a leader may be a follower too
+        for joint, (leader, offset, ratio) in coupled.items():
+            here, there = model.jnt_qposadr[[joint, leader]]
+            qpos[here] = model.qpos0[here] + offset + ratio * (qpos[there] - model.qpos0[there])
+    return qpos
 
 
 def coupling(model: mujoco.MjModel) -> Array:

@@ -1,5 +1,6 @@
 """Loads a URDF or MJCF file, ready for a task, and saves it with its meshes."""
 
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 import mujoco
 
 from residual_rl.core.errors import UserError
-from residual_rl.models.actuators import add_actuators
+from residual_rl.models.completion import complete
 from residual_rl.models.mjcf import from_mjcf
 from residual_rl.models.repairs import Repairs, sentences
 from residual_rl.models.urdf import from_urdf
@@ -23,23 +24,29 @@ warnings.filterwarnings("ignore", "obj_decoder: .*texture")  # no texture is dra
 
 @dataclass(frozen=True)
 class RobotModel:
-    """repairs: a sentence for each kind of change that loading made."""
+    """repairs: a sentence for each kind of change that loading made.
+
+    original: the model with the file's own actuators, to compare `spec` with.
+    """
 
     spec: mujoco.MjSpec
     repairs: list[str]
+    original: mujoco.MjModel
 
     def save(self, path: Path) -> None:
         """Write MJCF, with the files that it needs in a folder beside it."""
         spec = self.spec.copy()
         spec.assets = assets = dict(self.spec.assets)
-        for kind, folder in (
-            ("meshes", "meshdir"),
-            ("hfields", "meshdir"),
-            ("textures", "texturedir"),
+        model = self.spec.compile()
+        for kind, addresses in (
+            ("meshes", model.mesh_pathadr),
+            ("hfields", model.hfield_pathadr),
+            ("textures", model.tex_pathadr),
         ):
             for number, part in enumerate(getattr(spec, kind)):
                 if part.file and part.file not in assets:
-                    source = Path(spec.modelfiledir, getattr(spec, folder), part.file)
+                    # Only MuJoCo knows the folder of a part that came with an attached model.
+                    source = Path(os.fsdecode(model.paths[addresses[number] :].split(b"\0")[0]))
                     part.name = part.name or source.stem
                     part.file = f"{kind}_{number}_{source.name}"
                     assets[part.file] = source.read_bytes()
@@ -51,7 +58,10 @@ class RobotModel:
 
 
 def load_model(
-    path: Path, tip: str | None = None, xacro_args: Mapping[str, str] | None = None
+    path: Path,
+    tip: str | None = None,
+    xacro_args: Mapping[str, str] | None = None,
+    in_project: bool = False,
 ) -> RobotModel:
     """Read a URDF, xacro or MJCF file, and return it with a tip, a start pose and servos.
 
@@ -59,6 +69,7 @@ def load_model(
         path: the file. Its meshes are looked for from there.
         tip: the link or site that does the work, or None to choose one.
         xacro_args: the values of a xacro file's arguments.
+        in_project: whether a task uses the file already, so that its welds and limits must stay.
 
     Returns:
         The model, and a sentence for each repair.
@@ -74,11 +85,11 @@ def load_model(
             spec = from_mjcf(path, repairs)
         else:
             raise ValueError(f"it starts with <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
-        add_actuators(spec, tip, repairs)
+        original = complete(spec, tip, in_project, repairs)
         spec.compile()
     except UserError:
         raise
     except ValueError as error:
         cause = " ".join(str(error).split()).removeprefix("Error: ")
         raise UserError(f"cannot use {path}: {cause}. Correct the model") from None
-    return RobotModel(spec, sentences(repairs))
+    return RobotModel(spec, sentences(repairs), original)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from residual_rl.core.errors import unknown_name
 
@@ -30,3 +31,9 @@ def set_start(spec: mujoco.MjSpec, model: mujoco.MjModel, qpos: Any) -> None:
     key = spec.keys[0]
     key.qpos = qpos
     key.ctrl = qpos[model.jnt_qposadr[model.actuator_trnid[:, 0]]]
+
+
+def settle_filters(spec: mujoco.MjSpec) -> None:
+    """Start each servo that filters its target at that target. From zero, its joint would lurch."""
+    model = spec.compile()
+    spec.keys[0].act = np.repeat(model.key_ctrl[0], model.actuator_actnum)

@@ -13,7 +13,7 @@ import numpy as np
 from residual_rl.core.errors import UserError
 from residual_rl.models import joints
 from residual_rl.models.floating import BASE
-from residual_rl.models.joints import HINGE, SPEED_PREFIX, TIP, USUAL_SPEED
+from residual_rl.models.joints import EFFORT_PREFIX, HINGE, SPEED_PREFIX, TIP, USUAL_SPEED
 from residual_rl.models.loading import load_model
 from residual_rl.models.lookup import at_start
 from residual_rl.models.tool import ToolKinematics
@@ -101,7 +101,7 @@ def _build_scene(
     step_s: float | None,
     version: object,
 ) -> ModelScene:
-    spec = load_model(path).spec
+    spec = load_model(path, in_project=True).spec
     for number, sensor in enumerate(spec.sensors):
         sensor.name = sensor.name or f"sensor_{number}"
     own_sensors = [sensor.name for sensor in spec.sensors]
@@ -142,12 +142,14 @@ def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
     low, high = joints.travel(model, index)
     start = float(model.key_qpos[0, model.jnt_qposadr[index]])
     place = {"name": name, "simulated": name, "unit": unit, "low": low, "high": high}
-    place["endless"] = unit == "rad" and not model.jnt_limited[index]
+    place["endless"] = unit == "rad" and not model.jnt_limited[index] and high - low >= 2 * np.pi
     if (servo := joints.servos(model).get(index)) is None:
         return Joint(**place, start=start)
     numerics = {model.numeric(i).name: model.numeric(i).data[0] for i in range(model.nnumeric)}
     gains = tuple((-model.actuator_biasprm[servo, 1:3]).tolist())
     limits = (model.jnt_actfrcrange[index, 1], model.actuator_forcerange[servo, 1])
+    if EFFORT_PREFIX + name in numerics:
+        limits = (numerics[EFFORT_PREFIX + name], 0.0)
     return Joint(
         **place,
         start=start,

@@ -1,6 +1,7 @@
 """Chooses a pose to start from, for a model that has no keyframe."""
 
 import itertools
+from collections.abc import Collection
 
 import mujoco
 import numpy as np
@@ -15,16 +16,18 @@ _HANGING, _LOW, _RAISED = -0.3, 0.3, 0.6
 _MOST_LIFTING_JOINTS = 8
 
 
-def start_pose(model: mujoco.MjModel) -> Array:
+def start_pose(model: mujoco.MjModel, as_drawn: Collection[int] = ()) -> Array:
     """Return a `qpos` within the limits, with the joints bent that most free the tip to move.
 
     Most arms stand on a table, so the tip keeps well above the base. An arm that was drawn lying
-    flat is raised. What hangs from its base is left hanging.
+    flat is raised. What hangs from its base is left hanging. The joints `as_drawn` stay put.
     """
     own = joints.own_joints(model)
     low, high = np.array([joints.travel(model, joint) for joint in own]).T
-    inner = low + 0.2 * (high - low), high - 0.2 * (high - low)
     kinematics = TipKinematics(model, model.qpos0)
+    inner = np.array([low + 0.2 * (high - low), high - 0.2 * (high - low)])
+    stays = np.isin(own, list(as_drawn))
+    inner[:, stays] = np.clip(kinematics.start, low, high)[stays]
     pose = drawn = np.clip(kinematics.start, *inner)
     hinges = np.diag(model.jnt_type[own] == HINGE)
     bends = np.concatenate([bend * hinges for bend in (0, *_BENDS)])
@@ -64,8 +67,4 @@ def _raised(model: mujoco.MjModel, kinematics: TipKinematics, poses: Array, pose
 def _with_followers(model: mujoco.MjModel, pose: Array) -> Array:
     qpos = model.qpos0.copy()
     qpos[model.jnt_qposadr[joints.own_joints(model)]] = pose
-    for _ in (coupled := joints.followers(model)):
-        for joint, (leader, offset, ratio) in coupled.items():
-            here, there = model.jnt_qposadr[[joint, leader]]
-            qpos[here] = model.qpos0[here] + offset + ratio * (qpos[there] - model.qpos0[there])
-    return qpos
+    return joints.with_followers(model, qpos)

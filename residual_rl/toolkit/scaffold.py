@@ -1,14 +1,19 @@
 """Writes a project that trains as it stands, sized to its robot."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import jinja2
 
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.models.floating import free_base, solid_geoms
+from residual_rl.models.joints import SPEED_PREFIX
 from residual_rl.models.loading import RobotModel
 from residual_rl.models.locomotion import find_locomotion
-from residual_rl.models.scene_building import build_scene
+from residual_rl.models.lookup import settle_filters
+from residual_rl.models.repairs import Repairs, sentences
+from residual_rl.models.scene_building import ModelScene, build_scene
+from residual_rl.models.step_response import name_differences
 from residual_rl.storage.files import write_text
 from residual_rl.toolkit.template_facts import PERIOD_S, TEMPLATES
 
@@ -32,8 +37,11 @@ def write_project(
         The template, and a sentence for each change to the model, the loader's too.
     """
     template, notes = _prepare(robot, template)
+    settle_filters(robot.spec)
     robot.save(folder / "model.xml")
     built = build_scene(folder / "model.xml", "position", PERIOD_S)
+    notes += name_differences(robot.original, built.scene.model)
+    notes += _guessed_speeds(robot, built)
     facts = {"name": name, "has_sensors": bool(built.own_sensors)}
     facts |= TEMPLATES[template].facts(built)
     if built.own_sensors:
@@ -55,6 +63,19 @@ def write_project(
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         write_text(folder / file, templates.get_template(f"{source}.jinja").render(facts))
     return template, notes
+
+
+def _guessed_speeds(robot: RobotModel, built: ModelScene) -> list[str]:
+    """MJCF has no place for a joint's top speed. A URDF's reader names its own guesses."""
+    if any(note.startswith("guessed a top speed") for note in robot.repairs):
+        return []
+    guesses: Repairs = defaultdict(list)
+    for joint in built.rig.driven:
+        if robot.spec.numeric(SPEED_PREFIX + joint.name) is None:
+            speed = f"{joint.max_speed:g} {joint.unit}/s"
+            what = f"guessed a top speed of {speed}, as no {SPEED_PREFIX}JOINT gives one, for"
+            guesses[what].append(joint.name)
+    return sentences(guesses)
 
 
 def _prepare(robot: RobotModel, template: str | None) -> tuple[str, list[str]]:
