@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl import RobotFault, api
+from residual_rl import RobotFault, UserError, api
 from residual_rl.config import project
 from residual_rl.config.experiment import open_bundle
 from residual_rl.core.seeds import episode_seeds
@@ -50,11 +50,15 @@ CONDITIONS: dict[str, tuple[str, dict[str, Any], float]] = {
 
 @dataclasses.dataclass
 class Tally:
-    """stops: the message of each. cut_short: episodes that ended as an object left the table."""
+    """stops: the message of each. cut_short: episodes that ended as an object left the table.
+
+    steered: episodes in which the collision check changed a command.
+    """
 
     episodes: int = 0
     successes: int = 0
     cut_short: int = 0
+    steered: int = 0
     stops: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -66,18 +70,25 @@ def play(folder: Path, episodes: int, longest_s: float = LONGEST_LATENCY_S, seed
     latencies = np.random.default_rng(seed).uniform(0.0, longest_s, episodes)
     latencies[::4] = longest_s
     seeds = episode_seeds("test", seed, np.arange(episodes)).tolist()
-    for episode, plant.latency_s in zip(seeds, latencies.tolist(), strict=True):
-        robot.reset(episode, {})
+    left = list(zip(seeds, latencies.tolist(), strict=True))
+    while left:  # after a stop, a new supervisor takes over
+        robot.reset(left[0][0], {})
         try:
             with supervised(robot, bundle, experiment.task, GuardSettings(), clock) as arm:
                 runtime = Runtime(arm, bundle)
-                arm.begin(episode)
-                steps = runtime.play(lambda: 1.0, lambda step: None)
-        except RobotFault as fault:
-            tally.stops.append(f"with {1000 * plant.latency_s:.0f} ms: {fault}")
-            continue
-        tally.successes += int(steps[-1][1].success[0])
-        tally.cut_short += bool(arm.ended)
+                while left:
+                    episode, plant.latency_s = left[0]
+                    arm.begin(episode)
+                    logged: list[Any] = []
+                    steps = runtime.play(lambda: 1.0, logged.append)
+                    fired = (name for step in logged for name in step.get("guards", ()))
+                    tally.steered += any(name.startswith("collision") for name in fired)
+                    tally.successes += int(steps[-1][1].success[0])
+                    tally.cut_short += bool(arm.ended)
+                    arm.stop()
+                    del left[0]
+        except (RobotFault, UserError) as fault:
+            tally.stops.append(f"with {1000 * left.pop(0)[1]:.0f} ms: {fault}")
     return tally
 
 
@@ -105,7 +116,7 @@ def export(name: str, folder: Path) -> Path:
 
 def main(episodes: int, names: list[str]) -> None:
     """Print a row for each condition, and the message of every stop."""
-    print("| Condition | Episodes | Stops | Object left | Success |\n|---|---|---|---|---|")
+    print("| Condition | Episodes | Stops | Steered | Object left | Success |\n" + "|---" * 6 + "|")
     stops = []
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
@@ -113,7 +124,7 @@ def main(episodes: int, names: list[str]) -> None:
             with project.Project(Path(folder, "mine") if name == "new" else None).active():
                 longest_s = 0.04 if name == "trifinger" else LONGEST_LATENCY_S
                 tally = play(bundle, max(1, round(episodes * CONDITIONS[name][2])), longest_s)
-            row = tally.episodes, len(tally.stops), tally.cut_short, tally.successes
+            row = tally.episodes, len(tally.stops), tally.steered, tally.cut_short, tally.successes
             print(f"| {name} | {' | '.join(map(str, row))} |", flush=True)
             stops += [f"{name}, {stop}" for stop in tally.stops]
     print(*stops, sep="\n")

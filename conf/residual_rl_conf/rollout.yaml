@@ -27,6 +27,8 @@ guards:              # docs/safety.md says what each is for
     margin_m: 0.1          # around what simulation saw; a fifth of it below
     boxes: {}              # as in guards.workspace.boxes.NAME={low:[x,y,z],high:[x,y,z]}
     planes: {}             # as in guards.workspace.planes.NAME={point:[x,y,z],normal:[x,y,z]}
+  clearance_m: 0.005       # that a command leaves between a link and the fixed scene, or another link
+  may_touch: []            # further shapes or bodies of the model that the task is meant to touch
   residual_deadline: 0.5   # share of a control period after which the base acts alone
   sensor_timeout_s: 0.15   # older joint values stop the robot; the watchdog waits 0.1 s longer
   pose_timeout_s: 0.5      # and so do older object poses

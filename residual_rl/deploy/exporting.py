@@ -19,6 +19,7 @@ from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
+from residual_rl.deploy.collision.measuring import solids_of
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.starts import share_at_goal
 from residual_rl.deploy.tracking import STILL_SHARE, steady_lead
@@ -67,6 +68,7 @@ def build_bundle(
         else None,
         retuned_params=run.config.record.rival if run.config.record else None,
         share_at_goal=share_at_goal(env),
+        solids=solids_of(experiment.task, experiment.task.rig()),
         test_vectors=tuple(
             _test_vector(env, controller_spec, actor.act, n) for n in range(_TEST_EPISODES)
         ),

@@ -52,6 +52,8 @@ class GuardSettings:
     force_n: float = within(0.01, 10_000.0, default=80.0)
     torque_nm: dict[str, float] = within(0.001, 10_000.0, default_factory=dict)
     workspace: WorkspaceSettings = field(default_factory=WorkspaceSettings)
+    clearance_m: float = within(0.0, 0.05, default=0.005)
+    may_touch: tuple[str, ...] = ()
     residual_deadline: float = within(0.01, 0.9, default=0.5)
     sensor_timeout_s: float = within(0.001, 2.0, default=0.15)
     pose_timeout_s: float = within(0.001, 5.0, default=0.5)

@@ -15,7 +15,7 @@ from residual_rl.deploy.tracking import NOT_FOLLOWING
 from residual_rl.deploy.wiring import Wiring
 from residual_rl.storage.manifest import Experience
 
-_LOOK_AHEAD_STEPS = 2
+LOOK_AHEAD_STEPS = 2
 # A joint that came this near an end stop in simulation may lean on it, and pass it by as much.
 _END_STOP_RAD = 0.05
 _SPEED_FACTOR = 2.0  # times the fastest that simulation saw
@@ -77,7 +77,7 @@ class TorqueReflexes:
             was_moving = np.abs(encoders.last_velocities[joints]) > _MOVING_RAD_S * self._scale
             for index in np.flatnonzero(was_moving):
                 raise MotionFault(f"{self._names[index]} has stopped dead. {NOT_FOLLOWING}")
-        ahead = positions + velocities * _LOOK_AHEAD_STEPS * period_s
+        ahead = positions + velocities * LOOK_AHEAD_STEPS * period_s
         outward = np.array([[-1.0], [1.0]])
         passed = outward * (positions - self._limits) > _END_STOP_RAD * self._scale
         nearing = (outward * (ahead - self._limits) > 0) & ~self._leans

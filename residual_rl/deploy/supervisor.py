@@ -5,8 +5,9 @@ docs/safety.md has the hazards and the guard that answers each.
 """
 
 import contextlib
-import math
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,8 @@ from residual_rl.deploy.force_guard import ForceGuard
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.hand_limiter import HandLimiter
-from residual_rl.deploy.hazards import MotionFault, SensorFault
+from residual_rl.deploy.hazards import SensorFault
+from residual_rl.deploy.homing import Homing
 from residual_rl.deploy.motors import Motors, Record
 from residual_rl.deploy.preflight import complete_rig, wire
 from residual_rl.deploy.reflexes import TorqueReflexes
@@ -29,15 +31,17 @@ from residual_rl.deploy.sensors import Sensors
 from residual_rl.deploy.timing import Clock, Interrupts, Metronome
 from residual_rl.deploy.tracking import HandTrackingGuard, TrackingGuard
 from residual_rl.deploy.watchdog import Watchdog, attempt
-from residual_rl.deploy.wiring import JointWiring
+from residual_rl.deploy.wiring import JointWiring, Wiring
 from residual_rl.deploy.workspace import Workspace
 from residual_rl.storage.bundle import Bundle
 from residual_rl.task.task import Task
 
+if TYPE_CHECKING:
+    from residual_rl.deploy.collision.guard import CollisionGuard
+
 # A command that never changed in simulation may still change by this share of its half range.
 _SMALLEST_STEP = 0.02
-# How near its start a joint must come, in radians or metres, or as a share of a smaller range.
-_AT_START, _SETTLING_S = 0.1, 3.0
+_MOVED_RAD = 0.03  # while its way to the start was sought, so that the way is no longer its own
 # The watchdog allows a step this much beyond the sensors' timeout, and longer while nothing moves.
 _SLACK_S, AT_REST_S, _RESET_S = 0.1, 5.0, 180.0
 _SECOND_TRY_S = 0.03  # for a read that has failed once already
@@ -93,6 +97,8 @@ class Supervisor:
         self._hand = HandLimiter(wiring, self._workspace, experience)
         jointless = seen and self._workspace.hands and not wiring.joints
         self._hand_tracking = HandTrackingGuard(wiring, guards) if jointless else None
+        self._collisions = None if self.simulated else _collision_guard(wiring, bundle, guards)
+        self._homing = Homing(wiring, self._motors, self._tracking, clock)
 
         self.on_abandon: Callable[[RobotFault], None] = lambda fault: None
         self.record: Record = lambda step: None
@@ -114,6 +120,8 @@ class Supervisor:
         """Draw an episode. Return why it cannot be played in the workspace, or nothing."""
         wiring = self.wiring
         wiring.begin(seed)
+        if self._collisions:
+            self._collisions.begin()
         placements = {} if self.simulated else wiring.view.placements  # a simulation draws its own
         drawn = {f"{name}_position": pose[:3] for name, pose in placements.items()}
         ours = "goal" in wiring.memory and isinstance(wiring, JointWiring)
@@ -149,31 +157,18 @@ class Supervisor:
         return placed
 
     def go_to_start(self) -> None:
-        """Move slowly to the task's start from where the robot is now, and wait for it."""
-        wiring, limiter, motors = self.wiring, self.wiring.limiter, self._motors
+        """Move slowly to the task's start from where the robot is now, and wait for it.
+
+        Raise a `UserError`, before anything moves, if every way there would hit something.
+        """
+        wiring, motors = self.wiring, self._motors
         self._start_where_it_is()
         self._tracking.restart(homing=True)
         if self.simulated:  # it is there, whatever its sensors' noise says
-            return limiter.start_from(wiring.start)
-        outputs, arrived_at = wiring.position_outputs, math.inf
-        allowed = _AT_START * np.minimum(limiter.high - limiter.low, 1.0)[outputs]
+            return wiring.limiter.start_from(wiring.start)
+        corners = self._way_home()
         self._restart_beat()
-        while True:
-            distance = np.abs(motors.positions - wiring.start[outputs])
-            behind = distance > allowed + self._tracking.deflection
-            if np.allclose(limiter.last, wiring.start, atol=1e-3):
-                if not behind.any():
-                    break
-                arrived_at = min(arrived_at, self.clock.now())
-            if self.clock.now() > arrived_at + _SETTLING_S:
-                name = limiter.names[outputs[behind.argmax()]]
-                raise MotionFault(f"{name} does not reach its start; check that it is free to move")
-            step = motors.limited(wiring.start, [], wiring.homing_share)
-            if self._hand.leaves(step, self.sensors.encoders.positions, own_only=True):
-                raise RobotFault(
-                    "the straight way to the start leaves guards.workspace; "
-                    "move the robot nearer to its start by hand"
-                )
+        for step in self._homing.steps(corners):
             self._moving = self._needs_stop = True
             values = dict(self.sensors.reading.values)
             self.record({"stage": "homing", "sensors": values, "sent": motors.send(step)})
@@ -200,6 +195,8 @@ class Supervisor:
         self.fired = ["overrun"] if self.late_s > self._period_s / 2 else []
         if len(wiring.torque_joints) and not first:
             self._reflexes.check(encoders, sensors.measured_at)
+            if self._collisions:
+                self._collisions.check_torques(encoders)
         elapsed_s = self._period_s if first else max(sensors.read_at - last_read_at, 1e-6)
         observation = wiring.observe(encoders.in_task_frame(sensors.reading.values), elapsed_s)[0]
         poses_at = sensors.read_at - sensors.reading.pose_age_s
@@ -247,7 +244,7 @@ class Supervisor:
             outputs = motors.limited(self._hand.along_the_edge(outputs, positions), [])
             if self._hand.leaves(outputs, positions):
                 return wiring.limiter.last
-        return outputs
+        return self._clear_of_solids(outputs)
 
     def send(self, outputs: Array) -> dict[str, float]:
         """Write what `outputs_for` gave. Return what the robot sent."""
@@ -278,6 +275,29 @@ class Supervisor:
             self._hold(cause)
         finally:
             self._stop_driver()
+
+    def _way_home(self) -> list[Array]:
+        """Return the way's corners. Finding them takes time, so the robot is then read again."""
+        while True:
+            positions, last = self.sensors.encoders.positions, self.wiring.limiter.last
+            leaves = functools.partial(self._hand.leaves, positions=positions, own_only=True)
+            corners = self._homing.corners(self._collisions, positions, leaves)
+            if self.clock.now() - self.sensors.read_at < self._period_s:
+                return corners
+            self._start_where_it_is()
+            if np.allclose(self.wiring.limiter.last, last, atol=_MOVED_RAD):
+                return corners
+
+    def _clear_of_solids(self, outputs: Array) -> Array:
+        wiring, positions = self.wiring, self.sensors.encoders.positions
+        if not self._collisions or not wiring.driving[wiring.position_outputs].any():
+            return outputs
+
+        def limited(changed: Array) -> Array:
+            changed = self._motors.limited(changed, [])
+            return wiring.limiter.last if self._hand.leaves(changed, positions) else changed
+
+        return self._collisions.limit(outputs, positions, limited, self.fired)
 
     def _hold(self, cause: BaseException | None) -> None:
         if not self._moving:  # it is holding already, and may have been moved by hand since
@@ -333,3 +353,14 @@ class Supervisor:
         self.sensors.restart(AT_REST_S, placed)
         self.force.check(self.sensors.reading.values)
         self._motors.start_where_it_is(earlier)
+
+
+def _collision_guard(
+    wiring: Wiring, bundle: Bundle, guards: GuardSettings
+) -> "CollisionGuard | None":
+    """A robot on legs has no fixed scene, and one that reports no joints has no known links."""
+    if wiring.rig.floating or not wiring.joints:
+        return None
+    from residual_rl.deploy.collision.guard import CollisionGuard  # which imports MuJoCo
+
+    return CollisionGuard(wiring, bundle.manifest, guards)

@@ -16,6 +16,7 @@ from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
 from residual_rl.robot.rig import Rig
+from residual_rl.robot.solids import Solids
 from residual_rl.storage.files import check_version, parse_json, read_json_text, write_text
 from residual_rl.storage.migrations import current_manifest
 
@@ -23,6 +24,7 @@ FORMAT_VERSION = 3
 MANIFEST, NETWORK = "manifest.json", "policy.onnx"
 MAX_MANIFEST_BYTES = 20_000_000
 _ARRAY = "$npy"
+_LONG = ("solids", "test_vectors")
 
 
 @dataclass(frozen=True)
@@ -83,15 +85,16 @@ class Manifest:
     adaptation: dict[str, Any] | None = None
     retuned_params: dict[str, float] | None = None
     share_at_goal: float | None = None
+    solids: tuple[Solids, ...] = ()
     test_vectors: tuple[TestVector, ...]
 
     def write(self, folder: Path) -> None:
         """Write manifest.json into a bundle's folder."""
         data = json.loads(json.dumps(dataclasses.asdict(self)))
         data["checksum"] = _checksum(data)
-        # The test vectors stay on one line, so that the rest can be read.
+        # The shapes and the test vectors stay on one line each, so that the rest can be read.
         lines = (
-            f'"{key}": {json.dumps(value, indent=None if key == "test_vectors" else 1)}'
+            f'"{key}": {json.dumps(value, indent=None if key in _LONG else 1)}'
             for key, value in data.items()
         )
         write_text(folder / MANIFEST, "{\n" + ",\n".join(lines) + "\n}\n")

@@ -110,6 +110,13 @@ class Task:
         """Return the joints and objects of the real set-up, if a robot can do this task."""
         return None
 
+    def shaped_models(self) -> Sequence[tuple[Mapping[str, float], Any]]:
+        """Return the MuJoCo model with the links' shapes, for a robot's collision check.
+
+        If episodes differ in their fixed scene, there is one for each, after its `memory` values.
+        """
+        return [({}, self.scene("mujoco").model)]
+
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
         """Change the model for new episodes. It is called before the state is reset."""
 

@@ -57,6 +57,12 @@ class Door(Task):
 
         return door_rig(self.handle)
 
+    def shaped_models(self) -> list[tuple[dict[str, float], Any]]:
+        """Return the arm at a door of each side and direction."""
+        from residual_rl_envs.door.shaped_models import shaped_models
+
+        return shaped_models(self.handle)
+
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
         """Hang each new episode's door: its hinge side, its direction and its handle's offset."""
         from residual_rl_envs.door.model import hang_door

@@ -66,6 +66,10 @@ class FetchTask(Task):
 
         return fetch_rig(self.setup)
 
+    def shaped_models(self) -> list[tuple[dict[str, float], Any]]:
+        """Return the whole robot at its table."""
+        return [({}, self.scene("reference").model)]
+
     def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:
         """Return the object's (x, y) and the goal, whose z is its height above a lying object."""
         raise NotImplementedError
