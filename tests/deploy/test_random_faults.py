@@ -8,6 +8,7 @@ import numpy as np
 
 from residual_rl import RobotFault
 from residual_rl.config.experiment import open_bundle
+from residual_rl.deploy.collision import guard
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
@@ -94,8 +95,19 @@ def when_it_showed(robot, sent, count, showing_lead):
     return shown_at
 
 
-def test_no_drawn_fault_passes_a_limit_or_shows_for_long(in_arm, reach, push):
-    opened = {}
+def test_no_drawn_fault_passes_a_limit_or_shows_for_long(in_arm, reach, push, monkeypatch):
+    opened, built = {}, {}
+
+    def once_a_mode(make):  # a thousand supervisors would spend minutes on compiling shapes
+        def made(*arguments):
+            if (make, mode) not in built:
+                built[make, mode] = make(*arguments)
+            return built[make, mode]
+
+        return made
+
+    for name in ("solids_of", "Anatomy", "CommandCheck", "WayHome"):
+        monkeypatch.setattr(guard, name, once_a_mode(getattr(guard, name)))
     for mode in MODES:
         folder = {"reach": reach, "push": push}.get(mode, in_arm / mode)
         opened[mode] = *open_bundle(folder), json.loads((folder / "manifest.json").read_text())
@@ -110,7 +122,9 @@ def test_no_drawn_fault_passes_a_limit_or_shows_for_long(in_arm, reach, push):
             fault=str(random.choice([*ANYWHERE, *own_faults * 2])),
             after_s=random.uniform(0.02, 0.35),
             joint=int(random.integers(len(joints))),
-            offset=random.choice([0.0, 0.0, 0.0, 0.12]),
+            offset=random.choice(
+                [0.0, 0.0, 0.0, -0.12 if mode == "push" else 0.12]
+            ),  # off the table
             latency_s=random.uniform(0.0, 0.02 if mode == "torque" else 0.16),
             noise=random.choice([0.0, 0.0005]),
         )
