@@ -11,8 +11,9 @@ from residual_rl.deploy.timing import Interrupts
 
 # What no guard can prevent, under the names that `accept=` takes.
 RISKS = {
-    "torque_after_kill": "if this process is killed or its computer fails, the robot keeps its "
-    "last torque, unless it has a watchdog of its own",
+    "torque_after_kill": "if this process is killed or freezes, the robot keeps its last torque, "
+    "unless it has a watchdog of its own",
+    "limp_on_stop": "this robot takes no position command, so a stop cannot hold it and it can drop",
     "fall_on_stop": "a stop holds the legs' joints and does not balance the robot, so it can fall",
     "limp_on_connect": "LeRobot switches the torque off as it connects, so a raised arm drops",
     "unchecked_links": "this robot takes no joint commands, so its links cannot be checked for "
@@ -96,8 +97,10 @@ def _is_simulation(supervisor: Supervisor) -> bool:
 def _risks(supervisor: Supervisor) -> list[str]:
     wiring = supervisor.wiring
     takes_joints = len(wiring.position_outputs) or len(wiring.torque_outputs)
+    by_torque = "N m" in wiring.outputs.values()
     applies = {
-        "torque_after_kill": "N m" in wiring.outputs.values(),
+        "torque_after_kill": by_torque,
+        "limp_on_stop": by_torque and not len(wiring.position_outputs),
         "fall_on_stop": wiring.rig.floating,
         "unchecked_links": bool(wiring.rig.joints) and not takes_joints,
     }

@@ -96,3 +96,16 @@ def test_lerobot_is_not_even_connected_without_consent(typed):
     Consent("lerobot", False, ["limp_on_connect"]).before_connecting()
     with pytest.raises(UserError, match="Did you mean 'limp_on_connect'"):
         Consent("lerobot", False, ["limp_on_conect"])
+
+
+def test_a_robot_that_cannot_be_held_is_a_risk_of_its_own():
+    robot = hardware(unit="N m", joints=())
+    with pytest.raises(UserError, match="a stop cannot hold it"):
+        Consent("ros2", False, ["torque_after_kill"]).before_moving(robot, None, placed=False)
+
+
+def test_a_force_limit_that_nothing_would_watch_is_refused(reach, tmp_path):
+    robot, guards = Obedient(reach), {"force_n": 20}
+    with pytest.raises(UserError, match="no force or torque is watched"):
+        api.rollout(bundle=reach, robot=robot, operator=False, guards=guards, out=tmp_path)
+    assert robot.sent == []

@@ -78,7 +78,7 @@ def chosen_driver(request: Request, robot: dict[str, Any]) -> Any:
 
 
 def describe_guards(supervisor: Supervisor, request: Request) -> None:
-    """Tell the user of a limit that was not asked for, and of one that cannot be kept."""
+    """Tell the user of a limit that was not asked for. Refuse one that cannot be kept."""
     wiring = supervisor.wiring
     servoed = wiring.driving[wiring.position_outputs].any() and not supervisor.simulated
     if servoed and supervisor.guards.speed_share is None:
@@ -88,7 +88,13 @@ def describe_guards(supervisor: Supervisor, request: Request) -> None:
         )
     asked = any(key.startswith(("guards.force_n", "guards.torque_nm")) for key in request.typed)
     if asked and not supervisor.force.inputs:
-        warn("This robot reports no input in N or N m, so no force or torque is watched")
+        unwatched = "reports no input in N or N m, so no force or torque is watched"
+        if not supervisor.simulated:
+            raise UserError(
+                f"this robot {unwatched}. Connect its sensor, or leave out guards.force_n and "
+                "guards.torque_nm"
+            )
+        warn(f"This robot {unwatched}")
 
 
 @contextlib.contextmanager
