@@ -96,11 +96,11 @@ class BulletJudge:
     """A URDF of `pybullet_data` among boxes. It is parked in any pose that is free."""
 
     def __init__(self, file: str, boxes: list, start: Array) -> None:
-        import pybullet
         import pybullet_data
-        from pybullet_utils.bullet_client import BulletClient
 
-        self._world = world = BulletClient(pybullet.DIRECT)
+        pybullet = importlib.import_module("pybullet")  # it has no types
+        client = importlib.import_module("pybullet_utils.bullet_client")
+        self._world = world = client.BulletClient(pybullet.DIRECT)
         self._arm = world.loadURDF(f"{pybullet_data.getDataPath()}/{file}", useFixedBase=True)
         self._boxes = [
             world.createMultiBody(
@@ -197,7 +197,7 @@ def send_home(name: str, folder: Path, poses: int, seed: int = 0) -> Tally:
             BulletJudge("kuka_iiwa/model.urdf", _TABLE, start) if name == "new" else FetchJudge()
         )
     random, robot, tally = np.random.default_rng(seed), LaggingArm(rig), Tally()
-    drawn = (random.uniform(low, high) for _ in itertools.count())
+    drawn = (random.uniform(low, high, _JOINTS) for _ in itertools.count())
     with supervised(robot, bundle, task, GuardSettings(), SimulatedClock()) as supervisor:
         for pose in itertools.islice(filter(judge.is_parked, drawn), poses):
             tally.straight += any(map(judge.hits, np.linspace(pose, start, 60)))

@@ -13,7 +13,7 @@ from residual_rl.deploy.timing import Interrupts
 RISKS = {
     "torque_after_kill": "if this process is killed or freezes, the robot keeps its last torque, "
     "unless it has a watchdog of its own",
-    "limp_on_stop": "this robot takes no position command, so a stop cannot hold it and it can drop",
+    "limp_on_stop": "this robot takes no position command, so a stop cannot hold it up",
     "fall_on_stop": "a stop holds the legs' joints and does not balance the robot, so it can fall",
     "limp_on_connect": "LeRobot switches the torque off as it connects, so a raised arm drops",
     "unchecked_links": "this robot takes no joint commands, so its links cannot be checked for "
