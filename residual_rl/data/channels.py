@@ -2,10 +2,19 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from residual_rl.core.arrays import Array
 
 MAX_VALUES = 50_000_000
+
+
+class ListItem(NamedTuple):
+    """An item's `place` in the lists of one `length` that fill the column with the names `of`."""
+
+    of: tuple[str, ...]
+    place: int
+    length: int
 
 
 @dataclass(frozen=True)
@@ -14,12 +23,18 @@ class Channel:
 
     unit: empty where the file does not say, and None where the task's own would be a poor guess.
     times: in seconds; None for a table's column, whose time is another column.
+    labels: for a column of text, what each of its whole numbers stands for.
+    flaw: why it cannot be used, which matters only if it is.
+    item: its place, if it is one item of a column of lists.
     """
 
     names: tuple[str, ...]
     values: Array
     unit: str | None = ""
     times: Array | None = None
+    labels: tuple[str, ...] = ()
+    flaw: str = ""
+    item: ListItem | None = None
 
 
 def plain(name: str) -> str:

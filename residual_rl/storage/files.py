@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from residual_rl.core.errors import UserError
 
@@ -46,16 +46,40 @@ def write_json(path: Path, data: dict[str, Any]) -> None:
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """Return a file's content. Raise `UserError` if it is missing or over `limit` bytes."""
+    _check_file(path, limit)
+    return path.read_bytes()
+
+
+def _check_file(path: Path, limit: int) -> None:
     if not path.is_file():
         raise UserError(f"{path} is not a file; check the path")
     if path.stat().st_size > limit:
         raise UserError(f"{path} is larger than the limit of {limit:,} bytes; check the path")
-    return path.read_bytes()
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """Return a file in UTF-8, UTF-16 or Windows-1252 as text, with \\n for its line ends."""
     return decoded(read_bytes(path, limit))
+
+
+def open_text(path: Path, limit: int) -> TextIO:
+    """As `read_text`, for a file too large to hold. Its first lines decide its encoding.
+
+    A later byte that does not fit that encoding is read as an escape, such as \\xb0.
+    """
+    from bs4.dammit import EncodingDetector, UnicodeDammit
+
+    _check_file(path, limit)
+    with path.open("rb") as file:
+        start = file.read(MAX_TEXT_BYTES)
+    start = start.rpartition(b"\n")[0] or start  # so that no character is cut in two
+    marked = EncodingDetector.strip_byte_order_mark(start)[1]
+    encoding: str | None
+    if marked:  # under these names, which give no byte order, Python leaves the mark out
+        encoding = "utf-8-sig" if marked == "utf-8" else marked[: len("utf-16")]
+    else:
+        encoding = UnicodeDammit(start, user_encodings=["utf-8", "cp1252"]).original_encoding
+    return path.open(encoding=encoding or "utf-8", errors="backslashreplace")
 
 
 def decoded(raw: bytes, legacy_encoding: str = "cp1252") -> str:

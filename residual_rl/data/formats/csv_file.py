@@ -1,168 +1,215 @@
-"""A table of numbers as people save it: any separator, decimal commas, a title, or no header."""
+"""A table as people save it: any separator, decimal commas, a title, lists in cells, or no header.
 
-import csv
+Python's `csv` parses it, a block of rows at a time. A fault in a column is kept with that column,
+and is raised only if the column is used.
+"""
+
+import functools
 import itertools
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.data.channels import Channel
+from residual_rl.data.channels import MAX_VALUES, Channel, ListItem
+from residual_rl.data.formats.table_cells import list_length
+from residual_rl.data.formats.table_columns import Column, ListColumn
+from residual_rl.data.formats.table_layout import TableLayout, find_layout
+from residual_rl.data.formats.table_rows import data_rows
 from residual_rl.data.formats.timestamps import CLOCK, DAY, as_seconds, with_whole_times
 from residual_rl.data.units import is_unit
-from residual_rl.storage.files import read_text
+from residual_rl.storage.files import open_text
 
-MAX_TABLE_BYTES = 200_000_000
+MAX_TABLE_BYTES = 400_000_000
 MAX_LINE_LENGTH = 100_000
-_SEPARATORS = ("\t", ";", ",", "|", " ")
-_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
-_NO_VALUE = ("", "nan", "na", "n/a", "null", "none", "-", "inf", "-inf")
+MAX_WORDS = 3_000_000  # different cells of text
+_SAMPLED_LINES = 1000
+_SAMPLED_CHARACTERS = 1_000_000
+_BLOCK_CELLS = 10_000
 _BRACKETED = re.compile(r"(.*?)\s*[\[(]([^\[(]*)[\])]")
 
 
 def read_csv(path: Path) -> list[Channel]:
-    """Columns are named by the header, and by their numbers from 1."""
-    text = read_text(path, MAX_TABLE_BYTES).replace("\N{MINUS SIGN}", "-")
-    text = re.sub(r"#(DIV/0!|N/A|VALUE!|REF!|NUM!)", "nan", text)  # a spreadsheet's, and no comment
-    lines = {
-        number: line.replace("\N{NO-BREAK SPACE}", " ")
-        for number, line in enumerate(text.split("\n"), start=1)
-        if re.search(r"\w", line)
-    }
-    if "\0" in text or any(len(line) > MAX_LINE_LENGTH for line in lines.values()):
-        raise UserError(
-            f"{path} is not text, or has a line of over {MAX_LINE_LENGTH:,} characters; "
-            "save it as CSV"
-        )
-    separator, width = _layout(list(lines.values())[-200:], path)
-    rows = {number: _cells(line, separator) for number, line in lines.items()}
-    first = next(n for n, row in rows.items() if len(row) == width and _is_data(row))
-    above = [[row[0].lstrip("#%/ "), *row[1:]] for n, row in rows.items() if n < first]
-    header, units = _header(above, width, path)
-    body = {
-        number: row
-        for number, row in rows.items()
-        if number >= first and row != header and not row[0].startswith("#")
-    }
-    if not text.endswith("\n") and len(body[max(body)]) < width:
-        del body[max(body)]  # the recorder was stopped in this line
-    for number, row in body.items():
-        if len(row) > width and any(row[width:]):
-            raise UserError(
-                f"{path}, line {number}, has {len(row)} cells where others have {width}; correct it"
+    """Return a table's columns, named by the header and by their numbers from 1."""
+    with open_text(path, MAX_TABLE_BYTES) as file:
+        layout = find_layout(_sample(file, path), path)
+        columns = [_column_like(cells) for cells in zip(*layout.sample, strict=True)]
+        file.seek(0)
+        _check_size(file, len(_single(columns)), path)
+        file.seek(0)
+        _fill(columns, data_rows(_lines(file, path), layout, path), path)
+
+    header = _header(layout, path)
+    doubtful = _with_doubtful_marks(columns)
+    channels: list[Channel] = []
+    day_cells = None
+    for index, column in enumerate(columns):
+        names, unit = _names_and_unit(index, header[index], layout.units[index])
+        if isinstance(column, ListColumn):
+            channels += _items(column, Channel(names, np.zeros(0), unit))
+            continue
+        numbers, codes = column.finish()
+        channel = Channel(names, numbers, unit)
+        if codes is not None:
+            cells = np.array([*column.words, ""], dtype=object)[codes]
+            if _is_clock_after_day(layout, index) and day_cells is not None:
+                cells = np.array(
+                    [" ".join(both).strip() for both in zip(day_cells, cells, strict=True)]
+                )
+            day_cells = cells
+            channel = _with_words(channel, column, codes, cells.tolist())
+        if column in doubtful and not (channel.flaw or channel.labels):
+            flaw = (
+                "the file has both points and commas in its numbers, so one may mark thousands; "
+                "save it with one decimal mark and no other"
             )
-        body[number] = (row + [""] * width)[:width]
-    _check_decimal_marks(body, path)
-    columns = [list(cells) for cells in zip(*body.values(), strict=True)]
-    for index, (days, clocks) in enumerate(itertools.pairwise(columns), start=1):
-        if re.fullmatch(DAY, days[0]) and re.match(CLOCK, clocks[0]):  # as a date and a time
-            columns[index] = [" ".join(both).strip() for both in zip(days, clocks, strict=True)]
-            if header[-1] == "" and any(columns[-1]) and any(header):  # a space split one column
-                header = [*header[: index - 1], "", *header[index - 1 : -1]]
-    if not header[-1] and any(columns[-1]) and all(header[:-1]):
+            channel = replace(channel, flaw=flaw)
+        channels.append(channel)
+    return with_whole_times(channels)
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    for line in iter(functools.partial(file.readline, MAX_LINE_LENGTH + 1), ""):
+        if len(line) > MAX_LINE_LENGTH or "\0" in line:
+            raise UserError(
+                f"{path} is not text, or has a line of over {MAX_LINE_LENGTH:,} characters; "
+                "save it as CSV"
+            )
+        yield line
+
+
+def _sample(file: TextIO, path: Path) -> list[str]:
+    lines: list[str] = []
+    characters = 0
+    for line in itertools.islice(_lines(file, path), _SAMPLED_LINES):
+        lines.append(line)
+        characters += len(line)
+        if characters > _SAMPLED_CHARACTERS:
+            break
+    return lines
+
+
+def _check_size(file: TextIO, width: int, path: Path) -> None:
+    """Counting lines takes a small share of the time that reading their cells does."""
+    lines = 0
+    for text in iter(functools.partial(file.read, _SAMPLED_CHARACTERS), ""):
+        lines += text.count("\n")
+        if lines * width > MAX_VALUES:
+            raise UserError(f"{path} passes the limit of {MAX_VALUES:,} values; split it")
+
+
+def _column_like(sample: Sequence[str]) -> Column | ListColumn:
+    lengths = Counter(list_length(cell) for cell in sample if cell.endswith(("]", ")")))
+    del lengths[0]
+    return ListColumn(lengths.most_common(1)[0][0]) if lengths else Column()
+
+
+def _single(columns: Sequence[Column | ListColumn]) -> list[Column]:
+    nested = (one.items if isinstance(one, ListColumn) else [one] for one in columns)
+    return list(itertools.chain.from_iterable(nested))
+
+
+def _fill(
+    columns: Sequence[Column | ListColumn], rows: Iterator[tuple[int, list[str]]], path: Path
+) -> None:
+    singles = _single(columns)
+    block_rows = max(_BLOCK_CELLS // len(singles), 100)
+    is_empty = True
+    for block in iter(lambda: list(itertools.islice(rows, block_rows)), []):
+        is_empty = False
+        lines, cells = zip(*block, strict=True)
+        for column, own in zip(columns, zip(*cells, strict=True), strict=True):
+            column.add(own, lines)
+        if sum(len(column.words) for column in singles) > MAX_WORDS:
+            raise UserError(
+                f"{path} passes the limit of {MAX_WORDS:,} different cells of text; split it"
+            )
+    if is_empty:
+        raise UserError(f"{path} holds no rows of two or more numbers; check the path")
+
+
+def _is_clock_after_day(layout: TableLayout, index: int) -> bool:
+    row = layout.sample[0]
+    return bool(index and re.fullmatch(DAY, row[index - 1]) and re.match(CLOCK, row[index]))
+
+
+def _header(layout: TableLayout, path: Path) -> list[str]:
+    header = layout.header
+    if header[-1] or not any(header) or not any(row[-1] for row in layout.sample):
+        return header
+    for index in range(len(header)):
+        if _is_clock_after_day(layout, index):  # a space split one column
+            return [*header[: index - 1], "", *header[index - 1 : -1]]
+    if all(header[:-1]):
         raise UserError(
-            f"{path} has {width - 1} names above {width} columns, so they may be out of line; "
-            "give each column a name"
+            f"{path} has {len(header) - 1} names above {len(header)} columns, so they may be out "
+            "of line; give each column a name"
         )
-    return with_whole_times(
-        [
-            _channel(index, header[index], units[index], _values(cells, list(body), path))
-            for index, cells in enumerate(columns)
-        ]
+    return header
+
+
+def _with_doubtful_marks(columns: Sequence[Column | ListColumn]) -> list[Column]:
+    """Return the columns whose numbers have a decimal mark that is not the file's usual one."""
+    singles = [column for column in columns if isinstance(column, Column)]
+    uses = Counter(mark for column in singles for mark in column.marks)
+    rare = {mark for mark, other in (".,", ",.") if uses[mark] <= uses[other]}
+    return [column for column in singles if column.marks & rare]
+
+
+def _with_words(channel: Channel, column: Column, codes: Array, cells: list[str]) -> Channel:
+    """Dates become seconds. Labels become whole numbers, in order of appearance."""
+    has_word = codes >= 0
+    has_number = np.isfinite(channel.values)
+    if has_word.mean() < 0.5:
+        return _flawed(channel, column)
+    if not has_number.any():
+        seconds = as_seconds(cells)
+        if seconds is not None:
+            return replace(channel, values=seconds)
+    others, places = np.unique(channel.values[~has_word], return_inverse=True)
+    labels = codes.astype(np.int64)
+    labels[~has_word] = len(column.words) + places
+    spelled = ("" if np.isnan(number) else f"{number:g}" for number in others)
+    return replace(channel, values=labels, labels=(*column.words, *spelled))
+
+
+def _flawed(channel: Channel, column: Column) -> Channel:
+    if column.first_word is None:
+        return channel
+    line, word = column.first_word
+    word = " ".join(word.split())
+    return replace(
+        channel, flaw=f"line {line}, has '{word:.40}' among numbers; correct or empty it"
     )
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    if separator == " ":  # a unit in brackets belongs to the name before it
-        line = re.sub(r"\A\s*[#%]\s+", "#", line)
-        found = re.findall(r'"[^"]*"|\S+(?: [\[(][^\])]*[\])])?', line)
-        return [cell.strip('"') for cell in found]
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def _items(column: ListColumn, whole: Channel) -> Iterator[Channel]:
+    """A list's items are named as `q.0`. A list of one also goes by its column's own names."""
+    length = len(column.items)
+    for place, item in enumerate(column.items):
+        names = tuple(f"{name}.{place}" for name in whole.names) + whole.names * (length == 1)
+        channel = Channel(names, item.finish()[0], whole.unit)
+        channel = replace(_flawed(channel, item), item=ListItem(whole.names, place, length))
+        if column.misfit is not None:
+            line, cell = column.misfit
+            text = " ".join(cell.split())
+            flaw = f"line {line}, has '{text:.40}' among lists of {length}; correct or empty it"
+            channel = replace(channel, flaw=flaw)
+        yield channel
 
 
-def _numbers_in(row: list[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
-
-
-def _is_data(row: list[str]) -> bool:
-    return _numbers_in(row) >= max(2, sum(map(bool, row)) / 2) and not row[0].startswith("#")
-
-
-def _layout(sample: list[str], path: Path) -> tuple[str, int]:
-    """Return the separator under which the largest share of cells are numbers, and the width.
-
-    General sniffers do not know that the cells are numbers. On generated logs, DuckDB's chose the
-    wrong separator for 24 of 144 and CleverCSV's for 16 of 468, mostly with spaces or decimal
-    commas. This rule chose right for all, and neither library reads a row of units.
-    """
-    scored: list[tuple[float, int, str, int]] = []
-    for separator in _SEPARATORS:
-        rows = [row for line in sample if _is_data(row := _cells(line, separator))]
-        if rows:
-            width, count = Counter(map(len, rows)).most_common(1)[0]
-            share = sum(map(_numbers_in, rows)) / sum(sum(map(bool, row)) for row in rows)
-            scored.append((share * count, -len(scored), separator, width))
-    if not scored:
-        raise UserError(f"{path} holds no rows of two or more numbers; check the path")
-    return max(scored)[2:]
-
-
-def _header(above: list[list[str]], width: int, path: Path) -> tuple[list[str], list[str]]:
-    blank, units = [""] * width, [""] * width
-    above = [row[:width] if not any(row[width:]) else row for row in above]
-    if len(above) > 1:
-        bare = [cell.strip("[]()") for cell in above[-1]]
-        if len(bare) == width and all(is_unit(cell) or cell in ("", "-") for cell in bare):
-            units, above = [cell.strip("-") for cell in bare], above[:-1]
-    if not above or sum(map(bool, above[-1])) < 2:
-        return blank, units
-    if len(above[-1]) not in (width, width - 1):  # the rows may end with a separator
-        raise UserError(
-            f"{path} has {len(above[-1])} names above {width} columns. If commas are both "
-            "separators and decimal marks, save it with semicolons; if that is a title, remove it"
-        )
-    return [*above[-1], ""][:width], units
-
-
-def _check_decimal_marks(body: dict[int, list[str]], path: Path) -> None:
-    numbers = "".join(cell for row in body.values() for cell in row if _NUMBER.fullmatch(cell))
-    if "," in numbers and "." in numbers:
-        raise UserError(
-            f"{path} has both points and commas in its numbers, so one may mark thousands; "
-            "save it with one decimal mark and no other"
-        )
-
-
-def _values(cells: list[str], lines: list[int], path: Path) -> Array:
-    """Labels become whole numbers, in order of appearance, and dates become seconds."""
-    words = [
-        (line, cell)
-        for line, cell in zip(lines, cells, strict=True)
-        if not _NUMBER.fullmatch(cell) and cell.lower() not in _NO_VALUE
-    ]
-    if not words:
-        return np.array(
-            [np.nan if c.lower() in _NO_VALUE else float(c.replace(",", ".")) for c in cells]
-        )
-    if len(words) < len(cells) / 2:
-        line, cell = words[0]
-        raise UserError(f"{path}, line {line}, has '{cell:.40}' among numbers; correct or empty it")
-    if (seconds := as_seconds(["" if c.lower() in _NO_VALUE else c for c in cells])) is not None:
-        return seconds
-    labels = {label: number for number, label in enumerate(dict.fromkeys(cells))}
-    return np.array([labels[cell] for cell in cells])
-
-
-def _channel(index: int, title: str, unit: str, values: Array) -> Channel:
-    names = [title, str(index + 1)] if title else [str(index + 1)]
+def _names_and_unit(index: int, title: str, unit: str) -> tuple[tuple[str, ...], str]:
+    names = (title, str(index + 1)) if title else (str(index + 1),)
     stem, _, suffix = title.rpartition("_")
-    if match := _BRACKETED.fullmatch(title):
-        if not match[2].strip().isdigit():  # as in q[0]
-            names, unit = [match[1], *names], match[2].strip(" -")
-    elif stem and is_unit(suffix):
-        names, unit = [*names, stem], suffix
-    return Channel(tuple(names), values, unit)
+    bracketed = _BRACKETED.fullmatch(title)
+    if bracketed and not bracketed[2].strip().isdigit():  # q[0] is no unit
+        return (bracketed[1], *names), bracketed[2].strip(" -")
+    if not bracketed and stem and is_unit(suffix):
+        return (*names, stem), suffix
+    return names, unit

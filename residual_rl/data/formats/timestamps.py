@@ -97,7 +97,11 @@ def with_whole_times(channels: Sequence[Channel]) -> list[Channel]:
                 values = channel.values + size * fraction.values
                 first = not any("seconds" in other.names for other in whole[:index])
                 whole[index] = replace(
-                    channel, names=names if first else channel.names, values=values, unit="s"
+                    channel,
+                    names=names if first else channel.names,
+                    values=values,
+                    unit="s",
+                    flaw=channel.flaw or fraction.flaw,
                 )
     return whole
 

@@ -1,5 +1,6 @@
 """Says which of a file's channels is which of a task's entries, and in what unit."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,7 @@ from residual_rl.core.layout import Field, Layout
 from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.channels import Channel, plain
+from residual_rl.data.recordings.table_shapes import key_column, widened, with_items_named
 from residual_rl.data.units import factor
 
 TIME, EPISODE, COMMAND = "time", "episode", "command"
@@ -19,6 +21,10 @@ _ALSO_CALLED = {
     EPISODE: ("episode_index", "trial"),
 }
 _MOST_NAMED = 12
+
+
+class _NotFound(UserError):
+    """No column has an entry's name."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class ColumnMap:
             ]
         )
         self.commands = layout.entries[-spec.action.size :]
+        self._has_one_action = len(spec.action.fields) == 1
+        self._groups = [*(field.components for field in layout.fields), spec.action.entries]
         self._rules: dict[str, _Rule | None] = {}
         spelled = {plain(name): name for name in (COMMAND, *layout.names, *layout.entries)}
         groups = []
@@ -63,11 +71,36 @@ class ColumnMap:
 
     def apply(self, channels: Sequence[Channel]) -> dict[str, Channel]:
         """Return those entries that the channels hold, in the task's units."""
+        if channels[0].times is not None:
+            return self._matched(channels)
+        channels = with_items_named(channels, self._groups)
+        try:
+            return self._matched(channels)
+        except _NotFound:
+            known = itertools.chain(self._layout.entries, *self._groups)
+            key = key_column(channels, set(map(plain, known)))
+            if key is None:
+                raise
+        clock = self._entry(TIME, channels)
+        times = None if clock is None else clock.values
+        try:
+            return self._matched(widened(channels, key, times, 2 * self._step_s))
+        except UserError as error:
+            raise UserError(f"taken to have a row for each '{key.names[0]}', {error}") from None
+
+    def _entry(self, entry: str, channels: Sequence[Channel]) -> Channel | None:
+        rule = self._rules.get(entry, _Rule())
+        channel = None if rule is None else self._find(entry, rule, channels)
+        if rule is None or channel is None:
+            return None
+        return self._converted(channel, rule, entry, self._layout.units[entry])
+
+    def _matched(self, channels: Sequence[Channel]) -> dict[str, Channel]:
         found = {}
-        for entry, unit in self._layout.units.items():
-            rule = self._rules.get(entry, _Rule())
-            if rule is not None and (channel := self._find(entry, rule, channels)):
-                found[entry] = self._converted(channel, rule, entry, unit)
+        for entry in self._layout.entries:
+            channel = self._entry(entry, channels)
+            if channel is not None:
+                found[entry] = channel
         needs = list(self.commands)
         if channels[0].times is None and not self.counts_rows:
             needs.append(TIME)
@@ -81,7 +114,10 @@ class ColumnMap:
         return found
 
     def _find(self, entry: str, rule: _Rule, channels: Sequence[Channel]) -> Channel | None:
-        usual = (entry, entry.replace(COMMAND, "action", 1), *_ALSO_CALLED.get(entry, ()))
+        usual = [entry, entry.replace(COMMAND, "action", 1), *_ALSO_CALLED.get(entry, ())]
+        field, _, part = entry.rpartition(".")
+        if entry in self.commands and self._has_one_action:
+            usual.append(f"{COMMAND}.{part}")
         for name in map(str, rule.column or usual):
             fits = [c for c in channels if name in c.names] or [
                 c for c in channels if plain(name) in map(plain, c.names)
@@ -93,9 +129,18 @@ class ColumnMap:
                 return fits[0]
         if rule.column:
             raise _not_found(f"{entry}: none is named '{rule.column[0]}'", channels)
+        titles = {plain(field), *([COMMAND, "action"] if entry in self.commands else [])}
+        for item in filter(None, (channel.item for channel in channels)):
+            if titles & set(map(plain, item.of)):
+                raise UserError(
+                    f"the cells of '{item.of[0]}' hold lists of {item.length}, and nothing says "
+                    f"which item is {entry}. Name one with columns=, as in {item.of[0]}.0"
+                )
         return None
 
     def _converted(self, channel: Channel, rule: _Rule, entry: str, wanted: str) -> Channel:
+        if channel.flaw:
+            raise UserError(f"in '{channel.names[0]}', {channel.flaw}")
         unit = rule.unit or ("" if rule.scale else channel.unit)
         if unit is None:
             raise UserError(
@@ -141,4 +186,4 @@ def _for_each(entries: list[str], given: Any, where: str) -> dict[str, _Rule | N
 def _not_found(what: str, channels: Sequence[Channel]) -> UserError:
     names = [channel.names[0] for channel in channels]
     listed = ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
-    return UserError(f"found no column for {what}. There are: {listed}")
+    return _NotFound(f"found no column for {what}. There are: {listed}")
