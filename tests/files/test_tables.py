@@ -160,6 +160,13 @@ def test_rows_for_each_joint_may_come_in_any_order_or_with_their_own_stamps(read
     read(written(header[1:], [row[1:] for row in rows]), {"time": None})
 
 
+def test_a_joints_name_may_vary_in_case_and_rows_of_other_joints_are_named(read):
+    rows = by_joint()
+    rows[1][1] = "Turn"
+    (warning,) = read(joined([*rows, [0.0, "wrist", 0.1, 0.1]]))
+    assert "left out the rows whose 'name' is 'wrist'," in warning
+
+
 def test_rows_for_each_joint_may_go_by_number_or_name_whole_entries(read):
     rules = {"joint_position": ["q.1", "q.2", "q.5"], "command": ["u.1", "u.2", "u.5"]}
     read(joined(by_joint((1, 2, 5), "t,motor_id,q,u")), rules)
@@ -177,6 +184,7 @@ def test_a_byte_of_another_encoding_far_into_a_file_is_only_text(read):
     ("text", "cause"),
     [
         (PLAIN.replace("0.08,0.0000", "0.08,lost"), "'joint_position.turn', line 4, has 'lost'"),
+        (PLAIN.replace("-0.0479", "(0.0479)"), r"line 2, has '\(0.0479\)' among numbers"),
         (PLAIN.replace("\n0.08,", "\nlate,"), "'time', line 4, has 'late'"),
         (
             with_columns(["note"], lambda n: ["@" * (n in (3, 9))]).replace("@", '"'),
@@ -194,7 +202,15 @@ def test_a_byte_of_another_encoding_far_into_a_file_is_only_text(read):
         ),
         (joined(by_joint("abc")), "a row for each 'name', found no column .* position.a"),
     ],
-    ids=["word", "word for a time", "open quote", "long list", "short list", "other joints"],
+    ids=[
+        "word",
+        "brackets",
+        "word for a time",
+        "open quote",
+        "long list",
+        "short list",
+        "other joints",
+    ],
 )
 def test_a_fault_in_what_is_used_is_named(read, text, cause):
     with pytest.raises(UserError, match=cause):

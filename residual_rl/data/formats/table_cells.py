@@ -45,7 +45,7 @@ def items_of(cells: list[str]) -> list[list[str]]:
 
 def list_length(cell: str) -> int:
     """Return how many items a tidied cell has if it is a list of numbers, and otherwise 0."""
-    if not _LIST.fullmatch(cell):
+    if not _LIST.fullmatch(cell) or re.fullmatch(r"\([^, ]*\)", cell):  # (5) may stand for -5
         return 0
     (items,) = items_of([cell])
     return 0 if any(is_word(tidied(item)) for item in items) else len(items)

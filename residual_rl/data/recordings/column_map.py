@@ -9,6 +9,7 @@ import numpy as np
 
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import Field, Layout
+from residual_rl.core.progress import warn
 from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.channels import Channel, plain
@@ -84,9 +85,17 @@ class ColumnMap:
         clock = self._entry(TIME, channels)
         times = None if clock is None else clock.values
         try:
-            return self._matched(widened(channels, key, times, 2 * self._step_s))
+            found = self._matched(widened(channels, key, times, 2 * self._step_s))
         except UserError as error:
             raise UserError(f"taken to have a row for each '{key.names[0]}', {error}") from None
+        used = [f".{channel.names[0]}" for channel in found.values()]
+        unused = [one for one in key.labels if not any(u.endswith(f".{one}") for u in used)]
+        if unused:
+            named = ", ".join(f"{label!r:.40}" for label in unused[:_MOST_NAMED])
+            warn(
+                f"left out the rows whose '{key.names[0]}' is {named}, which the task does not use."
+            )
+        return found
 
     def _entry(self, entry: str, channels: Sequence[Channel]) -> Channel | None:
         rule = self._rules.get(entry, _Rule())

@@ -69,7 +69,11 @@ def key_column(channels: Sequence[Channel], known: Collection[str]) -> Channel |
     """
     for channel in channels:
         if 0 < len(channel.labels) <= _MOST_KEYS and set(map(plain, channel.labels)) & set(known):
-            return channel
+            # As in a header, letter case and punctuation do not tell two names apart.
+            plains = [plain(label) for label in channel.labels]
+            _, firsts, codes = np.unique(plains, return_index=True, return_inverse=True)
+            spelled = tuple(channel.labels[first] for first in firsts)
+            return replace(channel, values=codes[channel.values], labels=spelled)
     for channel in filter(_is_key, channels):
         keys, codes = np.unique(channel.values, return_inverse=True)
         take_turns = np.count_nonzero(np.diff(codes)) > len(codes) / 2
