@@ -78,5 +78,5 @@ class ListColumn:
                 if items and not is_missing(tidied(cells[row])):
                     self.misfit = self.misfit or (lines[row], cells[row])
                 rows[row] = [""] * len(self.items)
-        for column, items in zip(self.items, zip(*rows, strict=True), strict=True):
-            column.add(items, lines)
+        for column, own in zip(self.items, zip(*rows, strict=True), strict=True):
+            column.add(own, lines)
