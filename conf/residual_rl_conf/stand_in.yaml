@@ -23,6 +23,8 @@ quirks:                # of a sound robot
   servo_lag_s: 0.01    # the time constant of a shipped arm's servos
   inactive: []         # ros2: controllers that are loaded, but not active
   camera_frame: false  # ros2: poses are in a camera's frame, which /tf_static places
+  open_loop: false     # ros2: a trajectory starts from the last target, not the measured angles
+  fingers_apart: false # ros2: the arm's controller owns only the fingers that its settings list
   clock_rate: null     # ros2: stamps are a simulator's time on /clock, at this rate
   turns: 0             # dynamixel: whole turns that each servo counted without torque
   operating_mode: 3    # dynamixel

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from residual_rl.core.errors import unknown_name
+from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.hazards import MotionFault
@@ -18,6 +18,7 @@ class ForceGuard:
     """Watches every input in N or N m. Those that end in .x, .y and .z count as one vector.
 
     inputs: the names and units of the inputs that it watches.
+    vectors: the inputs of each such vector, by its label.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class ForceGuard:
         for name in guards.torque_nm.keys() - by_name.keys():
             raise unknown_name("joint in guards.torque_nm", name, by_name)
         self.inputs: dict[str, str] = {}
+        self.vectors: dict[str, list[str]] = defaultdict(list)
         self._parts: dict[tuple[str, str, float, str], list[str]] = defaultdict(list)
         for name, unit in offered.items():
             group, _, last = name.rpartition(".")
@@ -40,6 +42,15 @@ class ForceGuard:
             label = group if last in (*XYZ, *ROLL_PITCH_YAW) and not joint else name
             self._parts[label, unit, most, setting].append(name)
             self.inputs[name] = unit
+            if label != name:
+                self.vectors[label].append(name)
+        watched = {name.rpartition(".")[2] for name in self.inputs}
+        unwatched = sorted(guards.torque_nm.keys() - watched)
+        if unwatched and self.inputs:  # with no input at all, the command says that none is watched
+            raise UserError(
+                f"this robot reports no torque of {unwatched[0]} in N m, so it cannot be watched. "
+                f"Leave out guards.torque_nm.{unwatched[0]}"
+            )
 
     def check(self, values: Mapping[str, float]) -> None:
         """Raise a `MotionFault` if a force or torque is over its limit."""

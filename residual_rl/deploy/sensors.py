@@ -1,6 +1,7 @@
 """A robot's readings, let through only if they are fresh, whole and plausible."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Mapping
 
@@ -10,6 +11,7 @@ from residual_rl.deploy.encoders import Encoders
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.hazards import SensorFault
 from residual_rl.deploy.robot import Reading, Robot
+from residual_rl.deploy.tare import Tare
 from residual_rl.deploy.timing import Clock
 from residual_rl.deploy.watchdog import Watchdog
 from residual_rl.deploy.wiring import Wiring
@@ -20,6 +22,7 @@ class Sensors:
 
     reading: the last one. read_at, measured_at: when it came, and when its joints were measured.
     trusted: whether `encoders` holds the last reading, and not an earlier one.
+    tare: what is taken off the forces in each reading.
     """
 
     def __init__(
@@ -30,6 +33,7 @@ class Sensors:
         self.encoders, self.reading = Encoders(wiring), Reading({})
         self.read_at = self.measured_at = 0.0
         self.trusted = False
+        self.tare = Tare({}, guards)
 
     def restart(self, allowed_s: float, placed: bool) -> None:
         """Read a robot at rest, which need not be where it last was."""
@@ -68,6 +72,8 @@ class Sensors:
                 _check_finite(reading.values, names)
         except RobotFault as fault:
             raise SensorFault(str(fault)) from fault.__cause__
+        if not joints_only:
+            reading = dataclasses.replace(reading, values=self.tare.applied(reading.values))
         self.reading, self.read_at = reading, self._clock.now()
         self.measured_at = self.read_at - max(reading.age_s, 0.0)
 

@@ -28,6 +28,7 @@ from residual_rl.deploy.reflexes import TorqueReflexes
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.robots.sim import SimulatedRobot
 from residual_rl.deploy.sensors import Sensors
+from residual_rl.deploy.tare import Tare
 from residual_rl.deploy.timing import Clock, Interrupts, Metronome
 from residual_rl.deploy.tracking import HandTrackingGuard, TrackingGuard
 from residual_rl.deploy.watchdog import Watchdog, attempt
@@ -89,6 +90,7 @@ class Supervisor:
         self.force = ForceGuard(others, rig.joints, guards)
         wiring.inputs |= self.force.inputs
         self.sensors = Sensors(robot, wiring, guards, self.watchdog, clock)
+        self.sensors.tare = Tare(self.force.vectors, guards)
         self._tracking = TrackingGuard(wiring, experience, guards)
         self._motors = Motors(robot, wiring, self.sensors, self._tracking, self.watchdog, clock)
         self._reflexes = TorqueReflexes(wiring, experience, guards)
@@ -173,6 +175,7 @@ class Supervisor:
             values = dict(self.sensors.reading.values)
             self.record({"stage": "homing", "sensors": values, "sent": motors.send(step)})
             self._next_reading()
+        self.sensors.tare.renew(self._next_values, self._period_s)
         self._moving = False
         self.watchdog.rest()
 
@@ -346,6 +349,10 @@ class Supervisor:
         self.sensors.update()
         self.force.check(self.sensors.reading.values)
         self._tracking.check(self._motors.positions, self.sensors.measured_at)
+
+    def _next_values(self) -> tuple[Mapping[str, float], Array]:
+        self._next_reading()
+        return self.sensors.reading.values, self.sensors.encoders.positions.copy()
 
     def _start_where_it_is(self, placed: bool = False) -> None:
         self.interrupts.check()

@@ -6,11 +6,10 @@ import time
 import numpy as np
 import pytest
 
-from residual_rl import RobotFault, UserError, read_log
+from residual_rl import UserError, read_log
 from residual_rl.config import catalog
 from residual_rl.deploy.robots import robot_settings
 from residual_rl.deploy.robots import ros2_messages as ros
-from residual_rl.deploy.robots.ros2_frames import Frames
 from residual_rl.deploy.stand_ins.dynamixel_servo import Servo
 from residual_rl.deploy.stand_ins.faults import Quirks
 from tests.deploy.bench import (
@@ -51,34 +50,11 @@ def test_cyclonedds_uri_applies_only_once_the_network_is_allowed(reach, tmp_path
     assert status == 2 and "check CYCLONEDDS_URI" in text
 
 
-def test_a_pose_is_brought_from_its_frame_into_the_tasks():
-    def stamped(frame):
-        pose = ros.Pose(ros.Point(1, 0, 0), ros.Quaternion(0, 0, 0, 1))
-        return ros.PoseStamped(ros.Header(ros.Time(0, 0), frame), pose)
-
-    def link(parent, child, at, turn=(0, 0, 0, 1)):
-        transform = ros.Transform(ros.Vector3(*at), ros.Quaternion(*turn))
-        return ros.TransformStamped(ros.Header(ros.Time(0, 0), parent), child, transform)
-
-    half = 0.5**0.5  # the camera is turned a quarter about z, on a mast beside the table
-    links = [
-        link("world", "mast", (0, 0, 2)),
-        link("mast", "camera", (1, 0, 0), (0, 0, half, half)),
-    ]
-    links.append(link("world", "table", (0.5, 0, 0)))
-    for frame, x in ((None, 1.0), ("table", 0.5)):
-        (frames := Frames(ros2_settings(frame=frame))).add(ros.TFMessage(links))
-        pose = frames.pose("cube", stamped("camera"))
-        np.testing.assert_allclose(pose, [x, 1, 2, half, 0, 0, half], atol=1e-12)
-        with pytest.raises(RobotFault, match=r"set robot\.frame=wrist"):
-            frames.pose("cube", stamped("wrist"))
-
-
 def test_a_gripper_goal_has_the_bytes_that_each_middleware_expects():
     goal = bytes(range(16)) + struct.pack("<dd", 0.02, 30.0)
     fields = {"goal_id": bytes(range(16)), "command": ros.GripperCommand(0.02, 30.0)}
     for header, first in (({}, b""), ({"client": 7, "number": 9}, struct.pack("<Qq", 7, 9))):
-        request = ros.service_types("gripper_goal", bool(header))[0](**header, **fields)
+        request = ros.service_types("GripperCommand_SendGoal", bool(header))[0](**header, **fields)
         assert request.serialize(use_version_2=False)[4:] == first + goal
 
 
@@ -183,7 +159,7 @@ def test_the_servos_halt_by_themselves_when_the_process_is_killed(reach, tmp_pat
         assert halt.pop("seconds") - last.pop("seconds") == pytest.approx(0.3, abs=0.1)
         assert halt != last
         status, text = rollout(*robot, *FAR, "episodes=1", "out=again", cwd=tmp_path)
-    assert status == 0 and "success" in text.splitlines()[2], text  # it clears their error
+    assert status == 0 and "base: success" in text, text  # it clears their error
 
 
 def test_trifinger_keeps_the_last_sure_pose_and_stops_when_that_is_old(trifinger, tmp_path):

@@ -129,6 +129,8 @@ def test_no_drawn_fault_passes_a_limit_or_shows_for_long(in_arm, reach, push, mo
             noise=random.choice([0.0, 0.0005]),
         )
         robot.random = random
+        if robot.fault != "force":  # taring waits at rest, which would count as a fault's delay
+            robot.inputs |= {f"force.{axis}": "" for axis in "xyz"}
         after_s = robot.after_s
         caught_at, count, message = play(bundle, experiment.task, robot)
         about = f"case {case}, {mode}, {robot.fault}: {message}"

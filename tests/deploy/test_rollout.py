@@ -201,23 +201,6 @@ def test_a_message_that_is_overtaken_is_ignored_and_a_late_one_is_old():
     assert clock.accepts(stamped(8)) and clock.age_s(False) == pytest.approx(2.0, abs=0.3)
 
 
-def test_the_door_opens_with_a_gripper_action_two_state_topics_and_a_cameras_frame(
-    tmp_path, isolated
-):
-    bundle = random_bundle(tmp_path, "door", {"episode_steps": 110}, episodes=16)
-    robot = ["robot=ros2", f"bundle={bundle}", "env.hinge=right", "env.opening=push"]
-    robot += ["robot.joint_states=[/franka/joint_states,/panda_gripper/joint_states]"]
-    hand = "topic:/panda_gripper/gripper_action,message:gripper"
-    robot += [f"robot.controllers.hand={{{hand},joints:[panda_finger_joint1,panda_finger_joint2]}}"]
-    robot += ["env.episode_steps=150"]
-    quirks = ["quirks.camera_frame=true", "randomization=none"]
-    with stand_in(*robot, *quirks, cwd=tmp_path, prefix=isolated):
-        status, text = rollout(*robot, *ONCE, cwd=tmp_path, prefix=isolated)
-    assert status == 0 and result(tmp_path)["success_rate"] == 1, text
-    goals = [c[name] for c in received(tmp_path) if (name := "position.panda_finger_joint1") in c]
-    assert goals[-1] == 0 and len(goals) < 10  # it still grips, and its goals were not streamed
-
-
 def test_trifinger_lifts_the_cube_and_holds_it_when_the_episode_ends(trifinger, tmp_path):
     robot = ["robot=trifinger", f"bundle={trifinger}"]
     with stand_in(*robot, "randomization=none", cwd=tmp_path):

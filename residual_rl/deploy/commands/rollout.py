@@ -95,6 +95,8 @@ def describe_guards(supervisor: Supervisor, request: Request) -> None:
                 "guards.torque_nm"
             )
         warn(f"This robot {unwatched}")
+    elif not supervisor.force.inputs and not supervisor.simulated:
+        say("This robot reports no input in N or N m, so no force or torque is watched")
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.progress import say
 from residual_rl.core.settings import parse, within
 from residual_rl.deploy.robots import rig_of, robot_settings
+from residual_rl.deploy.robots.ros2_settings import NAMES as ROS2
 from residual_rl.deploy.stand_ins.dynamixel import DynamixelServer
 from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.feetech import FeetechServer
@@ -22,15 +23,16 @@ from residual_rl.deploy.stand_ins.ros2 import Ros2Server
 from residual_rl.deploy.stand_ins.trifinger import TriFingerServer
 
 _SERVERS: dict[str, Any] = {
-    "ros2": Ros2Server,
+    **dict.fromkeys(ROS2, Ros2Server),
     "trifinger": TriFingerServer,
     "dynamixel": DynamixelServer,
     "feetech": FeetechServer,
 }
 _ONLY_FOR = {
-    "faults.shut_down": ("ros2", "dynamixel", "feetech"),
-    "faults.force_n": ("ros2",),
-    **{f"quirks.{name}": ("ros2",) for name in ("inactive", "camera_frame", "clock_rate")},
+    "faults.shut_down": (*ROS2, "dynamixel", "feetech"),
+    "faults.force_n": ROS2,
+    **{f"quirks.{name}": ROS2 for name in ("inactive", "camera_frame", "clock_rate")},
+    **{f"quirks.{name}": ROS2 for name in ("open_loop", "fingers_apart")},
     **{f"quirks.{name}": ("dynamixel",) for name in ("turns", "operating_mode")},
     **{f"quirks.{name}": ("feetech",) for name in ("servo_mode", "counts_turns")},
     "quirks.homing_offset": ("dynamixel", "feetech"),

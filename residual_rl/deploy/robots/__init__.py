@@ -21,7 +21,7 @@ from residual_rl.storage.manifest import Manifest
 
 _SETTINGS = {
     "sim": sim.Settings,
-    "ros2": ros2_settings.Settings,
+    **dict.fromkeys(ros2_settings.NAMES, ros2_settings.Settings),
     "trifinger": trifinger.Settings,
     "dynamixel": dynamixel.Settings,
     "feetech": feetech.Settings,
@@ -54,7 +54,7 @@ def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any])
             return kind(
                 settings, {**experiment, "engine": manifest.engine, "pixels": manifest.pixels}
             )
-        case "ros2":
+        case name if name in ros2_settings.NAMES:
             return ros2.Ros2Robot(settings, rig_of(manifest), period_s, list(commands))
         case "trifinger":
             return trifinger.TriFingerRobot(settings, rig_of(manifest), period_s, list(commands))

@@ -1,5 +1,6 @@
 """ROS 2: joint states, object poses and sensors in, and commands to ros2_control out."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,13 +12,18 @@ from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.ros2_controllers import Controllers
 from residual_rl.deploy.robots.ros2_frames import Frames
-from residual_rl.deploy.robots.ros2_node import Node, is_heard, taken
+from residual_rl.deploy.robots.ros2_names import resolved
+from residual_rl.deploy.robots.ros2_node import Node, has_publisher, is_heard, taken
+from residual_rl.deploy.robots.ros2_sensors import SensorTopic
 from residual_rl.deploy.robots.ros2_settings import Settings
 from residual_rl.robot.rig import Rig, pose_channels
 
 _LISTENING_S = 0.5
+# Fast DDS hands a latched message to a new reader only with its next heartbeat, every 3 s.
+_LATCHED_S = 4.0
 # How fast the robot's clock may drift from ours, in seconds a second.
 _DRIFT = 1e-3
+_EFFORT_UNITS = {"torque": "N m", "force": "N", "current": "A"}
 _MOVING = 0.05  # a joint with this speed cannot be at exactly its last position
 
 
@@ -53,6 +59,7 @@ class Ros2Robot(Robot):
     def __init__(
         self, settings: Settings, rig: Rig, period_s: float, commands: Sequence[str]
     ) -> None:
+        settings = resolved(settings, rig)
         self._settings, self._rig, self._period_s = settings, rig, period_s
         self._groups, self._frames = settings.groups(rig), Frames(settings)
         kinds = {name.partition(".")[0] for name in commands}
@@ -73,15 +80,28 @@ class Ros2Robot(Robot):
         self._objects = {name: _Freshness() for name in rig.objects}
         self._sensors, self._heard = settings.sensor_topics(rig), set[str]()
         self._sensor_clocks = {topic: _Freshness() for topic in self._sensors}
+        self._sensor_messages: dict[str, Any] = {}
         self._poses: dict[str, Any] = {}
+        # Franka's hand publishes zero for the speed and the effort that it does not measure.
+        self._position_only = {
+            name
+            for group in self._groups
+            if group.message == "franka_hand"
+            for name in group.joints
+        }
 
     def __enter__(self) -> Self:
-        self._node = Node(self._settings)
-        try:
+        with contextlib.ExitStack() as stack:
+            self._node = Node(self._settings)
+            stack.callback(self._node.close)
+            self._controllers = Controllers(
+                self._node, self._settings, self._groups, self._period_s
+            )
+            # DDS sends in the background, and the last command is the one that holds.
+            stack.callback(time.sleep, 0.1)
+            stack.callback(self._controllers.close)
             self._connect()
-        except BaseException:
-            self._node.close()
-            raise
+            self._closing = stack.pop_all()
         return self
 
     def _connect(self) -> None:
@@ -96,32 +116,32 @@ class Ros2Robot(Robot):
         }
         self._transforms = node.reader("/tf_static", kinds.TFMessage, latched=True)
         self._clock = node.reader("/clock", kinds.Clock)
-        self._controllers = Controllers(node, settings, self._groups, self._period_s)
         self._resets = node.writer(settings.reset_topic, kinds.String)
         self._reset_done = node.reader(f"{settings.reset_topic}_done", kinds.String, reliable=True)
         self._listen(lambda: not self._silent_topics(), settings.connect_s)
-        if silent := self._silent_topics():
+        silent = self._silent_topics()
+        if silent:
             raise UserError(
                 f"pre-flight: nothing answers on {', '.join(silent)} in domain "
-                f"{settings.domain_id}. Check the topics. Set robot.network=all if the robot is "
-                "another machine, or needs CYCLONEDDS_URI. A robot on rmw_zenoh cannot be heard"
+                f"{settings.domain_id}. {self._why_silent()}"
             )
         self._listen(lambda: False, _LISTENING_S)
+        self._listen(self._has_latched_messages, _LATCHED_S)
+        if self._ours.keys() <= self._joints.keys():  # otherwise pre-flight names what is missing
+            self._controllers.check_joints(settings.unlisted_fingers(self._rig))
         self._describe()
 
     def __exit__(self, *error: object) -> None:
-        time.sleep(0.1)  # DDS sends in the background, and the last command is the one that holds
-        self._node.close()
+        self._closing.close()
 
     def read(self) -> Reading:
         """Return the newest messages' values, or raise if a controller is inactive."""
         self._collect()
-        self._controllers.check()
-        for name, message in self._poses.items():
-            self._values |= zip(pose_channels(name), self._frames.pose(name, message), strict=True)
+        self._controllers.check(self._measured())
+        self._values |= self._in_task_frames()
         robot = [clock for name, clock in self._joints.items() if name in self._ours]
         robot += self._sensor_clocks.values()
-        simulated_time = bool(self._clock.get_subscription_matched_status().current_count)
+        simulated_time = has_publisher(self._clock)
         age_s, pose_age_s = (
             max((clock.age_s(simulated_time) for clock in clocks), default=0.0)
             for clocks in (robot, self._objects.values())
@@ -138,10 +158,14 @@ class Ros2Robot(Robot):
             }
             for kind in ("position", "torque")
         )
-        self._controllers.write(positions, torques)
+        self._controllers.write(positions, torques, self._measured())
         if positions:  # a position controller takes no torque
             return {name: value for name, value in command.items() if name.startswith("position.")}
         return command
+
+    def stop(self) -> None:
+        """Return once the holding targets have been sent."""
+        self._controllers.finish()
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
         """Ask a stand-in for this seed's episode, if one listens."""
@@ -150,7 +174,7 @@ class Ros2Robot(Robot):
         self._resets.write(self._node.messages.String(str(seed)))
         if not self._listen(lambda: bool(taken(self._reset_done)), self._settings.connect_s):
             raise RobotFault(f"the reset on {self._settings.reset_topic} was not confirmed")
-        self._controllers.forget_goals()
+        self._controllers.forget()
         self._listen(lambda: False, 0.1)  # for messages from after the reset
         return True
 
@@ -166,7 +190,44 @@ class Ros2Robot(Robot):
                 self._poses[name] = message
         for topic, reader in self._sensor_readers.items():
             for message in filter(self._sensor_clocks[topic].accepts, taken(reader)):
-                self._values |= self._sensors[topic].values(message)
+                self._sensor_messages[topic] = message
+
+    def _measured(self) -> dict[str, float]:
+        """Return the joints' positions, by the robot's names."""
+        return {theirs: self._values[f"position.{ours}"] for theirs, ours in self._ours.items()}
+
+    def _has_latched_messages(self) -> bool:
+        """Whether the controllers' states have come, and the transforms that are needed."""
+        try:
+            self._in_task_frames()
+        except RobotFault:
+            if has_publisher(self._transforms):
+                return False
+        return self._controllers.knows_states()
+
+    def _in_task_frames(self) -> dict[str, float]:
+        """Return the newest values of the sensors and of the objects' poses."""
+        values: dict[str, float] = {}
+        for topic, message in self._sensor_messages.items():
+            values |= self._sensor_values(self._sensors[topic], message)
+        for name, message in self._poses.items():
+            values |= zip(pose_channels(name), self._frames.pose(name, message), strict=True)
+        return values
+
+    def _sensor_values(self, sensor: SensorTopic, message: Any) -> dict[str, float]:
+        """The force guard alone can do with any frame, since it watches only a vector's size."""
+        settings = self._settings
+        transform = np.eye(4)
+        is_observed = sensor.inputs.keys() & self._rig.sensor_inputs.keys()
+        if is_observed or sensor.setting in settings.sensor_frames:
+            transform = self._frames.between(
+                sensor.frame_of(message),
+                settings.sensor_frames.get(sensor.setting, ""),
+                f"the {sensor.setting} message",
+                f"sensor_frames.{sensor.setting}",
+            )
+        sign = settings.wrench_sign if sensor.setting == "wrench" else 1
+        return {name: sign * value for name, value in sensor.values(message, transform).items()}
 
     def _take_joints(self, message: Any) -> None:
         """Arm and gripper may come in separate messages, and arrays may be empty."""
@@ -174,12 +235,16 @@ class Ros2Robot(Robot):
         arrays = message.position, message.velocity or absent, message.effort or absent
         for name, position, speed, effort in zip(message.name, *arrays, strict=False):
             ours = self._ours.get(name, f"{name} (unused)")
+            if name in self._position_only:
+                speed = effort = math.nan
             # joint_state_publisher repeats a source's last values under a new stamp.
             last = values.get(f"position.{ours}"), values.get(f"velocity.{ours}")
             if (position, speed) == last and abs(speed) > _MOVING:
                 continue
             if self._joints.setdefault(name, _Freshness()).accepts(message):
                 kind = "force" if self._units.get(ours) == "m" else "torque"
+                if kind == "torque" and self._settings.effort_unit == "A":
+                    kind = "current"
                 values[f"position.{ours}"], values[f"velocity.{ours}"] = position, speed
                 values[f"{kind}.{ours}"] = effort
 
@@ -194,21 +259,42 @@ class Ros2Robot(Robot):
 
     def _silent_topics(self) -> list[str]:
         settings = self._settings
-        silent = [topic for topic in self._states if topic not in self._heard]
+        silent = []
+        if not self._ours.keys() <= self._joints.keys():  # a preset's hand need not be there
+            silent += [topic for topic in self._states if topic not in self._heard]
         silent += [settings.pose_topic(name) for name in self._objects if name not in self._poses]
         silent += [topic for topic, clock in self._sensor_clocks.items() if not clock.stamps]
         return silent + self._controllers.silent_topics()
 
+    def _why_silent(self) -> str:
+        if self._heard:
+            return (
+                "Other topics of the robot do, so check these names, and each controller's kind "
+                "of message. From Kilted on, a gripper usually takes message:parallel_gripper"
+            )
+        advice = "Check the topics and robot.namespace. "
+        if self._settings.stays_on_loopback:
+            advice += (
+                "Only this machine's loopback was searched, where a node of Humble or on Cyclone "
+                "DDS may not look. Start the robot with ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST "
+                "(on Humble, ROS_LOCALHOST_ONLY=1). Or set robot.network=all, which also finds "
+                "other machines and applies CYCLONEDDS_URI. "
+            )
+        return advice + "A robot on rmw_zenoh cannot be heard"
+
     def _describe(self) -> None:
         """ROS uses SI units. A speed or an effort that is absent or NaN is not measured."""
-        offered = (pair for sensor in self._sensors.values() for pair in sensor.inputs.items())
-        units, inputs = self._units, {name: unit for name, unit in offered if name in self._values}
+        units = self._units
+        inputs: dict[str, str] = {}
+        for topic, sensor in self._sensors.items():
+            given = sensor.values(self._sensor_messages[topic], np.eye(4))
+            inputs |= {name: sensor.inputs[name] for name in given}
         for name, value in self._values.items():
             kind, _, joint = name.partition(".")
             if kind == "position":
                 inputs[name] = units.get(joint, "")
             elif joint in units and math.isfinite(value):
-                inputs[name] = {"velocity": f"{units[joint]}/s", "torque": "N m"}.get(kind, "N")
+                inputs[name] = _EFFORT_UNITS.get(kind, f"{units[joint]}/s")
         for name in self._objects:
             inputs |= pose_channels(name)
         outputs = {}
@@ -220,7 +306,7 @@ class Ros2Robot(Robot):
                     outputs[f"position.{name}"] = units[name]
         self.inputs, self.outputs = inputs, outputs
         # A gripper's own node may publish more slowly than the arm, and need only stay fresh.
-        slow = {name for g in self._groups if g.message == "gripper" for name in g.joints}
+        slow = {name for g in self._groups if g.is_action for name in g.joints}
         used = [c.stamps for name, c in self._joints.items() if name in self._ours.keys() - slow]
         gaps = [np.median(np.diff(stamps)) if len(stamps) > 1 else _LISTENING_S for stamps in used]
         self.fastest_hz = 1.0 / float(max(gaps, default=1e-9))

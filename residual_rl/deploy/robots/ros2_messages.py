@@ -213,8 +213,53 @@ class GripperCommand(IdlStruct, typename="control_msgs::msg::dds_::GripperComman
     max_effort: float64
 
 
-# Each service's type, its request's fields and its response's. A structure with one member has
-# that member's bytes, so the action's goal and its id are written out flat.
+@dataclass
+class JointTrajectoryControllerState(
+    IdlStruct, typename="control_msgs::msg::dds_::JointTrajectoryControllerState_"
+):
+    """Only the first two fields, which every release has."""
+
+    header: Header
+    joint_names: sequence[str]
+
+
+# A structure inside another adds no bytes of its own, so some of those below are written out flat.
+_GOAL_ID = array[uint8, 16]
+
+
+@dataclass
+class GoalStatus(IdlStruct, typename="action_msgs::msg::dds_::GoalStatus_"):
+    goal_id: array[uint8, 16]
+    stamp: Time
+    status: uint8
+
+
+@dataclass
+class GoalStatusArray(IdlStruct, typename="action_msgs::msg::dds_::GoalStatusArray_"):
+    status_list: sequence[GoalStatus]
+
+
+_FRANKA_RESULT = {"success": bool, "error": str}
+# Each action's package, its goal's fields and its result's.
+ACTIONS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
+    "GripperCommand": (
+        "control_msgs",
+        {"command": GripperCommand},
+        {"position": float64, "effort": float64, "stalled": bool, "reached_goal": bool},
+    ),
+    "ParallelGripperCommand": (
+        "control_msgs",
+        {"command": JointState},
+        {"state": JointState, "stalled": bool, "reached_goal": bool},
+    ),
+    "Move": ("franka_msgs", {"width": float64, "speed": float64}, _FRANKA_RESULT),
+    "Grasp": (
+        "franka_msgs",
+        dict.fromkeys(("width", "inner", "outer", "speed", "force"), float64),
+        _FRANKA_RESULT,
+    ),
+}
+# Each service's type, its request's fields and its response's.
 _SERVICES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "switch_controller": (
         "controller_manager_msgs::srv::dds_::SwitchController",
@@ -227,12 +272,18 @@ _SERVICES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
         },
         {"ok": bool},  # later releases add a message after it
     ),
-    "gripper_goal": (
-        "control_msgs::action::dds_::GripperCommand_SendGoal",
-        {"goal_id": array[uint8, 16], "command": GripperCommand},
-        {"accepted": bool, "stamp": Time},
-    ),
 }
+for _action, (_package, _goal, _result) in ACTIONS.items():
+    _SERVICES[f"{_action}_SendGoal"] = (
+        f"{_package}::action::dds_::{_action}_SendGoal",
+        {"goal_id": _GOAL_ID, **_goal},
+        {"accepted": bool, "stamp": Time},
+    )
+    _SERVICES[f"{_action}_GetResult"] = (
+        f"{_package}::action::dds_::{_action}_GetResult",
+        {"goal_id": _GOAL_ID},
+        {"status": uint8, **_result},
+    )
 
 
 @functools.cache

@@ -14,10 +14,13 @@ _LOOPBACK = """
   <Interfaces><NetworkInterface address="127.0.0.1"/></Interfaces>
   <AllowMulticast>false</AllowMulticast>
 </General>
+"""
+# Asks one machine directly, at the ports of its first participants.
+_PEER = """
 <Discovery>
   <ParticipantIndex>auto</ParticipantIndex>
   <MaxAutoParticipantIndex>32</MaxAutoParticipantIndex>
-  <Peers><Peer address="127.0.0.1"/></Peers>
+  <Peers><Peer address="{}"/></Peers>
 </Discovery>
 """
 # Fast DDS, the default of ROS 2, describes its types in a way that Cyclone DDS would refuse.
@@ -26,6 +29,7 @@ _COMMON = """
 <Tracing><Verbosity>severe</Verbosity></Tracing>
 """
 _KEPT_MESSAGES = 32
+_QUEUED_MESSAGES = 2000
 
 
 class Node:
@@ -38,16 +42,19 @@ class Node:
         from cyclonedds.core import DDSException
         from cyclonedds.domain import Domain, DomainParticipant
 
-        network = _LOOPBACK if settings.network == "loopback" else ""
+        network = _PEER.format(settings.address) if settings.address else ""
+        if settings.stays_on_loopback:
+            network = _LOOPBACK + _PEER.format("127.0.0.1")
         config = f'<CycloneDDS><Domain id="any">{network}{_COMMON}</Domain></CycloneDDS>'
         # A rehearsal must not reach a real robot just because the shell is set up for one.
-        if settings.network == "all" and (own := os.environ.get("CYCLONEDDS_URI")):
-            config += f",{own}"
+        if not settings.stays_on_loopback and os.environ.get("CYCLONEDDS_URI"):
+            config += f",{os.environ['CYCLONEDDS_URI']}"
         try:
             self._domain = Domain(domain, config)
         except DDSException as error:
             raise UserError(
                 f"cannot join the DDS domain {domain} ({error}); check CYCLONEDDS_URI"
+                + " and robot.address" * bool(settings.address)
             ) from None
         self._participant = DomainParticipant(domain)
 
@@ -64,6 +71,10 @@ class Node:
     def reader(self, topic: str, kind: Any, reliable: bool = False, latched: bool = False) -> Any:
         """Return a reader. An unreliable one hears every publisher, a latched one the past too."""
         return self._reader(_dds_name("rt", topic), kind, _quality(reliable or latched, latched))
+
+    def queue(self, topic: str, kind: Any) -> Any:
+        """Return a reliable reader with room for seconds of a fast stream."""
+        return self._reader(_dds_name("rt", topic), kind, _quality(True, kept=_QUEUED_MESSAGES))
 
     def writer(self, topic: str, kind: Any, latched: bool = False) -> Any:
         """Return a reliable writer. A latched one keeps its messages for readers to come."""
@@ -105,8 +116,7 @@ class Client:
     @property
     def is_ready(self) -> bool:
         """Whether a server listens, and can answer."""
-        answers = self._reader.get_subscription_matched_status().current_count
-        return is_heard(self._writer) and bool(answers)
+        return is_heard(self._writer) and has_publisher(self._reader)
 
     def send(self, **request: Any) -> None:
         """Send a request, and do not wait."""
@@ -136,6 +146,19 @@ def taken(reader: Any) -> list[Any]:
     return [message for message in reader.take(_KEPT_MESSAGES) if message.sample_info.valid_data]
 
 
+def reply(writer: Any, request: Any, **response: Any) -> None:
+    """Answer a request, as the serving end of a service."""
+    header = {
+        name: getattr(request, name) for name in ("client", "number") if hasattr(request, name)
+    }
+    writer.write(writer.topic.data_type(**header, **response))
+
+
+def has_publisher(reader: Any) -> bool:
+    """Return whether anything publishes to a reader."""
+    return bool(reader.get_subscription_matched_status().current_count)
+
+
 def is_heard(writer: Any) -> bool:
     """Return whether anything subscribes to a writer."""
     return bool(writer.get_publication_matched_status().current_count)
@@ -147,11 +170,11 @@ def _dds_name(prefix: str, name: str) -> str:
     return f"{prefix}/{name.lstrip('/')}"
 
 
-def _quality(reliable: bool, latched: bool = False) -> Any:
+def _quality(reliable: bool, latched: bool = False, kept: int = _KEPT_MESSAGES) -> Any:
     from cyclonedds.core import Policy, Qos
 
     delivery = (
         Policy.Reliability.Reliable(10_000_000) if reliable else Policy.Reliability.BestEffort
     )
     durability = Policy.Durability.TransientLocal if latched else Policy.Durability.Volatile
-    return Qos(delivery, durability, Policy.History.KeepLast(_KEPT_MESSAGES))
+    return Qos(delivery, durability, Policy.History.KeepLast(kept))

@@ -1,7 +1,8 @@
-"""The settings of `robot=ros2`. conf/robot/ros2.yaml has the values and meanings."""
+"""The settings of `robot=ros2` and its presets. conf/robot/ros2.yaml has their meanings."""
 
 import dataclasses
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,17 +11,31 @@ from residual_rl.core.settings import within
 from residual_rl.deploy.robots.ros2_sensors import SENSOR_TOPICS, SensorTopic
 from residual_rl.robot.rig import Rig
 
+NAMES = ("ros2", "ur", "franka")  # the driver, and its presets
 _LAST_DOMAIN = 232
 
 
 @dataclass(frozen=True)
 class CommandTopic:
-    """One controller. For a gripper, `topic` is the action's name, and `max_effort` is in N."""
+    """One controller.
+
+    topic: for a gripper the action's name, or for Franka's hand its node's.
+    max_effort: a gripper's force, in N.
+    rate_hz: how often `positions` are sent, in small steps. With 0, each target is sent as it is.
+    """
 
     topic: str
-    message: Literal["trajectory", "positions", "efforts", "gripper"] = "trajectory"
+    message: Literal[
+        "trajectory", "positions", "efforts", "gripper", "parallel_gripper", "franka_hand"
+    ] = "trajectory"
     joints: tuple[str, ...] = ()
     max_effort: float = within(0.0, default=20.0)
+    rate_hz: float = within(0.0, 1000.0, default=500.0)
+
+    @property
+    def is_action(self) -> bool:
+        """Whether it takes goals, as a gripper does, and not a stream of messages."""
+        return self.message not in ("trajectory", "positions", "efforts")
 
     @property
     def controller(self) -> str:
@@ -34,12 +49,18 @@ class Settings:
 
     name: str
     network: Literal["loopback", "all"]
+    address: str | None = None
+    namespace: str = ""
+    prefix: str | None = None
     domain: int | None = within(0, _LAST_DOMAIN)
     rmw: Literal["fastrtps", "cyclonedds"] | None = None
     joint_states: tuple[str, ...]
+    effort_unit: Literal["Nm", "A"] = "Nm"
     wrench: str | None = None
+    wrench_sign: Literal[1, -1] = 1
     imu: str | None = None
     odometry: str | None = None
+    sensor_frames: dict[str, str] = field(default_factory=dict)
     pose_topics: dict[str, str] = field(default_factory=dict)
     frame: str | None = None
     pose_offset: tuple[float, ...]
@@ -48,6 +69,29 @@ class Settings:
     joint_names: dict[str, str] = field(default_factory=dict)
     reset_topic: str
     connect_s: float = within(0.1, 600.0)
+
+    def __post_init__(self) -> None:
+        if self.address is not None and not re.fullmatch(r"[\w.-]+", self.address, re.ASCII):
+            raise UserError(
+                f"robot.address is '{self.address}'; give the host name or the IPv4 address of the "
+                "computer that runs the robot's nodes"
+            )
+        sensors = [sensor.setting for sensor in SENSOR_TOPICS]
+        for name in self.sensor_frames.keys() - set(sensors):
+            raise unknown_name("sensor in robot.sensor_frames", name, sensors)
+        for key, one in self.controllers.items():
+            if 0 < one.rate_hz < 100:
+                raise UserError(f"robot.controllers.{key}.rate_hz must be 0, or from 100 to 1000")
+
+    @property
+    def stays_on_loopback(self) -> bool:
+        """Whether nothing beyond this machine can be reached."""
+        return self.network == "loopback" and self.address is None
+
+    @property
+    def task_frame(self) -> str:
+        """The name of the frame in which the task has its positions."""
+        return "world" if self.frame is None else self.frame
 
     @property
     def domain_id(self) -> int:
@@ -73,13 +117,17 @@ class Settings:
 
     def sensor_topics(self, rig: Rig) -> dict[str, SensorTopic]:
         """Return the sensors that have a topic, by that topic. The rig's must all have one."""
-        for setting, sensor in SENSOR_TOPICS.items():
-            if not getattr(self, setting) and sensor.inputs.keys() & rig.sensor_inputs.keys():
+        found = {}
+        for sensor in SENSOR_TOPICS:
+            topic = getattr(self, sensor.setting)
+            if topic:
+                found[topic] = sensor
+            elif sensor.inputs.keys() & rig.sensor_inputs.keys():
                 raise UserError(
                     f"this policy reads {' and '.join(sensor.vectors)}, so name the topic of a "
-                    f"{sensor.message} message with robot.{setting}=/TOPIC"
+                    f"{sensor.message} message with robot.{sensor.setting}=/TOPIC"
                 )
-        return {t: sensor for name, sensor in SENSOR_TOPICS.items() if (t := getattr(self, name))}
+        return found
 
     def pose_topic(self, name: str) -> str:
         """Return the topic of an object's pose."""
@@ -123,4 +171,17 @@ class Settings:
                 raise unknown_name("joint in robot.controllers", name, driven)
             if listed.count((name, by_effort)) > 1:
                 raise UserError(f"two of robot.controllers drive '{name}'; list each one's joints")
+        for name in rest:
+            if (name, False) not in listed:
+                raise UserError(
+                    f"none of robot.controllers takes positions for '{name}'. Add one, as in "
+                    "robot.controllers.hand={topic:/NAME/gripper_cmd,message:parallel_gripper,"
+                    f"joints:[{name}]}}"
+                )
         return [group for group in groups if group.joints]
+
+    def unlisted_fingers(self, rig: Rig) -> set[str]:
+        """Return the robot's names of the gripping joints that no controller's `joints` lists."""
+        names = self.ros_names(rig)
+        listed = {j for c in self.controllers.values() if c.message != "efforts" for j in c.joints}
+        return {names[joint.name] for joint in rig.driven if joint.grips} - listed

@@ -34,6 +34,8 @@ class Quirks:
     servo_lag_s: float = within(0.0, 1.0, default=SERVO_LAG_S)
     inactive: tuple[str, ...] = ()
     camera_frame: bool = False
+    open_loop: bool = False
+    fingers_apart: bool = False
     clock_rate: float | None = within(0.01, 100.0, default=None)
     turns: int = within(-100, 100, default=0)
     operating_mode: int = within(0, 16, default=3)

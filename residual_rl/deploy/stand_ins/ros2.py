@@ -7,16 +7,22 @@ from typing import Any
 import numpy as np
 
 from residual_rl.core.arrays import Array
+from residual_rl.core.errors import UserError
 from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
+from residual_rl.deploy.robots.ros2_names import resolved
 from residual_rl.deploy.robots.ros2_node import Node, taken
 from residual_rl.deploy.robots.ros2_settings import Settings
 from residual_rl.deploy.stand_ins.faults import FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
 from residual_rl.deploy.stand_ins.ros2_control import ControllerManager
+from residual_rl.deploy.stand_ins.ros2_makers import MAKERS
 from residual_rl.deploy.stand_ins.server import Server
 
 # A camera that looks down from above the table: x, y and z, then qw, qx, qy and qz.
 _CAMERA, _CAMERA_POSE = "camera_optical_frame", np.array([1.0, 0.5, 1.5, 0.0, 0.8, 0.6, 0.0])
+_HALF_A_CIRCLE = np.array([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0])
+# Made up: a motor's current with no load, and the torque that each ampere adds.
+_IDLE_A, _NM_PER_A = 1.5, 10.0
 
 
 class Ros2Server(Server):
@@ -24,8 +30,12 @@ class Ros2Server(Server):
 
     def __init__(self, plant: Plant, settings: Settings, quirks: Quirks) -> None:
         super().__init__(plant)
+        if settings.address is not None:
+            raise UserError("robot.address names a real robot; leave it out of a rehearsal")
+        settings = resolved(settings, plant.rig)
+        self._maker = maker = MAKERS[settings.name]
         self._quirks, self._offset, self._node = quirks, settings.pose_offset, Node(settings)
-        node, kinds, self._frame = self._node, self._node.messages, settings.frame or "world"
+        node, kinds, self._frame = self._node, self._node.messages, settings.task_frame
         groups = [group for group in settings.groups(plant.rig) if group.message != "efforts"]
         place = {name: number for number, group in enumerate(groups) for name in group.joints}
         topics = settings.joint_states
@@ -39,19 +49,29 @@ class Ros2Server(Server):
         self._poses = {
             n: node.writer(settings.pose_topic(n), kinds.PoseStamped) for n in plant.rig.objects
         }
+        frames = {"wrench": f"{settings.prefix}{maker.wrench_frame}"} if maker.wrench_frame else {}
+        frames |= settings.sensor_frames
         self._sensors = {
-            sensor.message: node.writer(topic, getattr(kinds, sensor.message))
+            sensor.message: (
+                node.writer(topic, getattr(kinds, sensor.message)),
+                frames.get(sensor.setting, ""),
+            )
             for topic, sensor in settings.sensor_topics(plant.rig).items()
         }
         self._clock = quirks.clock_rate and node.writer("/clock", kinds.Clock)
+        # The frame in which poses come, and its own pose in the task's.
+        self._tracker: tuple[str, Array] | None = None
         if quirks.camera_frame:
+            self._tracker = _CAMERA, _CAMERA_POSE
+        elif maker.turned_frame:
+            self._tracker = f"{settings.prefix}{maker.turned_frame}", _HALF_A_CIRCLE
+        if self._tracker:
+            child, pose = self._tracker
             self._transforms = node.writer("/tf_static", kinds.TFMessage, latched=True)
-            where = kinds.Transform(
-                kinds.Vector3(*_CAMERA_POSE[:3]), self._quaternion(_CAMERA_POSE)
-            )
-            camera = kinds.TransformStamped(self._header(0.0, self._frame), _CAMERA, where)
-            self._transforms.write(kinds.TFMessage([camera]))
-        self._manager = ControllerManager(node, settings, plant, quirks.inactive, self.note)
+            where = kinds.Transform(kinds.Vector3(*pose[:3]), self._quaternion(pose))
+            link = kinds.TransformStamped(self._header(0.0, self._frame), child, where)
+            self._transforms.write(kinds.TFMessage([link]))
+        self._manager = ControllerManager(node, settings, plant, quirks, self.note)
         self._resets = node.reader(settings.reset_topic, kinds.String, reliable=True)
         self._reset_done = node.writer(f"{settings.reset_topic}_done", kinds.String)
         self._last_seen_at, self._force_n = -1.0, 0.0
@@ -84,10 +104,13 @@ class Ros2Server(Server):
             order = list(joints.values())
             arrays = snapshot.position[order].tolist(), snapshot.velocity[order].tolist()
             efforts = [snapshot.sensors.get(f"torque.{names[i]}", np.nan) for i in order]
+            if self._maker.reports_currents:
+                efforts = (_IDLE_A + np.nan_to_num(efforts) / _NM_PER_A).tolist()
             efforts = [] if np.isnan(efforts).all() else efforts
             writer.write(kinds.JointState(header, list(joints), *arrays, efforts))
-        for kind, writer in self._sensors.items():
-            writer.write(self._sensor_message(kind, header, snapshot.sensors))
+        for kind, (writer, frame) in self._sensors.items():
+            framed = kinds.Header(header.stamp, frame)
+            writer.write(self._sensor_message(kind, framed, snapshot.sensors))
         if snapshot.seen_at != self._last_seen_at:
             self._last_seen_at = snapshot.seen_at
             for name, pose in snapshot.poses.items():
@@ -109,8 +132,12 @@ class Ros2Server(Server):
 
         turn = kinds.Quaternion(*(values.get(f"orientation.q{part}", 0.0) for part in "xyzw"))
         if kind == "WrenchStamped":
-            wrench = kinds.Wrench(vector("force"), vector("moment"))
-            wrench.force.z += self._force_n
+            load = np.array(
+                [values.get(f"{n}.{a}", 0.0) for n in ("force", "moment") for a in "xyz"]
+            )
+            load[2] += self._force_n
+            read = (self._maker.wrench_sign * load + self._maker.wrench_offset).tolist()
+            wrench = kinds.Wrench(kinds.Vector3(*read[:3]), kinds.Vector3(*read[3:]))
             return kinds.WrenchStamped(header, wrench)
         if kind == "Imu":
             return kinds.Imu(
@@ -123,17 +150,18 @@ class Ros2Server(Server):
         twist = kinds.TwistWithCovariance(
             kinds.Twist(vector("odometry"), vector("gyro")), [0.0] * 36
         )
-        return kinds.Odometry(header, "base_link", pose, twist)
+        return kinds.Odometry(kinds.Header(header.stamp, "odom"), header.frame_id, pose, twist)
 
     def _as_tracked(self, pose: Array) -> tuple[str, Array]:
         if not pose[:3].any():  # lost
             return self._frame, pose
         pose = np.r_[pose[:3] - self._offset, pose[3:]]
-        if not self._quirks.camera_frame:
+        if self._tracker is None:
             return self._frame, pose
-        camera, axes = matrix_from_quaternion(np.array([_CAMERA_POSE[3:], pose[3:]]))
-        turn = quaternion_from_matrix((camera.T @ axes)[None])[0]
-        return _CAMERA, np.r_[camera.T @ (pose[:3] - _CAMERA_POSE[:3]), turn]
+        frame, place = self._tracker
+        tracker, axes = matrix_from_quaternion(np.array([place[3:], pose[3:]]))
+        turn = quaternion_from_matrix((tracker.T @ axes)[None])[0]
+        return frame, np.r_[tracker.T @ (pose[:3] - place[:3]), turn]
 
     def _quaternion(self, pose: Array) -> Any:
         return self._node.messages.Quaternion(*pose[[4, 5, 6, 3]].tolist())

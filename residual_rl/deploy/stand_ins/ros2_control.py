@@ -1,11 +1,15 @@
-"""ros2_control's controller manager and controllers, and Franka's gripper node, as they behave.
+"""ros2_control's controller manager and controllers, as they behave.
 
 - A trajectory controller interpolates from the measured angles to a point's `time_from_start`,
-  and a new trajectory replaces the last. A Universal Robots arm ignores a step above 20 rad/s.
+  and a new trajectory replaces the last. It drops a message whose joints are not exactly its own,
+  or whose last point has a speed.
+- A forward controller hands a target on as it is. As on a Universal Robots arm, one is ignored if
+  it is more than 0.04 rad from both the last target and the joints, unless the robot has legs.
 - An inactive controller keeps its topic and drops what comes. One that is activated holds still.
-- The gripper's position is that of one finger, and it moves at its own speed.
 """
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,13 +17,15 @@ from typing import Any
 import numpy as np
 
 from residual_rl.deploy.robots.ros2_controllers import ACTIVE, STRICT
-from residual_rl.deploy.robots.ros2_node import Node, taken
+from residual_rl.deploy.robots.ros2_node import Node, reply, taken
 from residual_rl.deploy.robots.ros2_settings import CommandTopic, Settings
+from residual_rl.deploy.stand_ins.faults import Quirks
 from residual_rl.deploy.stand_ins.plant import Plant
+from residual_rl.deploy.stand_ins.ros2_grippers import GripperNode
 
 _INACTIVE = 2
 _CYCLE_S, _IGNORED_RAD_S = 0.002, 20.0
-_FINGER_M_S = 0.05
+_DESCRIBED_EVERY_S = 0.05
 
 
 class ControllerManager:
@@ -30,21 +36,34 @@ class ControllerManager:
         node: Node,
         settings: Settings,
         plant: Plant,
-        inactive: tuple[str, ...],
+        quirks: Quirks,
         note: Callable[[Mapping[str, float]], None],
     ) -> None:
         self._kinds, self._plant, self._note = node.messages, plant, note
         names, self._groups = settings.ros_names(plant.rig), settings.groups(plant.rig)
         self._ours = {theirs: ours for ours, theirs in names.items()}
         self._index = {theirs: index for index, theirs in enumerate(names.values())}
-        self._readers, self._actions = {}, {}
+        self._open_loop = quirks.open_loop
+        self._targets: dict[str, float] = {}
+        fingers = settings.unlisted_fingers(plant.rig) if quirks.fingers_apart else set()
+        self._readers = {}
+        self._grippers = {}
+        self._descriptions = {}
+        self._described_at = -math.inf
         for group in self._groups:
-            if group.message == "gripper":
-                name = f"{group.topic}/_action/send_goal"
-                self._actions[group] = node.service(name, "gripper_goal", serving=True)
-            else:
-                self._readers[group] = node.reader(group.topic, node.kind_of(group), reliable=True)
-        manager = settings.controller_manager.rstrip("/")
+            if group.is_action:
+                move = functools.partial(self._move_fingers, group)
+                self._grippers[group] = GripperNode(node, group, move)
+                continue
+            owned = tuple(name for name in group.joints if name not in fingers)
+            group = dataclasses.replace(group, joints=owned)
+            self._readers[group] = node.queue(group.topic, node.kind_of(group))
+            if group.message == "trajectory":
+                self._descriptions[group] = node.writer(
+                    f"{group.topic.rpartition('/')[0]}/controller_state",
+                    self._kinds.JointTrajectoryControllerState,
+                )
+        manager = settings.controller_manager
         self._switches = node.service(f"{manager}/switch_controller", "switch_controller", True)
         kind = self._kinds.ControllerManagerActivity
         self._activity = node.writer(f"{manager}/activity", kind, latched=True)
@@ -52,7 +71,7 @@ class ControllerManager:
         self._active["joint_state_broadcaster"] = True
         # For each joint: from where and when, to where, and for how long it is interpolated.
         self._segments: dict[str, tuple[float, float, float, float]] = {}
-        self.switch([], list(inactive))
+        self.switch([], list(quirks.inactive))
 
     def switch(self, activate: list[str], deactivate: list[str]) -> None:
         """Change which controllers are active, and publish that."""
@@ -81,8 +100,11 @@ class ControllerManager:
         self.switch([], [group.controller for group in self._readers])
 
     def forget(self) -> None:
-        """Drop what is left of every trajectory."""
+        """Drop what is left of every trajectory and goal."""
         self._segments.clear()
+        self._targets.clear()
+        for gripper in self._grippers.values():
+            gripper.forget()
 
     def listen(self) -> None:
         """Handle the requests and the commands that have come."""
@@ -95,13 +117,14 @@ class ControllerManager:
                     [name for name in on if self._active.get(name) is False],
                     [name for name in off if self._active.get(name)],
                 )
-            _reply(self._switches[1], request, ok=ok)
-        for group, (reader, writer) in self._actions.items():
-            for request in taken(reader):
-                _reply(writer, request, accepted=True, stamp=self._kinds.Time(0, 0))
-                goal = request.command.position
-                distance = abs(goal - self._plant.position[self._index[group.joints[0]]])
-                self._follow(dict.fromkeys(group.joints, goal), distance / _FINGER_M_S)
+            reply(self._switches[1], request, ok=ok)
+        for group, gripper in self._grippers.items():
+            gripper.update(self._plant.seconds, float(np.mean(self._measured(group))))
+        if self._plant.seconds >= self._described_at + _DESCRIBED_EVERY_S:
+            self._described_at = self._plant.seconds
+            header = self._kinds.Header(self._kinds.Time(0, 0), "")
+            for group, writer in self._descriptions.items():
+                writer.write(self._kinds.JointTrajectoryControllerState(header, list(group.joints)))
         for group, reader in self._readers.items():
             for message in taken(reader):
                 if self._active[group.controller]:
@@ -120,17 +143,35 @@ class ControllerManager:
 
     def _obey(self, group: CommandTopic, message: Any) -> None:
         if group.message == "trajectory":
-            if message.points and set(message.joint_names) == set(group.joints):
-                point, due = message.points[-1], message.points[-1].time_from_start
+            if message.points and sorted(message.joint_names) == sorted(group.joints):
+                point = message.points[-1]
+                due = point.time_from_start
                 targets = dict(zip(message.joint_names, point.positions, strict=True))
-                self._follow(targets, due.sec + due.nanosec / 1e9)
+                if not any(point.velocities):
+                    self._follow(targets, due.sec + due.nanosec / 1e9, self._open_loop)
         elif len(message.data) == len(group.joints) and np.isfinite(message.data).all():
-            kind = "torque" if group.message == "efforts" else "position"
-            self._note(self._command(kind, dict(zip(group.joints, message.data, strict=True))))
+            values = dict(zip(group.joints, message.data, strict=True))
+            if group.message == "efforts":
+                self._note(self._command("torque", values))
+            elif self._plant.rig.floating or self._is_small_step(group, message.data):
+                self._note(self._command("position", values))
 
-    def _follow(self, targets: Mapping[str, float], duration_s: float) -> None:
+    def _is_small_step(self, group: CommandTopic, targets: list[float]) -> bool:
+        last = [self._targets.get(name, math.nan) for name in group.joints]
+        steps = np.abs(np.array([last, self._measured(group)]) - targets)
+        return bool((steps <= _IGNORED_RAD_S * _CYCLE_S).all(axis=1).any())
+
+    def _measured(self, group: CommandTopic) -> list[float]:
+        return [self._plant.position[self._index[name]] for name in group.joints]
+
+    def _move_fingers(self, group: CommandTopic, target: float, duration_s: float) -> None:
+        self._follow(dict.fromkeys(group.joints, target), duration_s, from_target=False)
+
+    def _follow(self, targets: Mapping[str, float], duration_s: float, from_target: bool) -> None:
         duration_s, plant = max(duration_s, _CYCLE_S), self._plant
         starts = {name: plant.position[self._index[name]] for name in targets}
+        if from_target:
+            starts = {name: self._targets.get(name, start) for name, start in starts.items()}
         if all(abs(targets[n] - starts[n]) <= _IGNORED_RAD_S * duration_s for n in targets):
             self._segments |= {
                 n: (starts[n], plant.seconds, targets[n], duration_s) for n in targets
@@ -138,13 +179,8 @@ class ControllerManager:
             self._note({f"position.{self._ours[name]}": end for name, end in targets.items()})
 
     def _command(self, kind: str, values: Mapping[str, float]) -> Mapping[str, float]:
+        if kind == "position":
+            self._targets |= values
         named = {f"{kind}.{self._ours[name]}": value for name, value in values.items()}
         self._plant.command(named)
         return named
-
-
-def _reply(writer: Any, request: Any, **response: Any) -> None:
-    header = {
-        name: getattr(request, name) for name in ("client", "number") if hasattr(request, name)
-    }
-    writer.write(writer.topic.data_type(**header, **response))
