@@ -76,9 +76,7 @@ def joined(rows):
     return written(rows[0], rows[1:])
 
 
-@pytest.mark.parametrize(
-    "name", ["plain", "event_column", "list_cells", "minus_nan", "row_per_joint"]
-)
+@pytest.mark.parametrize("name", ["plain", "event_column", "list_cells", "minus_nan"])
 def test_a_log_holds_the_same_motion_whatever_its_shape(read, name):
     assert read((LOGS / f"{name}.csv").read_text()) == []
 
@@ -160,11 +158,16 @@ def test_rows_for_each_joint_may_come_in_any_order_or_with_their_own_stamps(read
     read(written(header[1:], [row[1:] for row in rows]), {"time": None})
 
 
+def test_a_row_for_each_joint_is_read_by_name(read):
+    (note,) = read((LOGS / "row_per_joint.csv").read_text())
+    assert note == "The table has a row for each joint or entry, and is read by its 'name'."
+
+
 def test_a_joints_name_may_vary_in_case_and_rows_of_other_joints_are_named(read):
     rows = by_joint()
     rows[1][1] = "Turn"
     (warning,) = read(joined([*rows, [0.0, "wrist", 0.1, 0.1]]))
-    assert "left out the rows whose 'name' is 'wrist'," in warning
+    assert "Left out the rows of 'wrist'," in warning
 
 
 def test_rows_for_each_joint_may_go_by_number_or_name_whole_entries(read):

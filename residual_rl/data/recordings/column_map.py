@@ -90,11 +90,11 @@ class ColumnMap:
             raise UserError(f"taken to have a row for each '{key.names[0]}', {error}") from None
         used = [f".{channel.names[0]}" for channel in found.values()]
         unused = [one for one in key.labels if not any(u.endswith(f".{one}") for u in used)]
+        note = f"The table has a row for each joint or entry, and is read by its '{key.names[0]}'."
         if unused:
             named = ", ".join(f"{label!r:.40}" for label in unused[:_MOST_NAMED])
-            warn(
-                f"left out the rows whose '{key.names[0]}' is {named}, which the task does not use."
-            )
+            note += f" Left out the rows of {named}, which the task does not use."
+        warn(note)
         return found
 
     def _entry(self, entry: str, channels: Sequence[Channel]) -> Channel | None:
