@@ -14,6 +14,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.sim.backends.mujoco_engine import MujocoEngine
+from residual_rl.sim.backends.mujoco_friction import geom_friction
 
 # (simulation ids, one row of values for each)
 Setter: TypeAlias = Callable[[Array, Array], None]
@@ -62,14 +63,14 @@ def friction(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     pairs, geoms = find(model, targets, "pair", "geom")
     touching = np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms)
     pairs = np.union1d(pairs, np.flatnonzero(touching))
+    of_geoms = geom_friction(engine, geoms) if len(geoms) and ALL not in targets else None
 
     def apply(ids: Array, values: Array) -> None:
         engine.parameter("pair_friction")[ids[:, None], pairs, :2] = values[:, :, None]
-        if len(geoms):
+        if of_geoms:
+            of_geoms(ids, values)
+        elif len(geoms):
             engine.parameter("geom_friction")[ids[:, None], geoms, 0] = values
-        if len(geoms) and ALL not in targets:
-            # Between equals MuJoCo takes the larger friction, which would hide a low one.
-            engine.parameter("geom_priority")[ids[:, None], geoms] = model.geom_priority.max() + 1
 
     return apply
 
