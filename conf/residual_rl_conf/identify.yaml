@@ -7,6 +7,7 @@ logs: null       # rollout logs, CSV, a ROS 2 bag or a LeRobot data set; a file 
 columns: null    # a YAML file, or a mapping, of the task's entries to columns and units
 calibration: null # LeRobot's file for the arm that was recorded; usually the numbers show enough
 units: null      # of a LeRobot data set's joints, degrees or percent; usually the numbers show that
+max_relative_target: null # as given to lerobot-record, which stores actions before that limit
 fit: null        # which of the randomization's terms; by default all that can be
 servos: null     # also try a servo for each joint; by default unless fit= is given
 correction: true # and a learned correction of the servos

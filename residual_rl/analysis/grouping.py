@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run import Run
 from residual_rl.core.errors import UserError
@@ -53,7 +54,24 @@ def variant_settings(run: Run) -> dict[str, Any]:
     config = run.config.to_config()
     for key in _TASK_DEFAULTS:
         del config["env"][key]
+    config["algo"] = {**config["algo"], "name": _learner_label(config["algo"])}
     return {key: value for key, value in config.items() if key not in _NOT_A_VARIANT}
+
+
+def _learner_label(algo: Mapping[str, Any]) -> str:
+    """Return the learner's name, or that of a config such as rlpd, which only changes its settings.
+
+    A run does not store which config was chosen. It counts as one's if it has most of its changes.
+    """
+    settings = _flatten(algo)
+    shares = {algo["name"]: 0.5}
+    for name in catalog.choices("algo"):
+        own = catalog.read("algo", name)
+        if "name" not in own and algo["name"] in own.pop("defaults", ()):
+            usual = _flatten(catalog.read("algo", algo["name"]))
+            changes = _flatten(own).items() - usual.items()
+            shares[name] = len(changes & settings.items()) / max(len(changes), 1)
+    return max(shares, key=shares.__getitem__)
 
 
 def group(settings: Sequence[Mapping[str, Any]], name: str) -> dict[str, list[int]]:

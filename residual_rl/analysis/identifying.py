@@ -45,6 +45,7 @@ class FitSettings:
     columns: dict[str, Any] | str | None
     calibration: str | None = None
     units: Literal["degrees", "percent"] | None = None
+    max_relative_target: float | None = within(0.0, default=None)
     fit: tuple[str, ...] | None
     servos: bool | None = None
     correction: bool = True

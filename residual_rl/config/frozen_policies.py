@@ -16,6 +16,7 @@ from residual_rl.core.chunked_base import ChunkedBase, Chunks, Oracle
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse
 from residual_rl.core.spec import TaskSpec
+from residual_rl.storage.files import read_json
 from residual_rl.storage.motor_calibration import is_gripper, motors_of
 from residual_rl.task.task import Task
 
@@ -78,6 +79,7 @@ def _lerobot(options: _LeRobotOptions, task: Task) -> Callable[[Array], Array]:
     folder = _in_project(options.path)
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} has no config.json; name a checkpoint's pretrained_model folder")
+    _refuse_unsimulated_inputs(folder / "config.json")
     motors = motors_of(_in_project(options.calibration), joints)
     per_unit, at_zero = np.transpose(
         [
@@ -99,6 +101,23 @@ def _lerobot(options: _LeRobotOptions, task: Task) -> Callable[[Array], Array]:
         return per_unit * targets + at_zero if targets.shape[-1] == len(joints) else targets
 
     return ask
+
+
+def _refuse_unsimulated_inputs(file: Path) -> None:
+    """Say at once, and without LeRobot, if a checkpoint reads what the simulator cannot give it."""
+    config = read_json(file)
+    features = config.get("input_features") or {}
+    if not isinstance(features, dict) or not all(isinstance(f, dict) for f in features.values()):
+        raise UserError(f"{file} does not list its input_features as LeRobot does; save it again")
+    cameras = [name for name, feature in features.items() if feature.get("type") == "VISUAL"]
+    if cameras:
+        raise UserError(
+            f"the policy in {file.parent} reads {', '.join(cameras)}. A residual is learned in "
+            "simulation, which cannot show it your cameras' images. Use a policy that was trained "
+            "on observation.state and observation.environment_state alone"
+        )
+    if config.get("n_obs_steps", 1) != 1:
+        raise UserError(f"the policy in {file.parent} reads past steps; use one with n_obs_steps=1")
 
 
 def _in_project(name: str) -> Path:

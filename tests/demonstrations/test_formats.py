@@ -49,6 +49,27 @@ def test_each_format_is_read_and_survives_conversion(tmp_path, kind):
     assert episodes[0].has_final == (kind in ("imitation", "robomimic") or "minari" in kind)
 
 
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
+def test_each_of_minaris_formats_keeps_success(tmp_path, data_format):
+    from gymnasium.spaces import Box
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    space = Box(-1, 1, (1,), float)
+    storage = MinariStorage.new(tmp_path / "data", space, space, data_format=data_format)
+    steps = {"observations": np.zeros((3, 1)), "actions": np.zeros((2, 1)), "rewards": [0.0, 1.0]}
+    steps |= {"terminations": [False, False], "truncations": [False, True]}
+    infos = [
+        {"success": [False, False, True], "other": np.zeros((3, 2))},
+        {"is_success": np.array([0.0, 1.0, 0.0])},
+        {"other": [1, 2, 3]},
+        {},
+    ]
+    storage.update_episodes(EpisodeBuffer(**steps, infos=one) for one in infos)
+    storage.update_episode_metadata([{"success": True}], [3])
+    assert [episode.success for episode in read(tmp_path)] == [True, False, None, True]
+
+
 @pytest.mark.parametrize(
     ("name", "count", "steps", "mean"),
     [

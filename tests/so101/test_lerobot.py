@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ import pytest
 from residual_rl import UserError, api, read_log
 from residual_rl.config.policy_process import VARIABLE
 from residual_rl.config.project import Project
+from residual_rl.deploy.robots import lerobot
 from residual_rl.deploy.stand_ins.feetech import TORQUE
 from tests.deploy.bench import ONCE, PATIENT
 from tests.so101.support import (
+    JOINTS,
     LEROBOT,
     TICK,
     in_lerobot_units,
@@ -110,3 +113,45 @@ def test_without_lerobot_the_driver_says_where_to_install(bundle, tmp_path):
         api.rollout(
             bundle=bundle, robot={"name": "lerobot", "type": "so101_follower"}, out=tmp_path / "o"
         )
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"input_features": {"observation.images.top": {"type": "VISUAL"}}}, "reads observation"),
+        ({"n_obs_steps": 2}, "reads past steps"),
+        ({"input_features": ["state"]}, "does not list its input_features"),
+    ],
+)
+def test_a_checkpoint_that_reads_a_camera_is_refused_at_once(tmp_path, config, message):
+    (tmp_path / "act").mkdir()
+    (tmp_path / "act/config.json").write_text(json.dumps(config))
+    base = {"base": "lerobot:Policy", "base_chunks": {"steps": 5}}
+    with Project(tmp_path).active(), pytest.raises(UserError, match=message):
+        experiment("so101", {}, base_options={"path": "act", "calibration": "a.json"}, **base)
+
+
+@pytest.mark.parametrize(
+    ("more_features", "model", "unit", "message"),
+    [
+        (["x.vel", "y.vel", "theta.vel"], "sts3215", None, "takes x.vel, y.vel, theta.vel"),
+        ([], "scs0009", None, "not 4096 to a turn"),
+        ([], "sts3215", "deg", "Leave out robot.unit"),
+    ],
+)
+def test_a_robot_that_is_more_than_angles_is_refused(
+    monkeypatch, more_features, model, unit, message
+):
+    """The features and servos are those of LeKiwi, Hope Jr's hand and an arm in percent."""
+    motor = SimpleNamespace(model=model, norm_mode=SimpleNamespace(value="range_m100_100"))
+    bus = SimpleNamespace(motors=dict.fromkeys(JOINTS, motor), apply_drive_mode=True)
+    bus.model_resolution_table = {"sts3215": 4096, "scs0009": 1024}
+    features = dict.fromkeys([*(f"{name}.pos" for name in JOINTS), *more_features], float)
+    monkeypatch.setattr(
+        lerobot, "_made", lambda _: SimpleNamespace(action_features=features, bus=bus)
+    )
+    settings = lerobot.Settings(
+        name="lerobot", type="it", port=None, id=None, options={}, unit=unit
+    )
+    with pytest.raises(UserError, match=message):
+        lerobot.LeRobotRobot(settings, experiment("so101", {}).task.rig())

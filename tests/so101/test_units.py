@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from residual_rl import UserError
+from residual_rl.core.progress import reporting
 from residual_rl.data.recordings.motor_units import MotorUnits
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.storage.motor_calibration import read_calibration
-from tests.so101.support import TICK, waved, write_calibration, write_recording
+from tests.so101.support import CLOSED, TICK, waved, write_calibration, write_recording
 from tests.support import experiment
 
 ARM = experiment("so101", {})
@@ -32,6 +33,29 @@ def test_a_recording_needs_no_column_map(motion, tmp_path, unit, calibrated):
     assert_reads_as(
         write_recording(tmp_path / "logs", *motion, unit), *motion, MotorUnits(calibration)
     )
+
+
+def test_actions_are_limited_as_lerobot_limited_them(motion, tmp_path):
+    positions, commands = motion[0], motion[1].copy()
+    commands[:, 10, 1] = positions[:, 10, 1] + np.radians(30)
+    commands[:, 20, 5] = CLOSED - 0.1  # below 0 of 100
+    logs = write_recording(tmp_path / "logs", positions, commands)
+    free, limited = (
+        read_recordings(logs, ARM.task, {}, MotorUnits(max_relative_target=most))[0]
+        for most in (None, 5.0)
+    )
+    assert free.command[20, 5] == pytest.approx(CLOSED)
+    leads = [one.command[10, 1] - one.observation[10, 1] for one in (free, limited)]
+    assert leads == pytest.approx(np.radians([30, 5]), abs=TICK)
+
+
+def test_counted_times_are_pointed_out_and_can_be_corrected(motion, tmp_path):
+    logs = write_recording(tmp_path / "logs", *motion)
+    with reporting(False) as warnings:
+        as_counted = read_recordings(logs, ARM.task, {})[0]
+    assert sum("no measured times" in warning for warning in warnings) == 1
+    slower = read_recordings(logs, ARM.task, {"time": {"scale": 1.25}})[0]
+    assert len(slower.command) == pytest.approx(1.25 * len(as_counted.command), abs=1)
 
 
 def test_what_the_numbers_do_not_show_is_asked_for(motion, tmp_path):

@@ -28,7 +28,7 @@ def identify(request: Request) -> Outcome:
         refuse_if_used(out, ", or add overwrite=true for a fit")
     rules = read_yaml(Path(columns).expanduser()) if isinstance(columns, str) else columns or {}
     calibration = read_calibration(settings.calibration) if settings.calibration else {}
-    motors = MotorUnits(calibration, settings.units)
+    motors = MotorUnits(calibration, settings.units, settings.max_relative_target)
     recordings = read_recordings(settings.logs, experiment.task, rules, motors)
     work = Identification(settings, experiment, recordings)
     with holding(out):

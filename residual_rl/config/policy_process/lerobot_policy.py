@@ -13,10 +13,6 @@ class Policy:
         factory = importlib.import_module("lerobot.policies.factory")
         config = importlib.import_module("lerobot.configs.policies").PreTrainedConfig
         config = config.from_pretrained(path, local_files_only=True)
-        if config.image_features or config.n_obs_steps != 1:
-            raise ValueError(
-                "a base is trained in simulation, so it must read one step's state and no camera"
-            )
         config.device = "cuda" if self._torch.cuda.is_available() else "cpu"
         self._policy = factory.get_policy_class(config.type).from_pretrained(path, config=config)
         self._before, self._after = factory.make_pre_post_processors(

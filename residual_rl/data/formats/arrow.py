@@ -15,14 +15,17 @@ _ROWS_AT_ONCE = 4096
 
 
 def batches(path: Path, wanted: Sequence[str]) -> Iterator[dict[str, Array]]:
-    """Yield those of the columns that the file has. A structure's parts are named as a/b."""
+    """Yield those of the columns that the file has. A structure's parts are named as a/b.
+
+    `wanted` may name one part in that way, and the structure's others are then left unread.
+    """
     refuse_pointer(path)
     arrow, expanded = needed("pyarrow", "an Arrow or Parquet file", INSTALL), 0
     for batch in (_parquet if path.suffix == ".parquet" else _arrow)(path, wanted):
         check_expansion(path, path.stat().st_size, expanded := expanded + batch.nbytes)
-        names = [name for name in wanted if name in batch.schema.names]
+        columns = _chosen(arrow, batch, wanted)
         try:
-            found = {k: v for name in names for k, v in _arrays(arrow, name, batch[name]).items()}
+            found = {k: v for n, one in columns.items() for k, v in _arrays(arrow, n, one).items()}
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
         if batch.num_rows:
@@ -45,13 +48,30 @@ def refuse_pointer(path: Path) -> None:
             raise UserError(f"{path} is a Git LFS pointer, not the data. Run: git lfs pull")
 
 
+def _chosen(arrow: Any, batch: Any, wanted: Sequence[str]) -> dict[str, Any]:
+    columns = {}
+    for name in wanted:
+        whole, _, part = name.partition("/")
+        column = batch[whole] if whole in batch.schema.names else None
+        if name in batch.schema.names:
+            columns[name] = batch[name]
+        elif (
+            column and arrow.types.is_struct(column.type) and part in [f.name for f in column.type]
+        ):
+            columns[name] = column.field(part)
+    return columns
+
+
 def _parquet(path: Path, wanted: Sequence[str]) -> Iterator[Any]:
     with needed("pyarrow.parquet", "a Parquet file", INSTALL).ParquetFile(path) as file:
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
         parts = [group.column(index) for group in groups for index in range(group.num_columns)]
-        values = sum(p.num_values for p in parts if p.path_in_schema.startswith(tuple(wanted)))
+        paths = tuple(
+            name if name in file.schema_arrow.names else name.replace("/", ".") for name in wanted
+        )
+        values = sum(p.num_values for p in parts if p.path_in_schema.startswith(paths))
         check_expansion(path, path.stat().st_size, 4 * values)
-        names = [name for name in wanted if name in file.schema_arrow.names]
+        names = [name for name in paths if name in file.schema_arrow.names or "." in name]
         yield from file.iter_batches(_ROWS_AT_ONCE, columns=names)
 
 

@@ -20,7 +20,14 @@ from residual_rl.data.demonstration import (
 
 INSTALL = 'Run: pip install "residual-rl[demos]"'
 MAX_NESTING = 4
-_SUCCESS = ("success", "is_success")
+SUCCESS_KEYS = ("success", "is_success")
+
+
+def says_yes(value: Any) -> bool:
+    """Return the truth of a flag, or of the last of several, as a number or as text."""
+    said = np.ravel(value)[-1]
+    is_text = isinstance(said, str | bytes)
+    return said.lower() in ("true", b"true", "1", b"1") if is_text else bool(said)
 
 
 class _Reader:
@@ -72,11 +79,9 @@ class _Reader:
     def success(self, episode: Any) -> bool | None:
         """An episode may say so in an attribute, or at each step, as Gymnasium's `info` does."""
         infos = self.member(episode, "infos") if "infos" in list(episode) else None
-        for key in _SUCCESS:
+        for key in SUCCESS_KEYS:
             if key in episode.attrs:
-                said = np.ravel(episode.attrs[key])[-1]
-                is_text = isinstance(said, str | bytes)
-                return said.lower() in ("true", b"true", "1", b"1") if is_text else bool(said)
+                return says_yes(episode.attrs[key])
             for group in (episode, infos):
                 if isinstance(group, self.h5py.Group) and key in list(group):
                     return bool(self.array(group, key).ravel()[-1])

@@ -97,7 +97,9 @@ def _first_in(columns: dict[str, Array], keys: tuple[str, ...]) -> Array | None:
 def read_lerobot_channels(folder: Path) -> Iterator[tuple[Path, list[Channel]]]:
     """Yield each file with its numeric columns. The format has no units, so they must be stated."""
     needed("pyarrow", "a LeRobot data set", 'Run: pip install "residual-rl[logs]"')
-    features = read_info(folder)["features"]
+    info = read_info(folder)
+    features = info["features"]
+    has_warned = False
     wanted = [
         name
         for name, feature in features.items()
@@ -111,8 +113,24 @@ def read_lerobot_channels(folder: Path) -> Iterator[tuple[Path, list[Channel]]]:
             if name in columns
             for channel in _channels(name, features[name], columns[name])
         ]
+        if not has_warned and _is_counted(columns.get("timestamp"), info.get("fps")):
+            has_warned = True
+            warn(
+                f"{folder} has no measured times: LeRobot numbered its frames at {info['fps']:g} a "
+                "second. If the recording ran slower, by a fifth say, give "
+                "columns='{time: {scale: 1.25}}'. Its actions are those asked for, so if it had "
+                "a max_relative_target, give identify that setting too."
+            )
         if channels:
             yield file, channels
+
+
+def _is_counted(times: Array | None, rate: Any) -> bool:
+    """Whether each time is a whole number of frames, as those of `lerobot-record` are."""
+    if times is None or not isinstance(rate, int | float):
+        return False
+    frames = times.astype(float) * rate
+    return bool(np.allclose(frames, np.round(frames), rtol=1e-6, atol=1e-4))
 
 
 def read_info(folder: Path) -> dict[str, Any]:

@@ -14,13 +14,14 @@ from residual_rl.core.errors import UserError, needed
 from residual_rl.core.spec import TaskSpec
 from residual_rl.data.demonstration import FLAT, Demonstration, joined_actions
 from residual_rl.data.formats.arrow import batches, joined, refuse_pointer
-from residual_rl.data.formats.hdf5 import INSTALL, read_hdf5
+from residual_rl.data.formats.hdf5 import INSTALL, SUCCESS_KEYS, read_hdf5, says_yes
 from residual_rl.storage.files import parse_json, read_json_text, replacing, write_text
 
 METADATA, MAIN = "metadata.json", "main_data.hdf5"
 _OURS = "residual_rl"  # a key of the metadata, for what Minari has no place for
 _STATED = ("frame_skip", "control_period_s", "observation_names", "action_names", "action_parts")
-_COLUMNS = ("observations", "actions", "rewards", "terminations")
+_COLUMNS: tuple[str, ...] = ("observations", "actions", "rewards", "terminations")
+_COLUMNS += tuple(f"infos/{key}" for key in SUCCESS_KEYS)
 _MAX_METADATA_BYTES = 50_000_000  # a space lists every bound
 
 
@@ -47,7 +48,7 @@ def read_minari(folder: Path) -> Iterator[Demonstration]:
 
 
 def _from_tables(folder: Path) -> Iterator[Demonstration]:
-    """All but the observations are padded by a last row."""
+    """All but the observations and the infos are padded by a last row."""
     numbered = (path for path in folder.iterdir() if path.is_dir() and path.name.isdecimal())
     for episode in sorted(numbered, key=lambda path: int(path.name)):
         if not (files := sorted(episode.glob("part-*"))):
@@ -61,7 +62,18 @@ def _from_tables(folder: Path) -> Iterator[Demonstration]:
             ),
             reward=columns["rewards"][:-1].ravel(),
             terminated=bool(columns["terminations"][-2]),
+            success=_success(episode / METADATA, columns),
         )
+
+
+def _success(file: Path, columns: dict[str, Array]) -> bool | None:
+    """An episode may say so in its own metadata, or at each step, as Gymnasium's `info` does."""
+    about = parse_json(read_json_text(file, _MAX_METADATA_BYTES), file) if file.exists() else {}
+    for key in SUCCESS_KEYS:
+        for said in (about.get(key), columns.get(f"infos/{key}")):
+            if said is not None:
+                return says_yes(said)
+    return None
 
 
 def _parts(columns: dict[str, Array], stem: str) -> dict[str, Array]:

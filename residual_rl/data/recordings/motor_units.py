@@ -33,15 +33,22 @@ _WHOLE_RANGE = {"percent": 200, "opening": 100}
 
 @dataclass(frozen=True)
 class MotorUnits:
-    """What the user knows: the arm's calibration, and the unit of all but its gripper."""
+    """What the user knows: the arm's calibration, and the unit of all but its gripper.
+
+    max_relative_target: how far LeRobot let a target be from its joint, in the data set's units.
+    """
 
     calibration: Mapping[str, Motor] = field(default_factory=dict)
     unit: Literal["degrees", "percent"] | None = None
+    max_relative_target: float | None = None
 
     def in_radians(
         self, tables: Sequence[tuple[Path, list[Channel]]], joints: Iterable[Joint]
     ) -> list[tuple[Path, list[Channel]]]:
-        """Return a data set's tables, with the states and actions of these joints converted."""
+        """Return a data set's tables, with the states and actions of these joints converted.
+
+        LeRobot stores an action as it was asked for. Here it is limited as it was on its way.
+        """
         named = {f"observation.state.{j.name}.pos": j for j in joints if j.unit == "rad"}
         found: dict[Joint, list[Array]] = {}
         for channel in (channel for _, table in tables for channel in table):
@@ -52,20 +59,37 @@ class MotorUnits:
         ticks = {joint: _tick(values) for joint, values in readings.items()}
         unit = self.unit or _detected(readings, ticks)
         say(f"LeRobot's joints are in {unit}{', and its gripper from 0 to 100' * _grips(ticks)}")
-        scales = {
-            f"{kind}.{joint.name}.pos": scale
-            for joint, tick in ticks.items()
-            for scale in [self._scale(joint, "opening" if is_gripper(joint.name) else unit, tick)]
-            for kind in ("observation.state", "action")
+        units: dict[Joint, MotorUnit] = {
+            joint: "opening" if is_gripper(joint.name) else unit for joint in ticks
         }
+        scales = {joint: self._scale(joint, units[joint], tick) for joint, tick in ticks.items()}
 
-        def converted(channel: Channel) -> Channel:
-            if (scale := scales.get(channel.names[0])) is None:
-                return channel
-            values = scale.per_unit * channel.values + scale.at_zero
-            return replace(channel, values=values, unit="rad")
+        def converted(table: list[Channel]) -> list[Channel]:
+            channels = {channel.names[0]: channel for channel in table}
+            for joint, scale in scales.items():
+                state = channels.get(f"observation.state.{joint.name}.pos")
+                action = channels.get(f"action.{joint.name}.pos")
+                if state and action:
+                    sent = self._as_sent(action.values, state.values, joint, units[joint])
+                    action = replace(action, values=sent)
+                for one in filter(None, (state, action)):
+                    values = scale.per_unit * one.values + scale.at_zero
+                    channels[one.names[0]] = replace(one, values=values, unit="rad")
+            return list(channels.values())
 
-        return [(file, list(map(converted, table))) for file, table in tables]
+        return [(file, converted(table)) for file, table in tables]
+
+    def _as_sent(self, asked: Array, state: Array, joint: Joint, unit: MotorUnit) -> Array:
+        if self.max_relative_target is not None:
+            asked = np.clip(
+                asked, state - self.max_relative_target, state + self.max_relative_target
+            )
+        if unit in _WHOLE_RANGE:
+            return np.clip(asked, 100 - _WHOLE_RANGE[unit], 100)
+        if joint.name in self.calibration:  # the servo holds that range as its own limits
+            half = DEGREES_PER_TICK * self.calibration[joint.name].span / 2
+            return np.clip(asked, -half, half)
+        return asked
 
     def _scale(self, joint: Joint, unit: MotorUnit, tick: float | None) -> Scale:
         shown = round(_WHOLE_RANGE[unit] / tick) if tick and unit in _WHOLE_RANGE else None

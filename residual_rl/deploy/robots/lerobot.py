@@ -1,4 +1,4 @@
-"""Any of LeRobot's own robot classes, as joints in radians."""
+"""LeRobot's robot classes that take a position for each joint, as joints in radians."""
 
 import dataclasses
 import importlib
@@ -13,7 +13,7 @@ from residual_rl.deploy.driver_calls import described
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.robots.servo_bus import rate_of
 from residual_rl.robot.rig import Joint, Rig
-from residual_rl.storage.motor_calibration import Motor, MotorUnit, Scale
+from residual_rl.storage.motor_calibration import TICKS, Motor, MotorUnit, Scale
 
 _MOTOR_UNITS: dict[str, MotorUnit] = {
     "degrees": "degrees",
@@ -40,6 +40,7 @@ class LeRobotRobot(Robot):
 
     def __init__(self, settings: Settings, rig: Rig) -> None:
         self._robot = robot = _made(settings)
+        _refuse_unless_positions(robot, settings)
         joints = [joint for joint in rig.joints if f"{joint.name}.pos" in robot.action_features]
         if missing := [joint.name for joint in rig.joints if joint not in joints]:
             names = (name.removesuffix(".pos") for name in robot.action_features)
@@ -79,16 +80,30 @@ class LeRobotRobot(Robot):
         }
 
     def _scale(self, joint: Joint, settings: Settings) -> Scale:
-        if settings.unit is not None:
-            return _PLAIN_UNITS[settings.unit]
         # A robot of two arms has one of LeRobot's robots for each, and its side before each name.
         side, _, rest = joint.name.partition("_")
         arm = getattr(self._robot, f"{side}_arm", None)
         arm, name = (self._robot, joint.name) if arm is None else (arm, rest)
         bus: Any = getattr(arm, "bus", None)
-        if not hasattr(bus, "apply_drive_mode"):  # only the buses of 12-bit servos have it
+        if not hasattr(bus, "apply_drive_mode"):  # only Feetech's and Dynamixel's buses have it
+            if settings.unit is None:
+                raise UserError(
+                    f"LeRobot's {settings.type} does not say its units; give robot.unit=deg or rad"
+                )
+            return _PLAIN_UNITS[settings.unit]
+        unit = _MOTOR_UNITS[bus.motors[name].norm_mode.value]
+        if settings.unit is not None:
+            if (settings.unit, unit) == ("deg", "degrees"):
+                return _PLAIN_UNITS["deg"]
             raise UserError(
-                f"LeRobot's {settings.type} does not say its units; give robot.unit=deg or rad"
+                f"LeRobot gives {joint.name} in {bus.motors[name].norm_mode.value}, and not in "
+                f"{settings.unit}. Leave out robot.unit"
+            )
+        model = bus.motors[name].model
+        if bus.model_resolution_table[model] != TICKS:
+            raise UserError(
+                f"{joint.name} is a {model}, whose positions are not {TICKS} to a turn, so its "
+                "angle is unknown. Write a driver of your own, with robot=custom"
             )
         if name not in arm.calibration:
             raise UserError(
@@ -99,7 +114,18 @@ class LeRobotRobot(Robot):
         if not bus.apply_drive_mode:  # then the servo applies it itself
             motor = dataclasses.replace(motor, drive_mode=0)
         self.limits = {**self.limits, f"position.{joint.name}": motor.limits(joint)}
-        return motor.scale(_MOTOR_UNITS[bus.motors[name].norm_mode.value], joint)
+        return motor.scale(unit, joint)
+
+
+def _refuse_unless_positions(robot: Any, settings: Settings) -> None:
+    """A robot such as LeKiwi needs its wheels' speeds in every action."""
+    features = robot.action_features
+    others = [name for name in features if f"{name.rpartition('.')[0]}.pos" not in features]
+    if others:
+        raise UserError(
+            f"LeRobot's {settings.type} takes {', '.join(others):.200}, and robot=lerobot sends "
+            "joint positions alone. Write a driver of your own, with robot=custom"
+        )
 
 
 def _made(settings: Settings) -> Any:
