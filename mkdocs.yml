@@ -47,6 +47,7 @@ nav:
       - no-gain.md
   - On a robot:
       - robots.md
+      - ros2.md
       - safety.md
       - from-the-robot.md
   - Tasks:

@@ -13,7 +13,8 @@ def test_a_variant_bears_the_name_of_the_config_that_it_was_trained_with(tmp_pat
         request = compose(
             "train", {"env": "push", "algo": {"name": name, **changes}}, Project(None)
         )
-        config = {k: v for k, v in request.config.items() if k not in ("out", "resume", "cluster")}
+        left_out = ("out", "resume", "cluster", "base_params")
+        config = {key: value for key, value in request.config.items() if key not in left_out}
         runs.append(Run(tmp_path, with_task_defaults(config, request.typed)))
     labels = list(group([variant_settings(run) for run in runs], "algo.name"))
     assert labels == ["sac", "rlpd algo.n_step=3", "rlpd algo.n_step=5", "ppo"]
