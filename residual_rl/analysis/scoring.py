@@ -14,6 +14,8 @@ from residual_rl.core.spec import TaskSpec
 
 # A residual entry counts as at its bound from this share of the bound on.
 AT_BOUND = 0.95
+# A simulator diverges now and then by itself. A policy is to blame from this share of episodes on.
+_CHANCE_DIVERGENCE = 0.01
 Result = TypeVar("Result")
 
 
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 class Scores:
     """One value for each episode.
 
+    diverged: whether its simulation diverged, or a changed base raised an error or gave no action.
     settle_steps: steps until the goal was reached for good; the whole episode if it never was.
     settle_seconds: the same as a time.
     cause: the position in `causes` of why it failed, or -1.
@@ -30,7 +33,7 @@ class Scores:
     merit: the objective, signed so that more is better. For a mean that is judged on longer
     episodes than these, it is what that mean would be if the last step's value held to the end.
     measures: the task's own figures, by name.
-    causes, limits: the task's, which are the same for every episode.
+    causes, limits, objective: the task's, which are the same for every episode.
     """
 
     success: Array
@@ -47,6 +50,7 @@ class Scores:
     measures: Mapping[str, Array]
     causes: tuple[str, ...] = tuple(CAUSES)
     limits: tuple[Limit, ...] = ()
+    objective: Measure = SUCCESS
 
     def of(self, measure: Measure) -> Array:
         """Return each episode's value of a measure, shape (episodes,)."""
@@ -61,6 +65,11 @@ class Scores:
         """The sum of the shares by which these episodes break the task's limits; 0 within all."""
         excesses = (one.excess(float(self.of(one.measure).mean())) for one in self.limits)
         return sum(max(excess, 0.0) for excess in excesses)
+
+    def excess_divergence(self, rival: "Scores") -> float:
+        """Return the share of episodes by which these diverge more often, if that is no chance."""
+        excess = float(self.diverged.mean() - rival.diverged.mean())
+        return excess if excess > _CHANCE_DIVERGENCE else 0.0
 
     def first(self, count: int) -> "Scores":
         """Return the scores of the first `count` episodes."""
@@ -87,6 +96,27 @@ class Scores:
         }
 
 
+def with_diverged_last(*policies: Scores) -> list[Scores]:
+    """Return the scores with each diverged episode as bad as the worst episode of any of them.
+
+    Such an episode is cut short. Where steps cost, its own figures would be the best of all.
+    """
+    if not any(one.diverged.any() for one in policies):
+        return list(policies)
+    joined = _combined(policies, np.concatenate)
+    objective = joined.objective
+    ranked = []
+    for one in policies:
+        returns = np.where(one.diverged, joined.returns.min(), one.returns)
+        merit = np.where(one.diverged, joined.merit.min(), one.merit)
+        measures = dict(one.measures)
+        if objective.name in measures:
+            worst = objective.sign * (objective.sign * joined.of(objective)).min()
+            measures[objective.name] = np.where(one.diverged, worst, one.of(objective))
+        ranked.append(replace(one, returns=returns, merit=merit, measures=measures))
+    return ranked
+
+
 def _combined(parts: Sequence[Scores], join: Callable[[list[Array]], Array]) -> Scores:
     names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
     columns: dict[str, Any] = {name: join([getattr(p, name) for p in parts]) for name in names}
@@ -111,6 +141,7 @@ def play(
     running[first_row : first_row + len(seeds)] = True
     env.reset(running, seeds)
     controller.reset(np.ones(env.count, dtype=bool))
+    controller.forgive_errors()
     while running.any():
         controller.retire(~running)
         decision = controller(env.observation, image=controller.look(env))
@@ -135,7 +166,7 @@ def score(
         columns["parameters"] = env.parameters
         waves.append({name: column[: len(wave)].copy() for name, column in columns.items()})
         on_progress(len(wave))
-    return gathered(waves, env.spec)
+    return with_diverged_last(gathered(waves, env.spec))[0]
 
 
 def once_each(
@@ -159,14 +190,20 @@ def score_each(
         contenders, lambda one: score(env, one.controller_spec, one.actor, seeds, on_progress)
     )
     on_progress(len(seeds) * (len(scores) - len(set(map(id, scores.values())))))
-    return scores
+    return dict(zip(scores, with_diverged_last(*scores.values()), strict=True))
 
 
 def gathered(waves: Sequence[Mapping[str, Array]], spec: TaskSpec) -> Scores:
     """Return the columns of several waves of episodes, joined in order."""
     columns = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}
     measures = {measure.name: columns.pop(measure.name) for measure in spec.measures}
-    return Scores(**columns, measures=measures, causes=tuple(spec.all_causes), limits=spec.limits)
+    return Scores(
+        **columns,
+        measures=measures,
+        causes=tuple(spec.all_causes),
+        limits=spec.limits,
+        objective=spec.objective,
+    )
 
 
 def tally(
@@ -182,7 +219,7 @@ def tally(
         steps += running
         returns += outcome.reward
         success |= outcome.ended & outcome.success
-        diverged |= outcome.diverged
+        diverged |= outcome.diverged | (running & decision.broken)
         terminated |= outcome.terminated
         met |= running & outcome.success
         settle = np.where(running & ~outcome.success, steps, settle)
@@ -194,6 +231,7 @@ def tally(
             last[measure][running] = outcome.measures[measure.name][running]
         for name, happened in outcome.failures.items():
             failed[name] |= happened
+    success &= ~diverged
     figures = {m.name: m.finished(total, steps) for m, total in totals.items()}
     steps = np.maximum(steps, 1)
     # The first that applies counts.

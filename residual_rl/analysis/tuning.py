@@ -36,7 +36,8 @@ def episode_costs(scores: Scores, spec: TaskSpec) -> Array:
     """Return what a search minimizes, for each episode."""
     if not spec.by_success:
         costs = -scores.returns if spec.tuned_for_return else -scores.merit
-        return np.where(scores.diverged, costs.max(), costs)  # or its few steps would look cheap
+        # Worse than the worst, or the episodes that are hard anyway could diverge for free.
+        return np.where(scores.diverged, costs.max() + np.ptp(costs), costs)
     failed, time = ~scores.success, scores.settle_steps / spec.episode_steps
     lateness = np.maximum(time - _LATE_FROM, 0.0) / (1.0 - _LATE_FROM)
     costs = failed + _WORTH_OF_SPEED * time + _LAST_MOMENT * lateness**2
@@ -180,5 +181,6 @@ def tune(
     finalists = [controller_spec, controller_spec.adapted(tuner.best)]
     before, after = (score(env, finalist, None, seeds) for finalist in finalists)
     costs = episode_costs(before.followed_by(after), env.spec).reshape(2, -1).mean(axis=1)
-    winner = finalists[np.lexsort([costs, [before.limit_excess, after.limit_excess]])[0]]
+    limits = [before.limit_excess, after.limit_excess]
+    winner = finalists[np.lexsort([costs, limits, [0.0, after.excess_divergence(before)]])[0]]
     return {name: float(value) for name, value in winner.base_params.items()}

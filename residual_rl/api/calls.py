@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,6 +55,12 @@ def call(
             if isinstance(error, BrokenPipeError) or request.project.blame(error):
                 raise
             raise file_error(error) from error
+        except SystemExit as stop:  # with a status of 0, unfinished work would pass for done
+            place = traceback.extract_tb(stop.__traceback__)[-1]
+            raise UserError(
+                f"your code called exit in {Path(place.filename).name}, line {place.lineno}, "
+                f"before {command} had finished; return an action there, or raise an error"
+            ) from stop
 
 
 def project_of(folder: Folder | None, objects: Objects, arguments: Iterable[Any]) -> Project:

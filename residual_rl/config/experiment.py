@@ -18,6 +18,7 @@ from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import convert, parse, within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.vision import Vision
+from residual_rl.learn.wide_observations import most_simulations
 from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
@@ -306,10 +307,11 @@ class Experiment:
         return self.simulate_up_to(min(episodes, SCORED_TOGETHER), engine, threads)
 
     def simulate_up_to(self, count: int, engine: str, threads: int) -> "BatchEnv":
-        """As `simulate`, but with fewer than `count` if the engine holds no more."""
+        """As `simulate`, but with fewer than `count` if the engine or the memory holds no more."""
         from residual_rl.sim.backends.engines import fitting_batch
 
-        return self.simulate(fitting_batch(engine, count), engine, threads)
+        count = most_simulations(self.spec, fitting_batch(engine, count))
+        return self.simulate(count, engine, threads)
 
     def for_scoring(self) -> "Experiment":
         """Return the experiment with the episodes on which a result is judged."""

@@ -23,6 +23,7 @@ from residual_rl.learn.derived_settings import over_a_good_base, steps_over_a_go
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
+from residual_rl.learn.wide_observations import fitted_to_width, is_wide
 from residual_rl.task.randomization import DELAYS_IN_STEPS
 
 FORMAT_VERSION = 3
@@ -106,6 +107,8 @@ class RunConfig:
         run = cls(settings, _parse_algo(learner, algo), experiment, record)
         if typed is not None:
             run = run._adapted(typed)._derived(typed)
+            fitted = fitted_to_width(run.algo, experiment.spec, run.settings.history, typed)
+            run = dataclasses.replace(run, algo=fitted)
         run._check(learner)
         return run
 
@@ -160,7 +163,7 @@ class RunConfig:
 
     def _over_a_good_base(self, typed: Sequence[str]) -> "RunConfig":
         settings, changes = self.settings, {}
-        if "history" not in typed and not settings.pixels:
+        if "history" not in typed and not settings.pixels and not is_wide(self.experiment.spec):
             history = max(settings.history, _LEAST_HISTORY, self.longest_delay() + 1)
             changes["history"] = min(history, _LONGEST_HISTORY)
         is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)

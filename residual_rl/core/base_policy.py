@@ -40,6 +40,8 @@ class BasePolicy:
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     # Whether `restore` undoes a step cheaply, so that the step can be taken on another reading.
     can_rewind: ClassVar[bool] = True
+    # Whether an entry whose controller fails may get NaN for its action, in place of an error.
+    marks_errors: bool = False
 
     def __init__(
         self, spec: TaskSpec, count: int, params: Mapping[str, float | Array] | None = None

@@ -14,9 +14,11 @@ from typing import TypeAlias
 import numpy as np
 
 from residual_rl.core.arrays import Array, State, clip
+from residual_rl.core.base_policy import BasePolicy
 from residual_rl.core.controller_spec import ControllerSpec
 from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
+from residual_rl.core.forgiving import forgiving_call
 
 __all__ = ["Actor", "Controller", "ControllerSpec", "Decision"]
 
@@ -38,6 +40,7 @@ class Decision:
         jerk: the mean square of the command's second difference, in half action ranges.
         observation: the raw reading.
         effect: how far the predictor and the trim moved `base_action`, in shares of the bound.
+        broken: whether the base raised an error or gave no finite action, if that is forgiven.
     """
 
     features: Array
@@ -48,6 +51,7 @@ class Decision:
     jerk: Array
     observation: Array
     effect: Array | float = 0.0
+    broken: Array | bool = False
 
     @property
     def correction(self) -> Array:
@@ -85,7 +89,18 @@ class Controller:
         self._commands = np.zeros((count, controller_spec.command_memory, spec.action.size))
         self._memory = np.zeros((count, controller_spec.memory), dtype=np.float32)
         self._steps = np.zeros(count, dtype=np.int64)
+        self._forgives = False
+        self._broken: Array | bool = False
         self.reset(np.ones(count, dtype=bool))
+
+    def forgive_errors(self) -> None:
+        """From now on, report the base's errors as `Decision.broken`. This is for simulations.
+
+        The base as the user gave it, with no actor, still raises them: that fault is its own.
+        """
+        controller_spec = self.controller_spec
+        is_changed = controller_spec.base_params is not controller_spec.original_params
+        self._forgives = is_changed or self.actor is not None
 
     def reset(self, mask: Array) -> None:
         """Start new episodes where the (batch,) mask is set."""
@@ -135,7 +150,9 @@ class Controller:
         if self._predictor_inputs is not None:
             self._predictor_inputs.record(command)
         phase = self.base.phase.copy()
-        return Decision(features, base_action, phase, residual, command, jerk, observation, effect)
+        return Decision(
+            features, base_action, phase, residual, command, jerk, observation, effect, self._broken
+        )
 
     def look(self, env: Environment) -> Array | None:
         """Return the environment's image if the actor sees it. Drawing one is slow."""
@@ -172,22 +189,30 @@ class Controller:
 
     def _run_base(self, observation: Array) -> tuple[Array, Array]:
         controller_spec, adaptation = self.controller_spec, self.controller_spec.adaptation
+        self._broken = False
         if not adaptation.corrects:
-            action = self.base(observation)
+            action = self._ask(self.base, observation)
             return action, action
         if self._twin is None:
             before = self.base.snapshot()
-            raw_action = self.base(observation)
+            raw_action = self._ask(self.base, observation)
             self.base.restore(before)
         else:
-            raw_action = self._twin(observation)
+            raw_action = self._ask(self._twin, observation)
         inputs = None if self._predictor_inputs is None else self._predictor_inputs(observation)
-        wanted = self.base(adaptation.reading(observation, inputs))
+        wanted = self._ask(self.base, adaptation.reading(observation, inputs))
         if adaptation.trim is not None:
             wanted = adaptation.trim.action(wanted)
         gate = controller_spec.open_phases[self.base.phase, None]
         effect = gate * controller_spec.residual_for(raw_action, wanted)
         return controller_spec.command(raw_action, effect), raw_action
+
+    def _ask(self, base: BasePolicy, reading: Array) -> Array:
+        if not self._forgives:
+            return base(reading)
+        action, broken = forgiving_call(base, reading)
+        self._broken = self._broken | broken
+        return action
 
     def state(self) -> State:
         """Return all that it remembers of its episodes."""

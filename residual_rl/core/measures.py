@@ -10,7 +10,7 @@ from residual_rl.core.arrays import Array
 
 # Why an episode of any task can fail. A task may name causes of its own.
 CAUSES = {
-    "diverged": "the simulation diverged",
+    "diverged": "the simulation diverged, or the controller raised an error",
     "terminated": "the task ended the episode",
     "left_goal": "it met the goal, and lost it again",
     "timeout": "it never met the goal",

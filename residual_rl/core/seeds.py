@@ -29,6 +29,7 @@ Purpose = Literal[
     "trim",
     "choose",
     "rival",
+    "confirm",
 ]
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)

@@ -169,16 +169,36 @@ class WrappedBase(ForeignBase):
         self._seen[rows, slots] = observation
         asked = np.flatnonzero(~(answered | self._retired))
         for row in asked[self._shown[asked] != ages[asked]].tolist():
-            self._start_controller(row, self._seen[row, : slots[row]])
+            self._controllers[row] = None
         if len(asked):
             calls = zip(
                 asked.tolist(), self.spec.native_observations(observation[asked]), strict=True
             )
-            answers = [self._controllers[row](native) for row, native in calls]
-            self._actions[asked] = self.as_command(answers)
+            answers = [self._answer(row, slots[row], native) for row, native in calls]
+            self._actions[asked] = self._as_marked_command(answers)
         self.state["age"] += 1
         self._shown[...] = ages + 1
         return self._actions.copy()
+
+    def _answer(self, row: int, age: int, native: Any) -> Any:
+        try:
+            if self._controllers[row] is None:
+                self._start_controller(row, self._seen[row, :age])
+            return self._controllers[row](native)
+        except (Exception, SystemExit):
+            if not self.marks_errors:
+                raise
+            return None
+
+    def _as_marked_command(self, answers: list[Any]) -> Array:
+        try:
+            return self.as_command(answers)
+        except UserError:
+            if not self.marks_errors:
+                raise
+        if len(answers) == 1:
+            return np.full((1, self.spec.action.size), np.nan)
+        return np.concatenate([self._as_marked_command([answer]) for answer in answers])
 
     def _start_controller(self, row: int, earlier: Array) -> None:
         """Make an entry's controller, and show it the observations of its episode so far."""

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
 
 _TEST_EPISODES, _TEST_STEPS = 2, 100
+_TEST_NUMBERS = 200_000  # in each episode, or a wide observation would outgrow the manifest
 
 
 def build_bundle(
@@ -169,7 +170,7 @@ def _test_vector(
     first = np.arange(env.count) == 0
     env.reset(first, episode_seeds("normalize", 1, np.array([number])))
     controller, observations, commands = Controller(controller_spec, 1, actor), [], []
-    for step in range(_TEST_STEPS):
+    for step in range(min(_TEST_STEPS, _TEST_NUMBERS // env.spec.observation.size)):
         observations.append(env.observation[0].round(6))
         commands.append(
             controller(observations[-1][None], image=test_image(controller_spec, step)).command[0]

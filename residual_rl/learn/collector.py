@@ -64,6 +64,7 @@ class Collector:
     ) -> None:
         self.env, self.adr = env, adr
         self.controller = Controller(controller_spec, env.count, actor)
+        self.controller.forgive_errors()
         self.steps = 0
         self._purpose, self._seed = purpose, seed
         self._returns = np.zeros(env.count)
@@ -90,7 +91,15 @@ class Collector:
         env = self.env
         observation, truth, parameters = env.observation, env.truth, env.parameters.copy()
         decision = self.controller(observation, image=self.controller.look(env))
-        outcome = played = env.step(decision.command)
+        played = env.step(decision.command)
+        if np.any(decision.broken):
+            played = replace(
+                played,
+                truncated=played.truncated | (decision.broken & ~played.terminated),
+                success=played.success & np.logical_not(decision.broken),
+                diverged=played.diverged | decision.broken,
+            )
+        outcome = played
         self.steps += env.count
         if (cut := self._due_to_be_cut() & ~played.ended).any():
             outcome = replace(played, truncated=played.truncated | cut)

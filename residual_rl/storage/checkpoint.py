@@ -37,10 +37,14 @@ def save_checkpoint(path: Path, state: State) -> None:
         "crc32": str(_checksum(tree, arrays)),
     }
     with replacing(path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # safetensors would let only the owner read it
         try:
             save_file(arrays, partial, metadata)
         except SafetensorError as error:
             raise UserError(f"cannot write {path}: {error}. Check the disk") from None
+        if partial.stat().st_mode != usual_mode:
+            partial.chmod(usual_mode)
 
 
 def load_checkpoint(path: Path) -> State:

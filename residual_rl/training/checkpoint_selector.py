@@ -1,10 +1,11 @@
 """Scores a run's policy on the episodes that choose its best checkpoint."""
 
+import functools
 from typing import Protocol
 
 import numpy as np
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import Scores, score, with_diverged_last
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array, State
@@ -37,10 +38,14 @@ class CheckpointSelector:
         )
         env, base = self._env, {}
         if with_base:
-            alone = score(env, self._experiment.base_controller_spec(), None, self._seeds)
+            alone = self._base_scores
             base = {f"base_{m.name}": float(alone.of(m).mean()) for m in env.spec.reported}
         self._actor.load_state_dict(to_tensors(weights))
         scores = score(env, controller_spec, self._actor.act, self._seeds)
+        excess = 0.0
+        if scores.diverged.any():
+            scores, _ = with_diverged_last(scores, self._base_scores)
+            excess = scores.excess_divergence(self._base_scores)
         return {
             **base,
             **{
@@ -49,7 +54,12 @@ class CheckpointSelector:
                 if name not in ("episodes", "failures")
             },
             **({} if env.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
+            "excess_divergence": excess,
         }
+
+    @functools.cached_property
+    def _base_scores(self) -> Scores:
+        return score(self._env, self._experiment.base_controller_spec(), None, self._seeds)
 
 
 class Evaluator(Protocol):

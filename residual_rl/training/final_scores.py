@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import Contender, score_each
 from residual_rl.config.experiment import SCORED_TOGETHER
 from residual_rl.config.run import Run
+from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.training.placement import Placement
 
@@ -22,22 +23,26 @@ def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
     # Every run is judged on the same test episodes, so that runs can be compared in pairs.
     seeds = episode_seeds("test", 0, np.arange(episodes))
     controller_spec, actor, best_steps = run.policy("best")
-    base = score(env, experiment.base_controller_spec(), None, seeds).summary()
-    figures = {
-        "best_steps": best_steps,
-        "base": base,
-        "tuned_base": None if record is None else base,
-        "residual": score(env, controller_spec, actor, seeds).summary(),
-        "shipped_params": controller_spec.adaptation.state()["base_params"],
-    }
+    given = experiment.base_controller_spec()
+    contenders = {"base": Contender("", given), "residual": Contender("", controller_spec, actor)}
+    searches = {}
     if record is not None and record.rival is not None:
-        rival = experiment.with_base_params(record.rival).base_controller_spec()
-        figures |= {
-            "tuned_base": score(env, rival, None, seeds).summary(),
+        contenders["tuned_base"] = Contender("", given.adapted(Adaptation(record.rival)))
+        searches = {
             "tuned_params": record.rival,
             "search_episodes": {
                 "recipe": record.tuning_episodes,
                 "tuned_base": record.rival_episodes,
             },
         }
-    return figures
+    scores = {key: one.summary() for key, one in score_each(env, contenders, seeds).items()}
+    return {
+        "best_steps": best_steps,
+        "base": scores["base"],
+        "tuned_base": None if record is None else scores.get("tuned_base", scores["base"]),
+        "residual": scores["residual"],
+        "shipped_params": {
+            name: float(value) for name, value in controller_spec.base_params.items()
+        },
+        **searches,
+    }

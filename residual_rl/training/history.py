@@ -93,11 +93,16 @@ class History:
 
 
 def best_of(rows: Iterable[dict[str, float]]) -> dict[str, float]:
-    """Return the row with the highest merit of those that best keep to the task's limits.
+    """Return the row with the highest merit of those that diverge least and best keep to limits.
 
     The return breaks a tie.
     """
-    return max(rows, key=lambda row: (-row.get("limit_excess", 0), merit(row), row["mean_return"]))
+
+    def rank(row: dict[str, float]) -> tuple[float, ...]:
+        faults = -row.get("excess_divergence", 0), -row.get("limit_excess", 0)
+        return *faults, merit(row), row["mean_return"]
+
+    return max(rows, key=rank)
 
 
 def merit(row: dict[str, float]) -> float:

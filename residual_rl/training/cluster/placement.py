@@ -8,6 +8,7 @@ import torch
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.environment import Environment
+from residual_rl.learn.wide_observations import most_simulations
 from residual_rl.sim.backends.engines import fitting_batch
 from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator
 from residual_rl.training.cluster.sharded_env import ShardedEnv
@@ -46,7 +47,7 @@ class OnCluster(Placement):
         if not self._settings.samplers or count < _WORTH_WORKERS:
             return super().more_simulations(config, experiment, count)
         engine = config.settings.engine
-        count = fitting_batch(engine, count)
+        count = most_simulations(experiment.spec, fitting_batch(engine, count))
         return ShardedEnv(experiment, count, engine, min(self._settings.samplers, count), cores=0)
 
     def evaluators(self, config: RunConfig) -> list[Evaluator]:

@@ -90,7 +90,8 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
         lines.append(f"  {name} reached {low:.3g} to {high:.3g} in training")
     if result["diverged"]:
         lines.append(
-            f"{result['diverged']} training episodes ended early: their simulation diverged."
+            f"{result['diverged']} training episodes ended early: their simulation diverged, "
+            "or the controller raised an error."
         )
     return "\n".join(lines)
 

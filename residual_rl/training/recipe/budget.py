@@ -19,12 +19,14 @@ class Budget:
 
     Attributes:
         choice: the most paired episodes that judge a stage.
+        confirmation: the most fresh episodes on which a winner must then beat the retuned base.
         updates: gradient steps each time that the predictor is fitted.
     """
 
     generations: int
     batch: int
     choice: int
+    confirmation: int
     updates: int
 
     @classmethod
@@ -37,10 +39,13 @@ class Budget:
         episodes = int(share * search.generations * search.batch / _ROUNDS_IN_A_SEARCH)
         batch = episodes // _GENERATIONS_IN_A_ROUND // GROUP * GROUP
         batch = min(max(batch, _SMALLEST_GENERATION), LARGEST_GENERATION)
+        evaluation = config.settings.evaluation
+        choice = max(episodes // batch * batch, evaluation.episodes)
         return cls(
             generations=episodes // batch,
             batch=batch,
-            choice=max(episodes // batch * batch, config.settings.evaluation.episodes),
+            choice=choice,
+            confirmation=max(2 * choice, evaluation.final_episodes),
             updates=max(int(share * _PREDICTOR_UPDATES), _FEWEST_UPDATES),
         )
 

@@ -1,20 +1,22 @@
 """Keeps the best policy so far, and replaces it only on the evidence of paired episodes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from residual_rl.analysis.scoring import Contender, Scores, score
+from residual_rl.analysis.scoring import Contender, Scores, score, with_diverged_last
 from residual_rl.analysis.statistics import GradedTest, PairedTest
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
-from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
 
 # The chance that a policy which is no better passes the last look, and the z-score for that.
 _ERROR_RATE, _Z = 0.025, 1.96
 # A policy that fails no more often is also kept if it settles sooner by this share.
 _CLEARLY_SOONER = 0.05
+# It must then be shown to fail at most this share of episodes more.
+_LARGEST_LOSS = 0.01
 _FEWEST_FOR_A_MEAN = 30
 
 
@@ -42,6 +44,7 @@ class Choice:
         self._env, self.incumbent = env, incumbent
         self._scores: Scores | None = None
         self._seeds = episode_seeds("choose", seed, np.arange(episodes))
+        self._may_lose_some = True
 
     def scores(self, episodes: int) -> Scores:
         """Return the incumbent's scores on the first `episodes`, or on all if they are fewer."""
@@ -51,13 +54,40 @@ class Choice:
     def look_at(self, policy: Contender, episodes: int) -> Trial:
         """Score a policy beside the incumbent, on at most `episodes`, and change nothing."""
         scores = self._extended(policy, None, episodes).first(episodes)
-        return self._trial(False, scores, self.scores(episodes))
+        return self._trial(False, *with_diverged_last(scores, self.scores(episodes)))
 
-    def challenge(self, challenger: Contender) -> Trial:
-        """Play until the difference is plain, and make the challenger the incumbent if it won."""
+    def challenge(self, challenger: Contender, rival: "Choice | None" = None) -> Trial:
+        """Play until the difference is plain, and make the challenger the incumbent if it won.
+
+        With a `rival`, it must also win there.
+        """
+        trial, scores = self._contest(challenger)
+        if trial.kept and rival is not None:
+            trial = replace(trial, kept=rival.challenge(challenger).kept)
+        if trial.kept:
+            self.incumbent = challenger
+            self._scores = scores
+        return trial
+
+    @classmethod
+    def against_rival(
+        cls, env: Environment, rival: Contender, episodes: int, seed: int, number: int
+    ) -> "Choice":
+        """Return a choice on fresh episodes, in which speed makes up for no lost episode.
+
+        The usual episodes judge one challenger after another, so some winner is merely lucky on
+        them. Each `number` has episodes of its own.
+        """
+        choice = cls(env, rival, episodes, seed)
+        choice._seeds = episode_seeds("confirm", seed, number * MAX_EPISODES + np.arange(episodes))
+        choice._may_lose_some = False
+        return choice
+
+    def _contest(self, challenger: Contender) -> tuple[Trial, Scores]:
         most, scores, wins = len(self._seeds), None, False
         for episodes in range(self._env.count, most + self._env.count, self._env.count):
-            scores, held = self._extended(challenger, scores, episodes), self.scores(episodes)
+            scores = self._extended(challenger, scores, episodes)
+            scores, held = with_diverged_last(scores, self.scores(episodes))
             verdict = self._sequential_verdict(scores, held)
             wins = verdict == "better" or (episodes >= most and self._is_better(scores, held))
             gains = self._merit(scores) - self._merit(held)
@@ -71,9 +101,9 @@ class Choice:
             wins = False  # a higher return does not excuse a worse objective
         if scores.limit_excess != held.limit_excess:  # limits come before any objective
             wins = scores.limit_excess < held.limit_excess
-        if wins:
-            self.incumbent, self._scores = challenger, scores
-        return self._trial(wins, scores, held)
+        if scores.excess_divergence(held):
+            wins = False
+        return self._trial(wins, scores, held), scores
 
     def _extended(self, policy: Contender, scores: Scores | None, episodes: int) -> Scores:
         """Play whole waves, so that an episode always has the same place in its batch."""
@@ -100,7 +130,11 @@ class Choice:
         test = PairedTest.of(scores.success, held.success)
         if sign_test(test.wins, test.losses) <= _ERROR_RATE:
             return True
-        return test.wins >= test.losses and _settles_sooner(scores, held)
+        worst_loss = test.losses - test.wins + _Z * math.sqrt(test.wins + test.losses + 1)
+        is_as_good = test.wins >= test.losses and worst_loss <= _LARGEST_LOSS * len(scores.success)
+        if test.losses and not self._may_lose_some:
+            return False
+        return is_as_good and _settles_sooner(scores, held)
 
     def _trial(self, kept: bool, scores: Scores, held: Scores) -> Trial:
         before, after = (float(one.of(self._env.spec.objective).mean()) for one in (held, scores))

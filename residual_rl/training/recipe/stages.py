@@ -33,6 +33,8 @@ _FIRST_SPREAD, _SECOND_SPREAD = 0.8, 0.6
 _REFITS = (0.25, 0.6)
 _HISTORY_PAST_DELAY = 3
 _GLANCE = 0.25  # the share of the choice's episodes for a look that keeps nothing
+# These number the trials against the rival. A checkpoint's comes after the last, by its steps.
+_RETUNED_TRIAL, _PREDICTOR_TRIAL, _TRIM_TRIAL, _RESIDUAL_TRIALS = range(4)
 _NO_PARAMETERS = "the base declares no parameters"
 
 
@@ -93,7 +95,10 @@ class Stages:
         """
         began, choice = self._simulations.tracing.steps, self._choice
         start = choice.incumbent
-        trials = {steps: choice.challenge(policy) for steps, policy in policies.items()}
+        trials = {
+            steps: choice.challenge(policy, self._rival(_RESIDUAL_TRIALS + steps))
+            for steps, policy in policies.items()
+        }
         winners = [steps for steps, trial in trials.items() if trial.kept]
         trial = trials[winners[-1] if winners else next(iter(trials))]
         if len(winners) > 1:
@@ -113,18 +118,18 @@ class Stages:
         midpoint, episodes = tuner.best.state()["base_params"], tuner.episodes
         if again:  # the rival gets as many episodes as both of the recipe's searches
             simulations.search(tuner, "retuning the rival further", _SECOND_ROUNDS)
-        trial, rival = self._judge_rival(tuner)
-        stage = self._stage("retune", trial)
-        return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes, **rival)
+        stage = self._stage("retune", self._judge_rival(tuner))
+        return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes)
 
-    def _judge_rival(self, tuner: Tuner) -> tuple[Trial, dict[str, Any]]:
+    def _judge_rival(self, tuner: Tuner) -> Trial:
         """The winner is the retuned base, so every later stage must beat exactly that."""
-        trial = self._challenge(tuner.best)
-        rival = self.record.adaptation.state()["base_params"]
-        return trial, {
-            "rival": rival,
-            "rival_episodes": self.record.rival_episodes + tuner.episodes,
-        }
+        trial = self._challenge(tuner.best, None)
+        self.record = dataclasses.replace(
+            self.record,
+            rival=self.record.adaptation.state()["base_params"],
+            rival_episodes=self.record.rival_episodes + tuner.episodes,
+        )
+        return trial
 
     def _predict_and_retune(self) -> None:
         """These two are judged together: gains that were lowered for a delay may need raising."""
@@ -138,24 +143,23 @@ class Stages:
         predictor = self._stage("predictor", self._glance(start))
         tuner, rivals_trial = self._second_search(start, fitting), None
         episodes = self.record.tuning_episodes + tuner.episodes
-        rival: dict[str, Any] = {}
         if (owed := episodes - self.record.rival_episodes) > 0:
             unaided, rounds = self._base_tuner("rival"), owed // self._budget.round_episodes
             self._simulations.search(unaided, "retuning the rival", rounds)
-            rivals_trial, rival = self._judge_rival(unaided)
-        trial = self._challenge(tuner.best)
+            rivals_trial = self._judge_rival(unaided)
+        trial = self._challenge(tuner.best, self._rival(_RETUNED_TRIAL))
         refitted = dataclasses.replace(start, predictor=tuner.best.predictor)
-        kept = trial.kept or self._challenge(refitted).kept
+        kept = trial.kept or self._challenge(refitted, self._rival(_PREDICTOR_TRIAL)).kept
         if not kept and rivals_trial is not None and rivals_trial.kept:
             trial = rivals_trial  # the further search helped, but without the predictor
         stages = [dataclasses.replace(predictor, kept=kept), self._stage("retune_again", trial)]
-        return self._finish(stages, tuning_episodes=episodes, **rival)
+        return self._finish(stages, tuning_episodes=episodes)
 
     def _predict_alone(self) -> None:
         fitting, start = self._first_predictor(self.record.adaptation)
         self._simulations.gather(start, _SECOND_SPREAD * self._spread, 1, fitting.add)
         start = dataclasses.replace(start, predictor=fitting.fit(self._budget.updates))
-        stage = self._stage("predictor", self._challenge(start))
+        stage = self._stage("predictor", self._challenge(start, self._rival(_PREDICTOR_TRIAL)))
         reason = "stages.retune_again is false" if self._given.base.tunables else _NO_PARAMETERS
         self._finish([stage, Stage("retune_again", skipped=reason)])
 
@@ -213,7 +217,7 @@ class Stages:
             return can_tell and simulations.is_still(tuner, rounds=2)
 
         simulations.search(tuner, "trimming", _MOST_TRIM_ROUNDS, is_done)
-        trial = self._challenge(tuner.best)
+        trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
         standing = self._standing()
         return self._finish([self._stage("trim", trial)], **standing)
 
@@ -257,8 +261,14 @@ class Stages:
         episodes = int(_GLANCE * self._budget.choice) + 1
         return self._choice.look_at(self._contender(adaptation), episodes)
 
-    def _challenge(self, adaptation: Adaptation) -> Trial:
-        trial = self._choice.challenge(self._contender(adaptation))
+    def _rival(self, trial: int) -> Choice:
+        """Return the retuned base, or else the base, on the fresh episodes of this trial."""
+        rival = self._contender(Adaptation(self.record.rival or self._given.base_params))
+        episodes, seed = self._budget.confirmation, self._config.settings.seed
+        return Choice.against_rival(self._simulations.env, rival, episodes, seed, trial)
+
+    def _challenge(self, adaptation: Adaptation, rival: Choice | None) -> Trial:
+        trial = self._choice.challenge(self._contender(adaptation), rival)
         if trial.kept:
             self.record = dataclasses.replace(self.record, adaptation=adaptation)
         return trial

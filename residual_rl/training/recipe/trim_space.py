@@ -19,7 +19,7 @@ _CALIBRATIONS = 2
 
 
 class TrimSpace:
-    """A point has a gain and an offset for each entry that the base reads, then for each it moves.
+    """A point has a gain and an offset for each of the probe's groups, then for each moved entry.
 
     Args:
         controller_spec: the base and its bound.
@@ -33,7 +33,7 @@ class TrimSpace:
         self, controller_spec: ControllerSpec, probe: Probe, symmetry: Sequence[Transform]
     ) -> None:
         spec, self._centre = controller_spec.spec, probe.mean
-        read = np.eye(spec.observation.size)[probe.read]
+        read = probe.groups
         moved = np.eye(spec.action.size)[controller_spec.corrected]
         gains = _calibrated(probe, read, -read * probe.mean) * read
         offsets = _calibrated(probe, 0 * read, read * probe.spread) * read * probe.spread
