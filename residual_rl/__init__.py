@@ -47,7 +47,9 @@ def load(path: str | Path, checkpoint: str | int = "best") -> Policy:
         raise UserError(f"{path} is not a bundle, and a run needs torch; export the run first")
     from residual_rl.config.run import Run
 
-    controller_spec, actor, _ = Run.open(path).policy(checkpoint)
+    run = Run.open(path)
+    run.require_unedited()
+    controller_spec, actor, _ = run.policy(checkpoint)
     return Policy(controller_spec, actor)
 
 

@@ -1,4 +1,4 @@
-"""Judge a residual against its base and against that base retuned, on the same episodes.
+"""Judge a policy against its base and against that base retuned, on the same episodes.
 
 Examples:
   python -m residual_rl.compare run=runs/push

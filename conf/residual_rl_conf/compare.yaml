@@ -18,11 +18,11 @@ sweep_episodes: null # for each point of the parameter sweeps; 0 leaves them out
 seed: 0              # which held-out episodes
 engine: null         # mujoco, bullet or reference; by default the run's
 threads: 0           # 0 uses every core
-require: null        # better: exit with status 1 unless the residual beats both rivals
+require: null        # better: exit with status 1 unless the policy beats each rival
 camera: null         # by default the task's first
 video:
   episodes: 4        # typical ones; 0 leaves the video out
-  lost: 2            # further ones, in which the residual failed
+  lost: 2            # further ones, in which the policy failed
   seconds: 10        # of each, at most
   width: 360         # of each panel
   height: 288

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from residual_rl.analysis.mirror_check import MirrorCheck
+from residual_rl.analysis.repeatability import RepeatTest
 from residual_rl.analysis.scoring import play, score
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
@@ -63,26 +64,26 @@ class Checks:
         yield (bounded := self._bounded(env, seen))
         if bounded.status == "fault" and not np.isfinite(seen).all():
             return
-        yield (repeats := self._repeats(env, seen))
+        yield (repeats := self._repeats())
         if repeats.status == "ok":  # these compare one episode with another
             yield from self._effects()
             yield self._mirror()
+        if self._experiment.task.success_rule:
+            yield Finding("success", "ok", self._experiment.task.success_rule)
         yield self._base()
 
     def _simulate(self, randomization: Randomization, count: int = _FEW) -> Any:
         experiment = dataclasses.replace(self._experiment, randomization=randomization)
         return experiment.simulate(count, self._engine, self._threads)
 
-    def _trace(self, env: Any, order: slice = slice(None), steps: int | None = None) -> Array:
+    def _trace(self, env: Any, steps: int | None = None) -> Array:
         """Return (step, episode, entry): observation, reward, command. The residual is random."""
-        seeds, controller_spec, random = (
-            self._seeds[:_FEW][order],
-            self._controller_spec,
-            np.random.default_rng(0),
-        )
+        seeds = self._seeds[:_FEW]
+        controller_spec = self._controller_spec
+        random = np.random.default_rng(0)
 
         def explore(features: Array) -> Array:
-            return random.uniform(-0.3, 0.3, (_FEW, controller_spec.residual_size))[order]
+            return random.uniform(-0.3, 0.3, (_FEW, controller_spec.residual_size))
 
         env.reset(np.ones(_FEW, dtype=bool), seeds)
         padding = np.zeros((_FEW, 1 + env.spec.action.size))
@@ -92,7 +93,7 @@ class Checks:
             for running, decision, outcome in itertools.islice(played, steps):
                 row = np.column_stack([env.observation, outcome.reward, decision.command])
                 rows.append(np.where(running[:, None], row, rows[-1]))
-        return np.array(rows)[:, order]
+        return np.array(rows)
 
     def _names(self) -> list[str]:
         spec = self._experiment.spec
@@ -114,21 +115,11 @@ class Checks:
             )
         return Finding("observations", "ok", "all stay bounded")
 
-    def _repeats(self, env: Any, seen: Array) -> Finding:
-        again = self._trace(env, slice(None, None, -1))
-        steps = min(len(seen), len(again))
-        differs = ~np.isclose(seen[:steps], again[:steps], rtol=1e-6, atol=1e-9)
-        if not differs.any():
-            return Finding("seeds", "ok", "an episode repeats, in any order and after any other")
-        step, _, entry = np.argwhere(differs)[0]
-        commands = np.flatnonzero(differs[step].any(axis=0)[len(env.wild) + 1 :])
-        entry = len(env.wild) + 1 + commands[0] if len(commands) else entry
-        return Finding(
-            "seeds",
-            "fault",
-            f"the same seed gave another '{self._names()[entry]}' at step {step}. Take random "
-            "numbers from `draws`, and keep no state between episodes or simulations",
-        )
+    def _repeats(self) -> Finding:
+        fault = RepeatTest(self._experiment, self._engine).fault()
+        if fault is not None:
+            return Finding("seeds", "fault", fault)
+        return Finding("seeds", "ok", "an episode repeats, in any order and after any other")
 
     def _effects(self) -> Iterator[Finding]:
         terms, idle = self._experiment.randomization, []

@@ -11,13 +11,15 @@ from PIL import Image
 from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings, rival_contenders
+from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
-from residual_rl.analysis.shipped import shipped_figures
+from residual_rl.analysis.shipped import learned_parts, shipped_figures
 from residual_rl.analysis.sweeps import sweep
 from residual_rl.config.base_params import write_base_params
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
+from residual_rl.core.base_policy import NoBase
 from residual_rl.core.progress import progress_bar, warn
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
@@ -46,6 +48,7 @@ class Comparison:
         }
         self._engine, self._env = next(iter(self._envs.items()))
         choose_camera(self._env, settings.camera)
+        require_repeatable(experiment, self._engine)
         self._about: dict[str, Any] = {
             "format_version": verdict.FORMAT_VERSION,
             "env": experiment.settings.name,
@@ -54,14 +57,20 @@ class Comparison:
             "run": None,
             "checkpoint_steps": None,
             "unfinished": (run and run.unfinished_note()) or None,
+            "edited": (run and run.edited_note()) or None,
+            "success_rule": experiment.task.success_rule or None,
             "learning": None,
             "shipped": None,
             "base_params": experiment.settings.base_params,
         }
         learned = None
+        self._subject = ""
         if run is not None:
             controller_spec, actor, steps = run.policy(settings.checkpoint)
-            label = "policy from scratch" if run.config.settings.base == "none" else "residual"
+            is_from_scratch = controller_spec.base is NoBase
+            label = "policy from scratch" if is_from_scratch else "policy"
+            parts = learned_parts(run, controller_spec, steps)
+            self._subject = label if is_from_scratch else parts and f"base with {parts}"
             learned = Contender(label, controller_spec, actor)
             learning = verdict.learning_figures(run.curve(), self._spec.objective)
             self._about["shipped"] = shipped_figures(run, controller_spec)
@@ -72,6 +81,13 @@ class Comparison:
         self._contenders = rival_contenders(experiment, self._tuned)
         if learned is not None:
             self._contenders["residual"] = learned
+        self._can_retune = bool(experiment.base.tunables)
+        # Without parameters the retuned base is the base, and no picture needs it twice.
+        self._shown = {
+            key: one
+            for key, one in self._contenders.items()
+            if key != "tuned_base" or self._can_retune
+        }
 
     def write(self, out: Path) -> dict[str, Any]:
         """Write the files, and return the figures of verdict.json."""
@@ -93,9 +109,9 @@ class Comparison:
             write_base_params(
                 out / "tuned_base.yaml", self._tuned, "The retuned base of report.html"
             )
-        no_video = self._write_video(out, scores)
+        no_video = self._write_video(out, {key: scores[key] for key in self._shown})
         movie = None if no_video else out / "comparison.mp4"
-        labels = {key: one.label for key, one in self._contenders.items()}
+        labels = {key: one.label for key, one in self._shown.items()}
         page = comparison_page(figures, self._spec, labels, movie, no_video)
         write_text(out / "report.html", page)
         return figures
@@ -104,9 +120,25 @@ class Comparison:
         contenders, objective = self._contenders, self._spec.objective
         with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
             scores = score_each(self._envs[engine], contenders, self._seeds, bar.update)
-        figures = verdict.judge(scores, objective)
-        sentence = verdict.sentence(figures, objective, list(contenders.values())[-1].label)
+        figures = verdict.judge(scores, objective, self._can_retune)
+        sentence = verdict.sentence(
+            figures,
+            objective,
+            self._subject or "base with retuned parameters",
+            self._rival_shipped(),
+        )
         return scores, {"engine": engine, "sentence": sentence, **figures}
+
+    def _rival_shipped(self) -> str:
+        """Return the key of the rival that the run's policy is, if it has nothing learned."""
+        policy = self._contenders.get("residual")
+        if policy is None or self._subject:
+            return ""
+        params = policy.controller_spec.base_params
+        rivals = {key: one for key, one in self._shown.items() if one is not policy}
+        return next(
+            (k for k, one in rivals.items() if one.controller_spec.base_params == params), ""
+        )
 
     def _simulate(self, randomization: Randomization, episodes: int) -> BatchEnv:
         experiment = dataclasses.replace(self._experiment, randomization=randomization)
@@ -114,7 +146,7 @@ class Comparison:
 
     def _gaits(self) -> dict[str, Any]:
         seeds = self._seeds[: min(gait.EPISODES, self._env.count)]
-        shown = self._contenders if self._spec.gait else {}
+        shown = self._shown if self._spec.gait else {}
         return once_each(shown, lambda one: gait.gait_figures(self._env, one, seeds))
 
     def _sweeps(self) -> dict[str, Any]:
@@ -133,7 +165,7 @@ class Comparison:
                     name,
                     terms,
                     lambda held: self._simulate(held, len(seeds)),
-                    self._contenders,
+                    self._shown,
                     seeds,
                 )
                 sweeps[name]["trained_range"] = trained[name].support if name in trained else None
@@ -162,7 +194,7 @@ class Comparison:
         return ""
 
     def _takes(self, index: int, draw: Callable[[int], Array]) -> list[video.Take]:
-        contenders, seconds = self._contenders, self._settings.video.seconds
+        contenders, seconds = self._shown, self._settings.video.seconds
         takes = once_each(
             contenders, lambda one: video.film(self._env, one, self._seeds, index, draw, seconds)
         )

@@ -37,12 +37,20 @@ def described(
     return {"parameters": parameters, "servos": servos}
 
 
+def beats_start(figures: Mapping[str, Any]) -> bool:
+    """Return whether the fit is nearer to the held-out recordings than the declared terms are."""
+    whole, fields = figures["open_loop_errors"], figures["held_out_errors"].values()
+    if whole is not None:
+        return whole["fitted"] < whole["before"]
+    return sum(math.log((one["before"] + 1e-12) / (one["fitted"] + 1e-12)) for one in fields) > 0
+
+
 def warning(figures: Mapping[str, Any]) -> str | None:
     """Return why the fit should not be trusted, if the held-out recordings give a reason."""
-    whole, fields = figures["open_loop_errors"], figures["held_out_errors"].values()
+    whole = figures["open_loop_errors"]
     if whole is None:
-        gain = sum(math.log((one["before"] + 1e-12) / (one["fitted"] + 1e-12)) for one in fields)
-        return None if gain > 0 else "The fit is no better than the start on held-out recordings."
+        no_better = "The fit is no better than the start on held-out recordings."
+        return None if beats_start(figures) else no_better
     rivals = {"before": "the start", "fixed_lag": "each joint following its command after a lag"}
     beaten_by = [
         f"{words} ({_size(whole[key], whole['unit'])})"

@@ -119,8 +119,16 @@ class Identification:
             if self._servos:
                 terms, estimates = self._fit_servos(terms, estimates, tried, bar.update)
             bar.update(stages - bar.n)
-        # From here on, every figure is that of the file.
         both = {"before": declared, "fitted": terms}
+        errors = self._held_out_figures(both)
+        warning = fit_summary.warning(errors)
+        is_kept = fit_summary.beats_start(errors)
+        if not is_kept:
+            warning = f"{warning} So randomization.yaml has the ranges that you started with."
+            terms = both["fitted"] = declared
+            estimates = {}
+            errors = self._held_out_figures(both)
+        # From here on, every figure is that of the file.
         layout = self._replays.simulate({**self._terms, **terms}, 1).parameter_layout
         units = {field.name: field.unit for field in layout.fields}
         figures: dict[str, Any] = {
@@ -132,17 +140,23 @@ class Identification:
             "not_fitted": [n for n in declared if n not in estimates and n in terms],
             "replaced": [name for name in declared if name not in terms],
             "not_recorded": self._unrecorded,
-            "held_out_errors": self._errors(both),
-            "open_loop_errors": self._open_loop_errors(both),
-            "tried": tried,
+            **errors,
+            "tried": tried if is_kept else {},
+            "kept": is_kept,
+            "warning": warning,
         }
-        figures["warning"] = fit_summary.warning(figures)
         notes = [figures["warning"] or "", *fit_summary.term_lines(figures)]
         write_randomization(out / "randomization.yaml", terms, "\n".join(filter(None, notes)))
         write_json(out / "fit.json", figures)
         page = {**figures, "servo_table": fit_summary.servo_table(figures)}
         write_text(out / "report.html", identification_page(page, self._traces(both)))
         return figures
+
+    def _held_out_figures(self, both: Mapping[str, Randomization]) -> dict[str, Any]:
+        return {
+            "held_out_errors": self._errors(both),
+            "open_loop_errors": self._open_loop_errors(both),
+        }
 
     def _fit_declared(self, on_stage: Any) -> dict[str, Estimate]:
         if not self._fitted:

@@ -11,6 +11,7 @@ from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.verdict import RIVALS
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.experiment import Experiment
+from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
 from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
 from residual_rl.core.settings import within
@@ -65,7 +66,7 @@ class CompareSettings:
     ) -> Experiment:
         """Return the rival: the experiment with its base retuned.
 
-        It is tuned where the residual was trained, so that both face the same transfer. The longest
+        It is tuned where the policy was trained, so that both face the same transfer. The longest
         search that `runs` hold is used again, if they were trained under these conditions.
         """
         search = chosen_search(experiment, self.search)
@@ -73,7 +74,11 @@ class CompareSettings:
             return apply_base_params(experiment, self.base_params)
         if not experiment.base.tunables:
             return experiment
-        records = [run.config.record for run in runs if run.config.experiment == experiment]
+        records = [
+            run.config.record
+            for run in runs
+            if run.config.experiment == experiment and not run.edited()
+        ]
         stored = [(r.rival_episodes, r.rival) for r in records if r and r.rival is not None]
         if runs and len(stored) == len(runs) and search == experiment.settings.default_search:
             return experiment.with_base_params(max(stored, key=lambda one: one[0])[1])
@@ -85,5 +90,6 @@ def rival_contenders(experiment: Experiment, tuned: Experiment | None) -> dict[s
     specs = {"base": experiment.base_controller_spec()}
     if tuned is not None:
         unchanged = tuned.with_base_params({}) == experiment.with_base_params({})
-        specs["tuned_base"] = specs["base"] if unchanged else tuned.base_controller_spec()
+        retuned = specs["base"].adapted(Adaptation(tuned.settings.base_params))
+        specs["tuned_base"] = specs["base"] if unchanged else retuned
     return {key: Contender(RIVALS[key], spec) for key, spec in specs.items()}

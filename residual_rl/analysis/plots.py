@@ -132,8 +132,10 @@ def study(task: Mapping[str, Any], objective: Measure) -> Figure:
             curves.plot(
                 run["learning"]["steps"], run["learning"][objective.name], colour, lw=1, alpha=0.7
             )
-    for key, label in RIVALS.items():
-        final.axvline(task[key][objective.name], label=label, **{**_STYLES[key], "marker": ""})
+    for key in task["rivals"]:
+        final.axvline(
+            task[key][objective.name], label=RIVALS[key], **{**_STYLES[key], "marker": ""}
+        )
     final.set_yticks(range(len(variants)), [textwrap.fill(v["label"], 34) for v in variants])
     _scale(final.xaxis, objective)
     final.set(xlabel=f"held-out {objective.label}", ylim=(len(variants) - 0.4, -0.6))

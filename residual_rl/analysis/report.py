@@ -15,7 +15,7 @@ _ABSENT: dict[str, Any] = {
     **dict.fromkeys(
         ("robot", "engine", "run", "note", "training_engine", "learning", "tuned_params", "shipped")
     ),
-    "unfinished": None,
+    **dict.fromkeys(("unfinished", "edited", "success_rule")),
     "failure_conditions": None,
     "sweeps": {},
     "gait": {},

@@ -1,4 +1,4 @@
-"""What the policy of a run with early stages is made of."""
+"""What the policy of a run is made of."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -27,8 +27,26 @@ def shipped_sentence(stages: Sequence[Mapping[str, object]]) -> str:
         return "Nothing was shown to help, so the run ships the base as it was given."
     if parts == [_PARTS["retune"]]:
         return "Retuning was all that helped, so the run ships the retuned base alone."
-    listed = parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
-    return f"The run ships the base with {listed}."
+    return f"The run ships the base with {_listed(parts)}."
+
+
+def learned_parts(run: "Run", controller_spec: ControllerSpec, steps: int) -> str:
+    """Return what a checkpoint adds to its base, as in "a trim and a residual", or nothing."""
+    adaptation = controller_spec.adaptation
+    settings = run.config.settings
+    has = {
+        "predictor": adaptation.predictor is not None,
+        "trim": adaptation.trim is not None,
+        "residual": bool(steps or settings.cloning.updates or settings.finetuned_from),
+    }
+    if not any(has.values()):
+        return ""
+    is_retuned = controller_spec.base_params != controller_spec.original_params
+    return _listed([_PARTS[name] for name, used in {"retune": is_retuned, **has}.items() if used])
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def shipped_figures(run: "Run", controller_spec: ControllerSpec) -> dict[str, Any] | None:
@@ -43,7 +61,7 @@ def shipped_figures(run: "Run", controller_spec: ControllerSpec) -> dict[str, An
         "sentence": shipped_sentence(stages),
         "stages": stages,
         "rival": {"params": record.rival, "search_episodes": record.rival_episodes},
-        "params": adaptation.state()["base_params"],
+        "params": {name: float(value) for name, value in controller_spec.base_params.items()},
         "predicted": [] if adaptation.predictor is None else adaptation.predictor.entries,
         "trimmed": [str(entry) for entry in trimmed],
     }

@@ -11,15 +11,16 @@ import numpy as np
 from residual_rl.analysis import verdict
 from residual_rl.analysis.grouping import group, task_settings, variant_settings
 from residual_rl.analysis.judging import CompareSettings, rival_contenders
+from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import study_page
-from residual_rl.analysis.scoring import score, score_each
+from residual_rl.analysis.scoring import score, score_each, with_diverged_last
 from residual_rl.analysis.statistics import interquartile_mean, seed_interval
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run import Run
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.measures import Measure
-from residual_rl.core.progress import progress_bar
+from residual_rl.core.progress import progress_bar, warn
 from residual_rl.core.spec import TaskSpec
 from residual_rl.storage.files import write_json, write_text
 
@@ -77,13 +78,19 @@ class Study:
         for rows in groups.values():
             _refuse_repeated_seeds([runs[row] for row in rows])
         policies = [run.policy(settings.checkpoint) for run in runs]
+        require_repeatable(experiment, engine)
+        for run in runs:
+            if run.edited():
+                warn(f"{run.path}: {run.edited_note()}")
+        can_retune = bool(experiment.base.tunables)
         tuned = self._retuned(experiment, runs)
         results, episodes = [], []
         with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
             rivals = score_each(env, rival_contenders(experiment, tuned), seeds, bar.update)
             for run, (controller_spec, actor, steps) in zip(runs, policies, strict=True):
                 scores = score(env, controller_spec, actor, seeds, bar.update)
-                judged = verdict.judge({**rivals, "residual": scores}, spec.objective)
+                scores, *_ = with_diverged_last(scores, *rivals.values())
+                judged = verdict.judge({**rivals, "residual": scores}, spec.objective, can_retune)
                 episodes.append(scores.of(spec.objective))
                 results.append(
                     {
@@ -98,6 +105,8 @@ class Study:
             "label": label,
             "engine": engine,
             "objective": spec.objective.name,
+            "success_rule": experiment.task.success_rule or None,
+            "rivals": list(verdict.RIVALS) if can_retune else ["base"],
             **{key: scores.summary() for key, scores in rivals.items()},
             "tuned_params": tuned.settings.base_params,
             "variants": [
@@ -125,15 +134,18 @@ class Study:
 
 def _table_block(task: Mapping[str, Any], objective: Measure) -> list[str]:
     name, show = objective.name, objective.show
-    rows = [(label, f"{show(task[key][name]):>6}") for key, label in verdict.RIVALS.items()]
+    rivals = {key: verdict.RIVALS[key] for key in task["rivals"]}
+    rows = [(label, f"{show(task[key][name]):>6}") for key, label in rivals.items()]
+    strongest = task["rivals"][-1]
     for variant in task["variants"]:
         ends, count = variant["interval"], len(variant["runs"])
         spread = f"{show(ends[0])} to {show(ends[1])}, {count} seeds" if ends else "one seed"
-        better = f"{variant['seeds_better']['tuned_base']} better than the retuned base"
+        better = f"{variant['seeds_better'][strongest]} better than the {rivals[strongest]}"
         rows.append((variant["label"], f"{show(variant[name]):>6}  ({spread}; {better})"))
     width = max(len(label) for label, _ in rows)
     title = f"{task['label']}: {objective.label} on {task['base']['episodes']} held-out episodes"
-    return [title, *(f"  {label:{width}}  {text}" for label, text in rows)]
+    lines = [title, *(f"  {label:{width}}  {text}" for label, text in rows)]
+    return [*lines, task["success_rule"]] if task["success_rule"] else lines
 
 
 def _refuse_repeated_seeds(runs: Sequence[Run]) -> None:
@@ -156,7 +168,8 @@ def _over_seeds(
         **{name: float(interquartile_mean(seeds)) for name, seeds in values.items()},
         "interval": seed_interval(episodes),
         "seeds_better": {
-            key: sum(run["verdict"][key] == "better" for run in runs) for key in verdict.RIVALS
+            key: sum(run["verdict"][key] == "better" for run in runs) if word else None
+            for key, word in runs[0]["verdict"].items()
         },
         "runs": runs,
     }
@@ -168,7 +181,7 @@ def _tidy_rows(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> Iterato
     yield ["task", "policy", "run", "seed", "steps", *columns]
     for task in figures["tasks"]:
         label = _as_text(task["label"])
-        for key in verdict.RIVALS:
+        for key in task["rivals"]:
             yield [label, key, "", "", "", *(task[key].get(name) for name in columns)]
         for variant in task["variants"]:
             for run in variant["runs"]:

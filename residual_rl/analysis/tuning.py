@@ -73,13 +73,16 @@ class ParameterSpace:
         if not tunables:
             raise UserError("this base policy declares no parameters, so there is nothing to tune")
         self._names = list(tunables)
-        self._low, self._high = np.array([(t.low, t.high) for t in tunables.values()]).T
+        self._given = controller_spec.original_params
+        ranges = [one.range_around(float(self._given[name])) for name, one in tunables.items()]
+        self._low, self._high = np.array(ranges).T
         self._by_ratio = self._low > 0
         self._ends = self._warped(self._low), self._warped(self._high)
 
     def point(self, adaptation: Adaptation) -> Array:
         """Return the (parameters,) point nearest to the adaptation's parameters."""
-        values = np.array([adaptation.base_params[name] for name in self._names], dtype=float)
+        params = {**self._given, **adaptation.base_params}
+        values = np.array([params[name] for name in self._names], dtype=float)
         low, high = self._ends
         span = np.where(high > low, high - low, 1.0)  # a range of one value holds a parameter fixed
         return (self._warped(np.clip(values, self._low, self._high)) - low) / span
@@ -89,7 +92,10 @@ class ParameterSpace:
         low, high = self._ends
         values = low + (high - low) * points
         values[..., self._by_ratio] = np.exp(values[..., self._by_ratio])
-        columns = values.T if points.ndim > 1 else [float(f"{value:.4g}") for value in values]
+        if points.ndim == 1:
+            values = np.array([float(f"{value:.4g}") for value in values])
+        values = np.clip(values, self._low, self._high)  # or rounding could loosen a cap
+        columns = values.T if points.ndim > 1 else values.tolist()
         return dataclasses.replace(
             adaptation, base_params=dict(zip(self._names, columns, strict=True))
         )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from residual_rl.analysis.scoring import Scores
+from residual_rl.analysis.scoring import Scores, with_diverged_last
 from residual_rl.analysis.statistics import FEWEST_GRADED_PAIRS, GradedTest, PairedTest
 from residual_rl.core.measures import SUCCESS, Measure
 
@@ -16,22 +16,34 @@ def paired_test(candidate: Scores, rival: Scores, objective: Measure) -> PairedT
     """Return the test that suits the objective, on two policies' scores of the same episodes."""
     if objective == SUCCESS:
         return PairedTest.of(candidate.success, rival.success)
+    candidate, rival = with_diverged_last(candidate, rival)
     return GradedTest.of(candidate.of(objective), rival.of(objective), objective.sign)
 
 
-def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:
-    """Return each policy's score object, and the residual's standing against each rival."""
+def judge(
+    scores: Mapping[str, Scores], objective: Measure, can_retune: bool = True
+) -> dict[str, Any]:
+    """Return each policy's score object, and the standing of `residual` against each rival.
+
+    Unless the base `can_retune`, there is no retuned base, and the verdict against it is None.
+    """
+    scores = dict(zip(scores, with_diverged_last(*scores.values()), strict=True))
     figures: dict[str, Any] = {
         key: scores[key].summary() if key in scores else None for key in (*RIVALS, "residual")
     }
     rivals = [key for key in RIVALS if key in scores and "residual" in scores]
-    tests = {key: paired_test(scores["residual"], scores[key], objective) for key in rivals}
+    absent = [key for key in rivals if key == "tuned_base" and not can_retune]
+    tests = {
+        key: paired_test(scores["residual"], scores[key], objective)
+        for key in rivals
+        if key not in absent
+    }
     figures["objective"] = objective.name
     figures["limits"] = _limit_figures(scores)
     figures["verdict"] = {
         key: _within_limits(test.verdict, scores["residual"], scores[key])
         for key, test in tests.items()
-    }
+    } | dict.fromkeys(absent)
     figures["paired"] = {
         key: {
             "difference": test.difference,
@@ -45,7 +57,12 @@ def judge(scores: Mapping[str, Scores], objective: Measure) -> dict[str, Any]:
 
 
 def _within_limits(word: str, candidate: Scores, rival: Scores) -> str:
-    """A policy that breaks a limit is never better, and is worse than one that breaks none."""
+    """A policy that breaks a limit is never better, and is worse than one that breaks none.
+
+    Nor is one better that diverges more often than its rival.
+    """
+    if word == "better" and candidate.excess_divergence(rival):
+        word = "undecided"
     if not candidate.limit_excess:
         return word
     return "undecided" if rival.limit_excess and word != "worse" else "worse"
@@ -60,12 +77,13 @@ def _limit_figures(scores: Mapping[str, Scores]) -> dict[str, Any]:
     return figures
 
 
-def _broken_limits(figures: Mapping[str, Any], subject: str) -> str:
+def _broken_limits(figures: Mapping[str, Any]) -> str:
     return "".join(
-        f" The {RIVALS.get(key, subject)} breaks the limit on {name.replace('_', ' ')}: "
+        f" The {RIVALS.get(key, 'policy')} breaks the limit on {name.replace('_', ' ')}: "
         f"{one[key]:.3g} against {one['limit']:g}."
         for name, one in figures["limits"].items()
         for key in one["broken_by"]
+        if figures["verdict"].get(key, "") is not None
     )
 
 
@@ -97,8 +115,17 @@ def _gap(paired: Mapping[str, Any], objective: Measure) -> str:
     return f"{text}, 95% interval {' to '.join(map(signed, paired['interval']))}"
 
 
-def sentence(figures: Mapping[str, Any], objective: Measure, subject: str = "residual") -> str:
-    """Return the verdict against each rival in words, from the figures of `judge`."""
+def sentence(
+    figures: Mapping[str, Any], objective: Measure, subject: str = "policy", is_rival: str = ""
+) -> str:
+    """Return the verdict against each rival in words, from the figures of `judge`.
+
+    Args:
+        figures: what `judge` returned.
+        objective: the figure that was judged.
+        subject: what is judged, as in "base with a trim".
+        is_rival: the key of the rival that the policy itself is, if it is one.
+    """
     if figures["residual"] is None:
         values = [
             f"{objective.show(figures[key][objective.name])} for the {label}"
@@ -106,11 +133,26 @@ def sentence(figures: Mapping[str, Any], objective: Measure, subject: str = "res
             if figures[key]
         ]
         return (
-            f"With no residual, {objective.label} is {' and '.join(values)}, "
-            f"over {figures['base']['episodes']} episodes.{_broken_limits(figures, subject)}"
+            f"With nothing learned, {objective.label} is {' and '.join(values)}, "
+            f"over {figures['base']['episodes']} episodes.{_broken_limits(figures)}"
         )
-    clauses = [
+    words = {key: word for key, word in figures["verdict"].items() if word and key != is_rival}
+    is_one_rival = figures["tuned_base"] == figures["base"]
+    if is_one_rival:
+        words.pop("tuned_base", None)
+    clauses = ", and ".join(
         f"{_PHRASES[word]} the {RIVALS[key]} ({_gap(figures['paired'][key], objective)})"
-        for key, word in figures["verdict"].items()
-    ]
-    return f"The {subject} is {', and '.join(clauses)}.{_broken_limits(figures, subject)}"
+        for key, word in words.items()
+    )
+    if is_rival:
+        said = f"The run ships the {RIVALS[is_rival]}, with nothing learned."
+        said += clauses and f" It is {clauses}."
+    else:
+        said = f"The {subject} is {clauses}."
+    if is_one_rival and figures["verdict"]["tuned_base"] is None:
+        said += " The base has no parameter to retune."
+    elif is_one_rival:
+        said += " Retuning did not improve the base."
+    if figures["residual"]["diverged"]:
+        said += f" The policy diverged in {figures['residual']['diverged']} episodes."
+    return said + _broken_limits(figures)

@@ -48,7 +48,7 @@ def frame_period_s(spec: TaskSpec) -> float:
 def choose_episodes(
     scores: Mapping[str, Scores], typical: int, lost: int, objective: Measure = SUCCESS
 ) -> list[tuple[int, str]]:
-    """Return (index, title) pairs: typical episodes, then some in which the residual did badly."""
+    """Return (index, title) pairs: typical episodes, then some in which the policy did badly."""
     shown = _typical(np.column_stack([one.success for one in scores.values()]), typical)
     chosen = [(index, "Typical episode") for index in shown]
     if "residual" not in scores:
@@ -57,7 +57,7 @@ def choose_episodes(
     behind = np.max(list(merits.values()), axis=0) - merits["residual"]
     hopeless = ~scores["residual"].success & (behind == 0) & (objective == SUCCESS)
     worst = [
-        *((int(i), "The residual lost") for i in np.argsort(-behind, kind="stable") if behind[i]),
+        *((int(i), "The policy lost") for i in np.argsort(-behind, kind="stable") if behind[i]),
         *((int(i), "Every policy failed") for i in np.flatnonzero(hopeless)),
     ]
     return chosen + [pair for pair in worst if pair[0] not in shown][:lost]
@@ -164,7 +164,7 @@ def _draw_panel(frame: Image.Image, left: int, take: Take, step: int, end: tuple
     pen.text((left + width - 6, _HEADER // 2), status, colour, _font(15), "rm")
     if take.sizes is not None:
         start, stop = left + 64, left + width - 50
-        pen.text((left + 6, middle), "residual", _INK, _font(13), "lm")
+        pen.text((left + 6, middle), "learned", _INK, _font(13), "lm")
         pen.text((left + width - 6, middle), "bound", _INK, _font(13), "rm")
         pen.rectangle((start, middle - 5, stop, middle + 5), _FAINT)
         pen.rectangle(

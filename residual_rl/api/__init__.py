@@ -131,7 +131,7 @@ def tune(request: Request | None = None, /, **settings: Any) -> TuneResult:
 
 
 def compare(request: Request | None = None, /, **settings: Any) -> CompareResult:
-    """Judge a residual against its base and against that base retuned, on the same episodes.
+    """Judge a policy against its base and against that base retuned, on the same episodes.
 
     Args:
         **settings: `run`, `runs` or `env`; `episodes`, `engine`, `video`, `require`, `out`.

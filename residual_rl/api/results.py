@@ -109,7 +109,7 @@ class CompareResult(Result):
     """verdict.json. For one run, `verdict` has a word for each rival, such as "better"."""
 
     sentence: str
-    verdict: dict[str, str]
+    verdict: dict[str, str | None]
 
 
 class ExportResult(Result):

@@ -1,6 +1,7 @@
 """From the `env` and `randomization` of a config to a task, its base and its simulations."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from residual_rl.config import frozen_policies, project, references
 from residual_rl.config.search import Search
+from residual_rl.config.sources import edit_error, source_digests
+from residual_rl.config.stored_names import check_stored_env
 from residual_rl.config.written_params import written_params
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.base_policy import BasePolicy, NoBase
@@ -23,7 +26,7 @@ from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
 from residual_rl.storage.manifest import MANIFEST, Manifest, unpacked
-from residual_rl.storage.migrations import with_current_vision
+from residual_rl.storage.migrations import with_current_vision, with_success_rule
 from residual_rl.storage.network_base import bundle_base, onnx_base, onnx_policy
 from residual_rl.task.randomization import Randomization, Term
 from residual_rl.task.task import Task
@@ -93,7 +96,7 @@ class Experiment:
         """`holder` is the run or bundle in which the config is stored."""
         if not isinstance(env, Mapping) or "task" not in env:
             raise UserError("the config names no task; choose one with +env=NAME")
-        env = with_current_vision(env)
+        env = with_current_vision(env if holder is None else with_success_rule(env))
         task_type = references.task_class(convert(str, env["task"], "env.task"))
         own = [f.name for f in dataclasses.fields(task_type)]  # type: ignore[arg-type]
         valid = dict.fromkeys([*(f.name for f in dataclasses.fields(EnvSettings)), *own])
@@ -101,6 +104,8 @@ class Experiment:
             if key not in valid:
                 raise unknown_name("setting", f"env.{key}", (f"env.{name}" for name in valid))
         settings = parse(EnvSettings, {k: v for k, v in env.items() if k not in own}, "env")
+        if re.search(r"[/\\\x00]", settings.name):  # it becomes part of a folder's name
+            raise UserError(f"env.name must be a name with no slash, not {settings.name!r}")
         task = parse(task_type, {k: v for k, v in env.items() if k in own}, "env")
         if task.imports:
             project.trusted_folder(task.imports)
@@ -177,6 +182,17 @@ class Experiment:
         for name, path in self.files.items():
             kept_networks.keep(path, folder / name)
 
+    def source_digests(self) -> dict[str, str]:
+        """Return a digest of each of the user's files and objects that it needs, by name."""
+        settings = self.settings
+        parameters = tuple((settings.written_params or {}).get("code", ()))
+        return source_digests(self.task, (settings.task, settings.base), parameters)
+
+    def edited_sources(self, trained_with: Mapping[str, str]) -> list[str]:
+        """Return the names of those that no longer have the digests that they had at training."""
+        now = self.source_digests() if trained_with else {}
+        return sorted(name for name, then in trained_with.items() if now.get(name, then) != then)
+
     def plant(self) -> "Experiment":
         """Return the robot alone: it has no base, and takes a command in each of its own steps."""
         settings = EnvSettings(
@@ -226,8 +242,8 @@ class Experiment:
             )
         return controller_spec
 
-    def dropped_bounds(self, typed: Sequence[str] = ()) -> str:
-        """Return a warning if `env.bounds` names a kind of command that these options lack.
+    def require_bounds_apply(self, typed: Sequence[str] = ()) -> None:
+        """Raise `UserError` if `env.bounds` names a kind of command that these options lack.
 
         A task's own bounds may cover several kinds, so one that is left over counts only if the
         caller `typed` it, or if no other bound remains.
@@ -236,15 +252,11 @@ class Experiment:
         absent = [name for name in bounds if name in self.task.optional and name not in names]
         if len(absent) < len(bounds):
             absent = [name for name in absent if f"env.bounds.{name}" in typed]
-            instead = ""
-        else:
-            instead = f", so the residual may use {_DEFAULT_BOUND:.0%} of half of each range"
-        if not absent:
-            return ""
-        return (
-            f"env.bounds.{absent[0]} does not apply, because the commands are {', '.join(names)}"
-            f"{instead}. Give env.bounds.{names[0]}"
-        )
+        if absent:
+            raise UserError(
+                f"env.bounds.{absent[0]} does not apply, because the commands are "
+                f"{', '.join(names)}. Give the largest correction with +env.bounds.{names[0]}=SIZE"
+            )
 
     def camera_settings(self) -> Vision:
         """Return `env.vision`. Raise `UserError` unless it has cameras and entries to estimate."""
@@ -343,6 +355,7 @@ def open_bundle(folder: str | Path) -> tuple[Bundle, Experiment]:
         raise UserError(f"{path} {cause}; name a folder that residual_rl.export wrote")
     manifest = Manifest.read(path)
     try:
+        check_stored_env(manifest.env, path)
         experiment = Experiment.from_config(manifest.env, manifest.randomization, path)
         learned = experiment.from_scratch() if manifest.base == "none" else experiment
         controller_spec = learned.controller_spec(
@@ -354,4 +367,7 @@ def open_bundle(folder: str | Path) -> tuple[Bundle, Experiment]:
             controller_spec = controller_spec.adapted(adaptation)
     except ValueError as error:
         raise UserError(f"{path / MANIFEST}: {error}") from None
+    edited = experiment.edited_sources(manifest.sources or {})
+    if edited:
+        raise edit_error(edited, path)
     return Bundle(path, manifest, controller_spec), experiment

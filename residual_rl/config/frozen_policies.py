@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from residual_rl.config import project, references
+from residual_rl.config.definitions import require_defined, require_public
 from residual_rl.config.policy_process import PolicyProcess, lerobot_policy, worker
 from residual_rl.core.arrays import Array
 from residual_rl.core.base_policy import BasePolicy
@@ -59,9 +60,11 @@ def code_policy(
     file, name, method = own
     if chunks.process:
         path = project.current().source_file(file)
+        require_defined(path, name)
+        require_public(name, method)
         process = functools.cache(lambda: PolicyProcess(reference, path, name, method, options))
         return lambda observations: process()(_parts(task.spec, observations), chunks.batched)
-    found = references.own_code(file, name)
+    found = references.own_code(file, name, method)
     policy = functools.cache(lambda: worker.bound(found, method, options))
     return lambda rows: worker.answer(policy(), _parts(task.spec, rows), chunks.batched)
 

@@ -11,7 +11,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from residual_rl.config import project
-from residual_rl.core.base_policy import BasePolicy, NoBase, Tunable
+from residual_rl.config.definitions import require_defined, require_public
+from residual_rl.config.tunables import as_written, tunables_of
+from residual_rl.core.base_policy import BasePolicy, NoBase
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.wrapped_base import WrappedBase, after_reset
 from residual_rl.task.task import Task
@@ -19,7 +21,6 @@ from residual_rl.task.task import Task
 T = TypeVar("T")
 _SHIPPED = re.compile(r"([a-z]\w*):([A-Z]\w*)", re.ASCII)
 _OWN = re.compile(r"(\w[\w -]*\.py):(\w+)(?:\.(\w+))?")
-_TUNED_WITHIN = 4.0  # times a parameter's default, either way
 
 
 def is_code(reference: str) -> bool:
@@ -52,7 +53,7 @@ def base_class(
         rescale: whether its actions run from -1 to 1.
     """
     if own := _OWN.fullmatch(reference):
-        found = own_code(own[1], own[2])
+        found = own_code(own[1], own[2], own[3])
         if not (isinstance(found, type) and issubclass(found, BasePolicy)):
             return _wrapped(reference, found, own[1], own[2], own[3], options, ranges, rescale)
     else:
@@ -92,9 +93,10 @@ def own_object(reference: str) -> Any:
     return own_code(own[1], own[2]) if own else None
 
 
-def own_code(file: str, name: str) -> Any:
+def own_code(file: str, name: str, method: str | None = None) -> Any:
     """Return a function or class from a file of the project, or the object passed in its place."""
     own = project.current()
+    require_public(name, method)
     if file == project.OBJECTS_FILE:
         if name in own.objects:
             return own.objects[name]
@@ -104,7 +106,9 @@ def own_code(file: str, name: str) -> Any:
                 f"objects=[{name}], or define it in {file} in the project's folder, and set "
                 f"{project.VARIABLE} to that folder"
             )
-    members = vars(own.shared_module(own.source_file(file)))
+    path = own.source_file(file)
+    require_defined(path, name)
+    members = vars(own.shared_module(path))
     if not callable(members.get(name)):
         valid = (n for n, value in members.items() if callable(value) and not n.startswith("_"))
         raise unknown_name(f"function or class in {file}", name, valid)
@@ -135,7 +139,7 @@ def _wrapped(
         )
     signature = inspect.signature(found if is_class or not method else getattr(found, method))
     defaults = {key: one.default for key, one in signature.parameters.items()} | dict(options)
-    tunables = _tunables(defaults, ranges)
+    tunables = tunables_of(found, defaults, ranges)
     try:
         observation = [] if is_class else [None]
         signature.bind(*observation, **{**options, **tunables})
@@ -146,7 +150,7 @@ def _wrapped(
         ) from None
 
     def make(**params: float) -> Callable[[Any], Any]:
-        arguments = {**options, **params}
+        arguments = {**options, **as_written(params, defaults)}
         if not is_class:  # a function keeps its state in its module, and an instance in itself
             fresh = getattr(own.fresh_module(path), name) if path else found
             if fresh is found and file == project.OBJECTS_FILE:
@@ -156,6 +160,7 @@ def _wrapped(
         return after_reset(controller, getattr(controller, calls))
 
     members = {"label": reference, "rescaled": rescale, "tunables": tunables, "make": make}
+    members["controller"] = staticmethod(found)
     return type(name, (WrappedBase,), members)
 
 
@@ -170,21 +175,3 @@ def _refuse_shared_state(found: Any) -> None:
                 f"{found.__name__} keeps state in '{step.argval}', which all episodes would share; "
                 "pass a class, or name the function as FILE.py:NAME"
             )
-
-
-def _tunables(
-    defaults: Mapping[str, Any], ranges: Mapping[str, tuple[float, ...]]
-) -> dict[str, Tunable]:
-    """Without `ranges`, these are the arguments that default to a float other than zero."""
-    numbers = {name: value for name, value in defaults.items() if type(value) in (int, float)}
-    for name, ends in ranges.items():
-        if name not in numbers:
-            raise unknown_name("number in env.base_ranges", name, numbers)
-        if len(ends) != 2 or ends[0] >= ends[1]:
-            raise UserError(f"env.base_ranges.{name} must be [low, high], with low below high")
-    chosen = ranges or {
-        name: tuple(sorted((value / _TUNED_WITHIN, value * _TUNED_WITHIN)))
-        for name, value in numbers.items()
-        if isinstance(value, float) and 0 < abs(value) < float("inf")
-    }
-    return {name: Tunable(float(numbers[name]), *ends) for name, ends in chosen.items()}

@@ -1,9 +1,13 @@
 """A stored run: its folder, its checked config, and the policies in its checkpoints."""
 
+import math
 from pathlib import Path
 
 from residual_rl.config.recipe import RECORD_FILE
+from residual_rl.config.request import next_command
 from residual_rl.config.run_config import FORMAT_VERSION, RunConfig
+from residual_rl.config.sources import edit_error
+from residual_rl.config.stored_names import check_stored_env
 from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import unquoted
@@ -37,6 +41,7 @@ class Run(RunFolder):
         version = unquoted(str(stored.pop("format_version", None)))
         check_version(version, FORMAT_VERSION, file)
         try:
+            check_stored_env(stored.get("env"), path)
             return cls(path, RunConfig.from_config(current_run(stored, version), path))
         except UserError as error:
             raise UserError(f"{file}: {error}") from None
@@ -46,6 +51,8 @@ class Run(RunFolder):
         self.config.experiment.keep_files_in(self.path)
         if self.config.record is not None:
             self.config.record.save(self.path)
+        if self.config.provenance is not None:
+            self.config.provenance.save(self.path)
         stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
         write_yaml(self.path / "config.yaml", stored)
 
@@ -57,6 +64,43 @@ class Run(RunFolder):
             f"The run is unfinished: its last checkpoint is at step "
             f"{max(self.checkpoint_steps(), default=0):,}, so this is not its final policy."
         )
+
+    def require_finished(self) -> None:
+        """Refuse a run whose policy is yet to be judged. That of a fine-tuning never is."""
+        if self.unfinished_note() and self.config.settings.finetuned_from is None:
+            raise UserError(
+                f"{self.path} is unfinished, so its policy has not been judged. "
+                f"Finish it first: {next_command('train', resume=self.path)}"
+            )
+
+    def edited(self) -> list[str]:
+        """Return the user's files that have changed in meaning since the run began."""
+        provenance = self.config.provenance
+        return [] if provenance is None else provenance.edited(self.config.experiment)
+
+    def edited_note(self) -> str:
+        """Return a sentence if any has, and else nothing."""
+        edited = " and ".join(self.edited())
+        return edited and (
+            f"{edited} changed after training. These figures are for the policy with that change, "
+            "which cannot be exported."
+        )
+
+    def require_unedited(self) -> None:
+        """Refuse a run whose code or model has changed, or the defaults of its base's parameters.
+
+        A default may have become the value that the run found for it.
+        """
+        config, edited = self.config, self.edited()
+        experiment = config.experiment
+        found = [config.record.adaptation.base_params, config.record.rival] if config.record else []
+        for name, was in (experiment.settings.written_params or {}).get("code", {}).items():
+            known = [was, *(float(one[name]) for one in found if one and name in one)]
+            now = experiment.base.tunables[name].default
+            if not any(math.isclose(now, value, rel_tol=1e-3) for value in known):
+                edited.append(f"{name} in {experiment.settings.base}")
+        if edited:
+            raise edit_error(edited, self.path)
 
     def require_stages(self) -> None:
         """Refuse a run whose checkpoints depend on early stages that it no longer has."""

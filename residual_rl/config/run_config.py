@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.provenance import Provenance
 from residual_rl.config.recipe import StageRecord, StageSettings
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import ControllerSpec
@@ -79,12 +80,16 @@ class TrainSettings:
 
 @dataclass(frozen=True)
 class RunConfig:
-    """A run's settings, and `record`: what its early stages have made so far, if it has any."""
+    """A run's settings, and `record`: what its early stages have made so far, if it has any.
+
+    provenance: the user's code and model as they were when the run began.
+    """
 
     settings: TrainSettings
     algo: CollectingSettings
     experiment: Experiment
     record: StageRecord | None = dataclasses.field(default=None, compare=False)
+    provenance: Provenance | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def from_config(
@@ -104,7 +109,8 @@ class RunConfig:
         record = None
         if holder is not None and settings.recipe == "full":
             record = StageRecord.load(holder, experiment.spec)
-        run = cls(settings, _parse_algo(learner, algo), experiment, record)
+        provenance = None if holder is None else Provenance.load(holder)
+        run = cls(settings, _parse_algo(learner, algo), experiment, record, provenance)
         if typed is not None:
             run = run._adapted(typed)._derived(typed)
             fitted = fitted_to_width(run.algo, experiment.spec, run.settings.history, typed)

@@ -14,11 +14,22 @@ from residual_rl.core.spec import TaskSpec
 
 @dataclass(frozen=True)
 class Tunable:
-    """A base parameter: its shipped value, and the range that `tune` searches."""
+    """A base parameter: its shipped value, and the range that `tune` searches.
+
+    may_rise, may_fall: from the value that the user gives it. One is false for a safety cap.
+    """
 
     default: float
     low: float
     high: float
+    may_rise: bool = True
+    may_fall: bool = True
+
+    def range_around(self, given: float) -> tuple[float, float]:
+        """Return the lowest and the highest value that a search may try."""
+        low = self.low if self.may_fall else given
+        high = self.high if self.may_rise else given
+        return (min(low, high), high) if self.may_fall else (low, max(low, high))
 
 
 class SinglePhase(IntEnum):

@@ -70,6 +70,7 @@ def build_bundle(
         retuned_params=run.config.record.rival if run.config.record else None,
         share_at_goal=share_at_goal(env),
         solids=solids_of(experiment.task, experiment.task.rig()),
+        sources=experiment.source_digests(),
         test_vectors=tuple(
             _test_vector(env, controller_spec, actor.act, n) for n in range(_TEST_EPISODES)
         ),

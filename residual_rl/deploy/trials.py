@@ -175,7 +175,7 @@ class Trials:
         from residual_rl.analysis.report import comparison_page
 
         write_json(out / "verdict.json", dict(figures))
-        labels = {"base": verdict.RIVALS["base"], "residual": "residual"}
+        labels = {"base": verdict.RIVALS["base"], "residual": "policy"}
         page = comparison_page(figures, self._spec, labels, None, "A rollout is not filmed.")
         write_text(out / "report.html", page)
 

@@ -86,6 +86,7 @@ class Manifest:
     retuned_params: dict[str, float] | None = None
     share_at_goal: float | None = None
     solids: tuple[Solids, ...] = ()
+    sources: dict[str, str] | None = None  # a digest of each of the user's files
     test_vectors: tuple[TestVector, ...]
 
     def write(self, folder: Path) -> None:

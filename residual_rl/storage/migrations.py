@@ -33,6 +33,11 @@ def with_current_vision(env: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**env, "vision": _renamed(env["vision"], _VISION_KEYS)}
 
 
+def with_success_rule(env: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a stored `env`. Before it was asked, a Gymnasium episode failed if it terminated."""
+    return {"terminated_means": "failure", **env} if env.get("task") == "gym:Gym" else env
+
+
 def swapped_checkpoint_key(key: Any) -> Any:
     """Return a checkpoint entry's name in the code for its name on disk, or the reverse."""
     if not isinstance(key, str):

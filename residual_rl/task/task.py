@@ -98,6 +98,11 @@ class Task:
         """The name of any code from elsewhere that this task's options would run."""
         return ""
 
+    @property
+    def success_rule(self) -> str:
+        """What counts as success, in words, where settings choose among several rules."""
+        return ""
+
     def for_scoring(self) -> "Task":
         """Return the task on which policies are judged, if that differs from training's."""
         return self

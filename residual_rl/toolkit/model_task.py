@@ -77,6 +77,11 @@ class ModelTask(Task):
             if isinstance(inherited, WithParts) and isinstance(vars(cls).get(name), tuple | dict):
                 setattr(cls, name, WithParts(vars(cls)[name], inherited.extend))
 
+    @property
+    def model_path(self) -> Path:
+        """The file that `model` names."""
+        return self._folder / Path(self.model).expanduser()
+
     def parts(self) -> Sequence[Part]:
         """Return new parts from `residual_rl.toolkit.parts`: sensors, actions, bodies and goals."""
         return ()
@@ -254,6 +259,4 @@ class ModelTask(Task):
     @functools.cached_property
     def _assembly(self) -> Assembly:
         draws_goal = type(self).draw_goal is not ModelTask.draw_goal
-        return Assembly(
-            self, self.parts(), self._folder / Path(self.model).expanduser(), draws_goal
-        )
+        return Assembly(self, self.parts(), self.model_path, draws_goal)

@@ -67,10 +67,10 @@ def test_a_controller_with_two_names_plays_once_and_counts_twice():
     assert (scores["slow"].returns != scores["base"].returns).all()
 
 
-def test_the_video_shows_typical_episodes_and_then_the_residuals_losses():
+def test_the_video_shows_typical_episodes_and_then_the_policys_losses():
     outcomes = {"base": [0, 1, 0, 0, 1], "tuned_base": [0, 1, 0, 1, 1], "residual": [1, 1, 0, 0, 1]}
     scores = {key: outcomes_only(np.array(row, bool)) for key, row in outcomes.items()}
-    expected = [(1, "Typical episode"), (3, "The residual lost"), (2, "Every policy failed")]
+    expected = [(1, "Typical episode"), (3, "The policy lost"), (2, "Every policy failed")]
     assert video.choose_episodes(scores, typical=1, lost=3) == expected
 
 

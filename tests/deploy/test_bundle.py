@@ -134,6 +134,7 @@ def test_the_stored_bundle_and_log_of_format_1_still_open():
 def test_a_bundle_that_fails_its_check_replaces_nothing(arm, tmp_path):
     project = shutil.copytree(arm, tmp_path / "mine")
     before = {path.name: path.read_bytes() for path in (project / "position").iterdir()}
+    (project / "position_run/provenance.safetensors").unlink()  # as in a run of format 2
     source = (project / "base.py").read_text()
     noisy = "return super().__call__(observation) + np.random.default_rng().normal(0, 0.01, 3)"
     (project / "base.py").write_text(source.replace("return super().__call__(observation)", noisy))

@@ -48,5 +48,6 @@ def test_shadow_has_the_new_value_and_the_policy_is_refused(project, tmp_path, f
 
 def test_a_bundle_that_has_no_record_of_the_file_gets_the_lower_value_too(project, tmp_path):
     edit_manifest(project / "position", lambda data: data["env"].pop("written_params"))
+    edit_manifest(project / "position", lambda data: data.pop("sources"))
     edit(project / "base.py", r"max_speed=[\d.]+", "max_speed=0.05")
     assert fastest(project, tmp_path / "after") == pytest.approx(0.05)

@@ -182,3 +182,36 @@ def test_every_trim_of_a_mirrored_task_is_mirrored(seed):
     assert trim.reading(-seen) == pytest.approx(-trim.reading(seen))
     assert trim.action(-seen[:, :1]) == pytest.approx(-trim.action(seen[:, :1]))
     assert (trim.reading(seen) != seen).any()
+
+
+def test_a_winner_must_also_beat_the_rival_on_fresh_episodes():
+    def is_kept(rate, seed):
+        choice = Choice(Dice(250), failing(0.3), 1000, seed)
+        rival = Choice.against_rival(Dice(250), failing(0.05), 1000, seed, 0)
+        trial = choice.challenge(failing(rate), rival)
+        assert (choice.incumbent.controller_spec.base_params["level"] == rate) == trial.kept
+        return trial.kept
+
+    assert not any(is_kept(0.08, seed) for seed in range(20))
+    assert all(is_kept(0.01, seed) for seed in range(20))
+
+
+def test_speed_makes_up_for_no_episode_that_the_rival_wins():
+    class Hurried(Dice):
+        """Both commands fail as often, but the larger one settles a step sooner."""
+
+        spec = dataclasses.replace(SPEC, episode_steps=2)
+
+        def reset(self, mask, seeds):
+            super().reset(mask, seeds)
+            self._steps = 0
+
+        def step(self, command):
+            self._steps += 1
+            outcome = super().step(command)
+            is_over = np.full(self.count, self._steps == 2)
+            success = outcome.success & (is_over | (command[:, 0] > 0.05))
+            return dataclasses.replace(outcome, truncated=is_over, success=success)
+
+    rivals = (Choice.against_rival(Hurried(250), failing(0.05), 250, 0, n) for n in range(100))
+    assert np.mean([rival.challenge(failing(0.0500001)).kept for rival in rivals]) <= 0.05

@@ -11,9 +11,10 @@ env:
   episode_steps: null   # by default its own time limit
   base: none            # or FILE.py:NAME, FILE.onnx or a bundle
   objective: return     # or success
-  success_return: null  # by default info's is_success, else its reward_threshold, else surviving
+  success_return: null  # by default info's is_success, else its reward_threshold
   success_key: null     # the key of info that says so, if not is_success or success
   success_at: end       # or any: success at any one step counts
+  terminated_means: null  # success or failure, for an environment that has none of those
   default_steps: {on_policy: 300000, off_policy: 40000}
   default_episodes: {scoring: 300, sweep: 30}
   default_search: {generations: 108, population: 8, episodes: 8}

@@ -1,5 +1,7 @@
-"""Success that an environment reports in its `info`, under any key and at any step."""
+"""What counts as success: a key of `info`, the return, or how an episode ends."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -7,6 +9,85 @@ import gymnasium
 from residual_rl.core.errors import UserError
 
 USUAL_KEYS = ("is_success", "success")
+
+
+@dataclass(frozen=True)
+class SuccessRule:
+    """The first of these that exists decides, but a `success_return` comes before all.
+
+    Attributes:
+        key: the key of `info` that was asked for, if not one of `USUAL_KEYS`.
+        at_any_step: whether success at one step is enough.
+        success_return: the return that the user calls a success.
+        threshold: the environment's own such return.
+        terminated_means: "success" or "failure".
+        must_be_known: whether policies are judged by success, so that no guess will do.
+    """
+
+    key: str | None
+    at_any_step: bool
+    success_return: float | None
+    threshold: float | None
+    terminated_means: str | None
+    must_be_known: bool
+
+    def __call__(self, info: Mapping[str, Any], earned: float, terminated: bool) -> bool:
+        """Return whether an episode that ended with this step and this return is a success."""
+        if self.success_return is not None:
+            return earned >= self.success_return
+        said = info.get("is_success", info.get("success"))
+        if said is not None:
+            return bool(said)
+        if self.threshold is not None:
+            return earned >= self.threshold
+        if terminated:
+            self._require_meaning()
+        return terminated == (self.terminated_means == "success")
+
+    def sentence(self, env: gymnasium.Env, action: Any, steps: int) -> str:
+        """Say which rule is in use. To see the keys of `info`, it plays one action throughout."""
+        if self.success_return is not None:
+            return f"An episode succeeds if its return is at least {self.success_return:g}."
+        key = self.key or _reported_key(env, action, steps)
+        if key is not None or self.at_any_step:
+            when = "any step" if self.at_any_step else "its last step"
+            return f"An episode succeeds if info['{key or USUAL_KEYS[0]}'] is true at {when}."
+        if self.threshold is not None:
+            return (
+                f"An episode succeeds if its return is at least {self.threshold:g}, "
+                "the environment's reward_threshold."
+            )
+        self._require_meaning()
+        if self.terminated_means == "success":
+            return "An episode succeeds if it terminates before its time limit."
+        rule = "An episode succeeds if it lasts to its time limit."
+        if self.terminated_means is None:
+            rule += (
+                " Policies are judged by return, not by that. If the environment terminates at its "
+                "goal, give env.terminated_means=success."
+            )
+        return rule
+
+    def _require_meaning(self) -> None:
+        if self.must_be_known and self.terminated_means is None:
+            raise UserError(
+                "is an episode that terminates a success or a failure? The environment's info has "
+                "no is_success, and it has no reward_threshold. Give env.terminated_means=success "
+                "if it ends at its goal, or =failure if it ends by a fall; or give env.success_key "
+                "or env.success_return"
+            )
+
+
+def _reported_key(env: gymnasium.Env, action: Any, steps: int) -> str | None:
+    env.reset(seed=0)
+    for _ in range(steps):
+        _, _, terminated, truncated, info = env.step(action)
+        for key in USUAL_KEYS:
+            if info.get(key) is not None:
+                return key
+        if terminated or truncated:
+            break
+    return None
 
 
 class ReportedSuccess(gymnasium.Wrapper):

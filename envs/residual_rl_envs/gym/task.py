@@ -20,7 +20,7 @@ from residual_rl.task.task import Task
 from residual_rl_envs.gym.conforming import conforming
 from residual_rl_envs.gym.factories import made_by
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
-from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess
+from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess, SuccessRule
 
 RETURN = Measure("mean_return", "return", 1, ".1f")
 _USUAL_PERIOD_S = 0.05
@@ -37,6 +37,7 @@ class Gym(Task):
     success_return: float | None = None
     success_key: str | None = None
     success_at: Literal["end", "any"] = "end"
+    terminated_means: Literal["success", "failure"] | None = None
 
     engines = ("gymnasium",)
     unobservable = (OUTCOME.name,)
@@ -81,17 +82,29 @@ class Gym(Task):
                 "env.success_return judges by the return, but env.success_key and "
                 "env.success_at=any judge by the environment's info; give one or the other"
             )
+        return GymnasiumScene(self._make, self._rule, self.spec)
+
+    @functools.cached_property
+    def success_rule(self) -> str:
+        """What counts as success, in words. Raises `UserError` if that is unclear and matters."""
+        spec = self.spec
+        assert spec.codec is not None
+        idle = spec.codec.native_action(spec.idle_action)
         with contextlib.closing(self._make_own()) as env:
-            usual = env.spec.reward_threshold
-        enough = usual if self.success_return is None else self.success_return
+            return self._rule.sentence(env, idle, spec.episode_steps)
 
-        def judge(info: Mapping[str, Any], earned: float, terminated: bool) -> bool:
-            said = info.get("is_success", info.get("success"))
-            if said is not None and self.success_return is None:
-                return bool(said)
-            return not terminated if enough is None else earned >= enough
-
-        return GymnasiumScene(self._make, judge, self.spec)
+    @functools.cached_property
+    def _rule(self) -> SuccessRule:
+        with contextlib.closing(self._make_own()) as env:
+            threshold = env.spec.reward_threshold
+        return SuccessRule(
+            key=self.success_key,
+            at_any_step=self.success_at == "any",
+            success_return=self.success_return,
+            threshold=threshold,
+            terminated_means=self.terminated_means,
+            must_be_known=self.objective == "success",
+        )
 
     def reset(
         self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]

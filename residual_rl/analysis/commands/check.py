@@ -24,6 +24,7 @@ def check(request: Request) -> Outcome:
     experiment = chosen_experiment(request, run=None)
     settings = parse(_Settings, request.own_settings())
     experiment = apply_base_params(experiment, settings.base_params)
+    experiment.require_bounds_apply(request.typed)
     mirrored = convert(bool, request.config.get("symmetry", True), "symmetry")
     checks = Checks(experiment, settings.engine, settings.threads, settings.episodes, mirrored)
     findings = []

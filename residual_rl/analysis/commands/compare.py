@@ -28,12 +28,13 @@ def compare(request: Request) -> Outcome:
     if settings.run is not None and settings.runs is not None:
         raise UserError("give run=DIR for one run or runs=DIR for a study, not both")
     if settings.require and settings.run is None and settings.runs is None:
-        raise UserError("require=better needs a residual to judge; give run=DIR")
+        raise UserError("require=better needs a policy to judge; give run=DIR")
     if settings.out is not None:
         _refuse_if_used(Path(settings.out).expanduser(), settings.overwrite)
     job = _one_run if settings.runs is None else _study
     outcome, verdicts = job(request, settings)
-    if settings.require and any(word != "better" for one in verdicts for word in one.values()):
+    words = {word for one in verdicts for word in one.values()}
+    if settings.require and words - {"better", None}:
         return replace(outcome, failure="require=better is not met")
     return outcome
 
@@ -54,7 +55,7 @@ def _one_run(
     out, figures, written = _write(
         Comparison(settings, experiment, run), settings, experiment.settings.name
     )
-    summary = f"{figures['sentence']}\n{written}"
+    summary = "\n".join(filter(None, [figures["sentence"], figures["success_rule"], written]))
     if home := figures["training_engine"]:
         at_home = f"engine={home['engine']}: {home['sentence']}"
         summary = f"{at_home}\nengine={figures['engine']}: {summary}"
@@ -62,7 +63,10 @@ def _one_run(
     if run is not None and figures["unfinished"]:
         summary = f"{figures['unfinished']}\n{summary}"
         following = next_command("train", resume=run.path)
-    return Outcome(out, figures, summary, following), [figures["verdict"]]
+    if figures["edited"]:
+        summary = f"{figures['edited']}\n{summary}"
+    faults = {key: key for key in ("unfinished", "edited") if figures[key]}
+    return Outcome(out, figures, summary, following), [figures["verdict"], faults]
 
 
 def _study(request: Request, settings: CompareSettings) -> tuple[Outcome, list[Mapping[str, str]]]:
@@ -78,6 +82,7 @@ def _study(request: Request, settings: CompareSettings) -> tuple[Outcome, list[M
     judging = (task for task in figures["tasks"] if settings.engine in (None, task["engine"]))
     variants = (variant for task in judging for variant in task["variants"])
     verdicts = [run["verdict"] for variant in variants for run in variant["runs"]]
+    verdicts += [{str(run.path): "edited"} for run in runs if run.edited()]
     return outcome, verdicts + [{reason: "unfinished"} for reason in skipped]
 
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.repeatability import require_repeatable
+from residual_rl.analysis.scoring import score, with_diverged_last
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.config.subject import chosen_experiment
@@ -40,7 +41,7 @@ def evaluate(request: Request) -> Outcome:
         from residual_rl.config.run import Run  # imports torch, which the base does not need
 
         run = Run.open(settings.run)
-        if note := run.unfinished_note():
+        for note in filter(None, (run.unfinished_note(), run.edited_note())):
             warn(note)
     experiment = chosen_experiment(request, run, ", or a trained run with run=DIR").for_scoring()
     policy = settings.policy or ("base" if run is None else "residual")
@@ -56,7 +57,7 @@ def evaluate(request: Request) -> Outcome:
         raise UserError("policy=residual needs a trained run; give run=DIR, or policy=base")
     elif settings.base_params is not None:
         raise UserError(
-            "a residual keeps the base that it was trained on. "
+            "a policy keeps the base that it was trained on. "
             "Add policy=base, or train again with base_params="
         )
     else:
@@ -65,8 +66,15 @@ def evaluate(request: Request) -> Outcome:
     episodes = settings.episodes or experiment.settings.default_episodes.scoring
     env = experiment.simulate_for_scoring(episodes, engine, settings.threads)
     seeds = episode_seeds("test", settings.seed, np.arange(episodes))
+    require_repeatable(experiment, engine)
+    rule = experiment.task.success_rule
     with progress_bar("scoring", episodes, "episode") as bar:
-        summary = score(env, controller_spec, actor, seeds, bar.update).summary()
+        scores = score(env, controller_spec, actor, seeds, bar.update)
+    if actor is not None and scores.diverged.any():  # its own episodes may all have been cut short
+        scores, _ = with_diverged_last(
+            scores, score(env, experiment.base_controller_spec(), None, seeds)
+        )
+    summary = scores.summary()
 
     about = {"env": name, "policy": policy, "engine": engine, "seed": settings.seed}
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -74,9 +82,13 @@ def evaluate(request: Request) -> Outcome:
     write_json(out, figures)
     shown = ", ".join(f"{m.label} {m.show(summary[m.name])}" for m in env.spec.reported)
     text = (
-        f"{name}, {policy}, {engine}: {shown}, "
+        f"{name}, {'base' if policy == 'base' else 'the policy'}, {engine}: {shown}, "
         f"mean return {summary['mean_return']:.2f} over {summary['episodes']} episodes"
     )
+    if summary["diverged"]:
+        text += f", of which {summary['diverged']} diverged and count as the worst"
+    if rule:
+        text += f"\n{rule}"
     if run is None:
         following = request.same_task_command("train")
     else:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.judging import rival_contenders
+from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.retuning import chosen_search, retune
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.scoring import score_each
 from residual_rl.config.base_params import apply_base_params, write_base_params
 from residual_rl.config.request import Outcome, Request
 from residual_rl.config.subject import chosen_experiment
@@ -37,12 +39,14 @@ def tune(request: Request) -> Outcome:
     out = output_file(settings.out or dated("runs", f"{name}_tuned", ".yaml"), settings.overwrite)
     episodes = settings.episodes or experiment.settings.default_episodes.scoring
     env = experiment.for_scoring().simulate_for_scoring(episodes, settings.engine, settings.threads)
+    require_repeatable(experiment, settings.engine)
+    rule = experiment.task.success_rule
     out.parent.mkdir(parents=True, exist_ok=True)
 
     tuned = retune(experiment, search, settings.seed, settings.engine, settings.threads)
     seeds = episode_seeds("test", 0, np.arange(episodes))
     objective = env.spec.objective
-    scores = [score(env, one.base_controller_spec(), None, seeds) for one in (experiment, tuned)]
+    scores = list(score_each(env, rival_contenders(experiment, tuned), seeds).values())
     before, after = (objective.show(one.of(objective).mean()) for one in scores)
     sentence = (
         f"{objective.label.capitalize()} on {episodes} held-out {name} episodes: "
@@ -54,5 +58,5 @@ def tune(request: Request) -> Outcome:
         for key, value in tuned.settings.base_params.items()
     ]
     figures = {**read_yaml(out), "before": scores[0].summary(), "after": scores[1].summary()}
-    summary = "\n".join([*lines, sentence, f"Wrote {out}"])
+    summary = "\n".join(filter(None, [*lines, sentence, rule, f"Wrote {out}"]))
     return Outcome(out, figures, summary, request.same_task_command("train", base_params=out))

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.core.errors import UserError
-from residual_rl.core.progress import warn
 from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import parse, within
 from residual_rl.storage.bundle import is_bundle
@@ -33,8 +32,8 @@ def export(request: Request) -> Outcome:
     from residual_rl.deploy.exporting import build_bundle, check_bundle, write_bundle
 
     run = Run.open(settings.run)
-    if note := run.unfinished_note():
-        warn(note)
+    run.require_finished()
+    run.require_unedited()
     name = run.config.experiment.settings.name
     out = dated("bundles", name) if settings.out is None else Path(settings.out).expanduser()
     _refuse_if_used(out, settings.overwrite)

@@ -34,6 +34,7 @@ def finetune(request: Request) -> Outcome:
     if is_new := settings.resume is None:
         source = Run.open(settings.run or "")
         source.network(settings.checkpoint)  # it must open before anything is written
+        source.require_finished()
         name = f"{source.config.experiment.settings.name}_finetuned"
         out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
         refuse_if_used(out, ", or continue it with resume=")
@@ -42,6 +43,7 @@ def finetune(request: Request) -> Outcome:
         out = Path(settings.resume or "").expanduser()
         request = resumed(request, out)
         source = Run.open(out / START)
+    source.require_unedited()
     settings, rollout = parsed(request)
     trained = source.config.experiment
     experiment = changed_for_a_robot(trained, source.path, request)

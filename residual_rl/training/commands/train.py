@@ -5,10 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.shipped import shipped_sentence
 from residual_rl.config import catalog
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.experiment import parse_terms
+from residual_rl.config.provenance import Provenance
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import say, warn
@@ -47,16 +49,20 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
     )
     with connected(cluster):
         training = Training(run, OnCluster(cluster))
+        experiment = run.config.experiment
+        observations = require_repeatable(experiment, run.config.settings.engine)
+        notes = [experiment.settings.note, experiment.task.success_rule]
+        if resume is None:
+            provenance = Provenance.of(experiment, observations)
+            run.config = dataclasses.replace(run.config, provenance=provenance)
         with holding(run.path):
             if resume is None:
                 _refuse_if_used(run.path)
             else:
                 training.restore()
             say(f"Run folder: {run.path}")
-            if run.config.experiment.settings.note:
-                say(run.config.experiment.settings.note)
-            if dropped := run.config.experiment.dropped_bounds(request.typed):
-                warn(dropped)
+            for line in filter(None, notes):
+                say(line)
             try:
                 result = training.finish(callback)
             except KeyboardInterrupt:
@@ -72,9 +78,9 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
     objective = run.config.experiment.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
     scores, lines = f"base {base}", []
-    label = "from scratch" if run.config.settings.base == "none" else "with residual"
+    label = "from scratch" if run.config.settings.base == "none" else "shipped"
     if run.config.why_no_stages() is None:
-        given, label = run.config.experiment.settings.base_params, "shipped"
+        given = run.config.experiment.settings.base_params
         lines = [shipped_sentence(result["stages"])]
         lines += changed_parameters(given, result["shipped_params"])
     if "tuned_params" in result:
@@ -93,7 +99,7 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
             f"{result['diverged']} training episodes ended early: their simulation diverged, "
             "or the controller raised an error."
         )
-    return "\n".join(lines)
+    return "\n".join(filter(None, [*lines, run.config.experiment.task.success_rule]))
 
 
 def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run":
@@ -107,6 +113,8 @@ def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run"
     parsed = dataclasses.replace(
         parsed, experiment=apply_base_params(parsed.experiment, params_file)
     )
+    if parsed.settings.base != "none":
+        parsed.experiment.require_bounds_apply(request.typed)
     name = parsed.experiment.settings.name
     path = dated("runs", name) if out is None else Path(out).expanduser()
     if request.job is not None:
@@ -129,6 +137,7 @@ def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str
     if run.config.settings.finetuned_from is not None:
         more = next_command("finetune", run=run.path, logs=run.path / "rollout")
         raise UserError(f"{run.path} learned on a robot. To go on, run: {more}")
+    run.require_unedited()
     stored = run.config.to_config()
     for key in request.typed:
         if key in _MAY_CHANGE_ON_RESUME:

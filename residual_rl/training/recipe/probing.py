@@ -14,7 +14,7 @@ _MOST_STEPS = 300
 # A wide observation is probed in groups of entries, on fewer steps, and a few changes at a time.
 _MOST_GROUPS = 256
 _NUMBERS_PER_CHANGE = 1_000_000
-_NUMBERS_AT_ONCE = 30_000_000
+_NUMBERS_AT_ONCE = 8_000_000
 _FEWEST_EPISODES = 2
 
 
