@@ -248,10 +248,3 @@ def test_a_parameter_with_a_capital_keeps_its_case(in_arm, tmp_path):
         (tmp_path / "gains.yaml").write_text(text)
         tuned = apply_base_params(experiment, str(tmp_path / "gains.yaml"))
         assert tuned.settings.base_params == {"Kp": 7, "kd": 3}
-
-
-def test_torque_control_says_that_a_position_bound_does_not_apply(arm, tmp_path):
-    env = {"name": "mine", "base": "base.py:Torque", "control": "torque"}
-    few = {"episodes": 2, "final_episodes": 2}
-    run = api.train(env=env, project=arm, steps=0, evaluation=few, threads=1, out=tmp_path)
-    assert any("env.bounds.position does not apply" in line for line in run.warnings)

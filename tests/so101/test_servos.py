@@ -131,6 +131,20 @@ def test_a_correction_learns_what_no_servo_term_can(tmp_path):
     assert after < before / 3
 
 
+def test_a_fit_that_is_no_better_than_its_start_is_not_written(tmp_path):
+    """The held-out recording moves as the start does, and the others two steps later."""
+    delay = {"parameter": "target_delay", "distribution": "integer", "low": 0, "high": 0}
+    prompt, commands = waved(experiment("so101", {}), steps=40)
+    late, _ = waved(experiment("so101", {"delay": constant("target_delay", 2)}), steps=40)
+    late[-1] = prompt[-1]
+    logs = write_recording(tmp_path / "logs", late, commands)
+    (tmp_path / "delay.yaml").write_text(str({"delay": delay}))
+    settings = {"randomization": tmp_path / "delay.yaml", "fit": ["delay"], "windows": 8}
+    fit = api.identify(env="so101", logs=logs, out=tmp_path / "fit", threads=1, **settings)
+    assert not fit.kept and "no better than the start" in fit.warning and not fit.parameters
+    assert read_randomization(fit.path / "randomization.yaml")["delay"].support == (0, 0)
+
+
 def test_the_fixed_lag_rule_finds_a_pure_lag_and_the_summary_says_so_first(tmp_path):
     _, commands = waved(experiment("so101", {}), steps=40)
     late = np.concatenate([commands[:, :1].repeat(2, axis=1), commands[:, :-2]], axis=1)

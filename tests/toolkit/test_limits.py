@@ -104,7 +104,7 @@ def test_neither_the_choice_nor_the_verdict_prefers_a_policy_that_breaks_a_limit
         figures = verdict.judge(dict(zip(("base", "residual"), pair, strict=True)), SUCCESS)
         assert figures["verdict"] == {"base": word}
     figures["sentence"] = verdict.sentence(figures, SUCCESS)
-    assert "The residual breaks the limit on top speed" in figures["sentence"]
+    assert "The policy breaks the limit on top speed" in figures["sentence"]
     labels = {"base": "base", "residual": "residual"}
     page.set_content(comparison_page({**figures, "env": "dash"}, env.spec, labels, None, ""))
     assert "at most 0.4 m/s" in page.inner_text("#limits") and "broken" in page.inner_text(
