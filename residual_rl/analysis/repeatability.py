@@ -169,11 +169,12 @@ class RepeatTest:
 
 def _outer_variables(controller: Any) -> Iterator[tuple[str, Any]]:
     controller = getattr(controller, "__self__", controller)
-    members = {}
+    members: dict[str, Any] = {}
     if not inspect.isfunction(controller):
-        members = vars(controller if inspect.isclass(controller) else type(controller))
+        members |= vars(controller if inspect.isclass(controller) else type(controller))
     yield from members.items()
-    for function in filter(inspect.isfunction, [controller, *members.values()]):
+    functions = [one for one in (controller, *members.values()) if inspect.isfunction(one)]
+    for function in functions:
         parameters = inspect.signature(function).parameters
         yield from ((name, one.default) for name, one in parameters.items())
         yield from vars(function).items()

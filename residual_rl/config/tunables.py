@@ -28,7 +28,9 @@ def tunables_of(
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise UserError(f"env.base_ranges.{name} must be [low, high], with low below high")
     if ranges:
-        return {name: Tunable(float(numbers[name]), *ends) for name, ends in ranges.items()}
+        return {
+            name: Tunable(float(numbers[name]), low, high) for name, (low, high) in ranges.items()
+        }
 
     tunables = {}
     for name, value in numbers.items():

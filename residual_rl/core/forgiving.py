@@ -25,7 +25,7 @@ def forgiving_call(base: BasePolicy, observation: Array) -> tuple[Array, Array]:
             actions = np.full((base.count, base.spec.action.size), np.nan)
             if before is not None:
                 _ask_one_by_one(base, before, observation, actions)
-    broken = ~np.isfinite(actions).all(axis=1)
+    broken = ~np.all(np.isfinite(actions), axis=1)
     if broken.any():
         actions = np.where(broken[:, None], base.spec.idle_action, actions)
     return actions, broken

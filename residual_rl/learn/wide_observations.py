@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from residual_rl.core.spec import TaskSpec
 
@@ -43,7 +43,7 @@ def fitted_to_width(
         "rollout_steps": max(_NUMBERS_IN_A_ROLLOUT // (envs * width * (history + 1)), 1),
         "replay_size": max(_NUMBERS_IN_A_REPLAY // width, 2 * envs * (spec.episode_steps + 1)),
     }
-    changes = {
+    changes: dict[str, Any] = {
         name: min(given[name], limit)
         for name, limit in most.items()
         if name in given and f"algo.{name}" not in typed

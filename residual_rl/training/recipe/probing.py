@@ -70,7 +70,7 @@ class Probe:
             groups = [part for one in groups for part in np.array_split(one, min(parts, len(one)))]
             # A group is set to its mean, so the base meets no value that it could not.
             swapped = self._as_rows(groups)
-            matters = self._changes(1 - swapped, swapped * self.mean).any(axis=1)
+            matters = self._changes(1 - swapped, swapped * self.mean).max(axis=1) > 0
             groups = [group for group, is_read in zip(groups, matters, strict=True) if is_read]
             if all(len(group) == 1 for group in groups):
                 break
