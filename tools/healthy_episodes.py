@@ -28,7 +28,6 @@ from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
 from residual_rl.deploy.stand_ins.in_process import InProcessRobot
 from residual_rl.deploy.stand_ins.plant import Plant
-from residual_rl.deploy.timing import SimulatedClock
 
 LONGEST_LATENCY_S, JOINT_NOISE_RAD = 0.16, 0.001
 # Each condition's task, its options, and its share of the episodes.
@@ -65,8 +64,8 @@ class Tally:
 def play(folder: Path, episodes: int, longest_s: float = LONGEST_LATENCY_S, seed: int = 0) -> Tally:
     """Run a bundle's healthy episodes. A stop ends its own episode alone."""
     bundle, experiment = open_bundle(folder)
-    plant, clock = Plant(experiment, rig_of(bundle.manifest), "mujoco"), SimulatedClock()
-    robot, tally = InProcessRobot(plant, clock, JOINT_NOISE_RAD), Tally(episodes)
+    plant = Plant(experiment, rig_of(bundle.manifest), "mujoco")
+    robot, tally = InProcessRobot(plant, JOINT_NOISE_RAD), Tally(episodes)
     latencies = np.random.default_rng(seed).uniform(0.0, longest_s, episodes)
     latencies[::4] = longest_s
     seeds = episode_seeds("test", seed, np.arange(episodes)).tolist()
@@ -74,7 +73,7 @@ def play(folder: Path, episodes: int, longest_s: float = LONGEST_LATENCY_S, seed
     while left:  # after a stop, a new supervisor takes over
         robot.reset(left[0][0], {})
         try:
-            with supervised(robot, bundle, experiment.task, GuardSettings(), clock) as arm:
+            with supervised(robot, bundle, experiment.task, GuardSettings()) as arm:
                 runtime = Runtime(arm, bundle)
                 while left:
                     episode, plant.latency_s = left[0]

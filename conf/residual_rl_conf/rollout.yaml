@@ -14,13 +14,12 @@ operator: null       # confirm resets and mark success; by default on hardware. 
 accept: []           # risks that no guard can remove, as in accept=[torque_after_kill]; or be asked
 guards:              # docs/safety.md says what each is for
   joint_limits: {}         # narrower than the bundle's, as in guards.joint_limits.NAME=[-1,1]
-  speed_share: null        # of each joint's speed limit; by default 0.3, and 1 for robot=sim
+  speed_share: null        # of each joint's speed limit; by default what the run had
   torque_share: 1.0        # of each joint's torque limit
   rate_share: 1.0          # of the largest change of command in one step that simulation saw
   homing_share: 0.1        # of those limits, on the way to the start
-  tracking_rad: null       # how far a target may lead its joint; by default 0.1, more under load
+  tracking_rad: null       # how far a target may lead its joint; by default what the run had
   latency_s: 0.2           # the longest that the robot may take to answer a command
-  catch_up_m: 0.0          # how far a lagging hand's target may be put ahead, to keep its speed
   force_n: 80.0            # a larger force stops the robot, as does its torque on a lever of 1 m
   torque_nm: {}            # a joint's own limit instead, as in guards.torque_nm.NAME=20
   workspace:

@@ -20,7 +20,7 @@ faults:
   shut_down: false     # ros2: the controllers go inactive; dynamixel, feetech: a servo overloads
   force_n: 0.0         # ros2: what robot.wrench reports
 quirks:                # of a sound robot
-  servo_lag_s: 0.01    # the time constant of a shipped arm's servos
+  servo_lag_s: 0.0     # the time constant of a filter on the targets, ahead of the servos
   inactive: []         # ros2: controllers that are loaded, but not active
   camera_frame: false  # ros2: poses are in a camera's frame, which /tf_static places
   open_loop: false     # ros2: a trajectory starts from the last target, not the measured angles

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from residual_rl.analysis.base_demands import BaseDemands
 from residual_rl.analysis.mirror_check import MirrorCheck
 from residual_rl.analysis.repeatability import RepeatTest
 from residual_rl.analysis.scoring import play, score
@@ -17,7 +18,14 @@ from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Controller
 from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import episode_seeds
-from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
+from residual_rl.task.randomization import (
+    DELAYS_IN_STEPS,
+    OF_THE_DRIVES,
+    SERVO_PARAMETERS,
+    Randomization,
+    Term,
+)
+from residual_rl.task.task import takes_targets
 
 _FEW = 8
 _FIRST_STEPS = 10  # most terms show within these, which spares the rest of the episode
@@ -71,6 +79,9 @@ class Checks:
         if self._experiment.task.success_rule:
             yield Finding("success", "ok", self._experiment.task.success_rule)
         yield self._base()
+        demands = BaseDemands.of(self._experiment, self._engine, self._threads)
+        if demands is not None:
+            yield Finding("limits", "ok", demands.sentence())
 
     def _simulate(self, randomization: Randomization, count: int = _FEW) -> Any:
         experiment = dataclasses.replace(self._experiment, randomization=randomization)
@@ -125,6 +136,8 @@ class Checks:
         terms, idle = self._experiment.randomization, []
         # A servo's fitted limit need not be reached here.
         tried = {name: t for name, t in terms.items() if t.parameter not in SERVO_PARAMETERS}
+        has_servos = len(tried) < len(terms)
+        tried = {name: term for name, term in tried.items() if not self._is_switched_off(term)}
         for name, term in tried.items():
             low, high = term.support
             others = {key: one for key, one in terms.items() if key != name}
@@ -141,8 +154,14 @@ class Checks:
             )
         if not idle:
             said = f"each of {len(tried)} terms has an effect" if terms else "there is none"
-            said += ", and the servos' were not tried" if len(tried) < len(terms) else ""
+            said += ", and the servos' were not tried" if has_servos else ""
             yield Finding("randomization", "ok" if terms else "skipped", said)
+
+    def _is_switched_off(self, term: Term) -> bool:
+        """Whether a term is meant to do nothing: a delay of zero, or a drive's where none is."""
+        if term.parameter in OF_THE_DRIVES:
+            return not takes_targets(self._experiment.task)
+        return term.parameter in DELAYS_IN_STEPS and term.support == (0, 0)
 
     def _alike(self, envs: list[Any], steps: int | None) -> bool:
         one, other = (self._trace(env, steps=steps) for env in envs)

@@ -17,6 +17,7 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.task.randomization import DELAYS_IN_STEPS, SENSOR_PARAMETERS, Randomization
 
 _LONGEST_LAG_S, _LAGS_IN_A_STEP = 0.5, 4
+_ANY_LEAD_RAD = 10.0
 
 
 def steady(terms: Randomization) -> Randomization:
@@ -51,6 +52,8 @@ class Replays:
     def simulate(self, terms: Randomization, count: int) -> Any:
         """Return a batch of the robot alone, under these terms."""
         plant = dataclasses.replace(self.experiment.plant(), randomization=terms)
+        # A recording's commands have met their own limits, which need not be this run's.
+        plant = plant.with_guards(speed_share=1.0, tracking_rad=_ANY_LEAD_RAD)
         return plant.simulate(count, self.engine, self.threads)
 
     def windows(

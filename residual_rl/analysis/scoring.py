@@ -146,7 +146,7 @@ def play(
         controller.retire(~running)
         decision = controller(env.observation, image=controller.look(env))
         outcome = env.step(decision.command)
-        yield running, decision, outcome
+        yield running, controller.note_sent(decision, outcome.sent), outcome
         running = running & ~outcome.ended
 
 

@@ -13,6 +13,8 @@ from residual_rl.task.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Ran
 
 def sweep_values(term: Term) -> list[float]:
     """Return up to eight values: the term's range, and beyond each end that can be passed."""
+    if term.parameter == "target_ramp":
+        return [0.0, 1.0]
     low, high = term.support
     width, is_delay = high - low, term.parameter in DELAYS_IN_STEPS
     if term.is_count:

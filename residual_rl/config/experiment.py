@@ -22,6 +22,7 @@ from residual_rl.core.settings import convert, parse, within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.vision import Vision
 from residual_rl.learn.wide_observations import most_simulations
+from residual_rl.robot.limits import RunLimits
 from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
@@ -65,6 +66,7 @@ class EnvSettings:
     base_chunks: Chunks = field(default_factory=Chunks)
     bounds: dict[str, float] = within(0.0, default_factory=dict)
     limits: dict[str, float | None] = field(default_factory=dict)
+    guards: RunLimits = field(default_factory=RunLimits)
     action_repeat: int = within(1, 100, default=1)
     rescale_actions: bool = False
     vision: Vision = field(default_factory=Vision)
@@ -137,6 +139,11 @@ class Experiment:
         vision = dataclasses.replace(self.settings.vision, **changes)
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, vision=vision))
 
+    def with_guards(self, **changes: Any) -> "Experiment":
+        """Return the experiment with these settings of `env.guards` changed."""
+        guards = dataclasses.replace(self.settings.guards, **changes)
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, guards=guards))
+
     def _with_base(self, holder: Path | None) -> "Experiment":
         named, rescale = self.settings, self.settings.rescale_actions
         chunks = named.base_chunks
@@ -202,7 +209,7 @@ class Experiment:
         if vision.estimator is not None:  # by its path, so that another process finds it
             path = self.files[vision.estimator].resolve()
             vision, files = dataclasses.replace(vision, estimator=str(path)), {str(path): path}
-        settings = dataclasses.replace(settings, vision=vision)
+        settings = dataclasses.replace(settings, vision=vision, guards=self.settings.guards)
         return Experiment(settings, self.task, NoBase, self.randomization, files)
 
     def with_base_params(self, params: Mapping[str, float]) -> "Experiment":
@@ -309,8 +316,8 @@ class Experiment:
         estimator = None
         if vision.estimator is not None:
             estimator = onnx_estimator(self.files[vision.estimator], vision, self.spec.observation)
-        terms = self.randomization
-        env = BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator)
+        terms, limits = self.randomization, self.settings.guards
+        env = BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator, limits)
         env.spec = self.spec  # which has the limits too
         return env
 

@@ -7,6 +7,7 @@ The bound is taken around what the base does on the raw reading. It holds the ef
 predictor, the trim and the actor together.
 """
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -36,11 +37,12 @@ class Decision:
         base_action: what the base does on its corrected reading, within the bound.
         phase: the base's phase.
         residual: the actor's answer. It has passed the gate, but is not yet bounded.
-        command: what is sent.
+        command: what is asked of the robot, or what was sent once `note_sent` has said so.
         jerk: the mean square of the command's second difference, in half action ranges.
         observation: the raw reading.
         effect: how far the predictor and the trim moved `base_action`, in shares of the bound.
         broken: whether the base raised an error or gave no finite action, if that is forgiven.
+        unlimited: what was asked, once `command` is what was sent.
     """
 
     features: Array
@@ -52,6 +54,12 @@ class Decision:
     observation: Array
     effect: Array | float = 0.0
     broken: Array | bool = False
+    unlimited: Array | None = None
+
+    @property
+    def asked(self) -> Array:
+        """The command before the robot's limits."""
+        return self.command if self.unlimited is None else self.unlimited
 
     @property
     def correction(self) -> Array:
@@ -153,6 +161,18 @@ class Controller:
         return Decision(
             features, base_action, phase, residual, command, jerk, observation, effect, self._broken
         )
+
+    def note_sent(self, decision: Decision, sent: Array | None) -> Decision:
+        """Let the history and the predictor see the last command as the robot's limits left it.
+
+        Return the decision with that command. None means that the command went as it was.
+        """
+        if sent is None:
+            return decision
+        self._commands[:, 0] = sent
+        if self._predictor_inputs is not None:
+            self._predictor_inputs.amend(sent)
+        return dataclasses.replace(decision, command=sent, unlimited=decision.command)
 
     def look(self, env: Environment) -> Array | None:
         """Return the environment's image if the actor sees it. Drawing one is slow."""

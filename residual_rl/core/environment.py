@@ -20,6 +20,7 @@ class Outcome:
     truncated: the time ran out or the simulation diverged, so the value bootstraps.
     measures: this step's share of each of the task's measures.
     failures: for each of the task's own causes of failure, whether it has just ended the episode.
+    sent: the commands as the limits on the joints left them, or None where nothing limits those.
     """
 
     reward: Array
@@ -29,6 +30,7 @@ class Outcome:
     diverged: Array
     measures: Mapping[str, Array] = field(default_factory=dict)
     failures: Mapping[str, Array] = field(default_factory=dict)
+    sent: Array | None = None
 
     @property
     def ended(self) -> Array:
@@ -56,6 +58,7 @@ def joined(
             name: np.any([one.failures[name] for one in outcomes], axis=0)
             for name in outcomes[0].failures
         },
+        sent=outcomes[0].sent,
     )
 
 

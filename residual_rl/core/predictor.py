@@ -73,6 +73,10 @@ class PredictorInputs:
         self._commands[:, 1:] = self._commands[:, :-1]
         self._commands[:, 0] = command
 
+    def amend(self, command: Array) -> None:
+        """Put the command that was really sent in place of the last one recorded."""
+        self._commands[:, 0] = command
+
     def state(self) -> State:
         """Return copies of all that it remembers."""
         return {name: values.copy() for name, values in self._arrays().items()}

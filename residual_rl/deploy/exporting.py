@@ -113,7 +113,8 @@ class _Deflection:
         names = [n for n in spec.action.entries if f"joint_{n}" in spec.observation.entries]
         self._names = [name for name in names if name.startswith("position.")]
         self._commands = spec.action.indices(self._names)
-        if rig.converts:
+        self._converts = rig.converts and rig.arm is None  # an `arm` bears its own weight
+        if self._converts:
             self._names = [f"position.{joint.name}" for joint in rig.joints]
         self._joints = spec.observation.indices(f"joint_{name}" for name in self._names)
         steps = math.ceil(GuardSettings().response_s / spec.control_period_s)
@@ -121,9 +122,7 @@ class _Deflection:
         self._largest = np.zeros(len(self._names))
 
     def add(self, command: Array, truth: Array, running: Array) -> None:
-        sent = (
-            self._env.memory[TARGETS].copy() if self._rig.converts else command[:, self._commands]
-        )
+        sent = self._env.memory[TARGETS].copy() if self._converts else command[:, self._commands]
         self.window.append((sent, truth[:, self._joints]))
         if len(self.window) == self.window.maxlen:
             targets, positions = np.array(self.window)[:, :, running].swapaxes(0, 1)
@@ -152,11 +151,11 @@ def _experience(
         deflection.window.clear()
         for running, decision, _ in play(env, controller, seeds[first : first + env.count]):
             deflection.add(decision.command, env.truth, running)
-            seen, step = env.observation[running], (decision.command - last)[running]
+            seen, step = env.observation[running], (decision.asked - last)[running]
             seen = np.vstack([seen, *(image(seen) for image in images)])
             step = np.vstack([step, *(turn(step) for turn in turns)])
             lowest, highest = np.minimum(lowest, seen.min(0)), np.maximum(highest, seen.max(0))
-            largest, last = np.maximum(largest, np.abs(step).max(axis=0)), decision.command
+            largest, last = np.maximum(largest, np.abs(step).max(axis=0)), decision.asked
     return Experience(
         tuple(lowest.tolist()),
         tuple(highest.tolist()),

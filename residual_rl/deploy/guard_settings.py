@@ -3,12 +3,7 @@
 from dataclasses import dataclass, field
 
 from residual_rl.core.settings import within
-
-# Of each joint's speed limit, unless `speed_share` says otherwise. The shipped arms then turn at
-# 1.5 rad/s, where a Panda's slowest joint manages 2.2.
-FIRST_SPEED_SHARE = 0.3
-# A tolerance in radians becomes one in metres, for a sliding joint, on a lever of this length.
-METRES_PER_RAD = 0.25
+from residual_rl.robot.limits import LATENCY_S
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +42,7 @@ class GuardSettings:
     rate_share: float = within(0.01, 1.0, default=1.0)
     homing_share: float = within(0.001, 0.25, default=0.1)
     tracking_rad: float | None = within(0.005, 1.0, default=None)
-    latency_s: float = within(0.0, 1.0, default=0.2)
-    catch_up_m: float = within(0.0, 0.2, default=0.0)
+    latency_s: float = within(0.0, 1.0, default=LATENCY_S)
     force_n: float = within(0.01, 10_000.0, default=80.0)
     torque_nm: dict[str, float] = within(0.001, 10_000.0, default_factory=dict)
     workspace: WorkspaceSettings = field(default_factory=WorkspaceSettings)

@@ -1,11 +1,11 @@
-"""The guards on commands: their range and rate, and when the learned correction is trusted."""
+"""The guards that decide when the learned correction is trusted."""
 
 import queue
 import threading
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, clip
+from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.deploy.timing import Clock
 from residual_rl.storage.manifest import Experience
@@ -13,41 +13,6 @@ from residual_rl.storage.manifest import Experience
 _FADE_OUT_S, _FADE_IN_S = 0.2, 1.0
 # An entry that hardly moved in simulation counts as having had a range this wide.
 _NARROWEST_RANGE = 0.02
-
-
-class Limiter:
-    """Keeps a command within its range, and within a step of the last one.
-
-    Entries marked `together` slow down by a common factor, so that an arm keeps its direction.
-    """
-
-    def __init__(
-        self, names: list[str], low: Array, high: Array, step: Array, together: Array | None = None
-    ) -> None:
-        self.names, self.low, self.high, self.step = names, low, high, step
-        self._together = np.zeros(len(names), dtype=bool) if together is None else together
-        self.last = np.clip(np.zeros(len(names)), low, high)
-
-    def start_from(self, command: Array) -> None:
-        """Take `command`, within the range, as the last one."""
-        self.last = np.clip(command, self.low, self.high)
-
-    def __call__(self, wanted: Array, fired: list[str], share: Array | float = 1.0) -> Array:
-        """Return `next`, and take it as the last command."""
-        self.last = self.next(wanted, fired, share)
-        return self.last
-
-    def next(self, wanted: Array, fired: list[str], share: Array | float = 1.0) -> Array:
-        """Return what may be sent, and add the limits that bit to `fired`."""
-        allowed = clip(wanted, self.low, self.high)
-        change, step = allowed - self.last, share * self.step
-        excess = np.abs(change) / step
-        for kind, mask in (("range", allowed != wanted), ("rate", excess > 1.0 + 1e-9)):
-            fired += [f"{kind}: {self.names[index]}" for index in mask.nonzero()[0].tolist()]
-        if max(excess.tolist()) > 1.0:
-            excess[self._together] = excess[self._together].max(initial=0.0)
-            allowed = clip(self.last + change / np.maximum(excess, 1.0), self.low, self.high)
-        return allowed
 
 
 class OutOfDistributionGuard:

@@ -7,7 +7,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.deploy.wiring import Wiring
 from residual_rl.deploy.workspace import Workspace
-from residual_rl.robot.kinematics import Chain
+from residual_rl.robot.kinematics import arm_kinematics
 from residual_rl.storage.manifest import Experience
 
 _TOLERANCE_M = 0.001
@@ -62,13 +62,8 @@ def _forward_kinematics(
     if not hands or not len(wiring.position_outputs):
         return None
     if arm is not None:
-        chain = Chain(wiring.rig)
-
-        def grip(positions: Array) -> Array:
-            poses = (chain.hand(row[: chain.size]) for row in positions)
-            return np.array([[pose.position + pose.axes @ arm.grip_offset] for pose in poses])
-
-        return grip
+        kinematics = arm_kinematics(wiring.rig)
+        return lambda positions: kinematics.tool(positions[:, : kinematics.size]).position[:, None]
     entries = [f"joint_position.{joint.name}" for joint in wiring.joints]
     if not (set(hands) <= set(task.computed) and set(entries) <= set(layout.entries)):
         return None

@@ -70,12 +70,13 @@ class Motors:
             moved = distance > _MOVED_RAD * self._scale
             targets[outputs[moved]] = here[moved]
         limiter.start_from(targets)
+        self._tracking.rest_at(here)
 
     def limited(self, wanted: Array, fired: list[str], share: Array | float = 1.0) -> Array:
         """Return the outputs nearest to `wanted` that may be sent next."""
         if not np.isfinite(wanted).all():
             raise RobotFault("the command for the joints is not finite; check the sensors' units")
-        wanted = self._tracking.limit(wanted, self.positions, self._clock.now(), fired)
+        wanted = self._tracking.limit(wanted, self.positions, fired)
         return self._limiter.next(wanted, fired, share)
 
     def send(self, outputs: Array, chosen: Array | None = None) -> dict[str, float]:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.deploy.catch_up import CatchUp
+from residual_rl.core.settings import parse
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.wiring import JointWiring, TaskWiring, Wiring
+from residual_rl.robot.limits import RunLimits
 from residual_rl.robot.rig import Rig, joint_channels
 from residual_rl.storage.manifest import Manifest
 from residual_rl.task.task import Task, measured_fields
@@ -41,8 +42,20 @@ def complete_rig(manifest: Manifest, task: Task) -> Rig:
     return dataclasses.replace(rig, joints=tuple(joints))
 
 
+def limits_of_run(manifest: Manifest, task: Task) -> RunLimits | None:
+    """Return the limits on the joints under which a bundle's policy was trained, if it met any."""
+    limits = parse(RunLimits, manifest.env.get("guards", {}), "env.guards")
+    return limits if limits.simulated and task.has_servos else None
+
+
 def wire(
-    robot: Robot, task: Task, rig: Rig, largest_step: Array, guards: GuardSettings, simulated: bool
+    robot: Robot,
+    task: Task,
+    rig: Rig,
+    run_limits: RunLimits | None,
+    largest_step: Array,
+    guards: GuardSettings,
+    simulated: bool,
 ) -> Wiring:
     """Return the wiring that fits a connected robot, or raise a `UserError` with the mismatch."""
     bounded = (  # a servo that cannot turn without end makes its joint an ordinary one
@@ -54,18 +67,12 @@ def wire(
     layout = task.spec.observation
     measured = {layout.entries[index] for index in layout.indices(measured_fields(task))}
     if rig.joints and not robot.inputs.keys() & measured - rig.sensor_inputs.keys():
-        wiring = JointWiring(task, rig, largest_step, guards)
+        wiring = JointWiring(task, rig, run_limits, largest_step, guards)
         for joint in rig.joints:
             offered = joint_channels(joint.name, joint.unit).items()
             wiring.inputs |= {name: unit for name, unit in offered if name in robot.inputs}
     else:
-        wiring = TaskWiring(task, rig, largest_step, guards, simulated)
-    if task.hand_response and isinstance(wiring, JointWiring):
-        wiring.view.catch_up = CatchUp(task.hand_response, guards.catch_up_m)
-    elif guards.catch_up_m:
-        raise UserError(
-            "guards.catch_up_m is for a Fetch task on a robot with joint targets; leave it out"
-        )
+        wiring = TaskWiring(task, rig, run_limits, largest_step, guards, simulated)
     _match("reads", wiring.inputs, robot.inputs)
     _match("takes", wiring.outputs, robot.outputs)
     wiring.narrow(robot.limits)

@@ -9,10 +9,11 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.deploy.encoders import Encoders
-from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE, GuardSettings
+from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.hazards import MotionFault
 from residual_rl.deploy.tracking import NOT_FOLLOWING
 from residual_rl.deploy.wiring import Wiring
+from residual_rl.robot.limits import LEAST_SPEED_SHARE
 from residual_rl.storage.manifest import Experience
 
 LOOK_AHEAD_STEPS = 2
@@ -52,7 +53,7 @@ class TorqueReflexes:
         self._leans = near & (self._limits == own)
         rated = np.array([joint.max_speed for joint in joints])
         usual = _SPEED_FACTOR * np.abs(seen("velocity")).max(axis=0)
-        self._speed = np.fmin(np.maximum(usual, FIRST_SPEED_SHARE * rated), rated)
+        self._speed = np.fmin(np.maximum(usual, LEAST_SPEED_SHARE * rated), rated)
         if guards.speed_share is not None:
             self._speed = guards.speed_share * rated
         self._rated_torque = np.array([joint.max_torque for joint in joints])

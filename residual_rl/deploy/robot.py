@@ -32,6 +32,9 @@ class Robot:
     limits: the lowest and highest value of any output that the robot itself restricts.
 
     A method raises `RobotFault` for trouble that the robot reports, such as an emergency stop.
+
+    A driver for a simulator may also define `advance(seconds)`, which simulates that much time. A
+    rollout then calls it wherever it would have slept, and every guard acts as on hardware.
     """
 
     inputs: Mapping[str, str] = MappingProxyType({})

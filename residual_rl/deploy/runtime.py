@@ -103,14 +103,15 @@ class Runtime:
                 trust = self.out_of_distribution(observation[0], fired)
                 decision = self._decide(controller, observation, reading.image, asked, trust)
                 weight = asked * trust
-                if catch_up := supervisor.wiring.view.catch_up:
-                    catch_up.share = asked
             self.statistics.controller_s.append(now() - observed_at)
             outputs = supervisor.outputs_for(decision.command[0])
             self.statistics.step_s.append(now() - read_at)
             sent, sent_at = supervisor.send(outputs), now()
 
             # The robot has its command, so the rest costs it no time.
+            command = supervisor.as_sent(decision.command[0], sent)
+            if len(decisions) % supervisor.repeat == 0:
+                controller.note_sent(decision, command[None])
             fired = list(dict.fromkeys(fired))
             record(
                 {
@@ -123,7 +124,8 @@ class Runtime:
                     "residual": decision.residual[0],
                     "correction": decision.correction[0],
                     "residual_share": weight,
-                    "command": decision.command[0],
+                    "asked": decision.command[0],
+                    "command": command,
                     "sent": sent,
                     "guards": fired,
                     **self._picture(reading.image),

@@ -1,7 +1,8 @@
 """From a driver that is not yet connected to a supervised robot, and back."""
 
 import contextlib
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 
 from residual_rl.core.errors import RobotFault
 from residual_rl.deploy.driver_calls import connect, driver_call
@@ -20,8 +21,7 @@ def supervised(
     robot: Robot, bundle: Bundle, task: Task, guards: GuardSettings, clock: Clock | None = None
 ) -> Iterator[Supervisor]:
     """Connect and run the pre-flight check. However the block ends, stop and disconnect."""
-    waits_for_us = isinstance(robot, SimulatedRobot) and not robot.real_time
-    clock = clock or (SimulatedClock() if waits_for_us else Clock())
+    clock = clock or _clock_for(robot)
     with _connected(robot, clock) as connected, Interrupts() as interrupts:
         supervisor = Supervisor(connected, bundle, task, guards, interrupts, clock)
         with supervisor.watchdog:
@@ -33,6 +33,29 @@ def supervised(
                     supervisor.stop(error)
                 raise
             supervisor.stop()
+
+
+def _clock_for(robot: Robot) -> Clock:
+    """A simulation that defines `advance`, or that waits for each command, is never waited for."""
+    advance = getattr(robot, "advance", None)
+    if advance is None or not _takes_seconds(advance):
+        waits_for_us = isinstance(robot, SimulatedRobot) and not robot.real_time
+        return SimulatedClock() if waits_for_us else Clock()
+
+    def let_pass(seconds: float) -> None:
+        with driver_call("advance"):
+            advance(seconds)
+
+    return SimulatedClock(let_pass)
+
+
+def _takes_seconds(advance: Callable[..., object]) -> bool:
+    """A hardware driver may have some other method of that name, and must still keep real time."""
+    try:
+        inspect.signature(advance).bind(1.0)
+    except TypeError:
+        return False
+    return True
 
 
 @contextlib.contextmanager

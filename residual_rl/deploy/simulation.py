@@ -14,6 +14,7 @@ class Simulation:
 
     Attributes:
         command: the one that the next step applies.
+        sent: the last one, as the limits on the joints left it.
     """
 
     def __init__(self, config: Mapping[str, Any]) -> None:
@@ -41,6 +42,7 @@ class Simulation:
         self._steps, self._success, self._returns = np.zeros(1), False, 0.0
         self._totals = {m: np.full(1, m.start) for m in env.spec.measures}
         self.command: Sequence[float] = env.spec.idle_action.tolist()
+        self.sent = self.command
 
     def step(self) -> None:
         """Advance by one control step, unless the episode is over."""
@@ -48,17 +50,19 @@ class Simulation:
             return
         outcome = self._env.step(np.array([self.command]))
         self._steps, self._success = self._steps + 1, bool(outcome.success[0])
+        self.sent = self.command if outcome.sent is None else outcome.sent[0].tolist()
         self._returns += float(outcome.reward[0])
         for m, total in self._totals.items():
             self._totals[m] = m.added(total, outcome.measures[m.name], np.ones(1, dtype=bool))
 
     def state(self) -> dict[str, Any]:
-        """Return the `observation`, whether it has `ended`, the `outcome` and any `image`."""
+        """Return `observation`, `sent`, `ended`, `outcome` and any `image`, as plain data."""
         env, totals = self._env, self._totals.items()
         figures = {m.name: m.finished(total, self._steps).item() for m, total in totals}
         image = {"image": base64.b64encode(env.image().tobytes()).decode()} if self._pixels else {}
         return {
             "observation": env.observation[0].tolist(),
+            "sent": list(self.sent),
             "ended": not self.running,
             "outcome": {"returns": self._returns, **figures, "success": self._success},
             **image,

@@ -8,8 +8,8 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.seeds import episode_seeds
 from residual_rl.core.spec import DESIRED_GOAL
-from residual_rl.deploy.guard_settings import METRES_PER_RAD
 from residual_rl.deploy.wiring import Wiring
+from residual_rl.robot.limits import METRES_PER_RAD
 from residual_rl.storage.manifest import Manifest
 
 if TYPE_CHECKING:

@@ -18,12 +18,11 @@ from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl.deploy.driver_calls import driver_call
 from residual_rl.deploy.force_guard import ForceGuard
 from residual_rl.deploy.guard_settings import GuardSettings
-from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.hand_limiter import HandLimiter
 from residual_rl.deploy.hazards import SensorFault
 from residual_rl.deploy.homing import Homing
 from residual_rl.deploy.motors import Motors, Record
-from residual_rl.deploy.preflight import complete_rig, wire
+from residual_rl.deploy.preflight import complete_rig, limits_of_run, wire
 from residual_rl.deploy.reflexes import TorqueReflexes
 from residual_rl.deploy.robot import Robot
 from residual_rl.deploy.robots.sim import SimulatedRobot
@@ -34,6 +33,7 @@ from residual_rl.deploy.tracking import HandTrackingGuard, TrackingGuard
 from residual_rl.deploy.watchdog import Watchdog, attempt
 from residual_rl.deploy.wiring import JointWiring, Wiring
 from residual_rl.deploy.workspace import Workspace
+from residual_rl.robot.limits import Limiter
 from residual_rl.storage.bundle import Bundle
 from residual_rl.task.task import Task
 
@@ -82,7 +82,8 @@ class Supervisor:
         self.watchdog.last_resort = self._abandon
 
         rig = complete_rig(bundle.manifest, task)
-        self.wiring = wiring = wire(robot, task, rig, step, guards, self.simulated)
+        run_limits = limits_of_run(bundle.manifest, task)
+        self.wiring = wiring = wire(robot, task, rig, run_limits, step, guards, self.simulated)
         # Of the task's own entries only a sensor's are forces on the robot, and not a goal's, say.
         fields = [] if self.simulated else [sensor.field for sensor in rig.sensors]
         unwatched = set(np.delete(spec.observation.entries, spec.observation.indices(fields)))
@@ -191,6 +192,7 @@ class Supervisor:
                 self.begin()
             self.go_to_start()
             self._tracking.restart(homing=False)
+            self._tracking.rest_at(self._motors.positions)
             self._reflexes.restart()
             self.commands.start_from(wiring.spec.idle_action)
             self._steps, self._beat = 0, Metronome(self._period_s, self.clock)
@@ -223,12 +225,12 @@ class Supervisor:
         if not np.isfinite(wanted).all():
             raise RobotFault("the controller gave a command that is not finite")
         limited = self.commands(wanted, self.fired)
-        self.send(self.outputs_for(limited))
+        sent = self.as_sent(limited, self.send(self.outputs_for(limited)))
         for _ in range(self.repeat - 1):
             self.observe()
             if not self.ended:
                 self.send(self.outputs_for(limited))
-        return limited
+        return sent
 
     def outputs_for(self, command: Array) -> Array:
         """Return the robot's limited outputs for a command that has passed `commands`."""
@@ -257,6 +259,12 @@ class Supervisor:
             self._reflexes.note(outputs, self.sensors.encoders.positions[joints], self.clock.now())
         self._steps = (self._steps or 0) + 1
         return sent
+
+    def as_sent(self, command: Array, written: Mapping[str, float]) -> Array:
+        """Return a command as every limit left it, given what `send` has just returned for it."""
+        if self.simulated:  # the simulation has the joints' limits, and says what they did
+            return np.array([written[name] for name in self.wiring.outputs])
+        return self.wiring.as_sent(command, self.wiring.limiter.last)
 
     def outcome(self) -> Mapping[str, float]:
         """Return what a simulated robot knows of the episode."""

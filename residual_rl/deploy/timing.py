@@ -27,13 +27,13 @@ class Clock:
 
 
 class SimulatedClock(Clock):
-    """Time passes only in `sleep`. `on_advance` then brings a simulation up to the new time."""
+    """Time passes only in `sleep`. `on_advance` gets the seconds, to pass them in a simulation."""
 
     real_time = False
 
-    def __init__(self) -> None:
+    def __init__(self, on_advance: Callable[[float], object] = lambda seconds: None) -> None:
         self._seconds = 0.0
-        self.on_advance: Callable[[float], None] = lambda seconds: None
+        self.on_advance = on_advance
 
     def now(self) -> float:
         """Return the seconds slept so far."""
@@ -41,8 +41,9 @@ class SimulatedClock(Clock):
 
     def sleep(self, seconds: float) -> None:
         """Advance by this much, at once."""
-        self._seconds += seconds
-        self.on_advance(self._seconds)
+        if seconds > 0:
+            self._seconds += seconds
+            self.on_advance(seconds)
 
 
 class Metronome:

@@ -13,9 +13,9 @@ from residual_rl.core.arrays import Array, clip
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.hazards import MotionFault
 from residual_rl.deploy.wiring import Wiring
+from residual_rl.robot.limits import LEAST_LEAD_RAD, LeadLimit
 from residual_rl.storage.manifest import Experience
 
-TRACKING_RAD = 0.1
 # A hand that presses on something stalls with a whole command's lead on its joints.
 _CONTACT_TRACKING_RAD = 0.35
 # For a bundle that does not say how far its servos give way under load.
@@ -67,6 +67,9 @@ class TrackingGuard:
             self.deflection = np.minimum(_DEFLECTION_FACTOR * seen, most * self._scale)
         self._response_steps = max(2, math.ceil(guards.response_s / wiring.spec.control_period_s))
         self._history: deque[_Sample] = deque()
+        together = wiring.limiter.together[self._outputs]
+        period_s = wiring.spec.control_period_s
+        self._lead = LeadLimit(together, guards.latency_s, period_s, wiring.start[self._outputs])
         self.on_table = False
         self.restart(homing=True)
 
@@ -76,38 +79,36 @@ class TrackingGuard:
             self._history.clear()
             self.on_table = False
         touching = self._is_arm and bool(self._wiring.rig.objects) and not homing
-        usual = _CONTACT_TRACKING_RAD if touching else TRACKING_RAD
+        usual = _CONTACT_TRACKING_RAD if touching else LEAST_LEAD_RAD
         self.tolerance = usual * self._scale + self.deflection
+        self._usual_lead = self.tolerance
         self._stall = _STALL_SHARE * usual * self._scale + self.deflection
+        run_limits = self._wiring.run_limits
+        if run_limits is not None and not homing:
+            self.tolerance = run_limits.lead_rad(self._wiring.rig) * self._scale
+            self._stall = np.minimum(self._stall, _STALL_SHARE * self.tolerance)
         if self._guards.tracking_rad is not None:
             self.tolerance = self._guards.tracking_rad * self._scale
             self._stall = _STALL_SHARE * self.tolerance
         if self._is_free_arm:
             self._stall = np.minimum(self._stall, _FREE_ARM_STALL_RAD)
         self._active = self._watched & (homing | self._wiring.driving[self._outputs])
+        self._lead.tolerance = np.where(self._active, self.tolerance, np.inf)
 
-    def limit(self, wanted: Array, positions: Array, now: float, fired: list[str]) -> Array:
-        """Return the outputs, with no target too far ahead of its joint.
+    def rest_at(self, positions: Array) -> None:
+        """Take the joints to have stood still here, as they have when an episode begins."""
+        self._lead.recent[...] = positions
 
-        The tolerance grows by the joint's own travel during the latency, which a healthy joint
-        is behind by. So a blocked joint never gets more than the tolerance.
-        """
-        lead = wanted[self._outputs] - positions
-        if not (self._active & (np.abs(lead) > self.tolerance)).any():
-            return wanted
-        since = now - self._guards.latency_s - 1e-9
-        earlier = next((s.positions for s in self._history if s.sent_at >= since), positions)
-        allowed = self.tolerance + np.maximum((positions - earlier) * np.sign(lead), 0.0)
-        excess = np.where(self._active, np.maximum(np.abs(lead) / allowed, 1.0), 1.0)
-        fired += [f"tracking: {self._name(index)}" for index in np.flatnonzero(excess > 1.0)]
-        if self._is_arm:  # its joints give way together, so that the hand keeps its direction
-            excess[self._active] = excess.max()
+    def limit(self, wanted: Array, positions: Array, fired: list[str]) -> Array:
+        """Return the outputs, with no target too far ahead of its joint."""
         limited = wanted.copy()
-        limited[self._outputs] = positions + lead / excess
+        limited[self._outputs], too_far = self._lead.next(wanted[self._outputs], positions)
+        fired += [f"tracking: {self._name(index)}" for index in np.flatnonzero(too_far)]
         return limited
 
     def note(self, outputs: Array, positions: Array, sent_at: float) -> None:
         """Remember the outputs that were sent, and where the joints were."""
+        self._lead.note(positions)
         if self._active.any():
             self._history.append(_Sample(sent_at, positions, outputs[self._outputs] - positions))
 
@@ -127,7 +128,9 @@ class TrackingGuard:
         leads = np.array([sample.leads for sample in history])
         path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]
         gap, travel = steady_lead(leads[due - 1 :]), np.ptp(path, axis=0)
-        stalled = (gap > self._stall) & (travel < STILL_SHARE * gap)
+        # However far its target may lead, a joint that creeps towards it is only slow.
+        least_travel = STILL_SHARE * np.minimum(gap, self._usual_lead)
+        stalled = (gap > self._stall) & (travel < least_travel)
         if self._is_arm:
             stalled |= (gap > _FROZEN_ARM_STALL_RAD) & (travel == 0)
         for index in np.flatnonzero(self._active & stalled):

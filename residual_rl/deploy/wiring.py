@@ -8,13 +8,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from residual_rl.core.arrays import Array
-from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.core.arrays import Array, length
+from residual_rl.core.errors import RobotFault, UserError, unknown_name
 from residual_rl.core.seeds import Draws
-from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE, METRES_PER_RAD, GuardSettings
-from residual_rl.deploy.guards import Limiter
-from residual_rl.deploy.joint_view import JointView
-from residual_rl.robot.rig import TARGETS, Joint, Rig, pose_channels
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.robot import limits
+from residual_rl.robot.joint_view import JointView, Readings
+from residual_rl.robot.limits import Limiter, RunLimits
+from residual_rl.robot.rig import POSE, Joint, Rig, pose_channels
+from residual_rl.task.conversion import Conversion
 from residual_rl.task.task import Task, measured_fields
 
 _ONE = np.zeros(1, dtype=np.intp)
@@ -23,6 +25,8 @@ _ONE = np.zeros(1, dtype=np.intp)
 class Wiring:
     """inputs, outputs: the names and units that the robot must have.
 
+    run_limits: those under which the policy was trained, or None if it met none.
+    speed_share: of the joints' stated speed limits, at which they now move.
     limiter: over `outputs`. start: the outputs at which an episode begins.
     driving: which outputs are sent during an episode.
     homing_share: of the limiter's steps, on the way to the start.
@@ -39,9 +43,10 @@ class Wiring:
     start: Array
     driving: Array
 
-    def __init__(self, task: Task, rig: Rig) -> None:
+    def __init__(self, task: Task, rig: Rig, run_limits: RunLimits | None) -> None:
         self.task, self.spec, self.rig = task, task.spec, rig
-        self.view = JointView(rig, bool(task.unmeasured))
+        self.run_limits = run_limits
+        self.view = JointView(rig, has_unmeasured=bool(task.unmeasured))
         self.memory: dict[str, Array] = {}
         self._unmeasured, self._is_first = self.spec.observation.indices(task.unmeasured), True
 
@@ -52,7 +57,6 @@ class Wiring:
         self.memory = {name: np.zeros((1, *shape)) for name, shape in self.task.memory.items()}
         for name, value in self.task.reset(self.view, _ONE, draws, variables).items():
             self.memory[name][...] = value
-        self.view.forget_motion()
         self._is_first = True
 
     def observe(self, values: Mapping[str, float], elapsed_s: float) -> Array:
@@ -77,15 +81,19 @@ class Wiring:
         """Return the outputs for one command."""
         raise NotImplementedError
 
+    def as_sent(self, command: Array, outputs: Array) -> Array:
+        """Return the command just translated, as the limits that led to `outputs` left it."""
+        raise NotImplementedError
+
     def idling(self) -> Array:
         """Return the outputs that ask for no further motion, and keep the grip."""
         raise NotImplementedError
 
-    def narrow(self, limits: Mapping[str, tuple[float, float]]) -> None:
+    def narrow(self, own: Mapping[str, tuple[float, float]]) -> None:
         """Keep the outputs within a robot's own limits too."""
         limiter = self.limiter
-        for name in limits.keys() & self.outputs.keys():
-            index, (low, high) = limiter.names.index(name), limits[name]
+        for name in own.keys() & self.outputs.keys():
+            index, (low, high) = limiter.names.index(name), own[name]
             if not low <= self.start[index] <= high:
                 raise UserError(
                     f"pre-flight: the robot limits {name} to {low:.4g} to {high:.4g}, but the task "
@@ -94,23 +102,31 @@ class Wiring:
             limiter.low[index] = max(limiter.low[index], low)
             limiter.high[index] = min(limiter.high[index], high)
 
-    def _watch(self, sensors: Mapping[str, Joint], guards: GuardSettings, first: float) -> None:
-        """Put the joints' limits on their outputs. `first` is the speed share if none is given."""
+    def _watch(self, sensors: Mapping[str, Joint], guards: GuardSettings) -> None:
+        """Put the joints' limits on their outputs."""
         self.sensors, self.joints = list(sensors), list(sensors.values())
-        self.scale = np.array([1.0 if j.unit == "rad" else METRES_PER_RAD for j in self.joints])
+        self.scale = limits.tolerance_scales(self.joints)
         self.ranges = _position_ranges(self.rig, guards)
         self.position_outputs, self.position_joints = self._places("position")
         self.torque_outputs, self.torque_joints = self._places("torque")
         limiter = self.limiter
         self.homing_share = np.full(len(self.outputs), guards.homing_share)
-        for output, index in zip(self.position_outputs, self.position_joints, strict=True):
-            joint = self.joints[index]
-            share = guards.speed_share or (1.0 if joint.grips else first)
-            reach = share * joint.max_speed * self.spec.control_period_s
+        outputs, period_s = self.position_outputs, self.spec.control_period_s
+        servoed = [self.joints[index] for index in self.position_joints]
+        stated = limits.longest_steps(servoed, 1.0, period_s)
+        if guards.speed_share is not None:
+            self.speed_share = guards.speed_share
+            steps = guards.speed_share * stated
+        else:
+            self.speed_share = limits.LEAST_SPEED_SHARE
+            if self.run_limits is not None:
+                self.speed_share = self.run_limits.speed_share or 1.0
+            steps = limits.longest_steps(servoed, self.speed_share, period_s)
+            self.homing_share[outputs] *= stated / steps
+        limiter.step[outputs] = np.minimum(limiter.step[outputs], steps)
+        limiter.together[outputs] = limits.slow_together(servoed, self.rig)
+        for output, joint in zip(outputs, servoed, strict=True):
             limiter.low[output], limiter.high[output] = self.ranges[joint.name]
-            limiter.step[output] = min(limiter.step[output], reach)
-            if guards.speed_share is None:
-                self.homing_share[output] /= share
         for output, index in zip(self.torque_outputs, self.torque_joints, strict=True):
             most = guards.torque_share * self.joints[index].max_torque
             limiter.low[output], limiter.high[output] = -most, most
@@ -129,9 +145,15 @@ class TaskWiring(Wiring):
     """The robot gives observation entries and takes command entries, which may be its joints'."""
 
     def __init__(
-        self, task: Task, rig: Rig, largest_step: Array, guards: GuardSettings, simulated: bool
+        self,
+        task: Task,
+        rig: Rig,
+        run_limits: RunLimits | None,
+        largest_step: Array,
+        guards: GuardSettings,
+        simulated: bool,
     ) -> None:
-        super().__init__(task, rig)
+        super().__init__(task, rig, run_limits)
         layout, action = self.spec.observation, self.spec.action
         self._read = layout.indices(measured_fields(task))
         self.inputs = {layout.entries[i]: layout.units[layout.entries[i]] for i in self._read}
@@ -150,9 +172,11 @@ class TaskWiring(Wiring):
                 "guards.joint_limits, speed_share, torque_share and tracking_rad; "
                 "guards.rate_share applies"
             )
-        # The training simulation plays as it does in evaluation, unless a limit is asked for.
+        # The training simulation has the run's limits already, so only a further one acts here.
         watched = has_joints and (given or not simulated)
-        self._watch(sensors if watched else {}, guards, 1.0 if simulated else FIRST_SPEED_SHARE)
+        if simulated:
+            self.run_limits = run_limits or RunLimits()
+        self._watch(sensors if watched else {}, guards)
 
     def _measure(self, values: Mapping[str, float], elapsed_s: float) -> Array:
         observation = np.zeros((1, self.spec.observation.size))
@@ -162,6 +186,10 @@ class TaskWiring(Wiring):
     def translate(self, command: Array) -> Array:
         """Return the command as it is."""
         return command
+
+    def as_sent(self, command: Array, outputs: Array) -> Array:
+        """Return the outputs, which are the command's own entries."""
+        return outputs
 
     def idling(self) -> Array:
         """Return the task's idle command, with the groups that it keeps on a stop."""
@@ -173,42 +201,71 @@ class TaskWiring(Wiring):
 class JointWiring(Wiring):
     """Every driven joint takes positions, even under a torque policy, to go home and to hold."""
 
-    def __init__(self, task: Task, rig: Rig, largest_step: Array, guards: GuardSettings) -> None:
-        super().__init__(task, rig)
-        action = self.spec.action
+    def __init__(
+        self,
+        task: Task,
+        rig: Rig,
+        run_limits: RunLimits | None,
+        largest_step: Array,
+        guards: GuardSettings,
+    ) -> None:
+        super().__init__(task, rig, run_limits)
+        entries = self.spec.action.entries
+        self._conversion = Conversion(task, rig)
         self.inputs = {f"position.{joint.name}": joint.unit for joint in rig.joints}
         sensors = dict(zip(self.inputs, rig.joints, strict=True))
+        self._velocity_names = [f"velocity.{joint.name}" for joint in rig.joints]
+        self._pose_names = [list(pose_channels(name)) for name in rig.objects]
         for name in rig.objects:
             self.inputs |= pose_channels(name)
         self.inputs |= rig.sensor_inputs
-        self._converts = rig.arm is not None or rig.converts
-        rows = {f"position.{j.name}": (j.unit, math.inf, j.start) for j in rig.driven}
-        for joint in rig.driven:
-            if (name := f"torque.{joint.name}") in action.entries:
-                rows[name] = ("N m", largest_step[action.entries.index(name)], 0.0)
-        self.outputs = {name: row[0] for name, row in rows.items()}
-        step, self.start = np.array([row[1:] for row in rows.values()]).T.copy()
-        together = np.array([self._converts and unit == "rad" for unit in self.outputs.values()])
-        self.limiter = Limiter(list(rows), np.zeros(len(rows)), np.zeros(len(rows)), step, together)
-        self.driving = np.array([self._converts or name in action.entries for name in rows])
-        self._commanded = [list(rows).index(name) for name in action.entries if name in rows]
-        self._watch(sensors, guards, FIRST_SPEED_SHARE)
+        torques = [name for j in rig.driven if (name := f"torque.{j.name}") in entries]
+        self._torque_entries = [entries.index(name) for name in torques]
+        self.outputs = {f"position.{joint.name}": joint.unit for joint in rig.driven}
+        self.outputs |= dict.fromkeys(torques, "N m")
+        self.start = np.r_[[joint.start for joint in rig.driven], np.zeros(len(torques))]
+        self.driving = np.r_[self._conversion.driving, np.ones(len(torques), dtype=bool)]
+        step = np.r_[np.full(len(rig.driven), math.inf), largest_step[self._torque_entries]]
+        self.limiter = Limiter(list(self.outputs), np.zeros(len(step)), np.zeros(len(step)), step)
+        self._watch(sensors, guards)
 
     def _measure(self, values: Mapping[str, float], elapsed_s: float) -> Array:
-        self.view.update(values, elapsed_s)
+        before = self.view.readings
+        positions = np.array([[values[name] for name in self.sensors]])
+        # A speed that the robot does not measure is the change since the last reading.
+        changes = (not self._is_first) * (positions - before.positions)[0] / elapsed_s
+        velocities = np.array([list(map(values.get, self._velocity_names, changes))])
+        poses = self._poses(values)
+        sensors = {
+            one.simulated: np.array([[values[name] for name in one.inputs]]) / one.scale + one.zero
+            for one in self.rig.sensors
+        }
+        earlier_poses = poses if self._is_first else before.poses
+        self.view.update(Readings(positions, velocities, poses, sensors), earlier_poses, elapsed_s)
         return self.task.observe(self.view, self.memory)
 
+    def _poses(self, values: Mapping[str, float]) -> Array:
+        rows = [[values[name] for name in names] for names in self._pose_names]
+        poses = np.array(rows, dtype=float).reshape(1, -1, len(POSE))
+        sizes = length(poses[0, :, 3:])
+        for name, size in zip(self.rig.objects, sizes.tolist(), strict=True):
+            if not 0.9 < size < 1.1:
+                raise RobotFault(f"the orientation of '{name}' is not a unit quaternion")
+        poses[0, :, 3:] /= sizes[:, None]
+        return poses
+
     def translate(self, command: Array) -> Array:
-        """Return joint targets by the task's own conversion, or else the command's entries."""
-        if self._converts:
-            if TARGETS in self.memory:  # go on from what the guards let through, or it winds up
-                sent = self.limiter.last[self.position_outputs]
-                self.memory[TARGETS][0, self.position_joints] = sent
-            self.task.apply(self.view, command[None], self.memory)
-            return self.view.targets[self.position_joints]
-        outputs = self.limiter.last.copy()
-        outputs[self._commanded] = command
-        return outputs
+        """Return the joints' targets, as the simulation would work them out, and any torques."""
+        last = self.limiter.last[None, self.position_outputs]
+        self._wanted = self._conversion.targets(self.view, command[None], last, self.memory)
+        return np.concatenate([self._wanted[0], command[self._torque_entries]])
+
+    def as_sent(self, command: Array, outputs: Array) -> Array:
+        """Return the command that asks for these outputs, as nearly as the task can tell."""
+        cut = outputs[self.position_outputs] - self._wanted
+        sent = self._conversion.as_sent(self.view, command[None], cut, self.memory)[0].copy()
+        sent[self._torque_entries] = outputs[self.torque_outputs]
+        return sent
 
     def idling(self) -> Array:
         """Return the last outputs."""
@@ -217,18 +274,16 @@ class JointWiring(Wiring):
 
 def _position_ranges(rig: Rig, guards: GuardSettings) -> dict[str, tuple[float, float]]:
     joints = {joint.name: joint for joint in rig.driven}
-    ranges = {
-        name: (-math.inf, math.inf) if joint.endless else (joint.low, joint.high)
-        for name, joint in joints.items()
-    }
-    for name, limits in guards.joint_limits.items():
+    ends = limits.target_ranges(rig.driven).T.tolist()
+    ranges = {name: (low, high) for name, (low, high) in zip(joints, ends, strict=True)}
+    for name, given in guards.joint_limits.items():
         if name not in joints:
             raise unknown_name("joint in guards.joint_limits", name, joints)
         joint = joints[name]
-        if len(limits) != 2 or not joint.low <= limits[0] <= joint.start <= limits[1] <= joint.high:
+        if len(given) != 2 or not joint.low <= given[0] <= joint.start <= given[1] <= joint.high:
             raise UserError(
                 f"guards.joint_limits.{name} must be [low, high], within {joint.low:.4g} to "
                 f"{joint.high:.4g} and around the start at {joint.start:.4g}"
             )
-        ranges[name] = limits[0], limits[1]
+        ranges[name] = given[0], given[1]
     return ranges

@@ -100,6 +100,7 @@ class Collector:
                 diverged=played.diverged | decision.broken,
             )
         outcome = played
+        decision = self.controller.note_sent(decision, outcome.sent)
         self.steps += env.count
         if (cut := self._due_to_be_cut() & ~played.ended).any():
             outcome = replace(played, truncated=played.truncated | cut)

@@ -1,7 +1,5 @@
 """The pose of an arm's tool from its joints, and joints that bring the tool to a pose."""
 
-from typing import NamedTuple
-
 import mujoco
 import numpy as np
 
@@ -11,33 +9,10 @@ from residual_rl.core.rotations import cross
 from residual_rl.models import joints
 from residual_rl.models.joints import TIP, TipKinematics
 from residual_rl.models.lookup import at_start, set_start
+from residual_rl.robot.kinematics import ToolPose
 
-# A radian of orientation counts as this many metres, so position comes first on a short arm.
-_TURN_WEIGHT_M = 0.1
-_DAMPING = 1e-5 * np.eye(6)
 _DOWN = np.array([0.0, 0.0, -1.0])
 _TRIES, _ITERATIONS, _ARRIVED = 64, 150, 1e-4
-
-
-class ToolPose(NamedTuple):
-    """position: (batch, 3). axes: (batch, 3, 3). linear, angular: Jacobians, (batch, joints, 3)."""
-
-    position: Array
-    axes: Array
-    linear: Array
-    angular: Array
-
-    def joint_step(self, move: Array, turn: Array, movable: Array) -> Array:
-        """Return the joints' change for a small move and turn, by damped least squares.
-
-        Args:
-            move, turn: (batch, 3) in the world, in metres and radians.
-            movable: (joints,), false for those that must keep still.
-        """
-        jacobian = np.concatenate([self.linear, _TURN_WEIGHT_M * self.angular], axis=2)
-        jacobian = jacobian * movable[:, None]
-        wanted = np.hstack([move, _TURN_WEIGHT_M * turn])[..., None]
-        return (jacobian @ np.linalg.solve(jacobian.mT @ jacobian + _DAMPING, wanted))[..., 0]
 
 
 class ToolKinematics(TipKinematics):

@@ -1,18 +1,34 @@
-"""Forward and differential inverse kinematics of one arm, with NumPy alone."""
+"""Forward and differential inverse kinematics for a batch of arms, with NumPy alone."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.rotations import cross, matrix_from_quaternion, skew, small_turn
-from residual_rl.robot.rig import Rig
+from residual_rl.core.rotations import cross, matrix_from_quaternion, skew
+from residual_rl.robot.rig import Arm, Rig
 
-# These keep a step small near a singular pose, such as a stretched arm. The hand's orientation
-# gives way long before its position does.
-_POSITION_DAMPING, _TURN_DAMPING = 5e-4 * np.eye(3), 0.1 * np.eye(3)
-# The share of the way back to the start pose that a step takes, in motions that spare the hand.
-_POSTURE_GAIN = 0.05
+_IDENTITY_6 = np.eye(6)
+
+
+class Solver(NamedTuple):
+    """How inverse kinematics weighs its errors.
+
+    Attributes:
+        turn_weight_m: a radian of orientation counts as this many metres of position.
+        damping: in square metres. It keeps a step small near a singular pose.
+    """
+
+    turn_weight_m: float
+    damping: float
+
+
+# For small steps well inside the arm's reach.
+PRECISE = Solver(turn_weight_m=0.1, damping=1e-5)
+# For steps of centimetres that may stretch the arm. The tool then tilts rather than fall short.
+REACHING = Solver(turn_weight_m=0.04, damping=5e-4)
 
 
 class ChainPose(NamedTuple):
@@ -31,12 +47,44 @@ class ChainPose(NamedTuple):
     angular: Array
 
 
-class HandPose(NamedTuple):
-    """`jacobian` is (6, joints): the hand's velocity, then its angular velocity."""
+class ToolPose(NamedTuple):
+    """position: (batch, 3). axes: (batch, 3, 3). linear, angular: Jacobians, (batch, joints, 3)."""
 
     position: Array
     axes: Array
-    jacobian: Array
+    linear: Array
+    angular: Array
+
+    def joint_step(
+        self, move: Array, turn: Array, movable: Array, solver: Solver = PRECISE
+    ) -> Array:
+        """Return the joints' change for a small move and turn, by damped least squares.
+
+        That is J^T (J J^T + damping I)^-1 e, for the weighted Jacobian J and the weighted error e.
+
+        Args:
+            move, turn: (batch, 3) in the world, in metres and radians.
+            movable: (joints,), false for those that must keep still.
+            solver: the weight of the turn, and the damping.
+        """
+        jacobian = np.concatenate([self.linear, solver.turn_weight_m * self.angular], axis=2)
+        jacobian = jacobian * movable[:, None]
+        wanted = np.hstack([move, solver.turn_weight_m * turn])[..., None]
+        damped = jacobian.mT @ jacobian + solver.damping * _IDENTITY_6
+        return (jacobian @ np.linalg.solve(damped, wanted))[..., 0]
+
+    def motion_for(self, change: Array) -> tuple[Array, Array]:
+        """Return the move and the turn, each (batch, 3), for a small change of the joints."""
+        # With other strides, the product would round differently in a batch than for one robot.
+        rows = np.ascontiguousarray(change)[:, None]
+        return (rows @ self.linear)[:, 0], (rows @ self.angular)[:, 0]
+
+
+class Kinematics(Protocol):
+    """Whatever gives a tool's pose from its joints."""
+
+    def tool(self, positions: Array) -> ToolPose:
+        """Return the tool's pose for (batch, joints) positions, in radians or metres."""
 
 
 class SerialChain:
@@ -73,32 +121,38 @@ class SerialChain:
         return ChainPose(tip, turns, linear, axes * self._hinges)
 
 
-class Chain:
-    """A rig's arm: where its hand is, and a step towards where the hand should be."""
+class ArmKinematics:
+    """The kinematics of a rig's `arm`, from the rig's own numbers and so with no simulator.
 
-    def __init__(self, rig: Rig) -> None:
-        assert rig.arm is not None
-        self.size = len(rig.arm.axes)
-        points = np.array([*rig.arm.anchors, rig.arm.hand_position])
-        self._chain = SerialChain(np.array(rig.arm.axes), points)
-        self._hand_axes = matrix_from_quaternion(np.array(rig.arm.hand_quaternion))
-        self._start = np.array([joint.start for joint in rig.joints[: self.size]])
+    Attributes:
+        size: the number of its joints, which are the rig's first.
+    """
 
-    def hand(self, angles: Array) -> HandPose:
-        """Return the hand's pose in the world at these joint angles, shape (joints,), in rad."""
-        pose = self._chain(angles - self._start)
-        jacobian = np.concatenate([pose.linear, pose.angular], axis=1).T
-        return HandPose(pose.tip, pose.turns[-1] @ self._hand_axes, jacobian)
+    def __init__(self, arm: Arm, start: Sequence[float]) -> None:
+        self.size = len(arm.axes)
+        points = np.array([*arm.anchors, arm.hand_position])
+        self._chain = SerialChain(np.array(arm.axes), points)
+        self._start_axes = matrix_from_quaternion(np.array(arm.hand_quaternion))
+        self._start = np.array(start)
+        self._latest: tuple[tuple[Array, ToolPose], ...] = ()
 
-    def step(self, angles: Array, hand: HandPose, position: Array, axes: Array) -> Array:
-        """Return angles that bring the hand towards a pose, by damped least squares.
+    def tool(self, positions: Array) -> ToolPose:
+        """Return the hand's pose in the world for (batch, size) angles, in radians."""
+        # One control step asks several times about the measured angles and the last targets.
+        for asked, answer in self._latest:
+            if np.array_equal(asked, positions):
+                return answer
+        pose = self._chain(positions - self._start)
+        tool = ToolPose(pose.tip, pose.turns[:, -1] @ self._start_axes, pose.linear, pose.angular)
+        self._latest = ((positions.copy(), tool), *self._latest[:1])
+        return tool
 
-        The position comes first. Orientation and posture get the motions that leave it alone.
-        """
-        moving, turning = hand.jacobian[:3], hand.jacobian[3:]
-        inverse = np.linalg.solve(moving @ moving.T + _POSITION_DAMPING, moving).T
-        change = _POSTURE_GAIN * (self._start - angles)
-        change += inverse @ (position - hand.position - moving @ change)
-        spare = turning - turning @ inverse @ moving
-        turn = small_turn(axes @ hand.axes.T) - turning @ change
-        return angles + change + np.linalg.solve(spare @ spare.T + _TURN_DAMPING, turn) @ spare
+
+def arm_kinematics(rig: Rig) -> ArmKinematics:
+    """Return the kinematics of a rig's arm. Equal arms share one, and so its latest answers."""
+    assert rig.arm is not None
+    start = tuple(joint.start for joint in rig.joints[: len(rig.arm.axes)])
+    return _shared_kinematics(rig.arm, start)
+
+
+_shared_kinematics = functools.cache(ArmKinematics)

@@ -41,14 +41,13 @@ class Joint:
 class Arm:
     """A chain of hinges, which are the rig's first joints, in the task's frame at the start pose.
 
-    The hand is the frame that commands move. The site `grip` lies at `grip_offset` within it.
+    The hand is the site `grip`, which commands move.
     """
 
     axes: tuple[tuple[float, ...], ...]
     anchors: tuple[tuple[float, ...], ...]
     hand_position: tuple[float, ...]
     hand_quaternion: tuple[float, ...]
-    grip_offset: tuple[float, ...] = (0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -90,12 +89,12 @@ class Tracker:
 
 @dataclass(frozen=True, kw_only=True)
 class Rig:
-    """Unless it has an `arm` or `converts`, the task's action entries are joint commands already.
+    """Unless it `converts`, the task's action entries are joint commands already.
 
     converts: whether the task's `apply` turns its commands into the joints' targets by itself.
     floating: whether its joints carry its base, and so give way under every step.
     objects: each tracked object, with the half sizes that the task may ask for.
-    stand_in_options: the task's options for a stand-in that closes the joints' loops itself.
+    stand_in_options: the task's options under which it simulates a robot that takes joint commands.
     """
 
     joints: tuple[Joint, ...]

@@ -10,12 +10,16 @@ from residual_rl.core.environment import Outcome, joined
 from residual_rl.core.errors import unknown_name
 from residual_rl.core.seeds import Draws
 from residual_rl.core.vision import Estimator, Vision
+from residual_rl.robot.limits import RunLimits
 from residual_rl.sim.backends.engines import engine_type
 from residual_rl.sim.cameras import Cameras
+from residual_rl.sim.drives import Drives
 from residual_rl.sim.estimates import EstimatedEntries
+from residual_rl.sim.guarded_joints import GuardedJoints
 from residual_rl.sim.randomizer import Randomizer
+from residual_rl.sim.readings import SimulatedReadings
 from residual_rl.task.randomization import Randomization
-from residual_rl.task.task import Task, judge_step
+from residual_rl.task.task import Task, judge_step, takes_targets
 
 # An observation beyond this is a diverged simulation, even if it is still finite.
 LARGEST_OBSERVATION = 1e6
@@ -25,6 +29,8 @@ class BatchEnv:
     """Implements `core.environment.Environment`. A step is `repeat` of the task's own.
 
     wild: the observation entries that have ended an episode by passing every bound.
+    joints: the limits on the joints' targets, if the task's simulation has any.
+    drives: what moves the servos' set points towards those targets, likewise.
     """
 
     def __init__(
@@ -37,6 +43,7 @@ class BatchEnv:
         repeat: int = 1,
         vision: Vision | None = None,
         estimator: Estimator | None = None,
+        limits: RunLimits | None = None,
     ) -> None:
         if engine not in task.engines:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
@@ -51,6 +58,20 @@ class BatchEnv:
         scene, period_s = task.scene(engine), task.spec.control_period_s
         self.engine = engine_type(engine)(scene, count, period_s, threads)
         self._randomizer = Randomizer(randomization, task, self.engine)
+        limits = limits or RunLimits()
+        self.joints = GuardedJoints.of(task, limits, self.engine)
+        self.drives = None
+        rig = task.rig() if limits.simulated and task.has_servos else None
+        if self.joints and rig and takes_targets(task):
+            has_ramp = any(term.parameter == "target_ramp" for term in randomization.values())
+            if has_ramp or rig.arm:  # otherwise a target holds through its period, which is quicker
+                self.drives = Drives(self.joints.joints, self.engine)
+        self._readings = None
+        if rig is not None and (rig.arm or rig.objects):  # otherwise they equal the true state
+            self._readings = SimulatedReadings(rig, self.engine, period_s)
+            layout = self.spec.observation
+            tracked = [name for name in rig.objects if f"{name}_position" in layout]
+            self._tracked = {name: layout[f"{name}_position"] for name in tracked}
         self.parameter_layout = self._randomizer.layout
         self.parameters = self._randomizer.values
         self.truth = np.zeros((count, self.spec.observation.size))
@@ -83,6 +104,7 @@ class BatchEnv:
         for name, value in self.task.reset(self.engine, ids, draws, variables).items():
             self._memory[name][ids] = value
         self.engine.refresh(ids)
+        self._restart_joints(ids)
         self._record(ids, self._observe(), first=True)
 
     def place(self, observation: Array) -> None:
@@ -90,6 +112,7 @@ class BatchEnv:
         everyone = np.arange(self.count)
         self.task.place(self.engine, observation, self._memory)
         self.engine.refresh(everyone)
+        self._restart_joints(everyone)
         self._record(everyone, self._observe(), first=True)
 
     def resume(self, observations: Array, commands: Array) -> None:
@@ -98,20 +121,48 @@ class BatchEnv:
             if self._randomizer.delays_targets:  # a target depends on where the robot was
                 self.place(observation)
             self._send(command)
+        on_their_way = self.joints.sent if self.joints and len(commands) else None
         self.place(observations[-1])
+        if self.joints:
+            self.joints.restart(np.arange(self.count), on_their_way)
         self._steps[...] = min(len(commands), 1)
 
-    def _send(self, command: Array) -> None:
-        """Put a command on its way to the robot, through any delays."""
-        randomizer, spec = self._randomizer, self.spec
-        if randomizer.delays_targets and (fresh := self._steps == 0).any():
-            scratch = {name: value.copy() for name, value in self._memory.items()}
-            self.task.apply(self.engine, np.tile(spec.idle_action, (self.count, 1)), scratch)
+    def _restart_joints(self, ids: Array) -> None:
+        if self.joints:
+            self.joints.restart(ids)
+        if self.drives:
+            self.drives.restart(ids)
+
+    def _send(self, command: Array) -> Array | None:
+        """Put a command on its way to the robot, through the limits and any delays.
+
+        Return it as the limits left it, or None if there are none.
+        """
+        randomizer, command = self._randomizer, self.spec.limit(command)
+        fresh = self._steps == 0
+        if randomizer.delays_targets and fresh.any():
+            self._hold()
             randomizer.hold_targets(fresh)
-        self.task.apply(self.engine, randomizer.delay(spec.limit(command)), self._memory)
+        arrived, sent = randomizer.delay(command), None
+        if self.joints is None:
+            self.task.apply(self.engine, arrived, self._memory)
+        else:
+            limited = self.joints.send(arrived, self._memory)
+            # A command that is still on its way has met no limit yet.
+            is_known = randomizer.is_prompt & self.running
+            sent = np.where(is_known[:, None], limited, command)
         if randomizer.delays_targets:
             randomizer.delay_targets()
         self._steps += self.running
+        return sent
+
+    def _hold(self) -> None:
+        """Give the engine the targets that are in force until the first command arrives."""
+        scratch = {name: value.copy() for name, value in self._memory.items()}
+        if self.joints is None:
+            self.task.apply(self.engine, np.tile(self.spec.idle_action, (self.count, 1)), scratch)
+        else:
+            self.joints.hold(scratch)
 
     def step(self, command: Array) -> Outcome:
         """Advance the running episodes. Ended ones stay as they are and earn nothing."""
@@ -127,8 +178,11 @@ class BatchEnv:
         running = self.running.copy()
         self._randomizer.push(self._seeds, self._steps)
         with np.errstate(all="ignore"):  # a diverged simulation is dealt with below
-            self._send(command)
-            diverged = self.engine.step(np.flatnonzero(running))
+            sent = self._send(command)
+            if self.drives is None:
+                diverged = self.engine.step(np.flatnonzero(running))
+            else:
+                diverged = self.drives.step(np.flatnonzero(running), self._randomizer.ramped)
             truth = self._observe()
         if (wild := ~(np.abs(truth) < LARGEST_OBSERVATION)).any():
             self.wild |= wild[running & ~diverged].any(axis=0)
@@ -149,6 +203,7 @@ class BatchEnv:
             diverged=diverged,
             measures=judged.measures,
             failures={name: sound & failed for name, failed in judged.failures.items()},
+            sent=sent,
         )
 
     @property
@@ -182,12 +237,31 @@ class BatchEnv:
         self.truth, self.observation = self.truth.copy(), self.observation.copy()
         self.truth[ids] = truth = truth[ids]
         draws = Draws(self._seeds[ids], self._steps[ids])
-        reading = self.task.sense(truth, ids, draws, self._memory, first)
-        reading, self._undrawn[ids] = self._randomizer.sense(ids, reading, draws, first), True
+        noise = self._randomizer.noise(ids, draws)
+        reading = truth if self._readings is None else self._read(ids, noise, first)
+        reading = self.task.sense(reading, ids, draws, self._memory, first)
+        reading = self._randomizer.sense(ids, reading, noise, first)
+        self._undrawn[ids] = True
         if self._estimate and len(ids):
             self._estimate(self.image()[ids], reading)
         self.observation[ids] = reading
         self.task.remember(truth, reading, ids, self._memory, first)
+
+    def _read(self, ids: Array, noise: Array, first: bool) -> Array:
+        """Return the observation that a robot would work out from its joints and its tracker.
+
+        The noise of a tracked position moves from `noise` into the tracker's reading, so that it
+        also shows in the object's velocity.
+        """
+        assert self._readings is not None
+        errors = {name: noise[:, part].copy() for name, part in self._tracked.items()}
+        for part in self._tracked.values():
+            noise[:, part] = 0.0
+        with np.errstate(all="ignore"):  # other simulations may have diverged
+            self._readings.read(ids, errors, first)
+            reading = self.task.observe(self._readings, self._memory)[ids]
+        self.task.complete(reading)
+        return reading
 
     def _arrays(self) -> dict[str, Array]:
         return {
@@ -196,6 +270,8 @@ class BatchEnv:
             "running": self.running,
             "seeds": self._seeds,
             "steps": self._steps,
+            **({"set_points": self.drives.set_points} if self.drives else {}),
+            **({"poses": self._readings.poses} if self._readings else {}),
             **{f"memory.{name}": value for name, value in self._memory.items()},
         }
 
@@ -203,6 +279,7 @@ class BatchEnv:
         """Return a copy of all that the episodes under way need in order to go on."""
         return {
             "engine": self.engine.state(),
+            **({"joints": self.joints.state()} if self.joints else {}),
             "randomizer": {name: v.copy() for name, v in self._randomizer.state().items()},
             **{name: value.copy() for name, value in self._arrays().items()},
         }
@@ -211,6 +288,8 @@ class BatchEnv:
         """Go on from what `state` returned."""
         self.engine.load_state(state["engine"])
         self._randomizer.load_state(state["randomizer"])
+        if self.joints:
+            self.joints.load_state(state["joints"])
         self._undrawn[...] = True
         self.truth, self.observation = self.truth.copy(), self.observation.copy()
         for name, value in self._arrays().items():

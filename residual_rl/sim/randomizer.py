@@ -15,12 +15,13 @@ from residual_rl.task.randomization import (
     DELAYS_IN_STEPS,
     FACTORS,
     MAX_DELAY_STEPS,
+    OF_THE_DRIVES,
     SENSOR_PARAMETERS,
     SERVO_PARAMETERS,
     Randomization,
     Term,
 )
-from residual_rl.task.task import Task, measured_fields
+from residual_rl.task.task import Task, measured_fields, takes_targets
 
 PUSHES_PER_SECOND = 1.0
 
@@ -36,6 +37,8 @@ UNITS = {
     "control_period": "x",
     "action_delay": "steps",
     "target_delay": "steps",
+    "target_ramp": "",
+    "servo_stiffness": "x",
     "sensor_delay": "steps",
     "sensor_noise": "",
     "sensor_bias": "",
@@ -44,7 +47,7 @@ UNITS = {
     "gravity_compensation": "",
     **SERVO_PARAMETERS,
 }
-_UNTARGETED = ("action_delay", "target_delay", "control_period")
+_UNTARGETED = ("action_delay", "target_delay", "target_ramp", "servo_stiffness", "control_period")
 _SIGNED = ("center_of_mass", "sensor_bias", "servo_offset", "servo_correction")
 _POSITIVE = (*FACTORS, "servo_gain", "speed_limit", "torque_limit")
 
@@ -125,6 +128,18 @@ class Randomizer:
             arrived += (late * (earlier - arrived).T).T
         return arrived
 
+    @property
+    def ramped(self) -> Array:
+        """How far each simulation's targets are ramped, from 0 to 1, shape (batch,)."""
+        ramps = [values[:, 0] for _, values in self._drawn("target_ramp")]
+        return np.max([np.zeros(self._engine.count), *ramps], axis=0)
+
+    @property
+    def is_prompt(self) -> Array:
+        """Whether each simulation converts a command in the step that gives it, (batch,)."""
+        delays = (values[:, 0] for _, values in self._drawn("action_delay"))
+        return sum(delays, np.zeros(self._engine.count)) == 0
+
     def push(self, seeds: Array, steps: Array) -> None:
         """Shove bodies at random moments: horizontally, any way round, for one control step."""
         pushes = self._drawn("push")
@@ -138,7 +153,15 @@ class Randomizer:
             heading = np.stack([np.cos(2 * np.pi * turn), np.sin(2 * np.pi * turn)], axis=1)
             forces[:, self._targets[name], :2] += (newtons * now[:, None] * heading)[:, None]
 
-    def sense(self, ids: Array, truth: Array, draws: Draws, first: bool) -> Array:
+    def noise(self, ids: Array, draws: Draws) -> Array:
+        """Return this step's sensor noise for the simulations `ids`, (len(ids), entries)."""
+        noise = np.zeros((len(ids), self._spec.observation.size))
+        for name, std in self._drawn("sensor_noise"):
+            entries = self._targets[name]
+            noise[:, entries] += std[ids] * draws.normal(f"noise/{name}", len(entries))
+        return noise
+
+    def sense(self, ids: Array, truth: Array, noise: Array, first: bool) -> Array:
         """Return what the sensors of the simulations `ids` report: late, biased and noisy."""
         if first:
             self._truths[ids] = truth[:, None]
@@ -155,9 +178,7 @@ class Randomizer:
             observation = self._truths.take(places)
         for name, bias in self._drawn("sensor_bias"):
             observation[:, self._targets[name]] += bias[ids]
-        for name, std in self._drawn("sensor_noise"):
-            entries = self._targets[name]
-            observation[:, entries] += std[ids] * draws.normal(f"noise/{name}", len(entries))
+        observation += noise
         self._task.complete(observation)
         return observation
 
@@ -207,6 +228,8 @@ class Randomizer:
         unit = UNITS[parameter]
         if parameter in mujoco_parameters.SETTERS:
             self._setters[name] = mujoco_parameters.SETTERS[parameter](self._engine, term.target)
+        elif parameter in OF_THE_DRIVES:
+            self._prepare_for_servos(name, parameter)
         elif parameter in SERVO_PARAMETERS:
             self._servos = self._engine.servos = self._servos or Servos(self._engine)
             self._setters[name] = self._servos.setter(parameter, term.target, term.weights)
@@ -221,6 +244,15 @@ class Randomizer:
             components = tuple(entries) if parameter == "sensor_bias" else ()
             unit = unit or layout.units[entries[0]]
         return Field(name, components, unit)
+
+    def _prepare_for_servos(self, name: str, parameter: str) -> None:
+        rig = self._task.rig()
+        if rig is None or not rig.driven:
+            raise UserError(f"{parameter} needs a robot with joints; remove the term")
+        # One randomization serves all of a task's options, also those that leave it no servos.
+        if parameter == "servo_stiffness" and takes_targets(self._task):
+            names = [joint.simulated for joint in rig.driven if not joint.grips]
+            self._setters[name] = mujoco_parameters.servo_stiffness(self._engine, names)
 
     def _measured_entries(self, term: Term) -> Array:
         layout, computed = self._spec.observation, self._task.computed
@@ -239,6 +271,8 @@ class Randomizer:
 
 def _check_values(term: Term) -> None:
     low, high = term.support
+    if term.parameter == "target_ramp" and high > 1:
+        raise UserError(f"target_ramp runs from 0 to 1, but could be {high:g}")
     if term.parameter in _POSITIVE and low <= 0:
         raise UserError(f"{term.parameter} must stay above 0, but could be {low:g}")
     if term.parameter not in _SIGNED and low < 0:

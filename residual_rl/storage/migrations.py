@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from residual_rl.core.rotations import matrix_from_quaternion
+
 _VISION_KEYS = {"shake_m": "perturbation_m", "shake_rad": "perturbation_rad"}
 
 # The checkpoint format keeps these names on disk. The code knows each by the second.
@@ -18,12 +22,22 @@ _SWAPPED_KEYS = _CHECKPOINT_KEYS | {new: old for old, new in _CHECKPOINT_KEYS.it
 
 def current_run(config: Mapping[str, Any], version: int) -> dict[str, Any]:
     """Return the data of a run's config.yaml, of this format version, as today's."""
-    return _renamed(config, {"widening": "adr"})
+    current = _renamed(config, {"widening": "adr"})
+    if version < 3 and isinstance(current.get("env"), Mapping):
+        current["env"] = _env_of_format_2(current["env"])
+    return current
 
 
 def current_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """Return the data of a bundle's manifest.json as today's. It keeps its `format_version`."""
-    return dict(manifest)
+    current = dict(manifest)
+    if current["format_version"] < 3 and isinstance(current.get("env"), Mapping):
+        current["env"] = _env_of_format_2(current["env"])
+        rig = current.get("rig")
+        if isinstance(rig, Mapping) and isinstance(rig.get("arm"), Mapping):
+            options = {"stand_in_options": {"arm": "servos"}, "converts": True}
+            current["rig"] = {**rig, **options, "arm": _arm_at_its_grip(rig["arm"])}
+    return current
 
 
 def with_current_vision(env: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -44,6 +58,22 @@ def swapped_checkpoint_key(key: Any) -> Any:
         return key
     first, dot, rest = key.partition(".")
     return _SWAPPED_KEYS.get(first, first) + dot + rest
+
+
+def _env_of_format_2(env: Mapping[str, Any]) -> dict[str, Any]:
+    """These were trained on a welded hand, or on joints whose targets nothing limited."""
+    if str(env.get("task")).startswith(("fetch:", "door:")):
+        return {"arm": "mocap", **env}
+    return {"guards": {"simulated": False}, **env}
+
+
+def _arm_at_its_grip(arm: Mapping[str, Any]) -> dict[str, Any]:
+    """The hand's frame used to be the last link's, with the grip at an offset within it."""
+    current = dict(arm)
+    offset = current.pop("grip_offset", (0.0, 0.0, 0.0))
+    axes = matrix_from_quaternion(np.array(arm["hand_quaternion"]))
+    current["hand_position"] = (arm["hand_position"] + axes @ offset).tolist()
+    return current
 
 
 def _renamed(settings: Mapping[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:

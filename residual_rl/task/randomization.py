@@ -13,8 +13,11 @@ from residual_rl.core.seeds import Draws
 
 DELAYS_IN_STEPS = ("action_delay", "target_delay", "sensor_delay")
 MAX_DELAY_STEPS = 100
+# These act on every joint that takes position targets, and do nothing where none does.
+OF_THE_DRIVES = ("target_ramp", "servo_stiffness")
 SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
-FACTORS = ("mass", "size", "gain", "control_period", "attribute")  # above zero, unlike the rest
+# These are above zero, unlike the rest.
+FACTORS = ("mass", "size", "gain", "servo_stiffness", "control_period", "attribute")
 # What describes one joint's position servo, with its unit. A sliding joint has N and m in place of
 # N m and rad.
 SERVO_PARAMETERS = {
@@ -151,6 +154,8 @@ class Term:
         low, high = low - reach if low < 0 else max(low - reach, 0), high + reach
         if self.parameter in DELAYS_IN_STEPS:
             high = min(high, MAX_DELAY_STEPS)
+        elif self.parameter == "target_ramp":
+            high = min(high, 1)
         elif self.is_count:
             low = max(low, min(self.support[0], 1))
         return self.between(round(low), round(high)) if self.is_count else self.between(low, high)

@@ -1,7 +1,7 @@
 """A task, and the small named interface through which it talks to a physics engine."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -10,16 +10,8 @@ from residual_rl.core.environment import Outcome
 from residual_rl.core.layout import Field
 from residual_rl.core.seeds import Draws
 from residual_rl.core.spec import TaskSpec
+from residual_rl.robot.joint_view import Motion
 from residual_rl.robot.rig import Rig
-
-
-class Motion(NamedTuple):
-    """A frame's pose and velocity, in world coordinates."""
-
-    position: Array
-    quaternion: Array
-    velocity: Array
-    angular_velocity: Array
 
 
 class Engine(Protocol):
@@ -54,6 +46,9 @@ class Engine(Protocol):
     def geom_size(self, geom: str) -> Array:
         """Return a geom's size in each simulation, shape (count, 3), in metres."""
 
+    def controls(self, actuators: Sequence[str]) -> Array:
+        """Return what `set_controls` last set, shape (count, actuators)."""
+
     def set_controls(self, actuators: Sequence[str], values: Array) -> None:
         """Set these actuators' controls in every simulation, from (count, actuators) values."""
 
@@ -74,8 +69,6 @@ class Task:
     optional: action and observation fields that only some options have. A config may name them.
     rig_options: the options on which `rig` depends, so that a bundle fixes them.
     memory: name and shape of what the task remembers about each episode, such as its goal.
-    hand_response: where commands are steps from the hand's position, the share of a step that the
-        simulated hand covers in a control period. At 0, a robot's lag is not made up for.
     """
 
     engines: ClassVar[tuple[str, ...]] = ("mujoco",)
@@ -85,7 +78,6 @@ class Task:
     unmeasured: ClassVar[tuple[str, ...]] = ()
     optional: ClassVar[tuple[str, ...]] = ()
     rig_options: ClassVar[tuple[str, ...]] = ()
-    hand_response: ClassVar[float] = 0.0
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
 
     @property
@@ -122,6 +114,16 @@ class Task:
         """
         return [({}, self.scene("mujoco").model)]
 
+    @property
+    def has_servos(self) -> bool:
+        """Whether the rig's joints move the simulation. If not, its hand is drawn by a weld."""
+        return True
+
+    @property
+    def servo_lag_s(self) -> float:
+        """How much further ahead than a command's delay the base's readings are best predicted."""
+        return 0.0
+
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
         """Change the model for new episodes. It is called before the state is reset."""
 
@@ -156,6 +158,19 @@ class Task:
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
         """Pass the commands, (batch, action entries) in the spec's units, to the actuators."""
         raise NotImplementedError
+
+    def as_sent(
+        self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
+    ) -> Array:
+        """Return the commands for which `apply` would have set the targets that were sent.
+
+        Args:
+            engine: as `apply` had it.
+            command: what `apply` got, shape (batch, action entries).
+            cut: the sent targets less those that it set, shape (batch, the rig's driven joints).
+            memory: as `apply` left it.
+        """
+        return command
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
         """Return the true observation, (batch, entries). `computed` fields may be left at zero."""
@@ -215,6 +230,12 @@ def measured_fields(task: Task) -> list[str]:
     """Return the observation fields that a robot's sensors give."""
     left_out = {*task.computed, *task.unmeasured}
     return [name for name in task.spec.observation.names if name not in left_out]
+
+
+def takes_targets(task: Task) -> bool:
+    """Return whether the task's simulated joints have position servos, named as the joints are."""
+    rig = task.rig() if task.has_servos else None
+    return rig is not None and bool(rig.driven) and not any(joint.servo for joint in rig.driven)
 
 
 def ends_here(task: Task, truth: Array) -> Array:

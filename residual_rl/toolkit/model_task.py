@@ -206,6 +206,18 @@ class ModelTask(Task):
             if self._converts:
                 memory[TARGETS][:, built.robot.places(action.joints)] = targets
 
+    def as_sent(
+        self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
+    ) -> Array:
+        """Return the commands as each action part says that the limits left them."""
+        built = self._assembly
+        driven = [joint.name for joint in built.robot.rig.driven]
+        sent = command.copy()
+        for action in built.actions:
+            own = [driven.index(name) for name in action.joints if name in driven]
+            action.as_sent(Fields(built.action, sent), cut[:, own], self._fields(memory[READING]))
+        return sent
+
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
         """Return the true observation, (batch, entries). `complete` adds the computed fields."""
         values: dict[str, Array] = {}

@@ -68,7 +68,7 @@ def test_shadow_drives_with_the_users_parameters_and_ramp_starts_from_them(tmp_p
         (out := tmp_path / mode).mkdir()
         clock = SimulatedClock()
         runs[mode] = roll_out(BUNDLE, Obedient(BUNDLE), out, mode, clock=clock, **TRUSTING)
-    commands = [step["command"] for step in runs["shadow"]]
+    commands = [step["asked"] for step in runs["shadow"]]
     np.testing.assert_allclose(commands, replayed(users, runs["shadow"]), atol=1e-12)
     assert np.abs([step["correction"] for step in runs["shadow"]]).max() > 0.01
 
@@ -77,7 +77,7 @@ def test_shadow_drives_with_the_users_parameters_and_ramp_starts_from_them(tmp_p
     assert shares[[0, 1, 5], 0] == pytest.approx([0, 0.2, 1])
     blend = (1 - shares) * replayed(users, ramp) + shares * replayed(retuned, ramp)
     np.testing.assert_allclose([step["base_action"] for step in ramp], blend, atol=1e-9)
-    assert ramp[0]["command"] == ramp[0]["base_action"] and ramp[6]["command"] != list(blend[6])
+    assert ramp[0]["asked"] == ramp[0]["base_action"] and ramp[6]["asked"] != list(blend[6])
 
 
 @pytest.mark.parametrize("guard", ["out of distribution", "failed actor"])
@@ -92,7 +92,7 @@ def test_the_predictor_fades_out_with_the_residual(guard, tmp_path):
     trouble = {"actor": lambda features: 1 / 0} if guard == "failed actor" else {"change": distrust}
     steps = roll_out(BUNDLE, Obedient(BUNDLE), tmp_path, clock=SimulatedClock(), **trouble)[5:]
     assert np.abs([step["correction"] for step in steps]).max() > 0.01
-    assert all(step["command"] == pytest.approx(step["base_action"]) for step in steps)
+    assert all(step["asked"] == pytest.approx(step["base_action"]) for step in steps)
 
 
 def test_ab_sets_the_whole_policy_against_the_users_base(tmp_path):
@@ -110,8 +110,8 @@ def test_ab_sets_the_whole_policy_against_the_users_base(tmp_path):
     logs = {log["policy"]: log for log in map(read_log, tmp_path.glob("*.jsonl"))}
     base, whole = ([s for s in logs[n]["steps"] if "command" in s] for n in ("base", "residual"))
     users = experiment("reach").base_controller_spec()
-    np.testing.assert_allclose([s["command"] for s in base], replayed(users, base), atol=1e-9)
-    assert np.abs(np.subtract([s["command"] for s in whole], replayed(users, whole))).max() > 0.01
+    np.testing.assert_allclose([s["asked"] for s in base], replayed(users, base), atol=1e-9)
+    assert np.abs(np.subtract([s["asked"] for s in whole], replayed(users, whole))).max() > 0.01
 
 
 def test_finetuning_keeps_the_adaptation(tmp_path):

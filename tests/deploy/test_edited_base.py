@@ -27,7 +27,7 @@ def fastest(project, out, mode="shadow"):
     settings = {"robot": robot, "mode": mode, "episodes": 1, "project": project, "out": out}
     api.rollout(bundle=project / "position", **settings)
     steps = read_log(out / "episode_0001.jsonl")["steps"]
-    commands = [step["command"] for step in steps if "command" in step]
+    commands = [step["asked"] for step in steps if "command" in step]
     return np.abs(np.diff(commands, axis=0)).max() / 0.04
 
 

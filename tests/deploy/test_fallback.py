@@ -35,7 +35,7 @@ def test_the_retuned_base_drives_or_in_an_older_bundle_the_users(guard, retuned,
     edit_manifest(bundle := shutil.copytree(STORED / "reach_bundle", tmp_path / "bundle"), change)
     actor = (lambda features: 1 / 0) if guard == "failed actor" else None
     steps = roll_out(bundle, Obedient(bundle), tmp_path, actor=actor, clock=SimulatedClock())[5:]
-    commands, shipped = [step["command"] for step in steps], open_bundle(bundle)[0].controller_spec
+    commands, shipped = [step["asked"] for step in steps], open_bundle(bundle)[0].controller_spec
     judged = alone(shipped, retuned or shipped.original_params, steps)
     np.testing.assert_allclose(commands, judged, atol=1e-9)
     assert np.abs(judged - alone(shipped, shipped.base_params, steps)).max() > 1e-3

@@ -4,82 +4,19 @@ import json
 import math
 import time
 
-import mujoco
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from residual_rl import UserError, read_log
 from residual_rl.core.errors import RobotFault
-from residual_rl.deploy.guards import Limiter
 from residual_rl.deploy.timing import Metronome
-from residual_rl.robot.kinematics import Chain
-from residual_rl_envs.door.model import door_scene
-from residual_rl_envs.fetch.full_model import full_model
 from tests.deploy.bench import Obedient, assert_within_limits, roll_out
-from tests.support import experiment
 
 ELBOW = "position.elbow_flex_joint"
 
 
 def from_step(first, trouble):
     return lambda robot, values: trouble(values) if len(robot.sent) >= first else 0.0
-
-
-@given(arrays(float, (6, 3), elements=st.floats(-1e9, 1e9)), st.floats(0.01, 1.0))
-def test_no_command_leaves_its_range_or_its_rate(wishes, share):
-    low, high, step = np.array([[-1, 0, 2.0], [1, 5, 2.5], [0.1, 2, 0.3]])
-    limiter = Limiter(list("abc"), low, high, step, np.array([True, True, False]))
-    for wish in wishes:
-        last, sent = limiter.last, limiter(wish, [], share)
-        assert (low <= sent).all() and (sent <= high).all()
-        assert (np.abs(sent - last) <= share * step + 1e-12).all()
-
-
-def test_joints_that_move_together_keep_their_direction():
-    limiter, fired = (
-        Limiter(list("abc"), -np.ones(3), np.ones(3), np.full(3, 0.1), np.arange(3) < 2),
-        [],
-    )
-    np.testing.assert_allclose(limiter(np.array([0.4, 0.08, 5.0]), fired), [0.1, 0.02, 0.1])
-    assert fired == ["range: c", "rate: a", "rate: c"]
-
-
-@pytest.mark.parametrize("name", ["push", "door"])
-def test_the_arms_kinematics_agree_with_mujoco_and_one_step_nearly_arrives(name):
-    task = experiment(name).task
-    rig, model = task.rig(), full_model(task.setup) if name == "push" else door_scene("lever").model
-    chain, data, jacobian = Chain(rig), mujoco.MjData(model), np.zeros((6, model.nv))
-    joints = [model.joint(joint.simulated) for joint in rig.joints[:7]]
-    mujoco.mj_resetDataKeyframe(model, data, 0)
-    data.qpos[[j.qposadr[0] for j in joints]] += np.random.default_rng(0).uniform(-0.2, 0.2, 7)
-    mujoco.mj_forward(model, data)
-    angles, grip = data.qpos[[j.qposadr[0] for j in joints]], data.site("grip")
-    hand = chain.hand(angles)
-    np.testing.assert_allclose(
-        hand.position + hand.axes @ rig.arm.grip_offset, grip.xpos, atol=1e-9
-    )
-    np.testing.assert_allclose(hand.axes.ravel(), grip.xmat, atol=1e-9)
-    mujoco.mj_jac(
-        model, data, jacobian[:3], jacobian[3:], hand.position, model.site("grip").bodyid[0]
-    )
-    np.testing.assert_allclose(hand.jacobian, jacobian[:, [j.dofadr[0] for j in joints]], atol=1e-9)
-    target = hand.position + np.array([-0.02, 0.02, 0.01])
-    reached = chain.hand(chain.step(angles, hand, target, hand.axes))
-    np.testing.assert_allclose(reached.position, target, atol=0.003)
-
-
-def test_at_the_end_of_its_reach_the_hand_tilts_and_keeps_to_its_path():
-    rig = experiment().task.rig()
-    chain, angles = Chain(rig), np.array([joint.start for joint in rig.joints])
-    down = chain.hand(angles).axes
-    for x in np.arange(1.39, 1.6, 0.03):  # pointing straight down, it reaches x = 1.51
-        target = np.array([x, 0.75, 0.52 if x > 1.44 else 0.47])
-        angles = chain.step(angles, chain.hand(angles), target, down)
-        np.testing.assert_allclose(chain.hand(angles).position, target, atol=0.015)
-    assert 0.1 < np.abs(chain.hand(angles).axes - down).max() < 0.9
 
 
 def test_a_robot_far_from_its_start_goes_there_slowly(reach, tmp_path):
@@ -90,7 +27,7 @@ def test_a_robot_far_from_its_start_goes_there_slowly(reach, tmp_path):
         for s in read_log(tmp_path / "episode_0001.jsonl")["steps"]
         if s["stage"] == "homing"
     ]
-    assert len(homing) == 5  # 0.1 rad at a tenth of 5 rad/s, in steps of 40 ms
+    assert len(homing) == 20  # 0.1 rad at a tenth of the shoulder's 1.256 rad/s, in steps of 40 ms
     assert_within_limits(reach, [robot.began_at, *homing], speed_share=0.1)
 
 
@@ -127,7 +64,7 @@ def test_narrower_limits_hold_against_a_residual_at_full_tilt(reach, tmp_path):
 )
 def test_a_bad_residual_leaves_the_base_in_charge(reach, tmp_path, actor, guard):
     steps = roll_out(reach, Obedient(reach), tmp_path, actor=actor)
-    assert all(step["command"] == step["base_action"] for step in steps)
+    assert all(step["asked"] == step["base_action"] for step in steps)
     assert sum(guard in step["guards"] for step in steps) >= len(steps) - 2
 
 
@@ -135,7 +72,7 @@ def test_shadow_logs_the_residual_and_ramp_fades_it_in(reach, tmp_path):
     (tmp_path / "ramp").mkdir()
     steady = lambda features: np.full((1, 3), 0.4)  # noqa: E731
     shadow = roll_out(reach, Obedient(reach), tmp_path, "shadow", steady)
-    assert all(step["command"] == step["base_action"] for step in shadow)
+    assert all(step["asked"] == step["base_action"] for step in shadow)
     assert any(step["residual"] == [0.4] * 3 for step in shadow)
     ramp = roll_out(
         reach, Obedient(reach), tmp_path / "ramp", "ramp", steady, out_of_distribution_margin=10

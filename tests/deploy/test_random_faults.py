@@ -30,6 +30,8 @@ MODES = {
     "baseless": (("late_network",), 0.09),
     "torque": (("limit",), math.nan),
 }
+# A Fetch goes home slowly, and must begin off the table.
+OFFSETS = {"reach": 0.03, "push": -0.03}
 
 
 class Enough(Exception):
@@ -122,9 +124,7 @@ def test_no_drawn_fault_passes_a_limit_or_shows_for_long(in_arm, reach, push, mo
             fault=str(random.choice([*ANYWHERE, *own_faults * 2])),
             after_s=random.uniform(0.02, 0.35),
             joint=int(random.integers(len(joints))),
-            offset=random.choice(
-                [0.0, 0.0, 0.0, -0.12 if mode == "push" else 0.12]
-            ),  # off the table
+            offset=random.choice([0.0, 0.0, 0.0, OFFSETS.get(mode, 0.12)]),
             latency_s=random.uniform(0.0, 0.02 if mode == "torque" else 0.16),
             noise=random.choice([0.0, 0.0005]),
         )
@@ -150,9 +150,11 @@ def test_no_drawn_fault_passes_a_limit_or_shows_for_long(in_arm, reach, push, mo
             1.25 * max([0, *manifest["experience"]["deflection"].values()]),
         )
         assert not (((targets < low) | (targets > high)) & (endless == 0)).any(), about
-        assert not (np.abs(np.diff(targets, axis=0)) > 0.3 * speed * PERIOD_S + 1e-9).any(), about
+        run_limits = manifest["env"]["guards"]
+        speed = speed * (run_limits["speed_share"] or 1.0)
+        assert not (np.abs(np.diff(targets, axis=0)) > speed * PERIOD_S + 1e-9).any(), about
         assert (np.abs(sent["torques"]) <= most_torque).all(), about
-        most_lead = (0.35 if mode == "push" else 0.1 + sag) + 0.3 * speed * 0.2 + 0.01
+        most_lead = (run_limits["tracking_rad"] or 0.45) + speed * 0.2 + 0.01
         assert not (np.abs(targets - sent["reported"])[:count] > most_lead).any(), about
         if "write" not in robot.fault:  # otherwise nothing can reach the robot
             assert np.abs(targets[-1] - robot.angles).max() <= 0.1, about

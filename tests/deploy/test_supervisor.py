@@ -54,7 +54,8 @@ def test_an_endless_joint_whose_reading_wraps_keeps_turning_smoothly(in_arm):
     robot, everywhere = Pretend(in_arm / "position", "wraps"), {"margin_m": 2.0}
     with own_loop(in_arm / "position", robot, workspace=everywhere) as supervisor:
         seen = drive(supervisor, [4.0, 0.5, 0.0], 130)[:, 0]
-    assert seen[-1] == pytest.approx(4.0) == robot.angles[0] and np.diff(seen).max() < 0.04
+    assert seen[-1] == pytest.approx(4.0) == robot.angles[0]
+    assert np.diff(seen).max() <= supervisor.wiring.limiter.step[0] + 1e-9
 
 
 def test_the_hand_stays_in_what_simulation_saw_and_above_the_table(reach):
@@ -150,13 +151,14 @@ def test_a_slow_joint_holds_its_target_back_and_is_no_fault(in_arm):
     robot.at = 0.0
     with own_loop(in_arm / "position", robot) as supervisor:
         seen = drive(supervisor, [0.6, 0.5, 0.0], 90)[:, 0]
+    tracking_rad = supervisor.wiring.run_limits.tracking_rad
     leads = [sent["position.turn"] - at for sent, at in zip(robot.sent, seen, strict=False)]
-    assert seen[-1] == pytest.approx(0.6) and max(leads) < 0.1 + 0.2 * 0.2 + 0.01
+    assert seen[-1] == pytest.approx(0.6) and max(leads) < tracking_rad + 0.2 * 0.2 + 0.01
 
 
 def test_a_joint_with_its_sign_reversed_is_stopped(in_arm):
     def reverse(robot, values):
-        robot.at -= 0.3 * (values["position.turn"] - robot.at)
+        robot.at -= np.clip(0.3 * (values["position.turn"] - robot.at), -0.04, 0.04)
         values["position.turn"] = robot.at
 
     robot = Obedient(in_arm / "position", trouble=reverse)

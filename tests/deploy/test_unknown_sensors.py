@@ -25,7 +25,7 @@ class Unlisted(parts.ContactForce):
 def observed(folder, *more_parts):
     task = gantry(folder, *more_parts)
     rig = task.rig()
-    wiring = JointWiring(task, rig, np.ones(task.spec.action.size), GuardSettings())
+    wiring = JointWiring(task, rig, None, np.ones(task.spec.action.size), GuardSettings())
     wiring.begin(0)
     return wiring.observe(dict.fromkeys(wiring.inputs, 0.0), 0.04)[0], task.spec.observation
 

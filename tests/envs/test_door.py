@@ -28,7 +28,7 @@ def test_a_pull_handles_catch_holds_a_light_load_and_yields_to_a_firm_one():
 
 
 def test_nothing_but_contact_joins_hand_and_door():
-    one = experiment("door", {"soap": constant("friction", 0.001, "handle")}, handle="round")
+    one = experiment("door", {"soap": constant("friction", 0.02, "handle")}, handle="round")
     env = one.simulate(8, "mujoco", 1)
     assert (env.engine.model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)).all()
     for _ in play(env, Controller(one.base_controller_spec(), 8), seeds(8)):

@@ -10,7 +10,7 @@ from residual_rl.core.symmetry import Mirror
 from residual_rl.toolkit import ModelTask
 from residual_rl_envs.door import Door
 from residual_rl_envs.fetch import Reach
-from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y
+from residual_rl_envs.fetch.setups import mirror_plane_y
 from residual_rl_envs.trifinger import TriFinger
 from residual_rl_envs.walker import Walker
 from residual_rl_envs.walker.spec import JOINTS as WALKER_JOINTS
@@ -37,10 +37,16 @@ def twins(name, options):
 
 
 def flip_the_table(env):
-    env._memory["goal"][:, 1] = 2 * MIRROR_PLANE_Y - env._memory["goal"][:, 1]
+    plane = mirror_plane_y(env.task.arm)
+    if env.joints:  # the arm begins a little to one side of its shoulder
+        names, everyone = [joint.simulated for joint in env.joints.joints[:7]], np.arange(8)
+        mirrored = env.engine.joint_position(names) * [-1, 1, -1, 1, -1, 1, -1]
+        env.engine.set_joint_position(names, everyone, mirrored)
+        env._restart_joints(everyone)
+    env._memory["goal"][:, 1] = 2 * plane - env._memory["goal"][:, 1]
     if not isinstance(env.task, Reach):
         pose = env.engine.joint_position(["object"])
-        pose[:, 1] = 2 * MIRROR_PLANE_Y - pose[:, 1]
+        pose[:, 1] = 2 * plane - pose[:, 1]
         env.engine.set_joint_position(["object"], np.arange(8), pose)
 
 

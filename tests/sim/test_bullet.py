@@ -47,15 +47,25 @@ def largest_gap(pair, commands, entry):
 def test_the_free_hand_moves_alike(name, terms):
     commands = np.random.default_rng(0).uniform(-0.6, 0.6, (25, 2, 4)) * [1, 1, 1, 0]
     commands[:6] = [0, 0, 1, 0]
-    gap, travel = largest_gap(both(name, terms, **FINE), commands, "grip_position")
+    gap, travel = largest_gap(both(name, terms, arm="mocap", **FINE), commands, "grip_position")
     assert travel > 0.05 and gap < 0.001
+
+
+@pytest.mark.parametrize("entry", ["grip_position", "finger_position"])
+def test_the_jointed_arm_moves_nearly_alike(entry):
+    """PyBullet's motors have the servos' lag, but not their overshoot."""
+    commands = np.random.default_rng(0).uniform(-0.6, 0.6, (25, 2, 4))
+    commands[:6] = [0, 0, 1, 1]
+    gap, travel = largest_gap(both("pick_and_place"), commands, entry)
+    assert travel > 0.03 and gap < 0.06 * travel
 
 
 def test_the_free_gripper_opens_alike():
     commands = np.zeros((15, 2, 4))
     commands[..., 3] = 0.003
     commands[5:, :, 1] = np.random.default_rng(0).uniform(-1, 1, (10, 2))
-    gap, travel = largest_gap(both("pick_and_place", **FINE), commands, "finger_position")
+    pair = both("pick_and_place", arm="mocap", **FINE)
+    gap, travel = largest_gap(pair, commands, "finger_position")
     assert travel > 0.01 and gap < 0.001
 
 

@@ -125,7 +125,7 @@ def test_gain_multiplies_force():
 def test_a_stiffer_hand_constraint_moves_the_hand_further_in_a_step():
     travelled = []
     for gain in (0.5, 1.0, 2.0):
-        env = started(experiment("reach", {"g": constant("gain", gain, "hand")}))
+        env = started(experiment("reach", {"g": constant("gain", gain, "hand")}, arm="mocap"))
         before = read(env, "grip_position.x")
         env.step(np.array([[1.0, 0, 0, 0]]))
         travelled.append((read(env, "grip_position.x") - before).item())
@@ -218,7 +218,9 @@ def test_push_has_its_stated_randomization():
     assert {name: (term.distribution, term.support) for name, term in terms.items()} == {
         "friction": ("log_uniform", (0.1, 1.0)),
         "mass": ("uniform", (0.5, 2.0)),
-        "action_delay": ("integer", (0, 2)),
-        "target_delay": ("uniform", (0.0, 1.0)),
+        "action_delay": ("integer", (0, 0)),
+        "target_delay": ("uniform", (0.0, 2.0)),
+        "target_ramp": ("integer", (0, 1)),
+        "servo_gain": ("log_uniform", (0.4, 4.0)),
         "position_noise": ("constant", (0.002, 0.002)),
     }

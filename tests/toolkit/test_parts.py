@@ -8,7 +8,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from residual_rl import UserError
-from residual_rl.deploy.joint_view import JointView
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.wiring import JointWiring
 from residual_rl.sim.rendering import Renderer
 from residual_rl.toolkit import parts
 from residual_rl_envs.insert import Insert
@@ -128,8 +129,9 @@ def test_a_robots_inputs_give_the_observation_that_the_simulator_gave():
     for kind in ("position", "velocity"):
         names = (f"{kind}.{joint.name}" for joint in rig.joints)
         values |= zip(names, read(env, f"joint_{kind}")[0], strict=True)
-    (view := JointView(rig)).update(values, 0.04)
-    task.complete(observation := task.observe(view, env._memory))
+    wiring = JointWiring(task, rig, None, task.spec.action_half_range, GuardSettings())
+    wiring.memory = env._memory
+    observation = wiring.observe(values, 0.04)
     assert read(env, "tip_force")[0, 2] > 1
     np.testing.assert_allclose(observation, env.truth, atol=1e-9)
 

@@ -7,6 +7,7 @@ env:
   name: door
   task: door:Door
   base: door:DoorBase
+  arm: servos      # or mocap: a spring draws the hand
   handle: lever    # or round, pull
   hinge: either    # or left, right
   opening: either  # or push, pull

@@ -7,6 +7,7 @@ env:
   name: hook
   task: fetch:Hook
   base: fetch:HookBase
+  arm: servos     # or mocap: a weld draws the hand, as in Gymnasium-Robotics
   reward: shaped  # or sparse, dense
   bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   default_steps: {on_policy: 1500000, off_policy: 400000}

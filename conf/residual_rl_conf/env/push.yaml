@@ -7,6 +7,7 @@ env:
   name: push
   task: fetch:Push
   base: fetch:PushBase
+  arm: servos     # or mocap: a weld draws the hand, as in Gymnasium-Robotics
   reward: shaped  # or sparse, dense
   bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   hidden: [finger_position, finger_velocity]  # from the actor; the fingers stay closed

@@ -7,6 +7,7 @@ env:
   name: slide
   task: fetch:Slide
   base: fetch:SlideBase
+  arm: mocap      # or servos, whose joints are too slow for the far goals
   reward: shaped  # or sparse, dense
   bounds: {hand: 1.0, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   # From the actor: the fingers stay closed, and the puck is round.

@@ -9,3 +9,4 @@ force_bias: {parameter: sensor_bias, target: wrist_force, distribution: normal, 
 moment_noise: {parameter: sensor_noise, target: wrist_moment, distribution: uniform, low: 0.002, high: 0.01}
 moment_bias: {parameter: sensor_bias, target: wrist_moment, distribution: normal, mean: 0.0, std: 0.003}
 delay: {parameter: target_delay, distribution: integer, low: 0, high: 2}
+ramp: {parameter: target_ramp, distribution: integer, low: 0, high: 1}

@@ -7,4 +7,5 @@ push: {parameter: push, target: trunk, distribution: uniform, low: 0.0, high: 80
 velocity_noise: {parameter: sensor_noise, target: [base_velocity, base_spin], distribution: uniform, low: 0.02, high: 0.1}
 velocity_bias: {parameter: sensor_bias, target: base_velocity, distribution: normal, mean: 0.0, std: 0.02}
 tilt_noise: {parameter: sensor_noise, target: base_orientation, distribution: uniform, low: 0.0, high: 0.005}
-delay: {parameter: target_delay, distribution: integer, low: 0, high: 2}
+delay: {parameter: target_delay, distribution: integer, low: 0, high: 4}
+ramp: {parameter: target_ramp, distribution: integer, low: 0, high: 1}

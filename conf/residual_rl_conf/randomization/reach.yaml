@@ -1,4 +1,7 @@
-servo_gain: {parameter: gain, target: hand, distribution: log_uniform, low: 0.5, high: 2.0}
-action_delay: {parameter: action_delay, distribution: integer, low: 0, high: 2}
-target_delay: {parameter: target_delay, distribution: uniform, low: 0.0, high: 1.0}
 position_noise: {parameter: sensor_noise, target: grip_position, distribution: constant, value: 0.002}
+# The link to the robot: up to 80 ms of latency, ramped targets or not, and softer or stiffer servos.
+target_delay: {parameter: target_delay, distribution: uniform, low: 0.0, high: 2.0}
+target_ramp: {parameter: target_ramp, distribution: integer, low: 0, high: 1}
+servo_gain: {parameter: servo_stiffness, distribution: log_uniform, low: 0.4, high: 4.0}
+# Raise this for a controller that needs whole control steps to answer.
+action_delay: {parameter: action_delay, distribution: integer, low: 0, high: 0}

@@ -37,19 +37,19 @@ class DoorBase(BasePolicy):
     phases = Phase
     memory: ClassVar = {"closing_steps": ()}
     tunables: ClassVar = {
-        "approach_gain": Tunable(25.0, 5.0, 60.0),
-        "wrist_gain": Tunable(4.0, 0.5, 8.0),
-        "centring_gain": Tunable(15.0, 0.0, 50.0),
-        "follow_share": Tunable(0.4, 0.0, 1.0),
-        "standoff": Tunable(0.06, 0.04, 0.1),
-        "line_tolerance": Tunable(0.012, 0.003, 0.04),
-        "grasp_tolerance": Tunable(0.008, 0.003, 0.03),
-        "close_steps": Tunable(3.5, 0.5, 10.0),
-        "turn_effort": Tunable(0.8, 0.1, 1.0),
-        "turn_angle": Tunable(0.55, 0.4, 0.85),
-        "swing_gain": Tunable(6.0, 1.0, 12.0),
-        "swing_effort": Tunable(0.9, 0.2, 1.0),
-        "swing_angle": Tunable(0.62, 0.5, 0.8),
+        "approach_gain": Tunable(31.0, 5.0, 60.0),
+        "wrist_gain": Tunable(1.65, 0.5, 8.0),
+        "centring_gain": Tunable(14.9, 0.0, 50.0),
+        "follow_share": Tunable(0.0534, 0.0, 1.0),
+        "standoff": Tunable(0.055, 0.04, 0.1),
+        "line_tolerance": Tunable(0.0151, 0.003, 0.04),
+        "grasp_tolerance": Tunable(0.0122, 0.003, 0.03),
+        "close_steps": Tunable(5.0, 0.5, 10.0),
+        "turn_effort": Tunable(0.509, 0.1, 1.0),
+        "turn_angle": Tunable(0.624, 0.4, 0.85),
+        "swing_gain": Tunable(4.57, 1.0, 12.0),
+        "swing_effort": Tunable(0.996, 0.2, 1.0),
+        "swing_angle": Tunable(0.601, 0.5, 0.8),
     }
 
     def act(self, observation: Array) -> Array:

@@ -9,7 +9,7 @@ from residual_rl.core.arrays import Array
 from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 from residual_rl.sim.scene import Camera, Scene, track_sites
 from residual_rl_envs.door.panda import FINGER_TRAVEL_M, add_panda, start_pose
-from residual_rl_envs.door.spec import RELEASE_ANGLE_RAD, Handle
+from residual_rl_envs.door.spec import RELEASE_ANGLE_RAD, Arm, Handle
 
 PHYSICS_STEP_S = 0.01
 # The robot stands closer to a door that it will push than to one that it will pull.
@@ -100,7 +100,7 @@ _BACKDROP = ("panel", "post", "hinge_post", "lintel", "floor")
 
 
 @functools.cache
-def door_scene(handle: Handle) -> Scene:
+def door_scene(handle: Handle, arm: Arm = "servos") -> Scene:
     """Return the Panda and the door with this kind of handle, compiled, with their cameras."""
     turns = handle != "pull"
     door = _DOOR.format(
@@ -110,7 +110,7 @@ def door_scene(handle: Handle) -> Scene:
         strike_x=0.0155 if turns else 0.021,
     )
     spec = mujoco.MjSpec.from_string(door)
-    add_panda(spec, handle)
+    add_panda(spec, handle, arm)
     scenery = {"contype": 0, "conaffinity": 0, "type": mujoco.mjtGeom.mjGEOM_BOX}
     spec.worldbody.add_geom(
         pos=[-0.03, 0, -0.235], size=[0.14, 0.12, 0.235], rgba=[0.3, 0.32, 0.36, 1], **scenery
@@ -130,6 +130,8 @@ def door_scene(handle: Handle) -> Scene:
     spec.add_key(name="start")
     model = spec.compile()
     model.key_qpos[0, -9:] = [*start_pose(handle), FINGER_TRAVEL_M, FINGER_TRAVEL_M]
+    if arm == "servos":
+        model.key_ctrl[0] = model.key_qpos[0, -9:]
     # Episodes move these parts, so MuJoCo must not assume that they share their body's frame.
     model.geom_sameframe[:] = model.site_sameframe[:] = model.body_sameframe[:] = 0
     return Scene(model, _CAMERAS, source=spec, policy_cameras=_POLICY_CAMERAS, backdrop=_BACKDROP)

@@ -1,4 +1,4 @@
-"""The Franka Panda from pybullet's data package, under Cartesian impedance control."""
+"""The Franka Panda from pybullet's data package, with joint servos or a spring on its hand."""
 
 import html
 import importlib.util
@@ -8,12 +8,18 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.errors import UserError
-from residual_rl_envs.door.spec import ARM_JOINTS, FINGER_JOINTS, Handle, wrist_start
+from residual_rl_envs.door.spec import ARM_JOINTS, FINGER_JOINTS, Arm, Handle, wrist_start
 
 FINGER_TRAVEL_M = 0.04
 _GRIP_FORCE_N = 40.0
 # Stiffness and damping of the spring between the grip and its target.
 _IMPEDANCE = {"move": (1500.0, 130.0), "turn": (40.0, 4.0)}
+# Each joint's servo: stiffness in N m/rad, damping in N m s/rad, and the maker's torque limit.
+_SERVOS = [(1000.0, 50.0, 87.0)] * 4 + [
+    (400.0, 15.0, 12.0),
+    (300.0, 12.0, 12.0),
+    (100.0, 5.0, 12.0),
+]
 _COMPILER = '<mujoco><compiler fusestatic="false" strippath="false"/></mujoco></robot>'
 # Each link's axis that points out of the arm's plane.
 _SIDEWAYS_AXIS = {1: 1, 2: 2, 3: 1, 4: 2, 5: 1}
@@ -43,26 +49,43 @@ def _bare_arm() -> mujoco.MjSpec:
     return arm
 
 
-def add_panda(spec: mujoco.MjSpec, handle: Handle) -> None:
-    """Add the arm, its hand's servo and its gripper to `spec`, in this handle's start pose."""
+def add_panda(spec: mujoco.MjSpec, handle: Handle, arm: Arm) -> None:
+    """Add the arm, its servos and its gripper to `spec`, in this handle's start pose."""
     spec.attach(_bare_arm(), prefix="panda_", frame=spec.worldbody.add_frame())
     # The file's inertias are rough guesses. Centring them makes the arm its own mirror image.
     for link, axis in _SIDEWAYS_AXIS.items():
         spec.body(f"panda_link{link}").ipos[axis] = 0.0
-    for name, angle in zip(ARM_JOINTS, start_pose(handle), strict=True):
-        joint = spec.joint(name)
-        # A weak spring keeps the elbow, which the hand's pose leaves free, from wandering.
-        joint.armature, joint.damping[0], joint.stiffness[0], joint.springref = 0.1, 0.5, 0.5, angle
-    _add_hand_control(spec, handle)
+    for name in ARM_JOINTS:
+        spec.joint(name).armature = 0.1
+        spec.joint(name).damping[0] = 0.5
+    _add_grip(spec, handle)
+    if arm == "servos":
+        _add_joint_servos(spec)
+    else:
+        _add_hand_spring(spec, handle)
     _add_gripper(spec)
 
 
-def _add_hand_control(spec: mujoco.MjSpec, handle: Handle) -> None:
+def _add_joint_servos(spec: mujoco.MjSpec) -> None:
+    for name, (stiffness, damping, torque) in zip(ARM_JOINTS, _SERVOS, strict=True):
+        actuator = spec.add_actuator(name=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
+        actuator.set_to_position(kp=stiffness, kv=damping)
+        spec.joint(name).actfrcrange = [-torque, torque]
+
+
+def _add_grip(spec: mujoco.MjSpec, handle: Handle) -> None:
     # The grip's frame lines up with the world's at the start, whichever way the fingers lie.
     axes = [0, 0, 1, 0, -1, 0, 1, 0, 0] if handle == "pull" else [0, 1, 0, 0, 0, 1, 1, 0, 0]
     orientation = np.zeros(4)
     mujoco.mju_mat2Quat(orientation, np.array(axes, dtype=float))
     spec.body("panda_hand").add_site(name="grip", pos=[0, 0, 0.1], quat=orientation, rgba=[0] * 4)
+
+
+def _add_hand_spring(spec: mujoco.MjSpec, handle: Handle) -> None:
+    for name, angle in zip(ARM_JOINTS, start_pose(handle), strict=True):
+        # A weak spring keeps the elbow, which the hand's pose leaves free, from wandering.
+        spec.joint(name).stiffness[0] = 0.5
+        spec.joint(name).springref = angle
     spec.worldbody.add_body(name="hand_target", mocap=True).add_site(name="target", rgba=[0] * 4)
     for index, gear in enumerate(np.eye(6)):
         kind = "move" if index < 3 else "turn"

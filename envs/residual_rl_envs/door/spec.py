@@ -13,10 +13,14 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import Mirror
 
 Handle: TypeAlias = Literal["lever", "round", "pull"]
+Arm: TypeAlias = Literal["servos", "mocap"]
 
 CONTROL_PERIOD_S = 0.05
 # A command of 1 puts the hand's target this far away, so it asks for a bounded force or speed.
 COMMAND_REACH_M = 0.04
+# A jointed arm's target gets there in this many steps.
+LEAD_STEPS = 2.0
+COMMAND_STEP_M = COMMAND_REACH_M / LEAD_STEPS
 COMMAND_TURN_RAD = 0.25
 OPEN_ANGLE_RAD = 0.5
 # The handle turns this far before the bolt is clear of the frame.
@@ -55,7 +59,7 @@ def wrist_start(handle: Handle) -> float:
 
 
 @functools.cache
-def door_spec(handle: Handle, episode_steps: int) -> TaskSpec:
+def door_spec(handle: Handle, episode_steps: int, arm: Arm) -> TaskSpec:
     """Return the task's layouts, limits and mirror, for episodes of this many control steps."""
     mirror = Mirror(
         negate=(
@@ -75,5 +79,7 @@ def door_spec(handle: Handle, episode_steps: int) -> TaskSpec:
         control_period_s=CONTROL_PERIOD_S,
         episode_steps=episode_steps,
         symmetry=(mirror,),
+        # The fingers begin open.
+        rest_action=np.array([0.0] * 5 + [1.0 if arm == "servos" else 0.0]),
         kept_on_stop=("gripper",),
     )

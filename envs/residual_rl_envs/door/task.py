@@ -8,14 +8,20 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, length
 from residual_rl.core.layout import XYZ, Field
-from residual_rl.core.rotations import euler_from_quaternion, quaternion_from_euler
+from residual_rl.core.rotations import (
+    euler_from_quaternion,
+    matrix_from_quaternion,
+    quaternion_from_euler,
+)
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import TaskSpec
+from residual_rl.robot.joint_view import JointView
 from residual_rl.robot.rig import Rig
+from residual_rl.task.arm_commands import arm_commands
 from residual_rl.task.task import Engine, Task
 from residual_rl_envs.door import spec
-from residual_rl_envs.door.spec import ACTION, ARM_JOINTS, FINGER_JOINTS, OBSERVATION, Handle
+from residual_rl_envs.door.spec import ACTION, ARM_JOINTS, FINGER_JOINTS, OBSERVATION, Arm, Handle
 
 _START_SPREAD_RAD = 0.04
 _SIGNS = {"left": 1.0, "right": -1.0, "push": 1.0, "pull": -1.0}
@@ -27,6 +33,8 @@ class Door(Task):
 
     reward: `sparse` is -1 until the door is open. `shaped` also counts the hand's distance from the
     handle, and how far the handle and the door have yet to turn.
+    arm: `servos` is an arm behind a robot's limits. With `mocap`, a spring draws the hand.
+    finger_speed: the limit of each finger, in m/s. The default is what the Panda's model states.
     """
 
     handle: Handle = "lever"
@@ -34,28 +42,35 @@ class Door(Task):
     opening: Literal["either", "push", "pull"] = "either"
     reward: Literal["sparse", "shaped"] = "shaped"
     episode_steps: int = within(1, 100_000, default=80)
+    arm: Arm = "servos"
+    finger_speed: float = within(0.001, 10.0, default=0.2)
 
     variables = (Field("handle_offset", XYZ, "m"),)
     computed = ("handle_from_grip",)
-    rig_options = ("handle",)
+    rig_options = ("handle", "finger_speed")
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"hinge_side": (), "opens_away": ()}
 
     @property
     def spec(self) -> TaskSpec:
         """The layouts, limits and mirror for this handle."""
-        return spec.door_spec(self.handle, self.episode_steps)
+        return spec.door_spec(self.handle, self.episode_steps, self.arm)
 
     def scene(self, engine: str) -> Any:
         """Return the arm and the door. Every engine gets the same scene."""
         from residual_rl_envs.door.model import door_scene
 
-        return door_scene(self.handle)
+        return door_scene(self.handle, self.arm)
 
     def rig(self) -> Rig:
         """Return the real set-up for this handle."""
         from residual_rl_envs.door.rig import door_rig
 
-        return door_rig(self.handle)
+        return door_rig(self.handle, self.finger_speed)
+
+    @property
+    def has_servos(self) -> bool:
+        """Whether the simulated arm's joints have servos."""
+        return self.arm == "servos"
 
     def shaped_models(self) -> list[tuple[dict[str, float], Any]]:
         """Return the arm at a door of each side and direction."""
@@ -88,10 +103,26 @@ class Door(Task):
         rotation = euler_from_quaternion(grip.quaternion)
         rotation[:, 0::2] += spec.COMMAND_TURN_RAD * command[:, ACTION["wrist"]]
         rotation[:, 1] = 0.0
-        position = grip.position + spec.COMMAND_REACH_M * command[:, ACTION["hand"]]
-        engine.set_target("hand_target", position, quaternion_from_euler(rotation))
-        # From fully open at 1 to past closed at -1, so that a thin handle is gripped hard too.
-        engine.set_controls(FINGER_JOINTS, 0.018 + 0.022 * command[:, ACTION["gripper"]])
+        orientation = quaternion_from_euler(rotation)
+        hand = command[:, ACTION["hand"]]
+        gripper = command[:, ACTION["gripper"]]
+        if self.has_servos or isinstance(engine, JointView):
+            arm = arm_commands(self, engine, spec.LEAD_STEPS)
+            arm.step_hand(engine, spec.COMMAND_STEP_M * hand, matrix_from_quaternion(orientation))
+            arm.open_gripper(engine, (gripper + 1.0) / 2)
+        else:
+            position = grip.position + spec.COMMAND_REACH_M * hand
+            engine.set_target("hand_target", position, orientation)
+            # From fully open at 1 to past closed at -1, so that a thin handle is gripped hard too.
+            engine.set_controls(FINGER_JOINTS, 0.018 + 0.022 * gripper)
+
+    def as_sent(
+        self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
+    ) -> Array:
+        """Return the step, the turn and the opening that the limited targets amount to."""
+        move, turn, opening = arm_commands(self, engine, spec.LEAD_STEPS).effect_of(engine, cut)
+        wrist = turn[:, 0::2] / spec.COMMAND_TURN_RAD
+        return command + np.hstack([move / spec.COMMAND_STEP_M, wrist, 2 * opening])
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
         """Return the true state of the arm, the handle and the door, shape (batch, entries)."""

@@ -8,20 +8,19 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.errors import UserError
+from residual_rl_envs.fetch import joints
 from residual_rl_envs.fetch.scenery import add_scenery
-from residual_rl_envs.fetch.setups import Setup
+from residual_rl_envs.fetch.setups import Arm, Setup
 
-ARM_JOINTS = (
-    *("shoulder_pan", "shoulder_lift", "upperarm_roll", "elbow_flex"),
-    *("forearm_roll", "wrist_flex", "wrist_roll"),
-)
 POINTING_DOWN = np.array([1.0, 0.0, 1.0, 0.0]) / np.sqrt(2.0)
+_ROBOT_Y = 0.48
+_TORSO_LIFT_M = 0.0013  # where the torso of the v4 tasks comes to rest
 _FINGERS = {"right_finger": "robot0:r_gripper_finger", "left_finger": "robot0:l_gripper_finger"}
 
 
 @functools.cache
-def full_model(setup: Setup) -> mujoco.MjModel:
-    """Return the whole robot at this set-up's table, settled in its start pose."""
+def full_model(setup: Setup, arm: Arm = "mocap") -> mujoco.MjModel:
+    """Return the whole robot at this set-up's table, in its start pose."""
     spec = mujoco.MjSpec.from_file(str(_model_files() / "reach.xml"))
     spec.delete(spec.body("table0"))
     spec.delete(spec.body("floor0"))
@@ -35,9 +34,36 @@ def full_model(setup: Setup) -> mujoco.MjModel:
             actuator.set_to_position(kp=30000)
     add_scenery(spec, setup)
     spec.add_key(name="start")
+    if arm == "mocap":
+        model = spec.compile()
+        _settle_start(model, setup)
+        return model
+    _replace_weld_by_servos(spec, setup)
     model = spec.compile()
-    _settle_start(model, setup)
+    joints.start_there(model, setup)
     return model
+
+
+def _replace_weld_by_servos(spec: mujoco.MjSpec, setup: Setup) -> None:
+    """Fix all that is not the arm or a moving finger, and give the arm the lean model's servos."""
+    spec.delete(spec.equalities[0])
+    moving = [joint.simulated for joint in joints.ARM]
+    moving += list(_FINGERS) if setup.gripper_moves else []
+    for joint in list(spec.joints):
+        if joint.name not in moving and joint.type != mujoco.mjtJoint.mjJNT_FREE:
+            spec.delete(joint)
+    base = spec.body("robot0:base_link")
+    base.pos += [setup.robot_x, _ROBOT_Y, _TORSO_LIFT_M]
+    for body in base.find_all(mujoco.mjtObj.mjOBJ_BODY):
+        body.gravcomp = 1.0
+    for joint in joints.ARM:
+        spec.joint(joint.simulated).damping[0] = 0.0
+        spec.joint(joint.simulated).stiffness[0] = 0.0
+        actuator = spec.add_actuator(
+            name=joint.simulated, target=joint.simulated, trntype=mujoco.mjtTrn.mjTRN_JOINT
+        )
+        actuator.set_to_position(kp=joint.stiffness, kv=joint.damping)
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
 
 def _model_files() -> Path:
@@ -65,7 +91,7 @@ def _settle_start(model: mujoco.MjModel, setup: Setup) -> None:
     """Move the arm to its start for 0.4 s, as the v4 tasks do, and store that as the keyframe."""
     data = mujoco.MjData(model)
     data.joint("robot0:slide0").qpos = setup.robot_x
-    data.joint("robot0:slide1").qpos = 0.48
+    data.joint("robot0:slide1").qpos = _ROBOT_Y
     mujoco.mj_forward(model, data)
     data.mocap_pos[0] = data.site("grip").xpos + np.array([-0.498, 0.005, -0.431])
     data.mocap_pos[0, 2] += setup.start_height

@@ -36,9 +36,9 @@ class HookBase(GraspingBase):
     tunables: ClassVar = {
         "approach_gain": Tunable(28.0, 3.0, 40.0),
         "hover": Tunable(0.045, 0.03, 0.12),
-        "hover_tolerance": Tunable(0.04, 0.004, 0.06),
-        "grasp_tolerance": Tunable(0.04, 0.004, 0.05),
-        "close_steps": Tunable(2.5, 0.5, 8.0),
+        "hover_tolerance": Tunable(0.02, 0.004, 0.06),
+        "grasp_tolerance": Tunable(0.02, 0.004, 0.05),
+        "close_steps": Tunable(6.0, 0.5, 12.0),
         "carry_gain": Tunable(20.0, 2.0, 40.0),
         "clearance": Tunable(0.03, 0.01, 0.1),
         "place_tolerance": Tunable(0.05, 0.004, 0.06),

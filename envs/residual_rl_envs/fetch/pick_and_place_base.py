@@ -13,10 +13,10 @@ class PickAndPlaceBase(GraspingBase):
     phases = Grasp
     tunables: ClassVar = {
         "approach_gain": Tunable(28.8, 3.0, 40.0),
-        "hover": Tunable(0.0576, 0.03, 0.12),
+        "hover": Tunable(0.075, 0.03, 0.12),
         "hover_tolerance": Tunable(0.0565, 0.004, 0.06),
-        "grasp_tolerance": Tunable(0.0407, 0.004, 0.05),
-        "close_steps": Tunable(2.37, 0.5, 8.0),
+        "grasp_tolerance": Tunable(0.025, 0.004, 0.05),
+        "close_steps": Tunable(6.0, 0.5, 12.0),
         "carry_gain": Tunable(27.2, 2.0, 50.0),
     }
 

@@ -4,9 +4,14 @@ Reach, push, slide and pick-and-place take their dimensions from Gymnasium-Robot
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
+Arm: TypeAlias = Literal["servos", "mocap"]
+
+# The hand starts in this plane, and a welded hand is its own mirror image about it.
 MIRROR_PLANE_Y = 0.7491
+# A jointed arm is its own mirror image about the plane of its shoulder.
+SHOULDER_Y = 0.7441
 TABLE_TOP = 0.4
 # The point between the fingertips lies this far below the gripper link that commands move.
 GRIP_BELOW_LINK = 0.02
@@ -39,6 +44,11 @@ class Setup:
     def object_half_height(self) -> float:
         """The height of the object's centre above the table, in metres."""
         return 0.02 if self.object == "puck" else 0.025
+
+
+def mirror_plane_y(arm: Arm) -> float:
+    """Return the plane about which a task on this kind of arm is symmetric."""
+    return SHOULDER_Y if arm == "servos" else MIRROR_PLANE_Y
 
 
 PUSH = Setup(grip_start=(1.36285, MIRROR_PLANE_Y, 0.41601), start_height=0.0)

@@ -10,24 +10,31 @@ import numpy as np
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field, Layout
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
 from residual_rl.core.symmetry import Mirror
-from residual_rl_envs.fetch.setups import MIRROR_PLANE_Y, Setup
+from residual_rl_envs.fetch.setups import Arm, Setup, mirror_plane_y
 
 CONTROL_PERIOD_S = 0.04
-# A command of 1 puts the hand's target this far away. The hand covers two thirds of it in a step.
+# A command of 1 puts a welded hand's target this far away. It covers two thirds of that in a step.
 COMMAND_REACH_M = 0.05
+# It moves a jointed arm's target on by this much, to at most so many such steps ahead of the hand.
+COMMAND_STEP_M = 0.025
+LEAD_STEPS = 5.0
 ACTION = Layout([Field("hand", XYZ, "5 cm"), Field("gripper", (), "m")])
 FINGERS = ("right", "left")
 
 _POINTS = (ACHIEVED_GOAL, DESIRED_GOAL, "grip_position", "object_position")
-MIRROR = Mirror(
-    negate=("*.y", "*.roll", "*.yaw"),
-    swap=(("left", "right"),),
-    about={f"{point}.y": MIRROR_PLANE_Y for point in _POINTS},
-)
+
+
+def mirror(arm: Arm) -> Mirror:
+    """Return the left-right mirror of a task on this kind of arm."""
+    return Mirror(
+        negate=("*.y", "*.roll", "*.yaw"),
+        swap=(("left", "right"),),
+        about={f"{point}.y": mirror_plane_y(arm) for point in _POINTS},
+    )
 
 
 @functools.cache
-def fetch_spec(setup: Setup, episode_steps: int) -> TaskSpec:
+def fetch_spec(setup: Setup, episode_steps: int, arm: Arm) -> TaskSpec:
     """Return a set-up's layouts, limits and mirror, for episodes of this many control steps."""
 
     # Velocities are per control step, and a body's velocity is relative to the grip.
@@ -54,6 +61,7 @@ def fetch_spec(setup: Setup, episode_steps: int) -> TaskSpec:
             *(pose("hook") + motion("hook") if setup.hook else []),
         ]
     )
+    has_servoed_fingers = arm == "servos" and setup.gripper_moves
     return TaskSpec(
         observation=observation,
         action=ACTION,
@@ -62,7 +70,9 @@ def fetch_spec(setup: Setup, episode_steps: int) -> TaskSpec:
         control_period_s=CONTROL_PERIOD_S,
         episode_steps=episode_steps,
         # The hook bends one way and lies on one side, so its mirror image is another task.
-        symmetry=() if setup.hook else (MIRROR,),
+        symmetry=() if setup.hook else (mirror(arm),),
+        # The fingers begin closed. A welded hand's stay as they are at 0.
+        rest_action=np.array([0.0, 0.0, 0.0, -1.0 if has_servoed_fingers else 0.0]),
         kept_on_stop=("gripper",),
         keys={
             ACHIEVED_GOAL: slice(0, 3),

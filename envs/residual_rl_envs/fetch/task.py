@@ -17,17 +17,19 @@ from residual_rl.core.rotations import (
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
+from residual_rl.robot.joint_view import JointView
 from residual_rl.robot.rig import Rig
+from residual_rl.task.arm_commands import arm_commands
 from residual_rl.task.task import Engine, Task
 from residual_rl_envs.fetch import setups
-from residual_rl_envs.fetch.spec import COMMAND_REACH_M, CONTROL_PERIOD_S, fetch_spec
-from residual_rl_envs.fetch.stretch import as_the_arm_follows
+from residual_rl_envs.fetch.spec import COMMAND_STEP_M, CONTROL_PERIOD_S, LEAD_STEPS, fetch_spec
+from residual_rl_envs.fetch.welded_hand import HAND_JOINTS, drag_hand
 
 SUCCESS_RADIUS_M = 0.05
 _FINGER_JOINTS = ("right_finger", "left_finger")
-_HAND_JOINTS = ("hand_x", "hand_y", "hand_z")
 _TRACKING_ERROR_M = 0.008
-_POINT_DOWN = np.array([1.0, 0.0, 1.0, 0.0])
+_SERVO_LAG_S = 0.025
+_POINTING_DOWN = np.array([[0.0, 0.0, 1.0], [0.0, 1.0, 0.0], [-1.0, 0.0, 0.0]])
 # Enough tries that rejection sampling fails less than once in 1e9 episodes.
 _TRIES = 96
 
@@ -37,34 +39,48 @@ class FetchTask(Task):
     """reward: `sparse` is -1 until the goal is met and `dense` is minus the distance to it, as in
     Gymnasium-Robotics. `shaped` is sparse plus five times dense.
     physics_step_s: the lean model's step, if not the task's own.
+    arm: `servos` is a jointed arm behind a robot's limits. With `mocap`, a weld draws the hand.
+    finger_speed: the limit of each finger, in m/s.
     """
 
     reward: Literal["sparse", "dense", "shaped"] = "shaped"
     episode_steps: int = within(1, 100_000, default=50)
     physics_step_s: float | None = None
+    arm: setups.Arm = "servos"
+    finger_speed: float = within(0.001, 10.0, default=0.2)
 
     setup: ClassVar[setups.Setup]
     engines: ClassVar[tuple[str, ...]] = ("mujoco", "reference", "bullet")
-    hand_response = 0.65
+    rig_options = ("finger_speed",)
     computed = (ACHIEVED_GOAL, "object_from_grip", "hook_from_grip")
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"goal": (3,)}
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
         """The layouts, limits and mirror of this set-up."""
-        return fetch_spec(self.setup, self.episode_steps)
+        return fetch_spec(self.setup, self.episode_steps, self.arm)
 
     def scene(self, engine: str) -> Any:
-        """Return the whole robot for "reference", and the hand alone for any other engine."""
+        """Return the whole robot for "reference", and the lean model for any other engine."""
         from residual_rl_envs.fetch.scene import fetch_scene
 
-        return fetch_scene(self.setup, engine, self.physics_step_s, SUCCESS_RADIUS_M)
+        return fetch_scene(self.setup, self.arm, engine, self.physics_step_s, SUCCESS_RADIUS_M)
 
     def rig(self) -> Rig:
         """Return the real set-up: the arm's joints, and the objects to track."""
         from residual_rl_envs.fetch.rig import fetch_rig
 
-        return fetch_rig(self.setup)
+        return fetch_rig(self.setup, self.finger_speed)
+
+    @property
+    def has_servos(self) -> bool:
+        """Whether the simulated arm has joints and servos."""
+        return self.arm == "servos"
+
+    @property
+    def servo_lag_s(self) -> float:
+        """A step moves the hand's target, which the servos reach this much later."""
+        return _SERVO_LAG_S if self.has_servos else 0.0
 
     def shaped_models(self) -> list[tuple[dict[str, float], Any]]:
         """Return the whole robot at its table."""
@@ -86,11 +102,8 @@ class FetchTask(Task):
         return {"goal": goal}
 
     def place(self, engine: Engine, observation: Array, memory: Mapping[str, Array]) -> None:
-        """Put the hand and the objects where the observations show them.
-
-        It needs the lean model.
-        """
-        if not engine.has_joint(_HAND_JOINTS[0]):
+        """Put the hand and the objects where the observations show them."""
+        if not (self.has_servos or engine.has_joint(HAND_JOINTS[0])):
             raise UserError("an observation does not show the arm's pose; use engine=mujoco")
         seen = {
             name: observation[:, self.spec.observation[name]]
@@ -98,9 +111,14 @@ class FetchTask(Task):
         }
         ids, hand_velocity = np.arange(engine.count), seen["grip_velocity"] / CONTROL_PERIOD_S
         memory["goal"][...] = seen[DESIRED_GOAL]
-        hand = self._as_reported(seen["grip_position"], -hand_velocity) - self.setup.grip_start
-        engine.set_joint_position(_HAND_JOINTS, ids, hand)
-        engine.set_joint_velocity(_HAND_JOINTS, ids, hand_velocity)
+        hand = self._as_reported(seen["grip_position"], -hand_velocity)
+        if self.has_servos:
+            arm_commands(self, engine, LEAD_STEPS).place_hand(
+                engine, hand, hand_velocity, _POINTING_DOWN
+            )
+        else:
+            engine.set_joint_position(HAND_JOINTS, ids, hand - self.setup.grip_start)
+            engine.set_joint_velocity(HAND_JOINTS, ids, hand_velocity)
         if self.setup.gripper_moves:
             engine.set_joint_position(_FINGER_JOINTS, ids, seen["finger_position"])
             engine.set_joint_velocity(
@@ -122,23 +140,31 @@ class FetchTask(Task):
             engine.set_joint_velocity([name], ids, np.hstack([velocity, spin]))
 
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
-        """Move the hand's target from where the hand is, and set the fingers.
+        """Move the hand's target, and set the fingers.
 
         Commands are -1 to 1.
         """
-        grip = engine.motion("grip")
-        pointing = matrix_from_quaternion(grip.quaternion)[..., 0]
-        link = self._as_reported(grip.position, grip.velocity) - setups.GRIP_BELOW_LINK * pointing
-        move = command[:, :3]
-        if self.setup.stretches and engine.has_joint(_HAND_JOINTS[0]):
-            move = as_the_arm_follows(move, grip.position, self.setup)
-        target = link + COMMAND_REACH_M * move
-        engine.set_target("hand_target", target, grip.quaternion + _POINT_DOWN)
-        if self.setup.gripper_moves:
+        if self.has_servos or isinstance(engine, JointView):
+            move = COMMAND_STEP_M * command[:, :3]
+            arm_commands(self, engine, LEAD_STEPS).step_hand(engine, move, _POINTING_DOWN)
+        else:
+            grip = engine.motion("grip")
+            reported = self._as_reported(grip.position, grip.velocity)
+            drag_hand(engine, command[:, :3], reported, self.setup)
+        if self.has_servos:
+            arm_commands(self, engine, LEAD_STEPS).open_gripper(engine, (command[:, 3:] + 1.0) / 2)
+        elif self.setup.gripper_moves:  # the v4 tasks step each finger from where it is, in metres
             opening = engine.joint_position(_FINGER_JOINTS) + command[:, 3:]
             engine.set_controls(_FINGER_JOINTS, opening)
         elif engine.has_joint(_FINGER_JOINTS[0]):
             engine.set_joint_position(_FINGER_JOINTS, np.arange(engine.count), np.zeros(2))
+
+    def as_sent(
+        self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
+    ) -> Array:
+        """Return the step and the opening that the limited targets amount to."""
+        move, _, opening = arm_commands(self, engine, LEAD_STEPS).effect_of(engine, cut)
+        return command + np.hstack([move / COMMAND_STEP_M, 2 * opening])
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
         """Return the true observation, shape (batch, entries). Velocities are per control step."""
@@ -194,7 +220,8 @@ class FetchTask(Task):
 
     def _as_reported(self, position: Array, velocity: Array) -> Array:
         # With a moving gripper, the v4 tasks use positions that are one 2 ms physics step old.
-        return position - 0.002 * velocity if self.setup.gripper_moves else position
+        is_old = self.setup.gripper_moves and not self.has_servos
+        return position - 0.002 * velocity if is_old else position
 
     def _around_hand(self, draws: Draws, start: float, goal: float) -> tuple[Array, Array]:
         """Draw within squares around the hand, with the object at least 10 cm from it."""
@@ -234,9 +261,12 @@ class Push(FetchTask):
         return self._around_hand(draws, start=0.15, goal=0.15)
 
 
+@dataclass(frozen=True)
 class Slide(FetchTask):
     """Strike a puck so that it comes to rest at a distant goal."""
 
+    # The far goals need a faster strike than a real Fetch's joints can make.
+    arm: setups.Arm = "mocap"
     setup = setups.SLIDE
 
     def start_and_goal(self, draws: Draws) -> tuple[Array, Array]:

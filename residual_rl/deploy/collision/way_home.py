@@ -12,7 +12,8 @@ from residual_rl.core.errors import UserError
 from residual_rl.deploy.collision.anatomy import Anatomy
 from residual_rl.deploy.collision.collider import Collider, survey, touching
 from residual_rl.deploy.collision.planning import find_path
-from residual_rl.deploy.guard_settings import METRES_PER_RAD, WorkspaceSettings
+from residual_rl.deploy.guard_settings import WorkspaceSettings
+from residual_rl.robot.limits import METRES_PER_RAD
 from residual_rl.robot.rig import Joint
 from residual_rl.robot.solids import Shape, Solids
 

@@ -11,8 +11,8 @@ from residual_rl.config.subject import chosen_bundle
 from residual_rl.core.errors import UserError, needed
 from residual_rl.core.progress import say, warn
 from residual_rl.core.settings import parse
+from residual_rl.deploy.coverage import acting_limits, unjudged
 from residual_rl.deploy.edited_base import with_edited_base
-from residual_rl.deploy.guard_settings import FIRST_SPEED_SHARE
 from residual_rl.deploy.robots import make_robot, robot_settings
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
@@ -21,7 +21,6 @@ from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.storage.files import read_json
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 
-_SLOW_HAND = 0.55  # below the speed under one step of target_delay, which training covers
 _NEXT_STAGE = {"shadow": "ramp", "ramp": "ab"}
 
 
@@ -55,13 +54,8 @@ def rollout(request: Request) -> Outcome:
         lines.append(
             f"{overruns} of {len(runtime.statistics.late_s)} steps began over half a period late."
         )
-    hand = supervisor.wiring.view.catch_up
-    if hand and hand.speed_share < _SLOW_HAND and not settings.guards.catch_up_m:
-        lines.append(
-            f"The hand moved at {hand.speed_share:.0%} of its simulated speed, and a policy may "
-            "then run out of time. guards.catch_up_m=0.1 makes up for a robot's lag."
-        )
-    figures: dict[str, Any] = {}
+    lines += unjudged(supervisor)
+    figures: dict[str, Any] = {"not_covered": unjudged(supervisor)}
     for file in filter(Path.exists, (out / "verdict.json", out / "result.json")):
         figures |= read_json(file)
     stage = _NEXT_STAGE.get(settings.stage)
@@ -79,13 +73,10 @@ def chosen_driver(request: Request, robot: dict[str, Any]) -> Any:
 
 def describe_guards(supervisor: Supervisor, request: Request) -> None:
     """Tell the user of a limit that was not asked for. Refuse one that cannot be kept."""
-    wiring = supervisor.wiring
-    servoed = wiring.driving[wiring.position_outputs].any() and not supervisor.simulated
-    if servoed and supervisor.guards.speed_share is None:
-        say(
-            f"The joints move at up to {FIRST_SPEED_SHARE:.0%} of their speed limits. "
-            "Raise guards.speed_share once the robot behaves"
-        )
+    if limits_acting := acting_limits(supervisor):
+        say(limits_acting)
+    for caveat in unjudged(supervisor):
+        say(caveat)
     asked = any(key.startswith(("guards.force_n", "guards.torque_nm")) for key in request.typed)
     if asked and not supervisor.force.inputs:
         unwatched = "reports no input in N or N m, so no force or torque is watched"

@@ -54,11 +54,11 @@ class SimulatedRobot(Robot):
         return self._reading(age_s=0.0)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
-        """Take a control step with this command."""
+        """Take a control step with this command. Return it as the joints' limits left it."""
         self._simulation.command = [command[name] for name in self.outputs]
         self._simulation.step()
         self._state = self._simulation.state()
-        return command
+        return dict(zip(self.outputs, self._state["sent"], strict=True))
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
         """Start this seed's episode."""
@@ -86,7 +86,7 @@ class RealTimeSimulatedRobot(SimulatedRobot):
     """The same in another process, which goes on whether or not a command comes in time."""
 
     real_time = True
-    _received_at, _expecting = math.inf, False
+    _received_at = math.inf
 
     def __exit__(self, *error: object) -> None:
         self._process.kill()
@@ -94,24 +94,25 @@ class RealTimeSimulatedRobot(SimulatedRobot):
         self._link.close()
 
     def read(self) -> Reading:
-        """Return the newest observation. After a command, wait half a period for its result."""
-        if states := self._link.receive(self._expecting / (2 * self.fastest_hz)):
-            self._state, self._received_at, self._expecting = states[-1], time.monotonic(), False
+        """Return the newest observation."""
+        self._receive(0.0)
         # Before its first command and after its last, the simulation waits.
         age_s = 0.0 if self._state["ended"] else max(time.monotonic() - self._received_at, 0.0)
         return self._reading(age_s)
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
-        """Start a control step with this command."""
+        """Start a control step, and wait up to half a period to hear what its limits did."""
         self._link.send(command=[command[name] for name in self.outputs])
-        self._received_at, self._expecting = min(self._received_at, time.monotonic()), True
-        return command
+        self._received_at = min(self._received_at, time.monotonic())
+        if not self._receive(0.5 / self.fastest_hz):
+            return command
+        return dict(zip(self.outputs, self._state["sent"], strict=True))
 
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
         """Start this seed's episode, and wait until it is ready."""
         self._link.send(seed=seed)
         self._state = self._await("seed")
-        self._received_at, self._expecting = math.inf, False
+        self._received_at = math.inf
         return True
 
     def _connect(self) -> dict[str, Any]:
@@ -131,6 +132,13 @@ class RealTimeSimulatedRobot(SimulatedRobot):
         except BaseException:
             self.__exit__()
             raise
+
+    def _receive(self, patience_s: float) -> bool:
+        states = self._link.receive(patience_s)
+        if states:
+            self._state = states[-1]
+            self._received_at = time.monotonic()
+        return bool(states)
 
     def _await(self, key: str) -> dict[str, Any]:
         while messages := self._link.receive(_START_UP_S):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from residual_rl.core.settings import within
-from residual_rl.deploy.stand_ins.plant import SERVO_LAG_S, Snapshot
+from residual_rl.deploy.stand_ins.plant import Snapshot
 
 _OVERTAKEN_S = 0.03
 
@@ -31,7 +31,7 @@ class FaultSettings:
 class Quirks:
     """Ways in which sound robots differ. conf/stand_in.yaml has the meanings."""
 
-    servo_lag_s: float = within(0.0, 1.0, default=SERVO_LAG_S)
+    servo_lag_s: float = within(0.0, 1.0, default=0.0)
     inactive: tuple[str, ...] = ()
     camera_frame: bool = False
     open_loop: bool = False

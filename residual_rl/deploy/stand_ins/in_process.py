@@ -1,4 +1,4 @@
-"""A stand-in in the controller's own process, on a clock that runs as fast as it can."""
+"""A stand-in in the controller's own process, which runs as fast as it can."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,15 +6,14 @@ import numpy as np
 
 from residual_rl.deploy.robot import Reading, Robot
 from residual_rl.deploy.stand_ins.plant import Plant
-from residual_rl.deploy.timing import SimulatedClock
 from residual_rl.robot.rig import pose_channels
 
 
 class InProcessRobot(Robot):
     """A driver for a plant. Its joint positions get Gaussian noise of `noise_rad`."""
 
-    def __init__(self, plant: Plant, clock: SimulatedClock, noise_rad: float = 0.0) -> None:
-        self._plant, self._clock, rig = plant, clock, plant.rig
+    def __init__(self, plant: Plant, noise_rad: float = 0.0) -> None:
+        self._plant, rig = plant, plant.rig
         self._noise = noise_rad * np.array([1.0 if j.unit == "rad" else 0.1 for j in rig.joints])
         self.inputs = {f"position.{joint.name}": joint.unit for joint in rig.joints}
         self.inputs |= {f"velocity.{joint.name}": f"{joint.unit}/s" for joint in rig.joints}
@@ -24,7 +23,6 @@ class InProcessRobot(Robot):
         self.inputs |= rig.sensor_inputs
         self.outputs = {f"position.{joint.name}": joint.unit for joint in rig.driven}
         self.outputs |= {f"torque.{joint.name}": "N m" for joint in rig.driven if joint.servo}
-        clock.on_advance = self._advance
         self.reset(0, {})
 
     def read(self) -> Reading:
@@ -44,10 +42,13 @@ class InProcessRobot(Robot):
     def reset(self, seed: int, poses: Mapping[str, Sequence[float]]) -> bool:
         """Start this seed's episode."""
         self._plant.reset(seed)
-        self._state, self._random = self._plant.tick(), np.random.default_rng(seed)
-        self._ahead_s = self._plant.seconds - self._clock.now()
+        self._state = self._plant.snapshot()
+        self._random = np.random.default_rng(seed)
+        self._due_s = self._plant.seconds
         return True
 
-    def _advance(self, seconds: float) -> None:
-        while self._plant.seconds + self._plant.tick_s / 2 < seconds + self._ahead_s:
+    def advance(self, seconds: float) -> None:
+        """Simulate this much time, to the nearest tick."""
+        self._due_s += seconds
+        while self._plant.seconds + self._plant.tick_s / 2 < self._due_s:
             self._state = self._plant.tick()

@@ -11,16 +11,15 @@ import numpy as np
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import unknown_name
-from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_matrix
-from residual_rl.robot.kinematics import Chain
 from residual_rl.robot.rig import Rig
 
-SERVO_LAG_S = 0.01
 _ONE = np.zeros(1, dtype=np.intp)
-# As in the arm's own kinematics, the hand's orientation gives way before its position does.
-_DAMPING = np.diag([1e-5] * 3 + [0.1] * 3)
-# The rig's tracker takes the place of sensor errors, and nothing shoves a stand-in.
-_NOT_APPLIED = ("sensor_delay", "sensor_noise", "sensor_bias", "push", "extra_camera_delay")
+# The rig's tracker takes the place of sensor errors, nothing shoves a stand-in, and whether targets
+# are ramped is up to the protocol in front of it.
+_NOT_APPLIED = (
+    *("sensor_delay", "sensor_noise", "sensor_bias"),
+    *("push", "extra_camera_delay", "target_ramp"),
+)
 _LATENCIES = ("action_delay", "target_delay")
 
 
@@ -39,39 +38,37 @@ class Snapshot(NamedTuple):
 
 
 class Plant:
-    """An arm's servos follow their targets with a lag, and the simulated hand is drawn after them.
+    """The simulation that training uses, stepped by joint targets from outside.
 
-    Where the model is the hand alone, the arm's angles are the servos', less what contact holds
-    the hand back by. Any other robot has the servos of its model.
+    A task that was trained on a welded hand gets its jointed arm.
 
     latency_s: from a command to the servos; by default the delay that the episode drew.
+    servo_lag_s: the time constant of a filter on the targets, as some robots' controllers have.
     """
 
     def __init__(
-        self, experiment: Experiment, rig: Rig, engine: str, servo_lag_s: float = SERVO_LAG_S
+        self, experiment: Experiment, rig: Rig, engine: str, servo_lag_s: float = 0.0
     ) -> None:
         terms = experiment.randomization
-        self.left_out = [name for name, term in terms.items() if term.parameter in _NOT_APPLIED]
+        # Where a weld draws the hand, a `gain` is that weld's.
+        of_a_weld = () if experiment.task.has_servos else ("gain",)
+        not_applied = (*_NOT_APPLIED, *of_a_weld)
+        self.left_out = [name for name, term in terms.items() if term.parameter in not_applied]
         self._delays = [name for name, term in terms.items() if term.parameter in _LATENCIES]
         self._period_s = experiment.task.spec.control_period_s
         task = dataclasses.replace(experiment.task, **rig.stand_in_options)  # type: ignore[type-var]
-        self._env = dataclasses.replace(experiment.plant(), task=task).simulate(1, engine, 1)
+        kept = {name: term for name, term in terms.items() if term.parameter not in of_a_weld}
+        jointed = dataclasses.replace(experiment.plant(), task=task, randomization=kept)
+        self._env = jointed.simulate(1, engine, 1)
         self.rig, self._engine = rig, self._env.engine
-        self._chain = Chain(rig) if rig.arm else None
-        step_s = self._engine.model.opt.timestep
-        self._substeps = max(1, round(0.005 / step_s)) if self._chain else 1
-        self.tick_s = self._substeps * step_s
-        self._catch_up = -math.expm1(-self.tick_s / servo_lag_s) if servo_lag_s else 1.0
+        self.tick_s = self._engine.model.opt.timestep
+        self._passed_on = -math.expm1(-self.tick_s / servo_lag_s) if servo_lag_s else 1.0
         self._names = [joint.simulated for joint in rig.joints]
-        self._modelled = [i for i, name in enumerate(self._names) if self._engine.has_joint(name)]
         self._channels = {f"position.{joint.name}": i for i, joint in enumerate(rig.joints)}
         self._channels |= {
             f"torque.{j.name}": len(rig.joints) + i for i, j in enumerate(rig.joints)
         }
         self.gains = np.array([joint.servo for joint in rig.driven]).T
-        self._ends = np.array(
-            [(-math.inf, math.inf) if j.endless else (j.low, j.high) for j in rig.joints]
-        ).T
         self.damping: Array | float = 0.0
         self._driven = [rig.joints.index(joint) for joint in rig.driven]
         self.seconds = 0.0
@@ -86,11 +83,9 @@ class Plant:
         self._delay_s, self._random = steps * self._period_s, np.random.default_rng(seed)
         self.position = np.array([joint.start for joint in self.rig.joints])
         self._velocity, self._torque = np.zeros((2, len(self.position)))
-        self._blocked, self._servo = np.zeros(len(self.position), dtype=bool), self.position.copy()
-        if self._chain:
-            self._hand = self._chain.hand(self._servo[: self._chain.size])
+        self._blocked = np.zeros(len(self.position), dtype=bool)
         self._read_joints()
-        self._target, self._servo = self.position.copy(), self.position.copy()
+        self._target, self._filtered = self.position.copy(), self.position.copy()
         self._commands: deque[tuple[float, Mapping[str, float]]] = deque()
         self._frames = deque([(self.seconds, self._see())])
 
@@ -114,11 +109,8 @@ class Plant:
             for name, value in self._commands.popleft()[1].items():
                 both[self._channels[name]] = value
             self._target, self._torque = np.split(both, 2)
-        if self._chain:
-            self._drive_arm()
-        else:
-            self._drive_joints()
-        self._engine.step(_ONE, self._substeps)
+        self._drive_joints()
+        self._engine.step(_ONE, 1)
         self.seconds += self.tick_s
         self._read_joints()
 
@@ -127,6 +119,10 @@ class Plant:
             frames.append((self.seconds, self._see()))
         while len(frames) > 1 and frames[1][0] + tracker.delay_s <= self.seconds + 1e-9:
             frames.popleft()
+        return self.snapshot()
+
+    def snapshot(self) -> Snapshot:
+        """Return what the robot's sensors give now."""
         sensors = {
             name: value
             for sensor in self.rig.sensors
@@ -135,46 +131,29 @@ class Plant:
             )
         }
         joints = self.position.copy(), self._velocity.copy()
-        return Snapshot(self.seconds, *joints, *frames[0], sensors)
+        return Snapshot(self.seconds, *joints, *self._frames[0], sensors)
 
     def _drive_joints(self) -> None:
-        driven, controls = self._driven, self._target[self._driven]
+        filtered = self._filtered + self._passed_on * (self._target - self._filtered)
+        self._filtered = np.where(np.isnan(self._filtered), self._target, filtered)
+        driven, controls = self._driven, self._filtered[self._driven]
         if self.gains.size:  # otherwise the model has servos of its own
             (stiffness, damping), speeds = self.gains, self._velocity[driven]
             servo = stiffness * (controls - self.position[driven]) - damping * speeds
             controls = self._torque[driven] + np.nan_to_num(servo) - self.damping * speeds
-        self._engine.set_controls([self._names[index] for index in driven], controls)
-
-    def _drive_arm(self) -> None:
-        assert self._chain is not None and self.rig.arm is not None
-        arm, offset = self._chain.size, self.rig.arm.grip_offset
-        self._servo += self._catch_up * (self._target - self._servo)
-        self._servo[self._blocked] = self.position[self._blocked]
-        self._hand = hand = self._chain.hand(self._servo[:arm])
-        # A hand without an arm cannot tilt, so it is its grip that must arrive.
-        axes = hand.axes if 0 in self._modelled else self._upright
-        position = hand.position + (hand.axes - axes) @ offset
-        self._engine.set_target("hand_target", position, quaternion_from_matrix(axes[None]))
-        if fingers := [joint.simulated for joint in self.rig.driven[arm:]]:
-            self._engine.set_controls(fingers, self._target[arm : arm + len(fingers)])
+        if self._env.drives is None:
+            self._engine.set_controls([self._names[index] for index in driven], controls)
+        else:
+            self._env.drives.move_set_points(_ONE, controls[None], substeps=1)
 
     def _read_joints(self) -> None:
-        if held := [index for index in self._modelled if self._blocked[index]]:
+        held = np.flatnonzero(self._blocked)
+        if len(held):
             names = [self._names[index] for index in held]
             self._engine.set_joint_position(names, _ONE, self.position[None, held])
             self._engine.set_joint_velocity(names, _ONE, np.zeros((1, len(held))))
-        if names := [self._names[index] for index in self._modelled]:
-            self.position[self._modelled] = self._engine.joint_position(names)[0]
-            self._velocity[self._modelled] = self._engine.joint_velocity(names)[0]
-        if self._chain and self.rig.arm and 0 not in self._modelled:
-            grip, arm, hand = self._engine.motion("grip"), slice(self._chain.size), self._hand
-            self._upright = matrix_from_quaternion(grip.quaternion[0])
-            behind = grip.position[0] - hand.position - hand.axes @ self.rig.arm.grip_offset
-            jacobian = hand.jacobian * ~self._blocked[arm]
-            inverse = np.linalg.solve(jacobian @ jacobian.T + _DAMPING, jacobian)[:3].T
-            # The hand alone knows of no joint's end stop.
-            self.position[arm] = np.clip(self._servo[arm] + inverse @ behind, *self._ends[:, arm])
-            self._velocity[arm] = inverse @ grip.velocity[0]
+        self.position[:] = self._engine.joint_position(self._names)[0]
+        self._velocity[:] = self._engine.joint_velocity(self._names)[0]
 
     def _see(self) -> dict[str, Array]:
         poses = {}

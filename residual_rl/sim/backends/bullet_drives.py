@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.sim.backends.bullet_model import FREE, SLIDE, joints_of
+from residual_rl.sim.backends.bullet_model import FREE, SLIDE, joints_of, motorized
 from residual_rl.sim.backends.mujoco_engine import MujocoEngine
 
 
@@ -32,6 +32,8 @@ class Drives:
         self._pull = engine.values("actuator_gainprm")[ids, :, 0] * controls + self._bias[0]
         self._force_limits = _limits(model.actuator_forcerange, model.actuator_forcelimited)
         self._joint_limits = _limits(model.jnt_actfrcrange[joints], model.jnt_actfrclimited[joints])
+
+        self._by_force = ~np.isin(joints, list(motorized(model)))
 
         self._servos = []
         for index in range(model.neq):
@@ -63,7 +65,7 @@ class Drives:
             force += model.dof_armature[model.jnt_dofadr[joints]] * (
                 pull @ model.jnt_axis[joints].T
             )
-        return force
+        return force * self._by_force
 
 
 def single_joints(model: mujoco.MjModel) -> Array:
@@ -74,7 +76,7 @@ def single_joints(model: mujoco.MjModel) -> Array:
 def moved_masses(model: mujoco.MjModel) -> Array:
     """Return each body's mass in PyBullet, which has no armatures and no soft constraints."""
     masses = model.body_mass.copy()
-    for joint in np.flatnonzero(model.jnt_type == SLIDE):
+    for joint in np.setdiff1d(np.flatnonzero(model.jnt_type == SLIDE), list(motorized(model))):
         masses[model.jnt_bodyid[joint]] += model.joint(joint).armature[0]
     for index, body in enumerate(model.eq_obj1id):
         carried = model.body_rootid == body

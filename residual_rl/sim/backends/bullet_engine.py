@@ -39,7 +39,7 @@ class BulletEngine(MujocoEngine):
         super().restart(ids)
         self._held[ids] = np.nan
 
-    def step(self, ids: Array, substeps: int = 0) -> Array:
+    def step(self, ids: Array, substeps: int = 0, observed: bool = True) -> Array:
         """Advance the simulations `ids` in PyBullet. Return which diverged, shape (count,)."""
         diverged = np.zeros(self.count, dtype=bool)
         if not len(ids):
@@ -50,7 +50,9 @@ class BulletEngine(MujocoEngine):
             [(body, forces[body]) for body in np.flatnonzero(forces.any(axis=1)).tolist()]
             for forces in self.external_forces()[ids]
         ]
-        for _ in range(substeps or self._substeps):
+        for world, controls in zip(worlds, self._ctrl[ids], strict=True):
+            world.aim_motors(controls)
+        for _ in range(substeps or self.substeps):
             forces = drives(*_joint_states(worlds))
             for world, force, push in zip(worlds, forces.tolist(), pushes, strict=True):
                 world.step(force, push)

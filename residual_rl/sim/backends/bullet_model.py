@@ -12,6 +12,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
+from residual_rl.sim.servos import position_servos
 
 FREE, SLIDE = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 _SLAB_M = 0.1  # the thickness of the box that stands in for a plane
@@ -30,6 +31,17 @@ def joints_of(model: mujoco.MjModel, body: int) -> list[int]:
 def is_free(model: mujoco.MjModel, body: int) -> bool:
     """Return whether the body has a free joint."""
     return bool((model.jnt_type[joints_of(model, body)] == FREE).any())
+
+
+def motorized(model: mujoco.MjModel) -> dict[int, int]:
+    """Return the position servo of each joint that PyBullet's own motor drives, by their indices.
+
+    That is every servoed joint of a model in which a servoed hinge has an armature. PyBullet has no
+    armatures, and without them the servos' explicit torques would be unstable.
+    """
+    servos = position_servos(model)
+    hinges = (joint for joint in servos if model.jnt_type[joint] != SLIDE)
+    return servos if any(model.joint(joint).armature.any() for joint in hinges) else {}
 
 
 def contacts(model: mujoco.MjModel) -> tuple[set[int], dict[tuple[int, int], float]]:
@@ -136,7 +148,8 @@ def _shape(model: mujoco.MjModel, geom: int) -> str:
 
 def _moving_joint(model: mujoco.MjModel, joint: int, parent: str, child: str, place: str) -> str:
     slides = model.jnt_type[joint] == SLIDE
-    if not slides and (model.jnt_pos[joint].any() or model.joint(joint).armature.any()):
+    has_armature = model.joint(joint).armature.any() and joint not in motorized(model)
+    if not slides and (model.jnt_pos[joint].any() or has_armature):
         raise UserError(
             f"engine=bullet cannot give the joint '{model.joint(joint).name}' an armature, or an "
             "axis that misses its body's origin; use engine=mujoco"

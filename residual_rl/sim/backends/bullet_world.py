@@ -16,6 +16,7 @@ from residual_rl.core.rotations import matrix_from_quaternion, quaternion_from_m
 from residual_rl.sim.backends import bullet_model
 from residual_rl.sim.backends.bullet_drives import moved_masses
 
+_STALLED_LEAD_RAD = 0.05  # a motor with no torque limit gets that of its servo at this error
 # Starting a client takes longer than an episode, so finished ones are used again.
 _idle_clients: list[int] = []
 
@@ -49,8 +50,10 @@ class World:
         bullet.setTimeStep(model.opt.timestep, physicsClientId=client)
         bullet.setPhysicsEngineParameter(deterministicOverlappingPairs=1, physicsClientId=client)
         self._model = model
+        self._motors = bullet_model.motorized(model)
         self._links: dict[int, tuple[int, int]] = {}
         self._chains: list[tuple[int, list[int]]] = []
+        self._joint_links: dict[int, tuple[int, int]] = {}
         self._free: list[tuple[int, Any]] = []
         solid, pairs = bullet_model.contacts(model)
         masses = moved_masses(model)
@@ -83,6 +86,7 @@ class World:
             if info[1].startswith(b"joint_"):
                 joint = model.joint(int(info[1][6:]))
                 joints[joint.id] = link
+                self._joint_links[joint.id] = body, link
                 state = qpos[joint.qposadr[0]], qvel[joint.dofadr[0]]
                 bullet.resetJointState(body, link, *state, physicsClientId=client)
                 bullet.setJointMotorControl2(
@@ -110,6 +114,26 @@ class World:
         """Return the position and velocity of each joint of the chains, in SI units."""
         read, client = self._bullet.getJointStates, self._client
         return [state[:2] for body, links in self._chains for state in read(body, links, client)]
+
+    def aim_motors(self, controls: Array) -> None:
+        """Give PyBullet's motors their servos' targets. Each lags as its servo's damping does."""
+        bullet, model = self._bullet, self._model
+        for joint, actuator in self._motors.items():
+            _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
+            lag_s = (damping + model.joint(joint).damping[0]) / stiffness
+            limits = model.jnt_actfrcrange[joint, 1], model.actuator_forcerange[actuator, 1]
+            lead = _STALLED_LEAD_RAD
+            if model.jnt_type[joint] == bullet_model.SLIDE:  # a finger squeezes as its spring would
+                position = bullet.getJointState(*self._joint_links[joint], self._client)[0]
+                lead = abs(controls[actuator] - position)
+            bullet.setJointMotorControl2(
+                *self._joint_links[joint],
+                bullet.POSITION_CONTROL,
+                targetPosition=controls[actuator],
+                positionGain=model.opt.timestep / (lag_s + model.opt.timestep),
+                force=min(filter(None, limits), default=lead * stiffness),
+                physicsClientId=self._client,
+            )
 
     def step(self, forces: list[float], pushes: list[tuple[int, Array]]) -> None:
         """Advance by one physics step. `pushes` holds bodies and world-frame forces on them."""

@@ -13,8 +13,8 @@ from mujoco.batch import Batch, SimulationError
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.cores import available_cores
 from residual_rl.core.errors import UserError
+from residual_rl.robot.joint_view import Motion
 from residual_rl.sim.scene import Scene
-from residual_rl.task.task import Motion
 
 _UP_TO_VELOCITY = int(mujoco.mjtStage.mjSTAGE_VEL)
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
@@ -36,8 +36,8 @@ class MujocoEngine:
         self.scene = scene
         self.model = scene.model
         self.count = count
-        self._substeps = round(control_period_s / self.model.opt.timestep)
-        if not np.isclose(self._substeps * self.model.opt.timestep, control_period_s):
+        self.substeps = round(control_period_s / self.model.opt.timestep)
+        if not np.isclose(self.substeps * self.model.opt.timestep, control_period_s):
             raise UserError(
                 f"the physics step of {self.model.opt.timestep} s must divide "
                 f"the control period of {control_period_s} s"
@@ -85,14 +85,18 @@ class MujocoEngine:
             ids, stage=int(self.model.sensor_needstage.max(initial=_UP_TO_VELOCITY))
         )
 
-    def step(self, ids: Array, substeps: int = 0) -> Array:
-        """Advance by a control period, or by `substeps`. Return a mask of those that diverged."""
+    def step(self, ids: Array, substeps: int = 0, observed: bool = True) -> Array:
+        """Advance by a control period, or by `substeps`. Return a mask of those that diverged.
+
+        Unless the result is `observed`, poses and sensors are left out of date, which is quicker.
+        """
         diverged = np.zeros(self.count, dtype=bool)
         if self.servos is not None:
-            seconds = (substeps or self._substeps) * self.model.opt.timestep
+            seconds = (substeps or self.substeps) * self.model.opt.timestep
             self.servos.drive(ids, self._ctrl, seconds)
         try:
-            self._batch.step(ids, substeps or self._substeps, stage=_UP_TO_VELOCITY)
+            stage = _UP_TO_VELOCITY if observed else _NO_STAGE
+            self._batch.step(ids, substeps or self.substeps, stage=stage)
         except SimulationError as error:
             diverged[error.ids] = True
         # MuJoCo restarts an unstable simulation by itself; only its counters tell.
@@ -146,6 +150,10 @@ class MujocoEngine:
     def geom_size(self, geom: str) -> Array:
         """Return a geom's size in each simulation, shape (count, 3), in metres."""
         return self.values("geom_size")[:, self.model.geom(geom).id]
+
+    def controls(self, actuators: Sequence[str]) -> Array:
+        """Return a copy of these actuators' controls, shape (count, actuators)."""
+        return self._ctrl[:, self._addresses("actuator", tuple(actuators))]
 
     def set_controls(self, actuators: Sequence[str], values: Array) -> None:
         """Set these actuators' controls in every simulation, from (count, actuators) values."""

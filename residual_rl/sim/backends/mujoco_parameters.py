@@ -136,6 +136,19 @@ def gain(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     return apply
 
 
+def servo_stiffness(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale the stiffness of position servos, and their damping so that its ratio stays."""
+    actuators = [engine.model.actuator(name).id for name in targets]
+
+    def apply(ids: Array, values: Array) -> None:
+        rows = ids[:, None]
+        engine.parameter("actuator_gainprm")[rows, actuators, 0] *= values
+        engine.parameter("actuator_biasprm")[rows, actuators, 1] *= values
+        engine.parameter("actuator_biasprm")[rows, actuators, 2] *= np.sqrt(values)
+
+    return apply
+
+
 def control_period(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     """Scale the time that passes between commands. The controller is not told."""
 

@@ -1,14 +1,14 @@
 """Commands for an arm's tip. Each becomes targets for the joints' position servos."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, clip, limit_length
+from residual_rl.core.arrays import Array, clip
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field
 from residual_rl.core.rotations import matrix_from_quaternion, matrix_from_turn, small_turn
 from residual_rl.models.scene_building import ModelScene
-from residual_rl.models.tool import ToolPose
+from residual_rl.robot.actions import HandSteps
 from residual_rl.robot.rig import TARGETS
 from residual_rl.toolkit.parts.joint_actions import JointAction
 from residual_rl.toolkit.parts.part import Command, Fields, Values
@@ -21,11 +21,13 @@ class _Cartesian(JointAction):
         self.leaves = [joint.name for joint in robot.rig.joints if joint.grips]
         self._longest_step = period_s * np.array([j.max_speed for j in self._choose(robot)])
         self._kinematics, self._period_s = robot.kinematics, period_s
-        self._movable = np.isin(np.arange(len(robot.rig.joints)), self._places)
+        movable = np.isin(np.arange(len(robot.rig.joints)), self._places)
+        self._steps = HandSteps(robot.kinematics, movable)
 
-    def _moved(self, memory: Values, aim: ToolPose, move: Array, turn: Array) -> Array:
-        """Return the last targets, whose tool is at `aim`, moved on within the joints' limits."""
-        step = aim.joint_step(move, turn, self._movable)[:, self._places]
+    def _moved(self, reading: Fields, memory: Values, move: Array, turn: Array) -> Array:
+        """Return the last targets, moved on within the joints' limits."""
+        step = self._steps.joint_step(memory[TARGETS], reading["tip_position"], move, turn)
+        step = step[:, self._places]
         step /= np.maximum(np.abs(step / self._longest_step).max(axis=1, keepdims=True), 1.0)
         return clip(memory[TARGETS][:, self._places] + step, *self._limits)
 
@@ -37,15 +39,20 @@ class PoseSteps(_Cartesian):
     Args:
         speed, turn_speed: the most along and about each axis, in m/s and rad/s.
         lead_m: a blocked tip's target stops this far ahead of it.
+        lead_s: if given, the target also leads by no more than this many seconds of the commanded
+            motion. A feedback controller then bears more latency. The shipped arms step this way.
     """
 
     speed: float = 0.25
     turn_speed: float = 1.0
     lead_m: float = 0.05
+    lead_s: float | None = None
     holds = False
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
         super().attach(robot, period_s)
+        lead_steps = None if self.lead_s is None else self.lead_s / period_s
+        self._steps = replace(self._steps, lead_m=self.lead_m, lead_steps=lead_steps)
         move, turn = self.speed * period_s, self.turn_speed * period_s
         self.commands = [
             Command(Field("move", XYZ, "m"), -move, move, 0.0),
@@ -53,9 +60,14 @@ class PoseSteps(_Cartesian):
         ]
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
-        aim, tip = self._kinematics.tool(memory[TARGETS]), reading["tip_position"]
-        wanted = tip + limit_length(aim.position + command["move"] - tip, self.lead_m)
-        return self._moved(memory, aim, wanted - aim.position, command["turn"])
+        return self._moved(reading, memory, command["move"], command["turn"])
+
+    def as_sent(self, command: Fields, cut: Array, reading: Fields) -> None:
+        change = np.zeros_like(reading["joint_position"])
+        change[:, self._places] = cut
+        move, turn = self._kinematics.tool(reading["joint_position"]).motion_for(change)
+        command["move"] += move
+        command["turn"] += turn
 
 
 @dataclass(unsafe_hash=True)
@@ -143,4 +155,4 @@ class Admittance(_Spring):
         (force, moment), give = self._pull(command, reading), self._period_s / command["damping"]
         move = give * (force + reading["tip_force"])
         turn = give / self.lever_m**2 * (moment + reading["tip_moment"])
-        return self._moved(memory, self._kinematics.tool(memory[TARGETS]), move, turn)
+        return self._moved(reading, memory, move, turn)

@@ -9,6 +9,8 @@ from residual_rl.core.arrays import Array, clip
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Field
 from residual_rl.models.scene_building import ModelScene
+from residual_rl.robot.actions import Fingers
+from residual_rl.robot.limits import target_ranges
 from residual_rl.robot.rig import TARGETS, Joint
 from residual_rl.toolkit.parts.part import Action, Command, Fields, Values
 
@@ -23,8 +25,7 @@ class JointAction(Action):
         chosen = [joint for joint in robot.rig.driven if joint.name not in self.leaves]
         self.joints = [joint.name for joint in chosen]
         self._places = robot.places(self.joints)
-        ranges = [(-np.inf, np.inf) if j.endless else (j.low, j.high) for j in chosen]
-        self._limits = np.array(ranges).T
+        self._limits = target_ranges(chosen)
         return chosen
 
 
@@ -40,6 +41,9 @@ class JointPositions(JointAction):
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
         return command["position"]
+
+    def as_sent(self, command: Fields, cut: Array, reading: Fields) -> None:
+        command["position"] += cut
 
 
 @dataclass(unsafe_hash=True)
@@ -78,6 +82,9 @@ class JointVelocities(JointAction):
         measured = reading["joint_position"][:, self._places]
         return clip(clip(targets, measured - self._lead, measured + self._lead), *self._limits)
 
+    def as_sent(self, command: Fields, cut: Array, reading: Fields) -> None:
+        command["velocity"] += cut / self._period_s
+
 
 @dataclass(unsafe_hash=True)
 class Gripper(Action):
@@ -89,13 +96,12 @@ class Gripper(Action):
     def attach(self, robot: ModelScene, period_s: float) -> None:
         if not (fingers := [joint for joint in robot.rig.driven if joint.grips]):
             raise UserError("Gripper found no finger: every joint carries the tip. Leave it out")
-        self.joints = [joint.name for joint in fingers]
-        # Fingers that mirror each other may have opposite signs.
-        ends = [(*sorted((j.low, j.high), key=abs), j.start) for j in fingers]
-        self._low, high, start = np.array(ends).T
-        self._travel = high - self._low
-        rest = float(np.mean((start - self._low) / self._travel))
-        self.commands = [Command(Field("gripper"), 0.0, 1.0, rest)]
+        self._fingers = Fingers(fingers)
+        self.joints = self._fingers.names
+        self.commands = [Command(Field("gripper"), 0.0, 1.0, self._fingers.start)]
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
-        return self._low + command["gripper"] * self._travel
+        return self._fingers.targets(command["gripper"])
+
+    def as_sent(self, command: Fields, cut: Array, reading: Fields) -> None:
+        command["gripper"] += self._fingers.opening_for(cut)

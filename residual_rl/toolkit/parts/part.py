@@ -128,3 +128,9 @@ class Action(Part):
             memory: the task's, which it may change.
         """
         raise NotImplementedError
+
+    def as_sent(self, command: Fields, cut: Array, reading: Fields) -> None:
+        """Change `command` into the one whose targets differ by `cut`, (batch, `joints`).
+
+        The limits made that difference. The actor's history and the log get the result.
+        """

@@ -21,6 +21,7 @@ from residual_rl.training.recipe.summary import bound_advice, changed_parameters
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
+    from residual_rl.config.run_config import RunConfig
 
 _MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
 
@@ -120,7 +121,20 @@ def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run"
     if request.job is not None:
         path /= f"{request.job}_{name}_{parsed.algo.name}_seed{parsed.settings.seed}"
     _refuse_if_used(path)
-    return Run(path, parsed)
+    return Run(path, _with_derived_limits(parsed))
+
+
+def _with_derived_limits(config: "RunConfig") -> "RunConfig":
+    from residual_rl.analysis.base_demands import BaseDemands
+
+    settings, experiment = config.settings, config.experiment
+    if settings.base == "none":
+        return config
+    demands = BaseDemands.of(experiment, settings.engine, settings.threads)
+    if demands is None:
+        return config
+    say(f"{demands.sentence()}.")
+    return dataclasses.replace(config, experiment=demands.applied_to(experiment))
 
 
 def _refuse_if_used(path: Path) -> None:

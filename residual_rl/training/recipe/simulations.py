@@ -44,9 +44,8 @@ class Simulations:
         experiment, budget = self._config.experiment, self.budget
         count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
         env = self._placement.more_simulations(self._config, experiment, count)
-        terms, repeat = experiment.randomization, experiment.settings.action_repeat
         layout = env.parameter_layout
-        return Tracing(env, lambda drawn: command_delays(terms, layout, drawn, repeat))
+        return Tracing(env, lambda drawn: command_delays(experiment, layout, drawn))
 
     @property
     def env(self) -> Environment:

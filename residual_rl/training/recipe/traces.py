@@ -5,20 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.episode import Trace
 from residual_rl.core.layout import Layout
-from residual_rl.task.randomization import Randomization
 
 _COMMAND_DELAYS = ("action_delay", "target_delay")
+_RAMP_DELAY = 0.5  # steps, on average
 
 
-def command_delays(terms: Randomization, layout: Layout, parameters: Array, repeat: int) -> Array:
+def command_delays(experiment: Experiment, layout: Layout, parameters: Array) -> Array:
     """Return each episode's control steps from a command to its effect, given its parameters."""
-    names = [name for name, term in terms.items() if term.parameter in _COMMAND_DELAYS]
-    steps = parameters[:, layout.indices(names)].sum(axis=1) / repeat
-    return np.floor(steps + 0.5).astype(np.intp)
+    task = experiment.task
+    steps = np.full(len(parameters), task.servo_lag_s / task.spec.control_period_s)
+    for name, term in experiment.randomization.items():
+        if term.parameter in _COMMAND_DELAYS:
+            steps += parameters[:, layout[name]][:, 0]
+        elif term.parameter == "target_ramp" and task.has_servos:
+            steps += _RAMP_DELAY * parameters[:, layout[name]][:, 0]
+    return np.floor(steps / experiment.settings.action_repeat + 0.5).astype(np.intp)
 
 
 class Tracing:
@@ -50,9 +56,11 @@ class Tracing:
         """Advance the wave by one (batch, entries) command."""
         env = self._env
         self.steps += int(self._running.sum())
-        if self.listener is not None:
-            self._rows.append((env.observation, env.truth, command, self._running))
+        before = env.observation, env.truth
         outcome = env.step(command)
+        if self.listener is not None:
+            sent = command if outcome.sent is None else outcome.sent
+            self._rows.append((*before, sent, self._running))
         self._running = self._running & ~outcome.ended
         if self.listener is not None and not self._running.any():
             observation, truth, commands, ran = map(np.array, zip(*self._rows, strict=True))
