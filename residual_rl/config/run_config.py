@@ -176,7 +176,8 @@ class RunConfig:
         is_usual = self.steps == self.experiment.settings.default_steps.get("on_policy")
         may_grow = isinstance(self.algo, OnPolicySettings) and not settings.pixels
         if may_grow and is_usual and not is_given:
-            changes["steps"] = steps_over_a_good_base(self.steps)
+            stated = self.experiment.settings.default_steps.get("after_stages")
+            changes["steps"] = stated or steps_over_a_good_base(self.steps)
         episode_steps, deadline = self.experiment.spec.episode_steps, bool(settings.deadline)
         algo = over_a_good_base(self.algo, episode_steps, deadline, settings.pixels, typed)
         settings = dataclasses.replace(settings, **changes)  # type: ignore[arg-type]

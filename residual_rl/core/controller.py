@@ -169,10 +169,14 @@ class Controller:
         """
         if sent is None:
             return decision
+        self.amend(sent)
+        return dataclasses.replace(decision, command=sent, unlimited=decision.command)
+
+    def amend(self, sent: Array) -> None:
+        """Put (batch, entries) commands in place of the last ones that it remembers."""
         self._commands[:, 0] = sent
         if self._predictor_inputs is not None:
             self._predictor_inputs.amend(sent)
-        return dataclasses.replace(decision, command=sent, unlimited=decision.command)
 
     def look(self, env: Environment) -> Array | None:
         """Return the environment's image if the actor sees it. Drawing one is slow."""

@@ -62,6 +62,20 @@ class Policy:
             return codec.native_action(command[0])
         return command if vectors.ndim == 2 else command[0]
 
+    def note_sent(self, command: ArrayLike) -> None:
+        """Tell the policy what a robot's limits made of its last command, as training does.
+
+        `command` is what a supervisor's `act` returned. Without this call, the policy's history
+        keeps the command that it asked for.
+        """
+        if self._controller is None:
+            raise UserError("note_sent follows a command; call the policy first")
+        sent = np.atleast_2d(np.asarray(command, dtype=float))
+        shape = self._controller.base.count, self._controller_spec.spec.action.size
+        if sent.shape != shape or not np.isfinite(sent).all():
+            raise UserError(f"note_sent takes finite numbers of the shape {shape}, not {command!r}")
+        self._controller.amend(sent)
+
     def _image(self, observation: Any, count: int) -> Array | None:
         shape = self._controller_spec.image
         if not (shape and isinstance(observation, Mapping) and IMAGE in observation):

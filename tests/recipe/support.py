@@ -6,13 +6,19 @@ from residual_rl import api
 # quick enough overshoots, so retuning alone cannot succeed, and a predictor can.
 _TASK = {
     "name": "reach",
+    "arm": "mocap",
     "episode_steps": 9,
     "default_steps": {"on_policy": 6400, "off_policy": 6400},
     "default_search": {"generations": 18, "population": 32, "episodes": 16},
 }
 HURRIED = {
     "env": _TASK,
-    "randomization": {"action_delay": {"low": 3, "high": 3}, "target_delay": None},
+    "randomization": {
+        "action_delay": {"low": 3, "high": 3},
+        "target_delay": None,
+        "target_ramp": None,
+        "servo_gain": {"parameter": "gain", "target": "hand", "low": 0.5, "high": 2.0},
+    },
     "steps": 1600,
     "algo": {"name": "ppo", "envs": 16, "critic_warmup_steps": 0, "hidden": [16]},
     "evaluation": {"times": 2, "episodes": 64, "final_episodes": 512},

@@ -28,7 +28,7 @@ def test_an_untrained_policy_is_exactly_the_base(tmp_path, algo):
     env.reset(np.ones(4, dtype=bool), seeds(4))
     observation = env.observation
     for _, decision, _ in play(env, Controller(experiment.base_controller_spec(), 4), seeds(4)):
-        np.testing.assert_array_equal(policy(observation), decision.command.astype(np.float32))
+        np.testing.assert_array_equal(policy(observation), decision.asked.astype(np.float32))
         observation = env.observation
 
 

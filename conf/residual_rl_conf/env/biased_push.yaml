@@ -11,7 +11,7 @@ env:
     estimates: [object_from_grip.x, object_from_grip.y]
     known: [grip_position]
     mirrored: true
-  default_steps: {on_policy: 150000, off_policy: 100000}
+  default_steps: {on_policy: 150000, off_policy: 100000, after_stages: 750000}
 
 history: 0
 normalization_floor: 0.02

@@ -20,7 +20,7 @@ env:
     known: [grip_position, grip_rotation]
     perturbation_m: 0.002
     perturbation_rad: 0.005
-  default_steps: {on_policy: 700000, off_policy: 400000}
+  default_steps: {on_policy: 700000, off_policy: 400000, after_stages: 1200000}
 
 algo:
   discount: 0.98  # the reward comes long after the moves that earn it

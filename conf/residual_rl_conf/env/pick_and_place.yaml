@@ -10,4 +10,4 @@ env:
   arm: servos     # or mocap: a weld draws the hand, as in Gymnasium-Robotics
   reward: shaped  # or sparse, dense
   bounds: {hand: 1.0, gripper: 0.0}  # the largest correction; commands run from -1 to 1
-  default_steps: {on_policy: 1200000, off_policy: 300000}
+  default_steps: {on_policy: 1200000, off_policy: 300000, after_stages: 1200000}

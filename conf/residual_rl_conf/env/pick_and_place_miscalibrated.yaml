@@ -13,4 +13,4 @@ env:
   arm: mocap  # as published
   note: "This base is faulty on purpose: its carrying gain is five times too high."
   base_params: {carry_gain: 136.0, hover: 0.0576, grasp_tolerance: 0.0407, close_steps: 2.37}
-  default_steps: {on_policy: 200000, off_policy: 80000}
+  default_steps: {on_policy: 200000, off_policy: 80000, after_stages: 1000000}

@@ -8,4 +8,4 @@ env:
   name: slippery_push
   arm: mocap  # as published
   note: "This base is faulty on purpose: it was tuned for friction 1, and here friction is 0.18."
-  default_steps: {on_policy: 1000000, off_policy: 400000}
+  default_steps: {on_policy: 1000000, off_policy: 400000, after_stages: 3000000}
