@@ -30,6 +30,7 @@ from residual_rl.task.randomization import DELAYS_IN_STEPS
 FORMAT_VERSION = 3
 _OPTIONAL = ("symmetry", "privileged_critic", "replay_failures")
 _LONGEST_HISTORY = 100
+_SLOWEST_SERVOS = 4  # times their usual lag, with soft gains and ramped targets
 _LEAST_HISTORY = 3  # shows an acceleration, and so a hidden force
 
 
@@ -200,6 +201,8 @@ class RunConfig:
         """Return the most control steps that can pass from a state to its command's effect."""
         terms = self.experiment.randomization.values()
         steps = sum(term.support[1] for term in terms if term.parameter in DELAYS_IN_STEPS)
+        task = self.experiment.task
+        steps += _SLOWEST_SERVOS * task.servo_lag_s / task.spec.control_period_s
         return math.ceil(steps / self.experiment.settings.action_repeat)
 
     def _check(self, learner: type[Learner]) -> None:

@@ -39,6 +39,7 @@ UNITS = {
     "target_delay": "steps",
     "target_ramp": "",
     "servo_stiffness": "x",
+    "servo_lag": "x",
     "sensor_delay": "steps",
     "sensor_noise": "",
     "sensor_bias": "",
@@ -47,7 +48,7 @@ UNITS = {
     "gravity_compensation": "",
     **SERVO_PARAMETERS,
 }
-_UNTARGETED = ("action_delay", "target_delay", "target_ramp", "servo_stiffness", "control_period")
+_UNTARGETED = ("action_delay", "target_delay", "control_period", *OF_THE_DRIVES)
 _SIGNED = ("center_of_mass", "sensor_bias", "servo_offset", "servo_correction")
 _POSITIVE = (*FACTORS, "servo_gain", "speed_limit", "torque_limit")
 
@@ -250,9 +251,9 @@ class Randomizer:
         if rig is None or not rig.driven:
             raise UserError(f"{parameter} needs a robot with joints; remove the term")
         # One randomization serves all of a task's options, also those that leave it no servos.
-        if parameter == "servo_stiffness" and takes_targets(self._task):
+        if parameter != "target_ramp" and takes_targets(self._task):
             names = [joint.simulated for joint in rig.driven if not joint.grips]
-            self._setters[name] = mujoco_parameters.servo_stiffness(self._engine, names)
+            self._setters[name] = mujoco_parameters.DRIVE_SETTERS[parameter](self._engine, names)
 
     def _measured_entries(self, term: Term) -> Array:
         layout, computed = self._spec.observation, self._task.computed

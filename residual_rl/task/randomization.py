@@ -14,10 +14,10 @@ from residual_rl.core.seeds import Draws
 DELAYS_IN_STEPS = ("action_delay", "target_delay", "sensor_delay")
 MAX_DELAY_STEPS = 100
 # These act on every joint that takes position targets, and do nothing where none does.
-OF_THE_DRIVES = ("target_ramp", "servo_stiffness")
+OF_THE_DRIVES = ("target_ramp", "servo_stiffness", "servo_lag")
 SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
 # These are above zero, unlike the rest.
-FACTORS = ("mass", "size", "gain", "servo_stiffness", "control_period", "attribute")
+FACTORS = ("mass", "size", "gain", "servo_stiffness", "servo_lag", "control_period", "attribute")
 # What describes one joint's position servo, with its unit. A sliding joint has N and m in place of
 # N m and rad.
 SERVO_PARAMETERS = {

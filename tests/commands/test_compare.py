@@ -35,7 +35,7 @@ def test_the_report_opens_offline_plays_its_video_and_keeps_names_as_text(
     page.goto(alone.as_uri())
     assert page.inner_text("#verdict") == figures["sentence"] and figures["sentence"] in done.stdout
     assert push_run.name in page.inner_text("#subject")
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 7
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 8
     page.evaluate("document.querySelector('video').play()")
     page.wait_for_timeout(1000)
     assert page.evaluate("document.querySelector('video').currentTime") > 0

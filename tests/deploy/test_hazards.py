@@ -90,8 +90,7 @@ def test_a_fault_of_the_robot_ends_in_a_stop(launch, tmp_path, bundle, words, op
     if bundle == "baseless":  # a network that takes 10 ms
         slow = "import onnxruntime as o, time\nrun = o.InferenceSession.run\n"
         slow += "o.InferenceSession.run = lambda *a: time.sleep(0.01) or run(*a)\n"
-        (tmp_path / "slow.py").write_text(f"{slow}from residual_rl.robot.limits import MOST_LEAD_RAD
-from tests.deploy.pretend import Pretend\n")
+        (tmp_path / "slow.py").write_text(f"{slow}from tests.deploy.pretend import Pretend\n")
         words = [*words, "robot.driver=slow:Pretend"]
     sent, _ = assert_stopped(launch(bundle, *words, **options), tmp_path, cause)
     assert np.nanmax(np.abs(sent["targets"] - sent["angles"])) < MOST_LEAD_RAD + 0.1

@@ -158,10 +158,10 @@ def test_budgets_shrink_with_steps():
 def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     late = {"action_delay": {"high": 6}}
     derived = run_config(recipe="full", randomization=late, steps=None)
-    assert (derived.settings.history, derived.algo.discount) == (6 + 2 + 1, 0.99)  # both delays
+    assert (derived.settings.history, derived.algo.discount) == (6 + 2 + 3 + 1, 0.99)  # and servos
     assert (derived.algo.rollout_steps, derived.algo.noise_correlation) == (50, 0.7)
     assert derived.settings.replay_failures and derived.steps == 1_500_000
-    assert run_config(name="hook", recipe="full", steps=None).steps == 3_000_000
+    assert run_config("ppo", "hook", recipe="full", steps=None).steps == 3_000_000
     plain = run_config(recipe="full", stages={"derive": False}, steps=None)
     assert (plain.algo.discount, plain.steps, plain.settings.replay_failures) == (0.98, 600_000, 0)
     typed = run_config(

@@ -8,9 +8,10 @@ latch_spring: {parameter: stiffness, target: latch, distribution: log_uniform, l
 latch_damping: {parameter: damping, target: latch, distribution: log_uniform, low: 0.5, high: 2.0}
 latch_friction: {parameter: joint_friction, target: latch, distribution: log_uniform, low: 0.5, high: 2.0}
 handle_error: {parameter: sensor_bias, target: handle_position, distribution: normal, mean: 0.0, std: 0.005}
-# The link to the robot: up to 80 ms of latency, ramped targets or not, and softer or stiffer servos.
+# The link to the robot: up to 80 ms of latency, ramped targets or not, and other servos.
 target_delay: {parameter: target_delay, distribution: uniform, low: 0.0, high: 1.6}
 target_ramp: {parameter: target_ramp, distribution: integer, low: 0, high: 1}
 servo_gain: {parameter: servo_stiffness, distribution: log_uniform, low: 0.4, high: 4.0}
+servo_lag: {parameter: servo_lag, distribution: log_uniform, low: 0.6, high: 2.0}
 # Raise this for a controller that needs whole control steps to answer.
 action_delay: {parameter: action_delay, distribution: integer, low: 0, high: 0}

@@ -25,7 +25,8 @@ class ArmJoint(NamedTuple):
         ends: its lowest and highest angle, or None if it turns without end.
         speed: the real robot's limit, in rad/s.
         mass: of its link, in kg.
-        stiffness, damping: of its simulated servo, in N m/rad and N m s/rad. These are ours.
+        stiffness, damping: of its simulated servo, in N m/rad and N m s/rad. These are ours,
+            and damp each joint about critically, so the joints that carry most also lag most.
     """
 
     name: str
@@ -45,10 +46,10 @@ class ArmJoint(NamedTuple):
 
 _ROLL, _PITCH, _YAW = "1 0 0", "0 1 0", "0 0 1"
 ARM = (
-    ArmJoint("shoulder_pan", 0.0, _YAW, (-1.6056, 1.6056), 1.256, 2.6, 9000.0, 240.0),
-    ArmJoint("shoulder_lift", 0.117, _PITCH, (-1.221, 1.518), 1.454, 2.7, 9000.0, 240.0),
-    ArmJoint("upperarm_roll", 0.219, _ROLL, None, 1.571, 2.3, 6000.0, 150.0),
-    ArmJoint("elbow_flex", 0.133, _PITCH, (-2.251, 2.251), 1.521, 2.1, 6000.0, 150.0),
+    ArmJoint("shoulder_pan", 0.0, _YAW, (-1.6056, 1.6056), 1.256, 2.6, 9000.0, 420.0),
+    ArmJoint("shoulder_lift", 0.117, _PITCH, (-1.221, 1.518), 1.454, 2.7, 9000.0, 270.0),
+    ArmJoint("upperarm_roll", 0.219, _ROLL, None, 1.571, 2.3, 6000.0, 140.0),
+    ArmJoint("elbow_flex", 0.133, _PITCH, (-2.251, 2.251), 1.521, 2.1, 6000.0, 140.0),
     ArmJoint("forearm_roll", 0.197, _ROLL, None, 1.571, 1.7, 3000.0, 75.0),
     ArmJoint("wrist_flex", 0.1245, _PITCH, (-2.16, 2.16), 2.268, 1.7, 3000.0, 75.0),
     ArmJoint("wrist_roll", 0.1385, _ROLL, None, 2.268, 0.2, 1500.0, 40.0),

@@ -28,7 +28,7 @@ from residual_rl_envs.fetch.welded_hand import HAND_JOINTS, drag_hand
 SUCCESS_RADIUS_M = 0.05
 _FINGER_JOINTS = ("right_finger", "left_finger")
 _TRACKING_ERROR_M = 0.008
-_SERVO_LAG_S = 0.025
+_SERVO_LAG_S = 0.03
 _POINTING_DOWN = np.array([[0.0, 0.0, 1.0], [0.0, 1.0, 0.0], [-1.0, 0.0, 0.0]])
 # Enough tries that rejection sampling fails less than once in 1e9 episodes.
 _TRIES = 96

@@ -149,6 +149,16 @@ def servo_stiffness(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     return apply
 
 
+def servo_lag(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale the damping of position servos, and so how far they lag behind a moving target."""
+    actuators = [engine.model.actuator(name).id for name in targets]
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("actuator_biasprm")[ids[:, None], actuators, 2] *= values
+
+    return apply
+
+
 def control_period(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     """Scale the time that passes between commands. The controller is not told."""
 
@@ -186,6 +196,7 @@ def _joint_scale(field: str) -> Callable[[MujocoEngine, Sequence[str]], Setter]:
     return prepare
 
 
+DRIVE_SETTERS = {"servo_stiffness": servo_stiffness, "servo_lag": servo_lag}
 SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
     "friction": friction,
     "mass": mass,

@@ -12,18 +12,22 @@ from residual_rl.core.episode import Trace
 from residual_rl.core.layout import Layout
 
 _COMMAND_DELAYS = ("action_delay", "target_delay")
-_RAMP_DELAY = 0.5  # steps, on average
+_RAMP_DELAY = 0.5  # steps, for a servo with no lag of its own
 
 
 def command_delays(experiment: Experiment, layout: Layout, parameters: Array) -> Array:
     """Return each episode's control steps from a command to its effect, given its parameters."""
     task = experiment.task
-    steps = np.full(len(parameters), task.servo_lag_s / task.spec.control_period_s)
-    for name, term in experiment.randomization.items():
-        if term.parameter in _COMMAND_DELAYS:
-            steps += parameters[:, layout[name]][:, 0]
-        elif term.parameter == "target_ramp" and task.has_servos:
-            steps += _RAMP_DELAY * parameters[:, layout[name]][:, 0]
+
+    def drawn(*kinds: str) -> Array:
+        names = [name for name, term in experiment.randomization.items() if term.parameter in kinds]
+        return parameters[:, layout.indices(names)]
+
+    lag = task.servo_lag_s / task.spec.control_period_s
+    lag *= drawn("servo_lag").prod(axis=1) / np.sqrt(drawn("servo_stiffness").prod(axis=1))
+    # A ramp from the measured angle gives a servo half of its lead, and so twice the lag.
+    ramped = task.has_servos * drawn("target_ramp").max(axis=1, initial=0.0)
+    steps = drawn(*_COMMAND_DELAYS).sum(axis=1) + lag + ramped * np.maximum(lag, _RAMP_DELAY)
     return np.floor(steps / experiment.settings.action_repeat + 0.5).astype(np.intp)
 
 
