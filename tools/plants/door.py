@@ -55,7 +55,8 @@ _WORLD = """
   <worldbody>
     {arm}
     <body name="door" pos="{x} {hinge_y} 0.68">
-      <joint name="door_hinge" axis="0 0 {swing}" range="0 1.6" springref="-0.3" stiffness="{spring}"
+      <joint name="door_hinge" axis="0 0 {swing}" range="0 1.6" springref="-0.3"
+             stiffness="{spring}"
              damping="{damping}" frictionloss="{friction}" solreflimit="0.005 1"/>
       <geom type="box" pos="0 {middle} -0.2" size="0.02 0.32 0.94" mass="{mass}" friction="0.4"/>
       <body pos="-0.08 {spindle} {up}">
