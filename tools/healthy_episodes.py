@@ -13,8 +13,11 @@ Usage: python tools/healthy_episodes.py [EPISODES] [CONDITION ...]
 import dataclasses
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -22,6 +25,7 @@ from residual_rl import RobotFault, UserError, api
 from residual_rl.config import project
 from residual_rl.config.experiment import open_bundle
 from residual_rl.core.seeds import episode_seeds
+from residual_rl.deploy.collision.guard import CollisionGuard
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.robots import rig_of
 from residual_rl.deploy.runtime import Runtime
@@ -113,18 +117,38 @@ def export(name: str, folder: Path) -> Path:
     return api.export(run=run, out=folder / name, threads=1, **place).path
 
 
+def timed(name: str, seconds: list[float]) -> Any:
+    """Return a context in which each call of a collision check adds its CPU time to `seconds`."""
+    check: Callable[..., Any] = getattr(CollisionGuard, name)
+
+    def call(*arguments: Any) -> Any:
+        began = time.thread_time()
+        answer = check(*arguments)
+        seconds.append(time.thread_time() - began)
+        return answer
+
+    return mock.patch.object(CollisionGuard, name, call)
+
+
 def main(episodes: int, names: list[str]) -> None:
-    """Print a row for each condition, and the message of every stop."""
-    print("| Condition | Episodes | Stops | Steered | Object left | Success |\n" + "|---" * 6 + "|")
+    """Print a row for each condition, and the message of every stop.
+
+    The collision check's time for a step is given as its median and 99th percentile.
+    """
+    print("| Condition | Episodes | Stops | Steered | Object left | Success | Check, ms |")
+    print("|---" * 7 + "|")
     stops = []
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
             bundle = export(name, Path(folder))
-            with project.Project(Path(folder, "mine") if name == "new" else None).active():
+            own = project.Project(Path(folder, "mine") if name == "new" else None)
+            seconds: list[float] = []
+            with own.active(), timed("limit", seconds), timed("check_torques", seconds):
                 longest_s = 0.04 if name == "trifinger" else LONGEST_LATENCY_S
                 tally = play(bundle, max(1, round(episodes * CONDITIONS[name][2])), longest_s)
             row = tally.episodes, len(tally.stops), tally.steered, tally.cut_short, tally.successes
-            print(f"| {name} | {' | '.join(map(str, row))} |", flush=True)
+            cost = ", ".join(f"{1000 * one:.2f}" for one in np.quantile(seconds, [0.5, 0.99]))
+            print(f"| {name} | {' | '.join(map(str, row))} | {cost} |", flush=True)
             stops += [f"{name}, {stop}" for stop in tally.stops]
     print(*stops, sep="\n")
     sys.exit(bool(stops))
