@@ -16,6 +16,8 @@ RISKS = {
     "limp_on_stop": "this robot takes no position command, so a stop cannot hold it up",
     "fall_on_stop": "a stop holds the legs' joints and does not balance the robot, so it can fall",
     "limp_on_connect": "LeRobot switches the torque off as it connects, so a raised arm drops",
+    "force_frame": "no guard can tell whether the force sensor's frame and sign are the model's, "
+    "and with wrong ones the arm yields the wrong way",
     "unchecked_links": "this robot takes no joint commands, so its links cannot be checked for "
     "collisions",
 }
@@ -102,6 +104,7 @@ def _risks(supervisor: Supervisor) -> list[str]:
         "torque_after_kill": by_torque,
         "limp_on_stop": by_torque and not len(wiring.position_outputs),
         "fall_on_stop": wiring.rig.floating,
+        "force_frame": "N" in wiring.rig.sensor_inputs.values() and not wiring.rig.floating,
         "unchecked_links": bool(wiring.rig.joints) and not takes_joints,
     }
     return [name for name, holds in applies.items() if holds]

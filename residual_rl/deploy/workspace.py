@@ -20,6 +20,9 @@ _MEASURING_ERROR_M, _TOUCHING_M = 0.03, 0.015
 # An object that gets outside faster than this was not pushed or dropped there.
 _OBJECT_SPEED_M_S, _OBJECT_NOISE_M = 5.0, 0.1
 _PASSES = 4
+# An object this far below both its start and the goal has fallen. The box cannot tell, since
+# objects fall in simulation too, and a controller that goes after one drives into the table.
+_FALLEN_M = 0.1
 
 
 class Workspace:
@@ -46,6 +49,7 @@ class Workspace:
             self._seen = {name: ends[:, layout[name]] for name in watched}
         self._boxes = {name: ends + self._margin for name, ends in self._seen.items()}
         self._last: tuple[Array, float] | None = None
+        self._first = np.zeros(0)
 
     def plan(self, drawn: Mapping[str, Sequence[float]]) -> str:
         """Make room for the goal and the objects' places that the task drew for an episode.
@@ -98,11 +102,14 @@ class Workspace:
             if complaint := self.complaint(name, hand, _MEASURING_ERROR_M):
                 raise MotionFault(complaint)
         last, self._last = self._last, (observation, poses_measured_at)
+        if last is None:
+            self._first = observation
         for name in self.objects:
             point = observation[self._layout[name]]
             if not point.any():
                 raise RobotFault(f"{name} reads (0, 0, 0): the tracker has lost it. Check its view")
-            if complaint := self.complaint(name, point, _MEASURING_ERROR_M):
+            complaint = self.complaint(name, point, _MEASURING_ERROR_M) or self._fallen(name, point)
+            if complaint:
                 if last is not None:
                     elapsed_s = max(poses_measured_at - last[1], period_s)
                     moved = np.linalg.norm(point - last[0][self._layout[name]])
@@ -110,6 +117,12 @@ class Workspace:
                         return complaint
                 raise RobotFault(f"{complaint}. Check the object, the tracker and its frame")
         return ""
+
+    def _fallen(self, name: str, point: Array) -> str:
+        if DESIRED_GOAL not in self._seen:
+            return ""
+        lowest = min(self._first[self._layout[field]][2] for field in (name, DESIRED_GOAL))
+        return f"{name} has fallen to {_shown(point)}" if point[2] < lowest - _FALLEN_M else ""
 
 
 def _regions(settings: WorkspaceSettings) -> Iterator[tuple[str, Callable[[Array], Array]]]:

@@ -28,9 +28,9 @@ def typed(monkeypatch):
     return give
 
 
-def hardware(unit="rad", floating=False, joints=(0,)):
+def hardware(unit="rad", floating=False, joints=(0,), sensed="rad"):
     """As much of a supervisor as consent looks at."""
-    rig = SimpleNamespace(joints=("joint",), floating=floating)
+    rig = SimpleNamespace(joints=("joint",), floating=floating, sensor_inputs={"one": sensed})
     wiring = SimpleNamespace(
         rig=rig, outputs={"one": unit}, position_outputs=joints, torque_outputs=()
     )
@@ -79,6 +79,7 @@ def test_an_operator_must_say_yes_to_a_torque_that_outlives_the_process(arm, tmp
     [
         ("torque_after_kill", hardware(unit="N m")),
         ("fall_on_stop", hardware(floating=True)),
+        ("force_frame", hardware(sensed="N")),
         ("unchecked_links", hardware(joints=())),
     ],
 )

@@ -16,6 +16,7 @@ class Anatomy:
         part_of: each shape's part. names: each part's, for messages.
         of_robot: whether a part is a link that the motors move. A door is a link, and is not.
         hand: for the last link of an arm and all that it carries, that hand's number; else -1.
+        limb: the first link of the chain that a part belongs to, if that has a hand; else -1.
         joint_of: for each link, the index of the joint that moves it.
         levers: for each joint, the furthest that a unit of its motion can move any point.
     """
@@ -44,6 +45,11 @@ class Anatomy:
         grips[: len(links)] = [joints[index].grips for index in self.joint_of]
         self.of_robot = carries[driven].any(axis=0) | carries[:, driven].any(axis=1)
         self.hand = self._hands(carries, driven & ~grips, grips)
+        self.limb = np.full(len(self.names), -1)
+        for first in np.flatnonzero(
+            (self.parent == FIXED) & carries[:, self.hand >= 0].any(axis=1)
+        ):
+            self.limb[carries[first]] = first
         self.levers = self._levers(len(joints))
 
     def named(self, name: str) -> Array:

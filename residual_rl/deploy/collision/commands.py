@@ -40,7 +40,10 @@ class CommandCheck:
                 names = {n for shape in anatomy.solids.shapes for n in (shape.name, shape.body)}
                 raise unknown_name("shape or body in guards.may_touch", name, sorted(names - {""}))
             left_out |= anatomy.named(name)
-        watched &= np.outer(~left_out, ~left_out) & ~(hands & for_contact)
+        watched &= np.outer(~left_out, ~left_out)
+        if for_contact:  # several fingers that work on one object brush against each other too
+            limb = anatomy.limb
+            watched &= ~hands & ~((limb[:, None] != limb) & np.outer(limb >= 0, limb >= 0))
         self._least = np.minimum(guards.clearance_m, at_start / 2)
         self._least[hands] = np.minimum(at_start[hands], 0.0) - _PRESS_M
         self._collider = Collider(anatomy, watched, guards.clearance_m)

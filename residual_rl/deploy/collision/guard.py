@@ -115,7 +115,7 @@ def _is_for_contact(wiring: Wiring) -> bool:
 
 
 def _solids(wiring: Wiring, manifest: Manifest) -> tuple[Solids, ...]:
-    """The model comes first, since the user may have added to its scene since the export."""
+    """The model comes first, since a rollout's own `env` settings may change the scene."""
     try:
         return solids_of(wiring.task, wiring.rig)
     except (

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from residual_rl import RobotFault, UserError, api
+from residual_rl import RobotFault, UserError, api, read_log
 from residual_rl.config.experiment import open_bundle
 from residual_rl.config.project import Project
 from residual_rl.core.settings import parse
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.session import supervised
 from residual_rl.deploy.timing import SimulatedClock
-from tests.deploy.bench import ROOT, Obedient, random_bundle
+from tests.deploy.bench import ROOT, Obedient, random_bundle, roll_out
 from tests.deploy.pretend import Pretend
 
 spec = importlib.util.spec_from_file_location("way_home", ROOT / "tools" / "way_home.py")
@@ -235,3 +235,18 @@ def test_a_peg_that_was_left_in_its_hole_is_drawn_straight_out(tmp_path):
         supervisor.observe()
     tips = task.tip_at(np.array([list(command.values()) for command in robot.sent]))
     assert np.abs(tips[:, :2] - seated[:2]).max() < 0.0015 and np.ptp(tips[:, 2]) > 0.02
+
+
+def test_the_hand_does_not_go_after_a_block_that_has_fallen_as_in_simulation(push, tmp_path):
+    def blocks_fell(bundle):
+        lowest = np.array(bundle.manifest.experience.lowest)
+        lowest[bundle.controller_spec.spec.observation["object_position"]][2] = 0.02
+        object.__setattr__(bundle.manifest.experience, "lowest", lowest)
+
+    def falls(robot, values):
+        values["object.z"] = max(values["object.z"] - 0.06 * len(robot.sent), 0.025)
+
+    robot = Obedient(push, trouble=falls)
+    steps = roll_out(push, robot, tmp_path, steps=50, change=blocks_fell, clock=SimulatedClock())
+    assert len(steps) == 2
+    assert "has fallen" in read_log(tmp_path / "episode_0001.jsonl")["end"]["cut_short"]
