@@ -47,6 +47,7 @@ nav:
       - no-gain.md
   - On a robot:
       - robots.md
+      - command-path.md
       - ros2.md
       - safety.md
       - from-the-robot.md

@@ -1,0 +1,58 @@
+"""The simulated link and readings, against hand calculations and a second implementation."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from tests.support import constant, experiment, read, started
+
+SIDEWAYS = np.array([[0.0, 0.4, 0.0, 0.0]])
+PAN = "robot0:shoulder_pan_joint"
+
+
+@pytest.mark.parametrize("ramped", [0, 1])
+def test_a_step_of_the_drives_is_that_of_plain_mujoco(ramped):
+    env = started(experiment("reach", {"ramp": constant("target_ramp", ramped)}))
+    model, data = env.engine.model, mujoco.MjData(env.engine.model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    reach = 0.01 * np.array([joint.max_speed for joint in env.joints.joints])
+    for _ in range(6):
+        env.step(SIDEWAYS)
+        began, target = data.qpos[:7].copy(), env.joints.sent[0]
+        for share in (0.25, 0.5, 0.75, 1.0):
+            wanted = began + share * (target - began) if ramped else target
+            data.ctrl += np.clip(wanted - data.ctrl, -reach, reach)
+            mujoco.mj_step(model, data)
+    np.testing.assert_allclose(env.engine.positions[0], data.qpos, atol=1e-9)
+
+
+@pytest.mark.parametrize(("stiffness", "lag"), [(1.0, 1.0), (4.0, 1.0), (1.0, 2.0)])
+def test_a_servo_trails_a_steady_motion_by_its_damping_over_its_stiffness(stiffness, lag):
+    terms = {"s": constant("servo_stiffness", stiffness), "l": constant("servo_lag", lag)}
+    env, angles = started(experiment("reach", terms)), []
+    for _ in range(16):
+        env.step(SIDEWAYS / 2)
+        angles.append(env.engine.joint_position([PAN]).item())
+    speed = (angles[-1] - angles[-2]) / 0.04
+    behind_s = (env.joints.sent[0, 0] - angles[-1]) / speed
+    # A target is held for a period, so it is half a period newer than a steady motion would be.
+    assert behind_s == pytest.approx(420 / 9000 * lag / stiffness**0.5 - 0.017, abs=0.008)
+
+
+def test_a_trackers_noise_shows_in_the_velocity_of_an_object_at_rest():
+    noisy = {"noise": constant("sensor_noise", 0.002, "object_position")}
+    env = started(experiment("push", noisy), 400)
+    assert not read(env, "object_velocity", "observation").any()
+    for _ in range(3):
+        env.step(np.zeros((400, 4)))
+    assert read(env, "object_velocity", "observation").std() == pytest.approx(0.0028, rel=0.1)
+    assert read(env, "object_velocity").std() < 2e-4
+
+
+def test_latency_leaves_the_hand_its_speed():
+    travelled = []
+    for steps in (0, 2):
+        env = started(experiment("reach", {"late": constant("target_delay", steps)}))
+        path = [(env.step(SIDEWAYS), read(env, "grip_position.y").item())[1] for _ in range(14)]
+        travelled.append(path[-1] - path[-5])
+    assert travelled == pytest.approx([4 * 0.01] * 2, rel=0.05)
