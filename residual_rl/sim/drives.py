@@ -46,8 +46,7 @@ class Drives:
         way = ramped[:, None] * self._can_ramp * (targets - engine.joint_position(self._names))
         diverged = np.zeros(engine.count, dtype=bool)
         for begin, end in itertools.pairwise(self._ends):
-            # The mean, over this piece, of a ramp that has arrived in the last physics step.
-            left = 1.0 - (begin + end + 1) / (2 * engine.substeps)
+            left = 1.0 - (begin + end) / (2 * engine.substeps)  # of the ramp, in mid-piece
             sound = ids[~diverged[ids]]
             self.move_set_points(sound, targets - left * way, end - begin)
             diverged |= engine.step(sound, end - begin, observed=end == engine.substeps)

@@ -1,30 +1,47 @@
 """Commands for a rig's `arm`: steps of its hand, and its gripper's opening."""
 
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from residual_rl.core.arrays import Array
+from residual_rl.core.arrays import Array, limit_length
 from residual_rl.core.rotations import small_turn
 from residual_rl.robot.actions import Fingers, HandSteps
 from residual_rl.robot.joint_view import JointView
-from residual_rl.robot.kinematics import REACHING, ToolPose, arm_kinematics
+from residual_rl.robot.kinematics import REACHING, Solver, ToolPose, arm_kinematics
 from residual_rl.robot.rig import Rig
 from residual_rl.task.task import Engine, Task
 
 _ITERATIONS = 20
 
 
+class Stepping(NamedTuple):
+    """How a task's arm follows its hand's steps.
+
+    Attributes:
+        lead_steps, solver: as in `HandSteps`.
+        most_turn: how far the hand's target turns in one step at most, in radians.
+    """
+
+    lead_steps: float
+    solver: Solver = REACHING
+    most_turn: float = np.inf
+
+
 class ArmCommands:
     """Sets an engine's joint targets. The engine is a batch of simulations, or one real robot."""
 
-    def __init__(self, rig: Rig, lead_steps: float) -> None:
+    def __init__(self, rig: Rig, stepping: Stepping) -> None:
         self._kinematics = arm_kinematics(rig)
         joints = rig.joints[: self._kinematics.size]
         self._names = [joint.simulated for joint in joints]
         self._start = np.array([joint.start for joint in joints])
         movable = np.ones(len(joints), dtype=bool)
-        self._steps = HandSteps(self._kinematics, movable, lead_steps=lead_steps, solver=REACHING)
+        self._steps = HandSteps(
+            self._kinematics, movable, lead_steps=stepping.lead_steps, solver=stepping.solver
+        )
+        self._most_turn = stepping.most_turn
         fingers = [joint for joint in rig.driven if joint.grips]
         self._fingers = Fingers(fingers) if fingers else None
 
@@ -33,10 +50,11 @@ class ArmCommands:
         return self._kinematics.tool(engine.joint_position(self._names))
 
     def step_hand(self, engine: Engine, move: Array, axes: Array) -> None:
-        """Move the hand's target on by `move` metres, (batch, 3), and turn it to `axes`."""
+        """Move the hand's target on by `move` metres, (batch, 3), and turn it towards `axes`."""
         last = engine.controls(self._names)
         hand = self.hand(engine).position
         turn = small_turn(axes @ self._kinematics.tool(last).axes.mT)
+        turn = limit_length(turn, self._most_turn)
         engine.set_controls(self._names, last + self._steps.joint_step(last, hand, move, turn))
 
     def open_gripper(self, engine: Engine, opening: Array) -> None:
@@ -77,13 +95,13 @@ class ArmCommands:
 _BY_ENGINE: WeakKeyDictionary[Engine, ArmCommands] = WeakKeyDictionary()
 
 
-def arm_commands(task: Task, engine: Engine, lead_steps: float) -> ArmCommands:
-    """Return the commands for an engine's arm. `lead_steps` is that of `HandSteps`.
+def arm_commands(task: Task, engine: Engine, stepping: Stepping) -> ArmCommands:
+    """Return the commands for an engine's arm.
 
     A robot brings the rig that its bundle stored, so its computer needs no simulator.
     """
     if engine not in _BY_ENGINE:
         rig = engine.rig if isinstance(engine, JointView) else task.rig()
         assert rig is not None
-        _BY_ENGINE[engine] = ArmCommands(rig, lead_steps)
+        _BY_ENGINE[engine] = ArmCommands(rig, stepping)
     return _BY_ENGINE[engine]

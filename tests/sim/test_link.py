@@ -19,7 +19,7 @@ def test_a_step_of_the_drives_is_that_of_plain_mujoco(ramped):
     for _ in range(6):
         env.step(SIDEWAYS)
         began, target = data.qpos[:7].copy(), env.joints.sent[0]
-        for share in (0.25, 0.5, 0.75, 1.0):
+        for share in (0.125, 0.375, 0.625, 0.875):
             wanted = began + share * (target - began) if ramped else target
             data.ctrl += np.clip(wanted - data.ctrl, -reach, reach)
             mujoco.mj_step(model, data)

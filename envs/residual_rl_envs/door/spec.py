@@ -11,6 +11,7 @@ import numpy as np
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field, Layout
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import Mirror
+from residual_rl.task.arm_commands import Stepping
 
 Handle: TypeAlias = Literal["lever", "round", "pull"]
 Arm: TypeAlias = Literal["servos", "mocap"]
@@ -19,8 +20,8 @@ CONTROL_PERIOD_S = 0.05
 # A command of 1 puts the hand's target this far away, so it asks for a bounded force or speed.
 COMMAND_REACH_M = 0.04
 # A jointed arm's target gets there in this many steps.
-LEAD_STEPS = 2.0
-COMMAND_STEP_M = COMMAND_REACH_M / LEAD_STEPS
+STEPPING = Stepping(lead_steps=2.0)
+COMMAND_STEP_M = COMMAND_REACH_M / STEPPING.lead_steps
 COMMAND_TURN_RAD = 0.25
 OPEN_ANGLE_RAD = 0.5
 # The handle turns this far before the bolt is clear of the frame.

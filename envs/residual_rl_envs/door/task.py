@@ -107,7 +107,7 @@ class Door(Task):
         hand = command[:, ACTION["hand"]]
         gripper = command[:, ACTION["gripper"]]
         if self.has_servos or isinstance(engine, JointView):
-            arm = arm_commands(self, engine, spec.LEAD_STEPS)
+            arm = arm_commands(self, engine, spec.STEPPING)
             arm.step_hand(engine, spec.COMMAND_STEP_M * hand, matrix_from_quaternion(orientation))
             arm.open_gripper(engine, (gripper + 1.0) / 2)
         else:
@@ -120,7 +120,7 @@ class Door(Task):
         self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
     ) -> Array:
         """Return the step, the turn and the opening that the limited targets amount to."""
-        move, turn, opening = arm_commands(self, engine, spec.LEAD_STEPS).effect_of(engine, cut)
+        move, turn, opening = arm_commands(self, engine, spec.STEPPING).effect_of(engine, cut)
         wrist = turn[:, 0::2] / spec.COMMAND_TURN_RAD
         return command + np.hstack([move / spec.COMMAND_STEP_M, wrist, 2 * opening])
 

@@ -10,14 +10,18 @@ import numpy as np
 from residual_rl.core.layout import ROLL_PITCH_YAW, XYZ, Field, Layout
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
 from residual_rl.core.symmetry import Mirror
+from residual_rl.robot.kinematics import Solver
+from residual_rl.task.arm_commands import Stepping
 from residual_rl_envs.fetch.setups import Arm, Setup, mirror_plane_y
 
 CONTROL_PERIOD_S = 0.04
 # A command of 1 puts a welded hand's target this far away. It covers two thirds of that in a step.
 COMMAND_REACH_M = 0.05
-# It moves a jointed arm's target on by this much, to at most so many such steps ahead of the hand.
+# It moves a jointed arm's target on by this much.
 COMMAND_STEP_M = 0.025
-LEAD_STEPS = 5.0
+# Near full stretch, holding the gripper upright takes all of the elbow's speed and leaves the hand
+# none. So the gripper tilts readily, and comes back upright slowly.
+STEPPING = Stepping(lead_steps=5.0, solver=Solver(0.025, 5e-4), most_turn=0.02)
 ACTION = Layout([Field("hand", XYZ, "5 cm"), Field("gripper", (), "m")])
 FINGERS = ("right", "left")
 

@@ -22,7 +22,7 @@ from residual_rl.robot.rig import Rig
 from residual_rl.task.arm_commands import arm_commands
 from residual_rl.task.task import Engine, Task
 from residual_rl_envs.fetch import setups
-from residual_rl_envs.fetch.spec import COMMAND_STEP_M, CONTROL_PERIOD_S, LEAD_STEPS, fetch_spec
+from residual_rl_envs.fetch.spec import COMMAND_STEP_M, CONTROL_PERIOD_S, STEPPING, fetch_spec
 from residual_rl_envs.fetch.welded_hand import HAND_JOINTS, drag_hand
 
 SUCCESS_RADIUS_M = 0.05
@@ -113,7 +113,7 @@ class FetchTask(Task):
         memory["goal"][...] = seen[DESIRED_GOAL]
         hand = self._as_reported(seen["grip_position"], -hand_velocity)
         if self.has_servos:
-            arm_commands(self, engine, LEAD_STEPS).place_hand(
+            arm_commands(self, engine, STEPPING).place_hand(
                 engine, hand, hand_velocity, _POINTING_DOWN
             )
         else:
@@ -146,13 +146,13 @@ class FetchTask(Task):
         """
         if self.has_servos or isinstance(engine, JointView):
             move = COMMAND_STEP_M * command[:, :3]
-            arm_commands(self, engine, LEAD_STEPS).step_hand(engine, move, _POINTING_DOWN)
+            arm_commands(self, engine, STEPPING).step_hand(engine, move, _POINTING_DOWN)
         else:
             grip = engine.motion("grip")
             reported = self._as_reported(grip.position, grip.velocity)
             drag_hand(engine, command[:, :3], reported, self.setup)
         if self.has_servos:
-            arm_commands(self, engine, LEAD_STEPS).open_gripper(engine, (command[:, 3:] + 1.0) / 2)
+            arm_commands(self, engine, STEPPING).open_gripper(engine, (command[:, 3:] + 1.0) / 2)
         elif self.setup.gripper_moves:  # the v4 tasks step each finger from where it is, in metres
             opening = engine.joint_position(_FINGER_JOINTS) + command[:, 3:]
             engine.set_controls(_FINGER_JOINTS, opening)
@@ -163,7 +163,7 @@ class FetchTask(Task):
         self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
     ) -> Array:
         """Return the step and the opening that the limited targets amount to."""
-        move, _, opening = arm_commands(self, engine, LEAD_STEPS).effect_of(engine, cut)
+        move, _, opening = arm_commands(self, engine, STEPPING).effect_of(engine, cut)
         return command + np.hstack([move / COMMAND_STEP_M, 2 * opening])
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
