@@ -19,10 +19,16 @@ from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, TaskSpec
 from residual_rl.robot.joint_view import JointView
 from residual_rl.robot.rig import Rig
-from residual_rl.task.arm_commands import arm_commands
+from residual_rl.task.arm_commands import ArmCommands, arm_commands
 from residual_rl.task.task import Engine, Task
 from residual_rl_envs.fetch import setups
-from residual_rl_envs.fetch.spec import COMMAND_STEP_M, CONTROL_PERIOD_S, STEPPING, fetch_spec
+from residual_rl_envs.fetch.spec import (
+    COMMAND_STEP_M,
+    CONTROL_PERIOD_S,
+    TILTING,
+    UPRIGHT,
+    fetch_spec,
+)
 from residual_rl_envs.fetch.welded_hand import HAND_JOINTS, drag_hand
 
 SUCCESS_RADIUS_M = 0.05
@@ -113,9 +119,7 @@ class FetchTask(Task):
         memory["goal"][...] = seen[DESIRED_GOAL]
         hand = self._as_reported(seen["grip_position"], -hand_velocity)
         if self.has_servos:
-            arm_commands(self, engine, STEPPING).place_hand(
-                engine, hand, hand_velocity, _POINTING_DOWN
-            )
+            self._arm_commands(engine).place_hand(engine, hand, hand_velocity, _POINTING_DOWN)
         else:
             engine.set_joint_position(HAND_JOINTS, ids, hand - self.setup.grip_start)
             engine.set_joint_velocity(HAND_JOINTS, ids, hand_velocity)
@@ -146,13 +150,13 @@ class FetchTask(Task):
         """
         if self.has_servos or isinstance(engine, JointView):
             move = COMMAND_STEP_M * command[:, :3]
-            arm_commands(self, engine, STEPPING).step_hand(engine, move, _POINTING_DOWN)
+            self._arm_commands(engine).step_hand(engine, move, _POINTING_DOWN)
         else:
             grip = engine.motion("grip")
             reported = self._as_reported(grip.position, grip.velocity)
             drag_hand(engine, command[:, :3], reported, self.setup)
         if self.has_servos:
-            arm_commands(self, engine, STEPPING).open_gripper(engine, (command[:, 3:] + 1.0) / 2)
+            self._arm_commands(engine).open_gripper(engine, (command[:, 3:] + 1.0) / 2)
         elif self.setup.gripper_moves:  # the v4 tasks step each finger from where it is, in metres
             opening = engine.joint_position(_FINGER_JOINTS) + command[:, 3:]
             engine.set_controls(_FINGER_JOINTS, opening)
@@ -163,7 +167,7 @@ class FetchTask(Task):
         self, engine: Engine, command: Array, cut: Array, memory: Mapping[str, Array]
     ) -> Array:
         """Return the step and the opening that the limited targets amount to."""
-        move, _, opening = arm_commands(self, engine, STEPPING).effect_of(engine, cut)
+        move, _, opening = self._arm_commands(engine).effect_of(engine, cut)
         return command + np.hstack([move / COMMAND_STEP_M, 2 * opening])
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
@@ -204,6 +208,9 @@ class FetchTask(Task):
     def succeeded(self, truth: Array) -> Array:
         """Return whether the achieved goal is within `SUCCESS_RADIUS_M` of the goal, (batch,)."""
         return self._distance(truth) < SUCCESS_RADIUS_M
+
+    def _arm_commands(self, engine: Engine) -> ArmCommands:
+        return arm_commands(self, engine, UPRIGHT if self.setup.hook else TILTING)
 
     def _resting_height(self, engine: Engine, ids: Array) -> Array:
         # A resting object sinks 0.1 mm into the table's soft contact.
