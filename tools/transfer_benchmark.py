@@ -7,8 +7,11 @@ a stopped benchmark goes on where it was.
 """
 
 import argparse
+import contextlib
+import itertools
 import json
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,6 +29,7 @@ from residual_rl.config.experiment import Experiment, open_bundle
 from residual_rl.config.project import Project
 from residual_rl.core.seeds import Draws
 from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.hazards import MotionFault
 from residual_rl.deploy.wiring import JointWiring
 
 LINKS = {
@@ -105,22 +109,40 @@ class Cells:
         return self._folder / f"{self._task}_{seed}_{link.latency_s}_{link.ramped}_{what}"
 
     def _on_plant(self, seed: int, link: Link, mode: str) -> float:
-        bundle, out = self._bundle(seed), self._out(seed, link, mode)
-        result = out / "result.json"
-        if not result.exists() or json.loads(result.read_text())["episodes"] != self._episodes:
+        """Return the success rate. A guard's stop fails its episode, and a new rollout goes on."""
+        played, successes = 0, 0.0
+        for part in itertools.count():
+            if played >= self._episodes:
+                break
+            result = self._rollout(seed, link, mode, part, self._episodes - played)
+            successes += result["episodes"] * result.get("success_rate", 0.0)
+            played += result["episodes"] + bool(result["stopped"])
+        return successes / played
+
+    def _rollout(
+        self, seed: int, link: Link, mode: str, part: int, episodes: int
+    ) -> dict[str, Any]:
+        bundle, out = self._bundle(seed), self._out(seed, link, f"{mode}_{part}")
+        done = out / "done"
+        if not done.exists():
             shutil.rmtree(out, ignore_errors=True)
             with Project(self._project).active():
                 plant = plant_for(self._task, open_bundle(bundle)[1], link)
-            api.rollout(
-                bundle=bundle,
-                robot=plant,
-                mode=mode,
-                episodes=self._episodes,
-                seed=JUDGING_SEED,
-                project=self._project,
-                out=out,
-            )
-        return json.loads(result.read_text())["success_rate"]
+            with contextlib.suppress(MotionFault):
+                api.rollout(
+                    bundle=bundle,
+                    robot=plant,
+                    mode=mode,
+                    episodes=episodes,
+                    seed=JUDGING_SEED + part,
+                    project=self._project,
+                    out=out,
+                )
+            done.touch()
+        result = json.loads((out / "result.json").read_text())
+        if result["stopped"]:
+            print(f"{out.name}: {result['stopped']}", file=sys.stderr)
+        return result
 
     def _promised(self, seed: int, link: Link) -> float:
         out = self._out(seed, link, "evaluate.json")
@@ -157,7 +179,8 @@ class Cells:
         base = Policy(experiment.base_controller_spec(), None)
         period_s = task.spec.control_period_s
         successes = []
-        for log in sorted(self._out(seed, link, "shadow").glob("episode_*.jsonl")):
+        logs = f"{self._out(seed, link, 'shadow').name}_*/episode_*.jsonl"
+        for log in sorted(self._folder.glob(logs)):
             episode = read_log(log)["seed"]
             plant.reset(episode, {})
             readings.begin(episode)
