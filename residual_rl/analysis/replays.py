@@ -18,6 +18,7 @@ from residual_rl.task.randomization import DELAYS_IN_STEPS, SENSOR_PARAMETERS, R
 
 _LONGEST_LAG_S, _LAGS_IN_A_STEP = 0.5, 4
 _ANY_LEAD_RAD = 10.0
+_ANY_SPEED_SHARE = 1000.0
 
 
 def steady(terms: Randomization) -> Randomization:
@@ -53,7 +54,10 @@ class Replays:
         """Return a batch of the robot alone, under these terms."""
         plant = dataclasses.replace(self.experiment.plant(), randomization=terms)
         # A recording's commands have met their own limits, which need not be this run's.
-        plant = plant.with_guards(speed_share=1.0, tracking_rad=_ANY_LEAD_RAD)
+        # Only those that have yet to become joint targets need the joints' speed limits.
+        rig = plant.task.rig() if plant.task.has_servos else None
+        share = 1.0 if rig is not None and rig.converts else _ANY_SPEED_SHARE
+        plant = plant.with_guards(speed_share=share, tracking_rad=_ANY_LEAD_RAD)
         return plant.simulate(count, self.engine, self.threads)
 
     def windows(

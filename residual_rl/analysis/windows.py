@@ -13,7 +13,6 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.core.errors import UserError
-from residual_rl.core.spec import TaskSpec
 from residual_rl.task.randomization import Randomization
 
 _BLOCK_STEPS = 12
@@ -77,9 +76,10 @@ class Windows:
         lead: int | None,
         copies: int = 1,
     ) -> None:
-        self._env, self._lead, self._copies = simulate(copies * len(starts)), lead, copies
+        self._env, self._copies = simulate(copies * len(starts)), copies
+        self._lead = None if lead is None else lead + self._env.lead_in
         self.engine, self._layout = self._env.engine, self._env.parameter_layout
-        cuts = [_cut(recordings[n], start, lead or 0, steps, self._env.spec) for n, start in starts]
+        cuts = [self._cut(recordings[n], start, steps) for n, start in starts]
         seen, sent = (np.stack(part, axis=1) for part in zip(*cuts, strict=True))
         self.start, self.measured = seen[-steps - 1], seen[-steps:]
         self._seen, self._sent = (np.tile(part, (1, copies, 1)) for part in (seen, sent))
@@ -122,7 +122,7 @@ class Windows:
         env.reset(used, self._seeds[used], np.repeat(rows, count, axis=0))
         if self._lead is not None:
             delays = np.array([unit == "steps" for unit in self._layout.units.values()], dtype=bool)
-            first = max(lead - math.ceil(rows[:, delays].sum(axis=1).max()), 0)
+            first = max(lead - env.lead_in - math.ceil(rows[:, delays].sum(axis=1).max()), 0)
             states = (self._seen + misreading)[first : lead + 1]
             env.resume(np.where(np.isnan(states), env.truth, states), self._sent[first:lead])
         seen = []
@@ -133,12 +133,11 @@ class Windows:
             seen.append(env.observation[used])
         return np.reshape(seen, (len(seen), len(rows), count, -1)).swapaxes(0, 1)
 
-
-def _cut(one: Recording, start: int, lead: int, steps: int, spec: TaskSpec) -> tuple[Array, Array]:
-    rows = np.arange(start - lead, start + steps + 1)
-    seen = one.observation[np.clip(rows, 0, len(one.command))]
-    seen[rows > len(one.command)] = np.nan
-    sent = one.command[np.clip(rows[:-1], 0, len(one.command) - 1)]
-    if one.seed is not None:
-        sent[rows[:-1] < 0] = spec.idle_action
-    return seen, sent
+    def _cut(self, one: Recording, start: int, steps: int) -> tuple[Array, Array]:
+        rows = np.arange(start - (self._lead or 0), start + steps + 1)
+        seen = one.observation[np.clip(rows, 0, len(one.command))]
+        seen[rows > len(one.command)] = np.nan
+        sent = one.command[np.clip(rows[:-1], 0, len(one.command) - 1)]
+        if one.seed is not None or self._env.lead_in:
+            sent[rows[:-1] < 0] = self._env.spec.idle_action
+        return seen, sent

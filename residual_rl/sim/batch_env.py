@@ -24,6 +24,9 @@ from residual_rl.task.task import Task, judge_step, takes_targets
 # An observation beyond this is a diverged simulation, even if it is still finite.
 LARGEST_OBSERVATION = 1e6
 
+# Steps after which a hand's target no longer depends on where it began.
+_HAND_TARGET_MEMORY = 8
+
 
 class BatchEnv:
     """Implements `core.environment.Environment`. A step is `repeat` of the task's own.
@@ -31,6 +34,8 @@ class BatchEnv:
     wild: the observation entries that have ended an episode by passing every bound.
     joints: the limits on the joints' targets, if the task's simulation has any.
     drives: what moves the servos' set points towards those targets, likewise.
+    estimates: whether some observation entries are estimated from a camera's picture.
+    lead_in: how many earlier commands `resume` needs to recover a target that no observation shows.
     """
 
     def __init__(
@@ -51,6 +56,7 @@ class BatchEnv:
         self.spec = task.spec.repeated(repeat)
         self._repeat, self._vision = repeat, vision or Vision()
         self._estimate = None
+        self.estimates = estimator is not None
         if estimator is not None:
             entries = EstimatedEntries(task, self._vision)
             self._estimate = functools.partial(entries.estimate, estimator)
@@ -65,7 +71,8 @@ class BatchEnv:
         if self.joints and rig and takes_targets(task):
             has_ramp = any(term.parameter == "target_ramp" for term in randomization.values())
             if has_ramp or rig.arm:  # otherwise a target holds through its period, which is quicker
-                self.drives = Drives(self.joints.joints, self.engine)
+                self.drives = Drives(self.joints.joints, self.engine, limits.speed_share or 1.0)
+        self.lead_in = _HAND_TARGET_MEMORY if self.joints and rig and rig.arm else 0
         self._readings = None
         if rig is not None and (rig.arm or rig.objects):  # otherwise they equal the true state
             self._readings = SimulatedReadings(rig, self.engine, period_s)
@@ -110,22 +117,26 @@ class BatchEnv:
     def place(self, observation: Array) -> None:
         """Move every simulation to the state that an observation shows."""
         everyone = np.arange(self.count)
-        self.task.place(self.engine, observation, self._memory)
-        self.engine.refresh(everyone)
+        self._move_to(observation)
         self._restart_joints(everyone)
         self._record(everyone, self._observe(), first=True)
 
     def resume(self, observations: Array, commands: Array) -> None:
         """Go on from the last of some recorded steps, whose commands may be on their way still."""
-        for observation, command in zip(observations, commands, strict=False):
-            if self._randomizer.delays_targets:  # a target depends on where the robot was
-                self.place(observation)
+        everyone = np.arange(self.count)
+        self.place(observations[0])
+        for command, observation in zip(commands, observations[1:], strict=True):
             self._send(command)
-        on_their_way = self.joints.sent if self.joints and len(commands) else None
-        self.place(observations[-1])
-        if self.joints:
-            self.joints.restart(np.arange(self.count), on_their_way)
+            self._move_to(observation)  # the next target may depend on where the robot was
+        if len(commands):
+            if self.drives:
+                self.drives.arrive()
+            self._record(everyone, self._observe(), first=True)
         self._steps[...] = min(len(commands), 1)
+
+    def _move_to(self, observation: Array) -> None:
+        self.task.place(self.engine, observation, self._memory)
+        self.engine.refresh(np.arange(self.count))
 
     def _restart_joints(self, ids: Array) -> None:
         if self.joints:

@@ -23,11 +23,13 @@ class Drives:
         set_points: the servos' last ones, shape (simulations, joints).
     """
 
-    def __init__(self, joints: Sequence[Joint], engine: Any) -> None:
+    def __init__(self, joints: Sequence[Joint], engine: Any, speed_share: float = 1.0) -> None:
         self._engine = engine
         self._names = [joint.simulated for joint in joints]
         self._can_ramp = np.array([not joint.grips for joint in joints])
-        self._reach = engine.model.opt.timestep * np.array([joint.max_speed for joint in joints])
+        # A share above 1 says that the stated speeds are too low, so the drives must allow it too.
+        speeds = max(speed_share, 1.0) * np.array([joint.max_speed for joint in joints])
+        self._reach = engine.model.opt.timestep * speeds
         pieces = min(engine.substeps, _MOST_PIECES)
         self._ends = np.linspace(0, engine.substeps, pieces + 1).round().astype(int).tolist()
         self.set_points = engine.joint_position(self._names)
@@ -35,6 +37,10 @@ class Drives:
     def restart(self, ids: Array) -> None:
         """Begin episodes with each set point at its joint."""
         self.set_points[ids] = self._engine.joint_position(self._names)[ids]
+
+    def arrive(self) -> None:
+        """Take the set points to have reached the engine's targets."""
+        self.set_points = self._engine.controls(self._names)
 
     def step(self, ids: Array, ramped: Array) -> Array:
         """Take the simulations `ids` towards the engine's targets, and return which diverged.

@@ -29,7 +29,7 @@ def _played(
         pictures += [env.image().copy()] if images else []
     running, decisions, outcomes = zip(*taken, strict=True)
     seen = np.array([*(decision.observation for decision in decisions), env.observation])
-    sent = np.array([decision.command for decision in decisions])
+    sent = np.array([decision.asked for decision in decisions])
     earned, spec = np.array([outcome.reward for outcome in outcomes]), env.task.spec
     for row, (seed, steps) in enumerate(zip(seeds.tolist(), np.sum(running, 0), strict=False)):
         if not (last := outcomes[steps - 1]).diverged[row]:

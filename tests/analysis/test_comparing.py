@@ -9,6 +9,7 @@ from residual_rl.analysis.scoring import Contender, score, score_each
 from residual_rl.analysis.sweeps import sweep, sweep_values
 from residual_rl.analysis.tuning import tune
 from residual_rl.config.search import Search
+from residual_rl.task.randomization import Term
 from tests.support import TASKS, constant, experiment, seeds
 
 
@@ -33,7 +34,11 @@ def test_sweeps_pass_the_range_with_values_that_the_simulator_accepts(name, opti
     one = experiment(name, **options)
     for key, term in one.randomization.items():
         values = sweep_values(term)
-        assert values[0] <= term.support[0] and values[-1] > term.support[1]
+        assert values[0] <= term.support[0]
+        if term.parameter == "target_ramp":  # which cannot pass 1
+            assert values[-1] == 1
+        else:
+            assert values[-1] > term.support[1]
         for value in (values[0], values[-1]):
             dataclasses.replace(one, randomization={key: term.fixed_at(value)}).simulate(
                 1, "mujoco", 1
@@ -46,7 +51,8 @@ def test_a_delay_in_seconds_is_not_swept_in_whole_steps():
 
 
 def test_a_sweep_shows_where_the_base_breaks():
-    one = experiment("reach")
+    delay = Term("action_delay", "integer", (), 0, 2)
+    one = experiment("reach", {"action_delay": delay.to_config()}, arm="mocap")
 
     def simulate(terms):
         return dataclasses.replace(one, randomization=terms).simulate(32, "mujoco", 1)

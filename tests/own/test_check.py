@@ -40,7 +40,8 @@ def test_a_joint_that_the_mirror_forgets_is_named(balanced):
 @pytest.mark.parametrize("entry", [None, "object_velocity.x", "hand.z"])
 def test_one_wrong_sign_is_named(entry):
     one = experiment("push", {"slip": constant("friction", 0.2, "object_table")})
-    wrong = Mirror((*fetch.MIRROR.negate, entry or "none"), fetch.MIRROR.swap, fetch.MIRROR.about)
+    right = fetch.mirror("servos")
+    wrong = Mirror((*right.negate, entry or "none"), right.swap, right.about)
     vars(one.task)["spec"] = dataclasses.replace(one.task.spec, symmetry=(wrong,))
     assert faults(one) == [f"the mirror has the wrong sign for '{entry}'; change that"] * bool(
         entry
@@ -49,7 +50,9 @@ def test_one_wrong_sign_is_named(entry):
 
 def test_a_term_without_effect_and_a_base_without_need_are_found():
     unused = {"parameter": "friction", "target": "floor", "distribution": "uniform"}
-    idle, easy = faults(experiment("reach", {"floor": {**unused, "low": 0.1, "high": 1}}))
+    idle, easy = faults(
+        experiment("reach", {"floor": {**unused, "low": 0.1, "high": 1}}, arm="mocap")
+    )
     assert "randomization.floor has no effect" in idle and "needs no help" in easy
 
 

@@ -57,7 +57,9 @@ def test_identify_recovers_what_the_motion_shows_and_admits_the_rest(inside, pag
     assert done.returncode == 0, done.stderr
     fit = json.loads((inside / "fit" / "fit.json").read_text())
     found = {name: one["value"] for name, one in fit["parameters"].items() if one["determined"]}
-    assert found == pytest.approx({"payload": 1.2, "friction": 2.5, "delay": 2}, rel=0.1)
+    assert found == pytest.approx(
+        {"payload": 1.2, "friction": 2.5, "delay": 2, "ramp": 0}, rel=0.1, abs=0.05
+    )
     assert "spare: the recordings do not determine it" in done.stdout
     errors = fit["held_out_errors"]["joint_position"]
     assert errors["fitted"] < errors["before"] / 3
@@ -66,7 +68,7 @@ def test_identify_recovers_what_the_motion_shows_and_admits_the_rest(inside, pag
     assert terms["delay"].support == (2, 2) and terms["spare"].support == (0.5, 1)
     assert np.mean(terms["payload"].support) == pytest.approx(found["payload"], rel=1e-3)
     page.goto((inside / "fit" / "report.html").as_uri())
-    assert "determine 3 of 4" in page.inner_text("h1") and not page.query_selector("i, b")
+    assert "determine 4 of 5" in page.inner_text("h1") and not page.query_selector("i, b")
     words = ["randomization=fit/randomization.yaml", "randomization.spare=null", "steps=0", *QUICK]
     assert (done := command("train", "+env=arm", *words, "out=run", cwd=inside)).returncode == 0
     assert Run.open(inside / "run").config.experiment.randomization == {
@@ -97,7 +99,7 @@ def test_a_fine_tuned_run_can_be_compared_and_its_logs_start_another(tmp_path):
     assert "too little of the robot's time is left" in done.stdout
     log = residual_rl.read_log(tmp_path / "real/rollout/episode_0001.jsonl")
     steps = [step for step in log["steps"] if step["stage"] == "run"]
-    assert [s["command"] for s in steps[::2]] == [s["command"] for s in steps[1::2]]
+    assert [s["asked"] for s in steps[::2]] == [s["asked"] for s in steps[1::2]]
     assert "learned on a robot" in command("train", "resume=real", cwd=tmp_path).stderr
     done = command(
         "compare",

@@ -102,10 +102,10 @@ def test_rescaled_actions_span_the_range():
     np.testing.assert_allclose(scaled.step(action)[0], plain.step((action + 1) / 2)[0])
 
 
-def test_a_late_target_slows_the_hand_and_a_late_command_does_not():
+def test_a_late_target_slows_a_welded_hand_and_a_late_command_does_not():
     travelled = {}
     for parameter in ("action_delay", "target_delay"):
-        env = started(experiment("reach", {"late": constant(parameter, 2)}))
+        env = started(experiment("reach", {"late": constant(parameter, 2)}, arm="mocap"))
         places = [read(env, "grip_position.y")[0, 0]]
         for _ in range(14):
             env.step(np.array([[0, 0.2, 0, 0]]))
@@ -148,7 +148,7 @@ def test_training_widens_and_evaluation_keeps_the_declared_ranges(tmp_path):
         results.append(training.finish())
     assert results[0]["base"] == results[1]["base"]
     low, high = results[1]["reached_ranges"]["friction"]
-    assert low < 0.1 and high > 1 and results[1]["reached_ranges"]["action_delay"][1] > 2
+    assert low < 0.1 and high > 1 and results[1]["reached_ranges"]["target_delay"][1] > 2
     assert training.run.config.experiment == experiment("push")
 
 

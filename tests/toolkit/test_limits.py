@@ -17,6 +17,7 @@ from residual_rl.config.search import Search
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome, joined
 from residual_rl.core.measures import SUCCESS, Measure
+from residual_rl.robot.limits import RunLimits
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.toolkit import BasePolicy, ModelTask, Tunable, failure, measure
 from residual_rl.training.history import best_of
@@ -69,7 +70,8 @@ def dash(tmp_path_factory):
     (model := tmp_path_factory.mktemp("dash") / "gantry.xml").write_text(GANTRY)
 
     def simulations(**limits):
-        env = BatchEnv(Dash(model=str(model), physics_step_s=0.01), {}, 64, threads=1)
+        task = Dash(model=str(model), physics_step_s=0.01)
+        env = BatchEnv(task, {}, 64, threads=1, limits=RunLimits(simulated=False))
         env.spec = env.spec.limited(limits)
         return env
 

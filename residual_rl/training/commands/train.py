@@ -21,7 +21,6 @@ from residual_rl.training.recipe.summary import bound_advice, changed_parameters
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
-    from residual_rl.config.run_config import RunConfig
 
 _MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
 
@@ -43,16 +42,17 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
     from residual_rl.training.history import merit
     from residual_rl.training.trainer import Training
 
-    run = (
-        _new_run(request, config, out)
-        if resume is None
-        else _resumed_run(request, config, resume, out)
-    )
+    if resume is None:
+        run = _new_run(request, config, out)
+        limits_note = _derive_limits(run)
+    else:
+        run = _resumed_run(request, config, resume, out)
+        limits_note = None
     with connected(cluster):
         training = Training(run, OnCluster(cluster))
         experiment = run.config.experiment
         observations = require_repeatable(experiment, run.config.settings.engine)
-        notes = [experiment.settings.note, experiment.task.success_rule]
+        notes = [limits_note, experiment.settings.note, experiment.task.success_rule]
         if resume is None:
             provenance = Provenance.of(experiment, observations)
             run.config = dataclasses.replace(run.config, provenance=provenance)
@@ -121,20 +121,21 @@ def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run"
     if request.job is not None:
         path /= f"{request.job}_{name}_{parsed.algo.name}_seed{parsed.settings.seed}"
     _refuse_if_used(path)
-    return Run(path, _with_derived_limits(parsed))
+    return Run(path, parsed)
 
 
-def _with_derived_limits(config: "RunConfig") -> "RunConfig":
+def _derive_limits(run: "Run") -> str | None:
+    """Give a new run the limits that its base needs, and return a sentence about them."""
     from residual_rl.analysis.base_demands import BaseDemands
 
-    settings, experiment = config.settings, config.experiment
+    settings, experiment = run.config.settings, run.config.experiment
     if settings.base == "none":
-        return config
+        return None
     demands = BaseDemands.of(experiment, settings.engine, settings.threads)
     if demands is None:
-        return config
-    say(f"{demands.sentence()}.")
-    return dataclasses.replace(config, experiment=demands.applied_to(experiment))
+        return None
+    run.config = dataclasses.replace(run.config, experiment=demands.applied_to(experiment))
+    return f"{demands.sentence()}."
 
 
 def _refuse_if_used(path: Path) -> None:
