@@ -53,7 +53,8 @@ def test_identify_recovers_what_the_motion_shows_and_admits_the_rest(inside, pag
     nothing = (
         "randomization.spare={parameter:friction,target:all,distribution:uniform,low:0.5,high:1}"
     )
-    done = command("identify", "+env=arm", "randomization.gain=null", nothing, *words, cwd=inside)
+    words += ["randomization.servo_stiffness=null", "randomization.servo_lag=null"]
+    done = command("identify", "+env=arm", nothing, *words, cwd=inside)
     assert done.returncode == 0, done.stderr
     fit = json.loads((inside / "fit" / "fit.json").read_text())
     found = {name: one["value"] for name, one in fit["parameters"].items() if one["determined"]}
