@@ -1,4 +1,4 @@
-"""Score a run on Gymnasium-Robotics' own environment.
+"""Score a run that trained with env.arm=mocap on Gymnasium-Robotics' own environment.
 
 Example: python tools/fetch_v4.py runs/push FetchPush-v4
 """

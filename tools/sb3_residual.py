@@ -26,7 +26,8 @@ from residual_rl.core.controller import Controller
 
 PROCESSES, HIDDEN, LOOKS = 16, [128, 128], 8
 _CONFIG = catalog.task_config("push")
-PUSH = Experiment.from_config(_CONFIG["env"], _CONFIG["randomization"])
+_CONFIG["randomization"]["action_delay"]["high"] = 2
+PUSH = Experiment.from_config({**_CONFIG["env"], "arm": "mocap"}, _CONFIG["randomization"])
 
 
 class RandomizedPush(gymnasium.Wrapper):

@@ -33,7 +33,10 @@ from residual_rl.training.history import best_of
 from residual_rl.training.trainer import Training
 
 TASKS = ("reach", "push", "slide", "pick_and_place", "hook", "door", "walker", "trifinger")
-PEERS_PUSH = "+env=push randomization.target_delay=null"  # FetchPush-v4 has no such delay
+# FetchPush-v4 has a welded hand, and only its commands can be delayed.
+PEERS_PUSH = (
+    "+env=push env.arm=mocap randomization.action_delay.high=2 randomization.target_delay=null"
+)
 BRIEF = "evaluation.times=1 evaluation.episodes=1 evaluation.final_episodes=1"
 # A child's `ru_maxrss` would count this process's memory too.
 TRAIN_AND_SHOW_STATUS = """
