@@ -5,7 +5,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.robot.kinematics import SerialChain
-from residual_rl.sim.servos import position_servos
+from residual_rl.sim.backends.mujoco_parameters import position_servos
 
 TIP = "tip"
 HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)

@@ -9,12 +9,11 @@ All of this is worked out once before each step of the engine, and holds through
 from collections.abc import Sequence
 from typing import Any
 
-import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError
-from residual_rl.sim.backends.mujoco_parameters import Setter, find
+from residual_rl.sim.backends.mujoco_parameters import Setter, find, position_servos
 from residual_rl.task.randomization import CORRECTION_WEIGHTS
 
 # With MuJoCo's usual impedance, a joint that friction should hold creeps by a degree in seconds.
@@ -22,15 +21,6 @@ _STICKING_IMPEDANCE = 0.999
 _KNOTS = CORRECTION_WEIGHTS - 2
 _SMALL_LEAD, _SLOW = 0.02, 0.05  # shares of a joint's range, and of its range a second
 _NEUTRAL = {"speed_limit": np.inf, "backlash": 0.0, "servo_offset": 0.0, "load_friction": 0.0}
-
-
-def position_servos(model: mujoco.MjModel) -> dict[int, int]:
-    """Return the actuator of each joint that has a position servo, by their indices."""
-    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
-    is_servo = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (gain > 0)
-    is_servo &= (gain == -bias) & (model.actuator_gear[:, 0] == 1)
-    is_servo &= model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)  # it takes a speed
-    return {int(model.actuator_trnid[i, 0]): int(i) for i in np.flatnonzero(is_servo)}
 
 
 class Servos:

@@ -12,7 +12,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.sim.servos import position_servos
+from residual_rl.sim.backends.mujoco_parameters import position_servos
 
 FREE, SLIDE = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_SLIDE)
 _SLAB_M = 0.1  # the thickness of the box that stands in for a plane

@@ -47,6 +47,15 @@ def find(model: mujoco.MjModel, targets: Sequence[str], *kinds: str) -> list[Arr
     ]
 
 
+def position_servos(model: mujoco.MjModel) -> dict[int, int]:
+    """Return the actuator of each joint that has a position servo, by their indices."""
+    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
+    is_servo = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (gain > 0)
+    is_servo &= (gain == -bias) & (model.actuator_gear[:, 0] == 1)
+    is_servo &= model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)  # it takes a speed
+    return {int(model.actuator_trnid[i, 0]): int(i) for i in np.flatnonzero(is_servo)}
+
+
 def moving_bodies(model: mujoco.MjModel, targets: Sequence[str]) -> Array:
     """Return the indices of the named bodies that can move. Naming a fixed one is an error."""
     (bodies,) = find(model, targets, "body")
@@ -136,9 +145,15 @@ def gain(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     return apply
 
 
+def _servos_of(model: mujoco.MjModel, joints: Sequence[str]) -> Array:
+    servos = position_servos(model)
+    wanted = [model.joint(name).id for name in joints]
+    return np.array([servos[joint] for joint in wanted if joint in servos], dtype=np.intp)
+
+
 def servo_stiffness(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     """Scale the stiffness of position servos, and their damping so that its ratio stays."""
-    actuators = [engine.model.actuator(name).id for name in targets]
+    actuators = _servos_of(engine.model, targets)
 
     def apply(ids: Array, values: Array) -> None:
         rows = ids[:, None]
@@ -151,7 +166,7 @@ def servo_stiffness(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
 
 def servo_lag(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     """Scale the damping of position servos, and so how far they lag behind a moving target."""
-    actuators = [engine.model.actuator(name).id for name in targets]
+    actuators = _servos_of(engine.model, targets)
 
     def apply(ids: Array, values: Array) -> None:
         engine.parameter("actuator_biasprm")[ids[:, None], actuators, 2] *= values
