@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Controller

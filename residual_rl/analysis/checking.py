@@ -10,8 +10,9 @@ import numpy as np
 
 from residual_rl.analysis.base_demands import BaseDemands
 from residual_rl.analysis.mirror_check import MirrorCheck
+from residual_rl.analysis.playing import play
 from residual_rl.analysis.repeatability import RepeatTest
-from residual_rl.analysis.scoring import play, score
+from residual_rl.analysis.scoring import score
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.base_policy import NoBase

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from PIL import Image
 
@@ -16,6 +16,8 @@ from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
 from residual_rl.analysis.shipped import learned_parts, shipped_figures
 from residual_rl.analysis.sweeps import sweep
+from residual_rl.analysis.workers.pool import Pool
+from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import write_base_params
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
@@ -35,18 +37,20 @@ class Comparison:
     """Building one checks the settings and writes nothing."""
 
     def __init__(
-        self, settings: CompareSettings, experiment: Experiment, run: "Run | None"
+        self, settings: CompareSettings, experiment: Experiment, run: "Run | None", pool: Pool
     ) -> None:
         self._settings, self._experiment, self._run = settings, experiment, run
         training_engine = experiment.task.engines[0] if run is None else run.config.settings.engine
         self._seeds, self._spec = settings.test_seeds(experiment), experiment.spec
-        self._envs = {
-            engine: experiment.for_scoring().simulate_for_scoring(
-                len(self._seeds), engine, settings.threads
+        self._pool = pool
+        self._players = {
+            engine: SharedPlayer.for_scoring(
+                experiment.for_scoring(), len(self._seeds), engine, settings.threads, pool
             )
             for engine in settings.engines(training_engine)
         }
-        self._engine, self._env = next(iter(self._envs.items()))
+        self._engine = next(iter(self._players))
+        self._env = cast(BatchEnv, self._players[self._engine].env)
         choose_camera(self._env, settings.camera)
         require_repeatable(experiment, self._engine)
         self._about: dict[str, Any] = {
@@ -77,7 +81,7 @@ class Comparison:
             self._about |= {"run": str(run.path), "checkpoint_steps": steps, "learning": learning}
         self._tuned = None
         if run is not None or settings.base_params is not None:
-            self._tuned = settings.retuned(experiment, training_engine, [run] if run else [])
+            self._tuned = settings.retuned(experiment, training_engine, [run] if run else [], pool)
         self._contenders = rival_contenders(experiment, self._tuned)
         if learned is not None:
             self._contenders["residual"] = learned
@@ -91,7 +95,7 @@ class Comparison:
 
     def write(self, out: Path) -> dict[str, Any]:
         """Write the files, and return the figures of verdict.json."""
-        (scores, judged), *at_home = map(self._judge, self._envs)
+        (scores, judged), *at_home = map(self._judge, self._players)
         last = list(scores.values())[-1]
         figures = {
             **self._about,
@@ -119,7 +123,7 @@ class Comparison:
     def _judge(self, engine: str) -> tuple[dict[str, Scores], dict[str, Any]]:
         contenders, objective = self._contenders, self._spec.objective
         with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
-            scores = score_each(self._envs[engine], contenders, self._seeds, bar.update)
+            scores = score_each(self._players[engine], contenders, self._seeds, bar.update)
         figures = verdict.judge(scores, objective, self._can_retune)
         sentence = verdict.sentence(
             figures,
@@ -140,9 +144,10 @@ class Comparison:
             (k for k, one in rivals.items() if one.controller_spec.base_params == params), ""
         )
 
-    def _simulate(self, randomization: Randomization, episodes: int) -> BatchEnv:
+    def _simulate(self, randomization: Randomization, episodes: int) -> SharedPlayer:
         experiment = dataclasses.replace(self._experiment, randomization=randomization)
-        return experiment.simulate_for_scoring(episodes, self._engine, self._settings.threads)
+        threads = self._settings.threads
+        return SharedPlayer.for_scoring(experiment, episodes, self._engine, threads, self._pool)
 
     def _gaits(self) -> dict[str, Any]:
         seeds = self._seeds[: min(gait.EPISODES, self._env.count)]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.scoring import Contender, play
+from residual_rl.analysis.playing import play
+from residual_rl.analysis.scoring import Contender
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Controller
 from residual_rl.core.environment import Environment

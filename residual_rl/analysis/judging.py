@@ -9,6 +9,7 @@ import numpy as np
 from residual_rl.analysis.retuning import chosen_search, retune
 from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.verdict import RIVALS
+from residual_rl.analysis.workers.pool import Pool
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.adaptation import Adaptation
@@ -62,7 +63,7 @@ class CompareSettings:
         return list(dict.fromkeys((self.engine or training_engine, training_engine)))
 
     def retuned(
-        self, experiment: Experiment, training_engine: str, runs: Sequence["Run"] = ()
+        self, experiment: Experiment, training_engine: str, runs: Sequence["Run"], pool: Pool
     ) -> Experiment:
         """Return the rival: the experiment with its base retuned.
 
@@ -82,7 +83,7 @@ class CompareSettings:
         stored = [(r.rival_episodes, r.rival) for r in records if r and r.rival is not None]
         if runs and len(stored) == len(runs) and search == experiment.settings.default_search:
             return experiment.with_base_params(max(stored, key=lambda one: one[0])[1])
-        return retune(experiment, search, self.seed, training_engine, self.threads)
+        return retune(experiment, search, self.seed, training_engine, self.threads, pool)
 
 
 def rival_contenders(experiment: Experiment, tuned: Experiment | None) -> dict[str, Contender]:

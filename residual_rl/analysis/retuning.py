@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from residual_rl.analysis.tuning import LARGEST_GENERATION, tune
+from residual_rl.analysis.workers.pool import Pool
+from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.search import Search
 from residual_rl.core.progress import progress_bar
@@ -18,11 +20,11 @@ def chosen_search(experiment: Experiment, changes: Mapping[str, Any]) -> Search:
 
 
 def retune(
-    experiment: Experiment, search: Search, seed: int, engine: str, threads: int
+    experiment: Experiment, search: Search, seed: int, engine: str, threads: int, pool: Pool
 ) -> Experiment:
     """Return the experiment with the base parameters that a search of this size finds best."""
-    env = experiment.simulate_up_to(min(search.batch, LARGEST_GENERATION), engine, threads)
-    objective = env.spec.objective
+    player = SharedPlayer(experiment, min(search.batch, LARGEST_GENERATION), engine, threads, pool)
+    objective = player.spec.objective
     with progress_bar("retuning the base", search.generations, "generation") as bar:
 
         def show(value: float) -> None:
@@ -30,5 +32,5 @@ def retune(
             bar.update()
 
         return experiment.with_base_params(
-            tune(env, experiment.base_controller_spec(), search, seed, show)
+            tune(player, experiment.base_controller_spec(), search, seed, show)
         )

@@ -1,19 +1,18 @@
 """Run a controller on given episodes and keep what happened in each."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from residual_rl.analysis.playing import Player
 from residual_rl.core.arrays import Array
-from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
-from residual_rl.core.environment import Environment, Outcome
+from residual_rl.core.controller import Actor, ControllerSpec
+from residual_rl.core.environment import Environment
 from residual_rl.core.measures import CAUSES, SETTLING, SUCCESS, Limit, Measure
 from residual_rl.core.spec import TaskSpec
 
-# A residual entry counts as at its bound from this share of the bound on.
-AT_BOUND = 0.95
 # A simulator diverges now and then by itself. A policy is to blame from this share of episodes on.
 _CHANCE_DIVERGENCE = 0.01
 Result = TypeVar("Result")
@@ -133,40 +132,15 @@ class Contender:
     actor: Actor | None = None
 
 
-def play(
-    env: Environment, controller: Controller, seeds: Array, first_row: int = 0
-) -> Iterator[tuple[Array, Decision, Outcome]]:
-    """Play one episode for each seed. Yield, for each step, who took it and what happened."""
-    running = np.zeros(env.count, dtype=bool)
-    running[first_row : first_row + len(seeds)] = True
-    env.reset(running, seeds)
-    controller.reset(np.ones(env.count, dtype=bool))
-    controller.forgive_errors()
-    while running.any():
-        controller.retire(~running)
-        decision = controller(env.observation, image=controller.look(env))
-        outcome = env.step(decision.command)
-        yield running, controller.note_sent(decision, outcome.sent), outcome
-        running = running & ~outcome.ended
-
-
 def score(
-    env: Environment,
+    env: Environment | Player,
     controller_spec: ControllerSpec,
     actor: Actor | None,
     seeds: Array,
     on_progress: Callable[[int], object] = lambda episodes: None,
 ) -> Scores:
     """Score the base (`actor` is None) or base plus residual, `env.count` episodes at a time."""
-    controller = Controller(controller_spec, env.count, actor)
-    waves = []
-    for start in range(0, len(seeds), env.count):
-        wave = seeds[start : start + env.count]
-        columns = tally(play(env, controller, wave), env.spec, env.count)
-        columns["parameters"] = env.parameters
-        waves.append({name: column[: len(wave)].copy() for name, column in columns.items()})
-        on_progress(len(wave))
-    return with_diverged_last(gathered(waves, env.spec))[0]
+    return score_each(env, {"": Contender("", controller_spec, actor)}, seeds, on_progress)[""]
 
 
 def once_each(
@@ -180,17 +154,30 @@ def once_each(
 
 
 def score_each(
-    env: Environment,
+    env: Environment | Player,
     contenders: Mapping[str, Contender],
     seeds: Array,
     on_progress: Callable[[int], object] = lambda episodes: None,
 ) -> dict[str, Scores]:
     """Score every contender on the same episodes."""
-    scores = once_each(
-        contenders, lambda one: score(env, one.controller_spec, one.actor, seeds, on_progress)
+    player = Player.of(env)
+    own_waves = once_each(
+        contenders, lambda one: player.waves(one.controller_spec, one.actor, seeds)
     )
-    on_progress(len(seeds) * (len(scores) - len(set(map(id, scores.values())))))
-    return dict(zip(scores, with_diverged_last(*scores.values()), strict=True))
+    distinct = {id(waves): waves for waves in own_waves.values()}
+    # They are handed over together, so that workers can play several contenders at once.
+    columns = []
+    for played in player.play([wave for waves in distinct.values() for wave in waves]):
+        columns.append(played.columns)
+        on_progress(len(played.lengths))
+    on_progress(len(seeds) * (len(contenders) - len(distinct)))
+
+    scores = {}
+    for number, (identity, waves) in enumerate(distinct.items()):
+        own = columns[number * len(waves) : (number + 1) * len(waves)]
+        scores[identity] = with_diverged_last(gathered(own, player.spec))[0]
+    ranked = with_diverged_last(*(scores[id(waves)] for waves in own_waves.values()))
+    return dict(zip(contenders, ranked, strict=True))
 
 
 def gathered(waves: Sequence[Mapping[str, Array]], spec: TaskSpec) -> Scores:
@@ -204,56 +191,3 @@ def gathered(waves: Sequence[Mapping[str, Array]], spec: TaskSpec) -> Scores:
         limits=spec.limits,
         objective=spec.objective,
     )
-
-
-def tally(
-    steps_taken: Iterable[tuple[Array, Decision, Outcome]], spec: TaskSpec, count: int
-) -> dict[str, Array]:
-    """Sum up episodes, simulated or real, into the columns of `Scores`."""
-    success, diverged, terminated, met = np.zeros((4, count), dtype=bool)
-    returns, steps, settle, size, at_bound, jerk = np.zeros((6, count))
-    totals, last = ({m: np.full(count, m.start) for m in spec.measures} for _ in range(2))
-    failed = {name: np.zeros(count, dtype=bool) for name in spec.causes}
-    for running, decision, outcome in steps_taken:
-        residual = np.abs(decision.correction)
-        steps += running
-        returns += outcome.reward
-        success |= outcome.ended & outcome.success
-        diverged |= outcome.diverged | (running & decision.broken)
-        terminated |= outcome.terminated
-        met |= running & outcome.success
-        settle = np.where(running & ~outcome.success, steps, settle)
-        size += running * np.square(residual).sum(axis=1) / max(residual.shape[1], 1)
-        at_bound += running * (residual >= AT_BOUND).any(axis=1)
-        jerk += running * decision.jerk
-        for measure, total in totals.items():
-            totals[measure] = measure.added(total, outcome.measures[measure.name], running)
-            last[measure][running] = outcome.measures[measure.name][running]
-        for name, happened in outcome.failures.items():
-            failed[name] |= happened
-    success &= ~diverged
-    figures = {m.name: m.finished(total, steps) for m, total in totals.items()}
-    steps = np.maximum(steps, 1)
-    # The first that applies counts.
-    causes = {"diverged": diverged, **failed, "terminated": terminated, "left_goal": met}
-    causes["timeout"] = ~success
-    numbers = [list(spec.all_causes).index(name) for name in causes]
-    settle = np.where(success, settle, spec.episode_steps)
-    merit = totals.get(spec.objective, success)
-    if spec.objective.averaged:
-        unplayed = np.maximum(spec.scoring_steps - steps, 0)
-        merit = (merit + unplayed * last[spec.objective]) / (steps + unplayed)
-    return {
-        "success": success,
-        "returns": returns,
-        "diverged": diverged,
-        "settle_steps": settle,
-        "settle_seconds": settle * spec.control_period_s,
-        "cause": np.select([success, *causes.values()], [-1, *numbers]),
-        "residual_size": np.sqrt(size / steps),
-        "at_bound": at_bound / steps,
-        "jerk": np.sqrt(jerk / steps),
-        "parameters": np.zeros((count, 0)),
-        "merit": spec.objective.sign * merit,
-        **figures,
-    }

@@ -15,6 +15,8 @@ from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import study_page
 from residual_rl.analysis.scoring import score, score_each, with_diverged_last
 from residual_rl.analysis.statistics import interquartile_mean, seed_interval
+from residual_rl.analysis.workers.pool import Pool
+from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run import Run
 from residual_rl.core.arrays import Array
@@ -37,8 +39,10 @@ class Study:
         runs: Sequence[Run],
         experiments: Sequence[Experiment],
         skipped: Sequence[str],
+        pool: Pool,
     ) -> None:
         self._settings = settings
+        self._pool = pool
         # A run that is judged on another engine is shown on its own one too.
         trials = [
             (run, experiment, engine)
@@ -73,7 +77,9 @@ class Study:
     ) -> dict[str, Any]:
         settings = self._settings
         seeds, spec = settings.test_seeds(experiment), experiment.spec
-        env = experiment.for_scoring().simulate_for_scoring(len(seeds), engine, settings.threads)
+        player = SharedPlayer.for_scoring(
+            experiment.for_scoring(), len(seeds), engine, settings.threads, self._pool
+        )
         groups = group([variant_settings(run) for run in runs], "algo.name")
         for rows in groups.values():
             _refuse_repeated_seeds([runs[row] for row in rows])
@@ -86,9 +92,9 @@ class Study:
         tuned = self._retuned(experiment, runs)
         results, episodes = [], []
         with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
-            rivals = score_each(env, rival_contenders(experiment, tuned), seeds, bar.update)
+            rivals = score_each(player, rival_contenders(experiment, tuned), seeds, bar.update)
             for run, (controller_spec, actor, steps) in zip(runs, policies, strict=True):
-                scores = score(env, controller_spec, actor, seeds, bar.update)
+                scores = score(player, controller_spec, actor, seeds, bar.update)
                 scores, *_ = with_diverged_last(scores, *rivals.values())
                 judged = verdict.judge({**rivals, "residual": scores}, spec.objective, can_retune)
                 episodes.append(scores.of(spec.objective))
@@ -128,7 +134,7 @@ class Study:
     def _retuned(self, experiment: Experiment, runs: Sequence[Run]) -> Experiment:
         engine = runs[0].config.settings.engine
         if (key := repr(task_settings(experiment, engine))) not in self._tuned:
-            self._tuned[key] = self._settings.retuned(experiment, engine, runs)
+            self._tuned[key] = self._settings.retuned(experiment, engine, runs, self._pool)
         return self._tuned[key]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender, Scores, score_each
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
@@ -38,7 +39,7 @@ def sweep_values(term: Term) -> list[float]:
 def sweep(
     name: str,
     randomization: Randomization,
-    simulate: Callable[[Randomization], Environment],
+    simulate: Callable[[Randomization], Environment | Player],
     contenders: Mapping[str, Contender],
     seeds: Array,
 ) -> dict[str, Any]:
@@ -46,9 +47,10 @@ def sweep(
     term, values = randomization[name], sweep_values(randomization[name])
     scores: dict[str, list[Scores]] = {key: [] for key in contenders}
     for value in values:
-        env = simulate({**randomization, name: term.fixed_at(value)})
-        for key, one in score_each(env, contenders, seeds).items():
+        player = Player.of(simulate({**randomization, name: term.fixed_at(value)}))
+        for key, one in score_each(player, contenders, seeds).items():
             scores[key].append(one)
+    env = player.env
     return {
         "unit": next(field.unit for field in env.parameter_layout.fields if field.name == name),
         "logarithmic": term.distribution == "log_uniform",

@@ -9,7 +9,8 @@ import numpy as np
 
 from residual_rl.analysis.evolution import GROUP, EvolutionStrategy
 from residual_rl.analysis.limits import LimitPrices
-from residual_rl.analysis.scoring import Scores, score
+from residual_rl.analysis.playing import Player, Wave
+from residual_rl.analysis.scoring import Scores, gathered, score, with_diverged_last
 from residual_rl.config.search import Search
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
@@ -140,7 +141,7 @@ class Tuner:
         """The controller that the search has come to."""
         return self._space.applied(self.controller_spec.adaptation, self.strategy.best)
 
-    def step(self, env: Environment) -> float:
+    def step(self, env: Environment | Player) -> float:
         """Play one generation. Return its candidates' mean objective on the new episodes."""
         candidates, controller_spec = self.strategy.ask(self._groups), self.controller_spec
         numbers, is_new = self._hard.draw(self._groups, _REPLAYED_SHARE)
@@ -149,8 +150,9 @@ class Tuner:
             wave = slice(first, first + env.count)
             points = np.resize(candidates[wave], (env.count, candidates.shape[1]))
             adaptation = self._space.applied(controller_spec.adaptation, points)
-            waves.append(score(env, controller_spec.adapted(adaptation), None, seeds[wave]))
-        scores = functools.reduce(Scores.followed_by, waves)
+            waves.append(Wave(controller_spec.adapted(adaptation), None, seeds[wave]))
+        parts = (gathered([played.columns], env.spec) for played in Player.of(env).play(waves))
+        scores = functools.reduce(Scores.followed_by, (with_diverged_last(p)[0] for p in parts))
         costs = episode_costs(scores, env.spec)
         scale = 1.0 if env.spec.by_success else costs.std()  # a failure costs 1
         self.strategy.tell(costs + scale * self._prices.costs(scores, is_new))
@@ -160,7 +162,7 @@ class Tuner:
 
 
 def tune(
-    env: Environment,
+    env: Environment | Player,
     controller_spec: ControllerSpec,
     search: Search,
     seed: int,

@@ -13,7 +13,8 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from residual_rl.analysis.scoring import Contender, Scores, play
+from residual_rl.analysis.playing import play
+from residual_rl.analysis.scoring import Contender, Scores
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Controller
 from residual_rl.core.environment import Environment

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.config.experiment import Experiment, open_bundle
 from residual_rl.config.run import Run
 from residual_rl.core.arrays import Array

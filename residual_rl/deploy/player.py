@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from residual_rl.analysis.scoring import tally
+from residual_rl.analysis.playing import tally
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import RobotFault, UserError
 from residual_rl.core.progress import say

@@ -6,6 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from residual_rl.analysis.scoring import Scores, score, with_diverged_last
+from residual_rl.analysis.workers.pool import Pool
+from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array, State
@@ -17,14 +19,16 @@ from residual_rl.learn.learner import to_tensors
 class CheckpointSelector:
     """Holds the simulations and the fixed episodes on which each checkpoint is scored."""
 
-    def __init__(self, config: RunConfig, threads: int, device: str) -> None:
+    def __init__(self, config: RunConfig, threads: int, device: str, pool: Pool) -> None:
         settings, self._experiment, self._controller_spec = (
             config.settings,
             config.experiment,
             config.controller_spec(),
         )
         episodes = settings.evaluation.episodes
-        self._env = self._experiment.simulate_for_scoring(episodes, settings.engine, threads)
+        self._player = SharedPlayer.for_scoring(
+            self._experiment, episodes, settings.engine, threads, pool
+        )
         self._seeds = episode_seeds("select", settings.seed, np.arange(episodes))
         self._actor = config.untrained_actor(self._controller_spec).to(device)
 
@@ -36,12 +40,12 @@ class CheckpointSelector:
         controller_spec = controller_spec.adapted(
             Adaptation.from_state(controller_spec.spec, adaptation)
         )
-        env, base = self._env, {}
+        player, base = self._player, {}
         if with_base:
             alone = self._base_scores
-            base = {f"base_{m.name}": float(alone.of(m).mean()) for m in env.spec.reported}
+            base = {f"base_{m.name}": float(alone.of(m).mean()) for m in player.spec.reported}
         self._actor.load_state_dict(to_tensors(weights))
-        scores = score(env, controller_spec, self._actor.act, self._seeds)
+        scores = score(player, controller_spec, self._actor.act, self._seeds)
         excess = 0.0
         if scores.diverged.any():
             scores, _ = with_diverged_last(scores, self._base_scores)
@@ -53,13 +57,13 @@ class CheckpointSelector:
                 for name, value in scores.summary().items()
                 if name not in ("episodes", "failures")
             },
-            **({} if env.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
+            **({} if player.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
             "excess_divergence": excess,
         }
 
     @functools.cached_property
     def _base_scores(self) -> Scores:
-        return score(self._env, self._experiment.base_controller_spec(), None, self._seeds)
+        return score(self._player, self._experiment.base_controller_spec(), None, self._seeds)
 
 
 class Evaluator(Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, Controller, ControllerSpec
 from residual_rl.core.errors import UserError

@@ -19,7 +19,7 @@ def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
     """
     experiment, settings = run.config.experiment.for_scoring(), run.config.settings
     episodes, record = settings.evaluation.final_episodes, run.config.record
-    env = placement.more_simulations(run.config, experiment, min(episodes, SCORED_TOGETHER))
+    player = placement.player(run.config, experiment, min(episodes, SCORED_TOGETHER))
     # Every run is judged on the same test episodes, so that runs can be compared in pairs.
     seeds = episode_seeds("test", 0, np.arange(episodes))
     controller_spec, actor, best_steps = run.policy("best")
@@ -35,7 +35,7 @@ def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
                 "tuned_base": record.rival_episodes,
             },
         }
-    scores = {key: one.summary() for key, one in score_each(env, contenders, seeds).items()}
+    scores = {key: one.summary() for key, one in score_each(player, contenders, seeds).items()}
     return {
         "best_steps": best_steps,
         "base": scores["base"],

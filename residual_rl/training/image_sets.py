@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.controller import Controller
 from residual_rl.core.errors import UserError

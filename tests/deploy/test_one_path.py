@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from residual_rl import Reading, Robot, api, read_log
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.config.experiment import open_bundle
 from residual_rl.core.controller import Controller
 from residual_rl.deploy.stand_ins.in_process import InProcessRobot

@@ -2,7 +2,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.core.controller import Controller
 from tests.support import constant, experiment, read, seeds, started
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.core.controller import Controller
 from tests.support import experiment, seeds, started
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import residual_rl
-from residual_rl.analysis.scoring import play
+from residual_rl.analysis.playing import play
 from residual_rl.config.run import Run
 from residual_rl.core.controller import Controller
 from residual_rl.training.trainer import Training

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from residual_rl.analysis.judging import CompareSettings
+from residual_rl.analysis.workers.pool import Pool
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.config.subject import chosen_experiment
 from residual_rl.core.errors import UserError
@@ -32,7 +33,8 @@ def compare(request: Request) -> Outcome:
     if settings.out is not None:
         _refuse_if_used(Path(settings.out).expanduser(), settings.overwrite)
     job = _one_run if settings.runs is None else _study
-    outcome, verdicts = job(request, settings)
+    with Pool.local(settings.threads) as pool:
+        outcome, verdicts = job(request, settings, pool)
     words = {word for one in verdicts for word in one.values()}
     if settings.require and words - {"better", None}:
         return replace(outcome, failure="require=better is not met")
@@ -40,7 +42,7 @@ def compare(request: Request) -> Outcome:
 
 
 def _one_run(
-    request: Request, settings: CompareSettings
+    request: Request, settings: CompareSettings, pool: Pool
 ) -> tuple[Outcome, list[Mapping[str, str]]]:
     run = None
     if settings.run is not None:
@@ -53,7 +55,7 @@ def _one_run(
     from residual_rl.analysis.comparison import Comparison
 
     out, figures, written = _write(
-        Comparison(settings, experiment, run), settings, experiment.settings.name
+        Comparison(settings, experiment, run, pool), settings, experiment.settings.name
     )
     summary = "\n".join(filter(None, [figures["sentence"], figures["success_rule"], written]))
     if home := figures["training_engine"]:
@@ -69,13 +71,15 @@ def _one_run(
     return Outcome(out, figures, summary, following), [figures["verdict"], faults]
 
 
-def _study(request: Request, settings: CompareSettings) -> tuple[Outcome, list[Mapping[str, str]]]:
+def _study(
+    request: Request, settings: CompareSettings, pool: Pool
+) -> tuple[Outcome, list[Mapping[str, str]]]:
     from residual_rl.analysis.grouping import find_runs
     from residual_rl.analysis.study import Study
 
     runs, skipped = find_runs(settings.runs or "")
     experiments = [chosen_experiment(request, run) for run in runs]
-    study = Study(settings, runs, experiments, skipped)
+    study = Study(settings, runs, experiments, skipped, pool)
     out, figures, written = _write(study, settings, "study")
     following = next_command("compare", run=runs[0].path)
     outcome = Outcome(out, figures, f"{study.table()}\n{written}", following)

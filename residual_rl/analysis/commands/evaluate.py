@@ -7,6 +7,8 @@ import numpy as np
 
 from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.scoring import score, with_diverged_last
+from residual_rl.analysis.workers.pool import Pool
+from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.config.subject import chosen_experiment
@@ -64,23 +66,23 @@ def evaluate(request: Request) -> Outcome:
         controller_spec, actor, _ = run.policy(settings.checkpoint)
     engine = settings.engine or ("mujoco" if run is None else run.config.settings.engine)
     episodes = settings.episodes or experiment.settings.default_episodes.scoring
-    env = experiment.simulate_for_scoring(episodes, engine, settings.threads)
+    pool = Pool.local(settings.threads)
+    player = SharedPlayer.for_scoring(experiment, episodes, engine, settings.threads, pool)
     seeds = episode_seeds("test", settings.seed, np.arange(episodes))
     require_repeatable(experiment, engine)
     rule = experiment.task.success_rule
-    with progress_bar("scoring", episodes, "episode") as bar:
-        scores = score(env, controller_spec, actor, seeds, bar.update)
-    if actor is not None and scores.diverged.any():  # its own episodes may all have been cut short
-        scores, _ = with_diverged_last(
-            scores, score(env, experiment.base_controller_spec(), None, seeds)
-        )
+    with pool, progress_bar("scoring", episodes, "episode") as bar:
+        scores = score(player, controller_spec, actor, seeds, bar.update)
+        if actor is not None and scores.diverged.any():  # all its episodes may have been cut short
+            base = score(player, experiment.base_controller_spec(), None, seeds)
+            scores, _ = with_diverged_last(scores, base)
     summary = scores.summary()
 
     about = {"env": name, "policy": policy, "engine": engine, "seed": settings.seed}
     out.parent.mkdir(parents=True, exist_ok=True)
     figures = {"format_version": _SCORE_VERSION, **about, **summary}
     write_json(out, figures)
-    shown = ", ".join(f"{m.label} {m.show(summary[m.name])}" for m in env.spec.reported)
+    shown = ", ".join(f"{m.label} {m.show(summary[m.name])}" for m in player.spec.reported)
     text = (
         f"{name}, {'base' if policy == 'base' else 'the policy'}, {engine}: {shown}, "
         f"mean return {summary['mean_return']:.2f} over {summary['episodes']} episodes"

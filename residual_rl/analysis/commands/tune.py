@@ -9,6 +9,8 @@ from residual_rl.analysis.judging import rival_contenders
 from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.retuning import chosen_search, retune
 from residual_rl.analysis.scoring import score_each
+from residual_rl.analysis.workers.pool import Pool
+from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import apply_base_params, write_base_params
 from residual_rl.config.request import Outcome, Request
 from residual_rl.config.subject import chosen_experiment
@@ -38,15 +40,18 @@ def tune(request: Request) -> Outcome:
     name, search = experiment.settings.name, chosen_search(experiment, settings.search)
     out = output_file(settings.out or dated("runs", f"{name}_tuned", ".yaml"), settings.overwrite)
     episodes = settings.episodes or experiment.settings.default_episodes.scoring
-    env = experiment.for_scoring().simulate_for_scoring(episodes, settings.engine, settings.threads)
-    require_repeatable(experiment, settings.engine)
+    engine, threads = settings.engine, settings.threads
+    pool = Pool.local(threads)
+    player = SharedPlayer.for_scoring(experiment.for_scoring(), episodes, engine, threads, pool)
+    require_repeatable(experiment, engine)
     rule = experiment.task.success_rule
     out.parent.mkdir(parents=True, exist_ok=True)
 
-    tuned = retune(experiment, search, settings.seed, settings.engine, settings.threads)
     seeds = episode_seeds("test", 0, np.arange(episodes))
-    objective = env.spec.objective
-    scores = list(score_each(env, rival_contenders(experiment, tuned), seeds).values())
+    with pool:
+        tuned = retune(experiment, search, settings.seed, engine, threads, pool)
+        scores = list(score_each(player, rival_contenders(experiment, tuned), seeds).values())
+    objective = player.spec.objective
     before, after = (objective.show(one.of(objective).mean()) for one in scores)
     sentence = (
         f"{objective.label.capitalize()} on {episodes} held-out {name} episodes: "

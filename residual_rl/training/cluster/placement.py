@@ -2,34 +2,55 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from residual_rl.analysis.workers.host import Batch, Host
+from residual_rl.analysis.workers.payload import WorkerPayload
+from residual_rl.analysis.workers.pool import Pool
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.environment import Environment
-from residual_rl.learn.wide_observations import most_simulations
-from residual_rl.sim.backends.engines import fitting_batch
 from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator
 from residual_rl.training.cluster.sharded_env import ShardedEnv
-from residual_rl.training.cluster.worker_payload import WorkerPayload
 from residual_rl.training.cluster.workers import ClusterSettings, Worker
 from residual_rl.training.placement import Placement
 
-_WORTH_WORKERS = 64  # simulations; fewer are done before a new worker has started
+_MOST_PLAYERS = 256  # a wave has no more episodes
 
 
 def _selection(payload: WorkerPayload) -> CheckpointSelector:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         config = RunConfig.from_config(payload.config, payload.unpack(Path(folder)))
-        return CheckpointSelector(config, threads=1, device="cpu")
+        return CheckpointSelector(config, threads=1, device="cpu", pool=Pool())
+
+
+class _EpisodeWorker:
+    """Implements `analysis.workers.pool.Worker`. It borrows the core of a sampler, which waits."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._worker = Worker(Host, cores=0)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        self._worker.send(method, *arguments)
+        answer = self._worker.receive()
+        if method == "hold":
+            self._worker.journal = [(method, arguments)]
+        return answer
+
+    def close(self) -> None:
+        self._worker.close()
 
 
 class OnCluster(Placement):
-    """Uses as many of a cluster's workers as the settings ask, and this process for the rest."""
+    """Uses as many of a cluster's workers as the settings ask, and this machine for the rest."""
 
-    def __init__(self, settings: ClusterSettings) -> None:
+    def __init__(self, settings: ClusterSettings, threads: int = 1) -> None:
+        players = min(settings.samplers, _MOST_PLAYERS)
+        remote = Pool(players, _EpisodeWorker, is_local=False)
+        super().__init__(remote if players else Pool.local(threads))
         self._settings = settings
 
     def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
@@ -39,16 +60,6 @@ class OnCluster(Placement):
         return ShardedEnv(
             experiment, config.algo.envs, config.settings.engine, self._settings.samplers
         )
-
-    def more_simulations(
-        self, config: RunConfig, experiment: Experiment, count: int
-    ) -> Environment:
-        """Return a batch on as many more workers. They borrow the idle samplers' cores."""
-        if not self._settings.samplers or count < _WORTH_WORKERS:
-            return super().more_simulations(config, experiment, count)
-        engine = config.settings.engine
-        count = most_simulations(experiment.spec, fitting_batch(engine, count))
-        return ShardedEnv(experiment, count, engine, min(self._settings.samplers, count), cores=0)
 
     def evaluators(self, config: RunConfig) -> list[Evaluator]:
         """Return a worker for each of the evaluators, or else one evaluator in this process."""

@@ -1,4 +1,4 @@
-"""One batch of simulations, spread over workers.
+"""The learner's batch of simulations, spread over workers.
 
 An episode depends on its seed alone, so the results are those of one process. The controller stays
 with the learner, which is why every learner can use this and no sample is ever stale.
@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.workers.payload import WorkerPayload
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import UserError
-from residual_rl.training.cluster.worker_payload import WorkerPayload
 from residual_rl.training.cluster.workers import Worker
 
 # A dead worker's place is taken from its last stored state, and at most this many calls since.
@@ -41,18 +41,13 @@ class Shard:
 
 
 class ShardedEnv:
-    """Implements `core.environment.Environment`. Its state opens with any number of workers.
-
-    `cores` is how many of the cluster's each worker reserves.
-    """
+    """Implements `core.environment.Environment`. Its state opens with any number of workers."""
 
     observation: Array
     truth: Array
     parameters: Array
 
-    def __init__(
-        self, experiment: Experiment, count: int, engine: str, workers: int, cores: int = 1
-    ) -> None:
+    def __init__(self, experiment: Experiment, count: int, engine: str, workers: int) -> None:
         if workers > count:
             raise UserError(f"cluster.samplers must not be above algo.envs, which is {count}")
         single = experiment.simulate(1, engine, 1)
@@ -61,9 +56,7 @@ class ShardedEnv:
         edges = np.linspace(0, count, workers + 1).round().astype(int).tolist()
         self._rows = [slice(*ends) for ends in itertools.pairwise(edges)]
         payload = WorkerPayload.of(experiment.to_config(), experiment)
-        self._workers = [
-            Worker(Shard, payload, s.stop - s.start, engine, cores=cores) for s in self._rows
-        ]
+        self._workers = [Worker(Shard, payload, s.stop - s.start, engine) for s in self._rows]
 
     def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
         """As `Environment.reset`, each worker for its own rows."""

@@ -90,6 +90,7 @@ class Worker:
         self._ray, self._project, self._cores = _ray(), project.current(), cores
         self._first = build, arguments
         self.journal: list[tuple[str, tuple[Any, ...]]] = []
+        self._is_closed = False
         self._start()
 
     def _start(self) -> None:
@@ -103,6 +104,11 @@ class Worker:
         """Begin a call of the held object's method, and return at once."""
         self._call = method, arguments
         self._answer = self._process.call.remote(*self._call)
+
+    def close(self) -> None:
+        """End the process. A call that is under way raises an error."""
+        self._is_closed = True
+        self._ray.kill(self._process)
 
     def is_done(self) -> bool:
         """Return whether the call's answer is ready."""
@@ -128,6 +134,8 @@ class Worker:
             except errors.RayTaskError:
                 raise
             except errors.RayError:
+                if self._is_closed:
+                    raise
                 say("A worker died, and another takes its place")
                 self._start()
                 self.send(self._call[0], *self._call[1])

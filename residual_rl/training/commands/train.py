@@ -48,8 +48,9 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
     else:
         run = _resumed_run(request, config, resume, out)
         limits_note = None
-    with connected(cluster):
-        training = Training(run, OnCluster(cluster))
+    placement = OnCluster(cluster, run.config.settings.threads)
+    with connected(cluster), placement.pool:
+        training = Training(run, placement)
         experiment = run.config.experiment
         observations = require_repeatable(experiment, run.config.settings.engine)
         notes = [limits_note, experiment.settings.note, experiment.task.success_rule]

@@ -49,7 +49,7 @@ def with_updated_predictor(
     fitting = PredictorFitting.continuing(spec, predictor, symmetry, config.settings.seed)
     simulations = Simulations(config)
     simulations.gather(record.adaptation, 0.0, 0, fitting.add)
-    for _ in range(min(simulations.tracing.steps // used.length.sum() + 1, _MOST_COPIES)):
+    for _ in range(min(simulations.player.steps // used.length.sum() + 1, _MOST_COPIES)):
         fitting.add(used)
     updated = fitting.fit(_UPDATES)
     left = _error(updated, held_out) / _error(predictor, held_out)

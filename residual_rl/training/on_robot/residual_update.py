@@ -11,7 +11,8 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from residual_rl.analysis.scoring import play, score
+from residual_rl.analysis.playing import play
+from residual_rl.analysis.scoring import score
 from residual_rl.config.run import Run
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.arrays import Array, State

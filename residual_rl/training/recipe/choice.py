@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender, Scores, score, with_diverged_last
 from residual_rl.analysis.statistics import GradedTest, PairedTest
 from residual_rl.core.arrays import Array
@@ -40,7 +41,9 @@ class Choice:
         seed: which episodes those are.
     """
 
-    def __init__(self, env: Environment, incumbent: Contender, episodes: int, seed: int) -> None:
+    def __init__(
+        self, env: Environment | Player, incumbent: Contender, episodes: int, seed: int
+    ) -> None:
         self._env, self.incumbent = env, incumbent
         self._scores: Scores | None = None
         self._seeds = episode_seeds("choose", seed, np.arange(episodes))
@@ -71,7 +74,7 @@ class Choice:
 
     @classmethod
     def against_rival(
-        cls, env: Environment, rival: Contender, episodes: int, seed: int, number: int
+        cls, env: Environment | Player, rival: Contender, episodes: int, seed: int, number: int
     ) -> "Choice":
         """Return a choice on fresh episodes, in which speed makes up for no lost episode.
 

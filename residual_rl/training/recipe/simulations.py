@@ -2,24 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 
-from residual_rl.analysis.scoring import score
+from residual_rl.analysis.playing import Noise, Played, Wave
 from residual_rl.analysis.tuning import LARGEST_GENERATION, ParameterSpace, SearchSpace, Tuner
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.adaptation import Adaptation
-from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor
-from residual_rl.core.environment import Environment
 from residual_rl.core.episode import Trace
 from residual_rl.core.progress import progress_bar
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.training.placement import Placement
 from residual_rl.training.recipe.budget import Budget
 from residual_rl.training.recipe.probing import Probe
-from residual_rl.training.recipe.traces import Tracing, command_delays
+from residual_rl.training.recipe.traces import Tracing
 
 _COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
 
@@ -39,25 +36,18 @@ class Simulations:
         self.given = config.experiment.controller_spec(history=0)
 
     @functools.cached_property
-    def tracing(self) -> Tracing:
+    def player(self) -> Tracing:
         """The batch, which counts its steps and can hand its episodes to a listener."""
         experiment, budget = self._config.experiment, self.budget
         count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
-        env = self._placement.more_simulations(self._config, experiment, count)
-        layout = env.parameter_layout
-        return Tracing(env, lambda drawn: command_delays(experiment, layout, drawn))
-
-    @property
-    def env(self) -> Environment:
-        """The same batch, as scorers take it."""
-        return cast(Environment, self.tracing)
+        return Tracing(self._placement.player(self._config, experiment, count), experiment)
 
     def probe(self, adaptation: Adaptation) -> Probe:
         """Play one wave, and return a probe of the base on it."""
         traces: list[Trace] = []
-        self.tracing.listener = traces.append
+        self.player.listener = traces.append
         self._play(adaptation, None, first_episode=0)
-        self.tracing.listener = None
+        self.player.listener = None
         return Probe(self.given.adapted(adaptation), traces[0])
 
     def gather(
@@ -75,16 +65,14 @@ class Simulations:
             number: counts the gatherings from zero, so that each has its own episodes.
             listener: gets each wave.
         """
-        count, given = self.env.count, self.given
+        count, given = self.player.count, self.given
         waves = -(-self.budget.round_episodes // (2 * count))
         first_episode = number * self.budget.round_episodes
         random = np.random.default_rng([self._seed, first_episode])
-        noise = _COMMAND_NOISE * (np.arange(count) % 2)[:, None]
+        scale = _COMMAND_NOISE * (np.arange(count) % 2)[:, None]
+        noise = Noise(random, np.repeat(scale, given.residual_size, axis=1))
 
-        def actor(features: Array) -> Array:
-            return noise * random.standard_normal((count, given.residual_size))
-
-        self.tracing.listener = listener
+        self.player.listener = listener
         with progress_bar("gathering for the predictor", waves * count, "episode") as bar:
             for wave in range(1, waves + 1):  # the probe has the first
                 varied = adaptation
@@ -93,9 +81,11 @@ class Simulations:
                     point = space.point(adaptation)
                     points = random.normal(point, spread, (count, len(point)))
                     varied = space.applied(adaptation, np.clip(points, *space.limits))
-                self._play(varied, actor, first_episode + wave * count)
+                played = self._play(varied, noise, first_episode + wave * count)
+                for _ in range(played.lengths.max()):  # the wave drew from a copy
+                    noise()
                 bar.update(count)
-        self.tracing.listener = None
+        self.player.listener = None
 
     def tuner(
         self, start: Adaptation, space: SearchSpace, spread: float, purpose: Purpose
@@ -117,7 +107,7 @@ class Simulations:
         generations, objective, values = self.budget.generations, self.given.spec.objective, []
         with progress_bar(label, rounds * generations, "generation") as bar:
             for generation in range(1, rounds * generations + 1):
-                values.append(tuner.step(self.env))
+                values.append(tuner.step(self.player))
                 after_each(generation)
                 bar.set_postfix_str(f"{objective.label} {objective.show(values[-1])}", False)
                 bar.update()
@@ -131,6 +121,7 @@ class Simulations:
         has_run = tuner.episodes >= rounds * self.budget.round_episodes
         return has_run and not tuner.strategy.is_drifting(rounds * self.budget.generations)
 
-    def _play(self, adaptation: Adaptation, actor: Actor | None, first_episode: int) -> None:
-        seeds = episode_seeds("predict", self._seed, first_episode + np.arange(self.env.count))
-        score(self.env, self.given.adapted(adaptation), actor, seeds)
+    def _play(self, adaptation: Adaptation, actor: Actor | None, first_episode: int) -> Played:
+        seeds = episode_seeds("predict", self._seed, first_episode + np.arange(self.player.count))
+        (played,) = self.player.play([Wave(self.given.adapted(adaptation), actor, seeds)])
+        return played

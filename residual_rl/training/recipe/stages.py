@@ -93,7 +93,7 @@ class Stages:
             The last winner's steps, or 0; the trial of that winner, or else the first, against
             the early stages' policy; and the control steps spent.
         """
-        began, choice = self._simulations.tracing.steps, self._choice
+        began, choice = self._simulations.player.steps, self._choice
         start = choice.incumbent
         trials = {
             steps: choice.challenge(policy, self._rival(_RESIDUAL_TRIALS + steps))
@@ -103,7 +103,7 @@ class Stages:
         trial = trials[winners[-1] if winners else next(iter(trials))]
         if len(winners) > 1:
             trial = dataclasses.replace(trial, before=choice.look_at(start, trial.episodes).after)
-        return winners[-1] if winners else 0, trial, self._simulations.tracing.steps - began
+        return winners[-1] if winners else 0, trial, self._simulations.player.steps - began
 
     def _retune(self) -> None:
         if not self._given.base.tunables:
@@ -182,14 +182,14 @@ class Stages:
         simulations, space = self._simulations, ParameterSpace(self._given)
         tuner = simulations.tuner(start, space, _SECOND_SPREAD * self._spread, "retune")
         refits = {round(share * _SECOND_ROUNDS * self._budget.generations) for share in _REFITS}
-        simulations.tracing.listener = fitting.add
+        simulations.player.listener = fitting.add
 
         def refit(generation: int) -> None:
             if generation in refits:
                 renewed = dataclasses.replace(start, predictor=fitting.fit(self._budget.updates))
                 tuner.controller_spec = self._given.adapted(renewed)
             if generation == max(refits):
-                simulations.tracing.listener = None
+                simulations.player.listener = None
 
         simulations.search(tuner, "retuning with the predictor", _SECOND_ROUNDS, after_each=refit)
         glance = self._glance(tuner.best)
@@ -265,7 +265,7 @@ class Stages:
         """Return the retuned base, or else the base, on the fresh episodes of this trial."""
         rival = self._contender(Adaptation(self.record.rival or self._given.base_params))
         episodes, seed = self._budget.confirmation, self._config.settings.seed
-        return Choice.against_rival(self._simulations.env, rival, episodes, seed, trial)
+        return Choice.against_rival(self._simulations.player, rival, episodes, seed, trial)
 
     def _challenge(self, adaptation: Adaptation, rival: Choice | None) -> Trial:
         trial = self._choice.challenge(self._contender(adaptation), rival)
@@ -276,7 +276,7 @@ class Stages:
     def _stage(self, name: str, trial: Trial | None, skipped: str | None = None) -> Stage:
         """Return a stage's entry, with the steps and the time since the last one."""
         steps, began = self._since
-        self._since = self._simulations.tracing.steps, time.monotonic()
+        self._since = self._simulations.player.steps, time.monotonic()
         figures = {} if trial is None else dataclasses.asdict(trial)
         spent = self._since[0] - steps, round(self._since[1] - began, 1)
         return Stage(name, *spent, skipped=skipped, **figures)
@@ -293,4 +293,4 @@ class Stages:
     @functools.cached_property
     def _choice(self) -> Choice:
         incumbent, seed = self._contender(self.record.adaptation), self._config.settings.seed
-        return Choice(self._simulations.env, incumbent, self._budget.choice, seed)
+        return Choice(self._simulations.player, incumbent, self._budget.choice, seed)

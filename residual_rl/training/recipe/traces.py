@@ -1,13 +1,13 @@
 """Keeps what was read, what was true and what was sent in an environment's episodes."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from residual_rl.analysis.playing import Played, Player, Wave
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
-from residual_rl.core.environment import Environment, Outcome
 from residual_rl.core.episode import Trace
 from residual_rl.core.layout import Layout
 
@@ -31,44 +31,39 @@ def command_delays(experiment: Experiment, layout: Layout, parameters: Array) ->
     return np.floor(steps / experiment.settings.action_repeat + 0.5).astype(np.intp)
 
 
-class Tracing:
-    """An environment that counts its steps, and hands each finished wave of episodes to `listener`.
+class Tracing(Player):
+    """A player that hands each finished wave of episodes to `listener`, while it has one.
 
     Args:
-        env: the simulations, whose episodes all begin together.
-        delays: gives each episode's command delay from its (batch, entries) parameters.
-
-    Attributes:
-        steps: control steps taken, over all simulations.
+        player: plays the waves.
+        experiment: what it simulates.
     """
 
-    def __init__(self, env: Environment, delays: Callable[[Array], Array]) -> None:
-        self._env, self._delays, self.steps = env, delays, 0
+    def __init__(self, player: Player, experiment: Experiment) -> None:
+        super().__init__(player.env)
+        self._player = player
+        self._experiment = experiment
         self.listener: Callable[[Trace], object] | None = None
-        self._running = np.zeros(env.count, dtype=bool)
-        self._rows: list[tuple[Array, Array, Array, Array]] = []
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._env, name)
+    def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
+        traced = self.listener is not None
+        for played in self._player.play([replace(wave, traced=traced) for wave in waves]):
+            if self.listener is not None:
+                self.listener(self._trace(played))
+            yield played
 
-    def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
-        """Begin a wave."""
-        self._env.reset(mask, seeds, parameters)
-        self._running, self._rows = mask.copy(), []
-
-    def step(self, command: Array) -> Outcome:
-        """Advance the wave by one (batch, entries) command."""
-        env = self._env
-        self.steps += int(self._running.sum())
-        before = env.observation, env.truth
-        outcome = env.step(command)
-        if self.listener is not None:
-            sent = command if outcome.sent is None else outcome.sent
-            self._rows.append((*before, sent, self._running))
-        self._running = self._running & ~outcome.ended
-        if self.listener is not None and not self._running.any():
-            observation, truth, commands, ran = map(np.array, zip(*self._rows, strict=True))
-            truth = np.concatenate([truth, env.truth[None]])
-            delays = self._delays(env.parameters)
-            self.listener(Trace(observation, truth, commands, ran.sum(axis=0), delays))
-        return outcome
+    def _trace(self, played: Played) -> Trace:
+        """Return a trace of the whole batch, in which a row that was not in use has no steps."""
+        unused = 0, self.count - len(played.lengths)
+        series = {
+            name: np.pad(steps, ((0, 0), unused, (0, 0))) for name, steps in played.series.items()
+        }
+        layout = self.env.parameter_layout
+        delays = command_delays(self._experiment, layout, played.columns["parameters"])
+        return Trace(
+            series["observation"][:-1],
+            series["truth"],
+            series["command"],
+            np.pad(played.lengths, unused),
+            np.pad(delays, unused),
+        )

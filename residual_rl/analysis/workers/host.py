@@ -1,0 +1,50 @@
+"""What a worker holds, and the messages that it gets."""
+
+import copy
+import dataclasses
+import pickle
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from residual_rl.analysis.playing import Played, Wave, play_rows
+from residual_rl.analysis.workers.payload import WorkerPayload
+from residual_rl.config.experiment import Experiment
+from residual_rl.core.base_policy import NoBase
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All that a worker needs to build `count` simulations of an experiment, and its base."""
+
+    payload: WorkerPayload
+    count: int
+    engine: str
+
+
+def packed(wave: Wave) -> bytes:
+    """Return a wave as a message. Its base is the user's code, which a worker loads itself."""
+    controller_spec = copy.copy(wave.controller_spec)
+    controller_spec.base = NoBase
+    has_base = wave.controller_spec.base is not NoBase
+    return pickle.dumps((dataclasses.replace(wave, controller_spec=controller_spec), has_base))
+
+
+class Host:
+    """The simulations and the base in a worker's process."""
+
+    def hold(self, batch: Batch) -> None:
+        """Build a batch, in place of any earlier one."""
+        config = batch.payload.config
+        with tempfile.TemporaryDirectory() as folder:
+            holder = batch.payload.unpack(Path(folder))
+            experiment = Experiment.from_config(config["env"], config["randomization"], holder)
+            self._env = experiment.simulate(batch.count, batch.engine, threads=1)
+        self._base = experiment.base
+
+    def play(self, message: bytes, rows: slice) -> Played:
+        """Play some rows of a `packed` wave. It unpickles, so it is for our own parent alone."""
+        wave, has_base = pickle.loads(message)
+        if has_base:
+            wave.controller_spec.base = self._base
+        return play_rows(self._env, wave, rows)

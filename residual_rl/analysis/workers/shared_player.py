@@ -1,0 +1,176 @@
+"""Shares waves of episodes among a pool's workers, once that is worth starting them."""
+
+import collections
+import functools
+import itertools
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from residual_rl.analysis.playing import Played, Player, Wave, play_rows
+from residual_rl.analysis.workers.host import Batch, packed
+from residual_rl.analysis.workers.payload import WorkerPayload
+from residual_rl.analysis.workers.pool import Pool, Share
+from residual_rl.config.experiment import SCORED_TOGETHER, Experiment
+from residual_rl.core.base_policy import BasePolicy
+from residual_rl.core.chunked_base import ChunkedBase
+from residual_rl.core.wrapped_base import WrappedBase
+
+_WORTH_WORKERS_S = 5.0  # of work done here or in sight; a worker takes seconds to start
+_WORTH_A_CLUSTER = 64  # simulations in a batch
+_FEWEST_ROWS = 2
+_TRIAL_ROWS = 8
+_WAVES_AHEAD = 2  # for each process
+_POLLING_S = 0.1
+_ONE_AT_A_TIME = ("gymnasium", "bullet")  # engines with a Python call for each simulation
+
+
+class SharedPlayer(Player):
+    """Plays controllers that have the experiment's base, or none. Workers change no result.
+
+    Args:
+        experiment: what is simulated.
+        count: the most simulations in the batch. The engine or the memory may hold fewer.
+        engine: one of the task's.
+        threads: for physics in this process; 0 uses every core.
+        pool: the command's workers.
+    """
+
+    def __init__(
+        self, experiment: Experiment, count: int, engine: str, threads: int, pool: Pool
+    ) -> None:
+        self._experiment = experiment
+        self._engine = engine
+        # A frozen policy may fill a GPU, and has threads or a process of its own.
+        self._pool = Pool() if issubclass(experiment.base, ChunkedBase) else pool
+        if engine == "gymnasium" and self._pool.size:
+            threads = 1  # the other cores are the workers'
+        super().__init__(experiment.simulate_up_to(count, engine, threads))
+        self._last: tuple[Wave, Played] | None = None
+
+    @classmethod
+    def for_scoring(
+        cls, experiment: Experiment, episodes: int, engine: str, threads: int, pool: Pool
+    ) -> "SharedPlayer":
+        """Return a player of this many episodes, in waves if they are many."""
+        return cls(experiment, min(episodes, SCORED_TOGETHER), engine, threads, pool)
+
+    def call_workers(self, seconds: float | None = None) -> bool:
+        """Start the workers now, after a first wave, if they can share one. Wait up to `seconds`.
+
+        Return whether any is ready.
+        """
+        if self._last is None or not self._pool.size or not self._is_divisible(self._last[0]):
+            return False
+        self._start_workers()
+        self._pool.wait_until_started(seconds)
+        return bool(self._pool.ready)
+
+    def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
+        pool = self._pool
+        if not pool.is_local and self.count >= _WORTH_A_CLUSTER:
+            self._start_workers()
+        left = collections.deque(waves)
+        offered: collections.deque[tuple[Wave, list[Share]]] = collections.deque()
+        can_share = len(waves) > 1 or not pool.is_local or any(map(self._is_divisible, waves))
+        try:
+            while left or offered:
+                hands = pool.ready + pool.is_local if pool.ready and can_share else 0
+                while left and len(offered) < _WAVES_AHEAD * hands:
+                    parts = -(-hands // len(left))
+                    offered.append((left[0], self._offer(left.popleft(), parts)))
+                if offered:
+                    yield self._collect_first(offered)
+                else:
+                    yield self._play_alone(left.popleft(), len(left), can_share)
+        finally:
+            while pool.take_back():
+                pass
+
+    def _play_alone(self, wave: Wave, waves_left: int, can_share: bool) -> Played:
+        """Play a wave here, and start the workers if the work has turned out to be long."""
+        pool, began = self._pool, time.thread_time()
+        played = play_rows(self.env, wave, wave.rows)
+        if can_share and pool.size and not pool.has_started:
+            seconds = time.thread_time() - began
+            pool.serial_s += seconds
+            self._last = wave, played
+            if pool.serial_s + waves_left * seconds > _WORTH_WORKERS_S:
+                self._start_workers()
+        return played
+
+    def _start_workers(self) -> None:
+        pool, trial = self._pool, None
+        if pool.has_started:
+            return
+        if pool.is_local:
+            assert self._last is not None
+            wave, played = self._last
+            message = _message(wave)
+            if message is None:
+                return
+            few = slice(0, min(_TRIAL_ROWS, len(wave.seeds)))
+            trial = Share(
+                self._batch, message, few if self._is_divisible(wave) else wave.rows, played
+            )
+        pool.start(self._batch, trial)
+
+    def _is_divisible(self, wave: Wave) -> bool:
+        """Whether a part of the wave takes less time than the whole, and gives the same results.
+
+        Every process does the whole batch's array work. So a division pays where each episode
+        costs Python calls of its own, or where the physics can go to other machines.
+        """
+        base = wave.controller_spec.base
+        is_wrapped = issubclass(base, WrappedBase)
+        if not is_wrapped and base.snapshot is not BasePolicy.snapshot:
+            return False  # an error of such a base fails all the rows that are played together
+        if not self._pool.is_local:
+            return True
+        if self._experiment.settings.vision.estimator or wave.controller_spec.image:
+            return False  # a pixel may round differently beside other images
+        return is_wrapped or self._engine in _ONE_AT_A_TIME
+
+    def _offer(self, wave: Wave, parts: int) -> list[Share]:
+        episodes, message = len(wave.seeds), _message(wave)
+        if message is None:
+            return []
+        parts = max(min(parts, episodes // _FEWEST_ROWS), 1) if self._is_divisible(wave) else 1
+        edges = np.linspace(0, episodes, parts + 1).round().astype(int).tolist()
+        shares = [Share(self._batch, message, slice(*ends)) for ends in itertools.pairwise(edges)]
+        for share in shares:
+            self._pool.put(share)
+        return shares
+
+    def _collect_first(self, offered: collections.deque[tuple[Wave, list[Share]]]) -> Played:
+        """Wait for the oldest wave, and meanwhile play shares that no worker has begun."""
+        pool = self._pool
+        wave, shares = offered[0]
+        for share in shares:
+            while not share.done.is_set():
+                spare = pool.take_back() if pool.is_local or not pool.ready else None
+                if spare is None:
+                    share.done.wait(_POLLING_S)
+                    continue
+                its_wave = next(one for one, own in offered if any(s is spare for s in own))
+                spare.played = play_rows(self.env, its_wave, spare.rows)
+                spare.done.set()
+        offered.popleft()
+        # What a worker failed at is played here, where an error of the user's can be told whole.
+        parts = [share.played or play_rows(self.env, wave, share.rows) for share in shares]
+        return Played.joined(parts) if parts else play_rows(self.env, wave, wave.rows)
+
+    @functools.cached_property
+    def _batch(self) -> Batch:
+        payload = WorkerPayload.of(self._experiment.to_config(), self._experiment)
+        return Batch(payload, self.count, self._engine)
+
+
+def _message(wave: Wave) -> bytes | None:
+    """Return None for a wave that cannot leave this process, as its task holds a local function."""
+    try:
+        return packed(wave)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
