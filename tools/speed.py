@@ -203,6 +203,31 @@ def growth(options: Any) -> None:
         print(f"| `{words}` | {seconds:.1f} | {memory:.0f} |", flush=True)
 
 
+def timed(command: str, words: str, out: Path) -> tuple[float, float]:
+    """Return a command's seconds, and those until it first printed a line."""
+    line = [sys.executable, "-m", f"residual_rl.{command}", *words.split(), f"out={out}"]
+    started = time.time()
+    with subprocess.Popen(line, stdout=subprocess.PIPE, cwd=Path(__file__).parent / "outside") as job:
+        assert job.stdout is not None
+        job.stdout.readline()
+        first = time.time() - started
+        job.stdout.read()
+    if job.returncode:
+        raise subprocess.CalledProcessError(job.returncode, line)
+    return time.time() - started, first
+
+
+def workers(options: Any) -> None:
+    """Two cores against one, for a search and a score over a wrapped controller."""
+    for command, words in (("tune", LANDER), ("evaluate", f"{LANDER} episodes=3000")):
+        ratios = []
+        for _ in range(3):
+            folder = Path(tempfile.mkdtemp(dir=options.out)).resolve()
+            one, two = (timed(command, f"{words} threads={n}", folder / str(n))[0] for n in (1, 2))
+            ratios.append(one / two)
+        print(f"{command}, two cores against one: {spread(np.array(ratios), '.2f')} times")
+
+
 def cluster(options: Any) -> None:
     """One sampler does the work of one local core, so the difference is Ray's overhead."""
     with connected(ClusterSettings(samplers=2)):
@@ -220,7 +245,7 @@ def cluster(options: Any) -> None:
 
 if __name__ == "__main__":
     measures = stepping, physics, updates, race, recipe, outside, pendulum, growth, cluster
-    parts = {part.__name__: part for part in measures}
+    parts = {part.__name__: part for part in (*measures, workers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, default=Path("runs/speed"))

@@ -87,7 +87,8 @@ def test_a_cluster_gives_the_weights_of_one_process_whatever_dies(tmp_path, clus
     assert outcome(run) == outcome(tmp_path / "alone")
 
     off_policy = [*SMALL, "algo=td3", "steps=2400", "evaluation.final_episodes=64"]
-    finished(train(*off_policy, "cluster.samplers=2", f"out={tmp_path / 'td3'}"))
+    said = finished(train(*off_policy, "cluster.samplers=2", f"out={tmp_path / 'td3'}"))
+    assert "in this process alone" not in said
     finished(train(*off_policy, f"out={tmp_path / 'td3 alone'}"))
     assert outcome(tmp_path / "td3") == outcome(tmp_path / "td3 alone")
     spread, alone = (

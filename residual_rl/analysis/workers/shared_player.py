@@ -72,6 +72,7 @@ class SharedPlayer(Player):
         pool = self._pool
         if not pool.is_local and self.count >= _WORTH_A_CLUSTER:
             self._start_workers()
+            pool.wait_until_started()
         left = collections.deque(waves)
         offered: collections.deque[tuple[Wave, list[Share]]] = collections.deque()
         can_share = len(waves) > 1 or not pool.is_local or any(map(self._is_divisible, waves))
