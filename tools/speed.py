@@ -8,6 +8,7 @@ Example: pip install stable-baselines3 && python tools/speed.py race recipe outs
 import argparse
 import functools
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ import gymnasium
 import numpy as np
 from fetch_v4 import make
 from gymnasium_races import outside, pendulum
+from outside.conditions import CONDITIONS, PROJECT
 from stopwatch import REPEATS, Stopwatch, rate, show_ratio, spread
 from user_commands import run_command
 
@@ -203,11 +205,13 @@ def growth(options: Any) -> None:
         print(f"| `{words}` | {seconds:.1f} | {memory:.0f} |", flush=True)
 
 
-def timed(command: str, words: str, out: Path) -> tuple[float, float]:
+def timed(command: str, words: list[str], options: Any) -> tuple[float, float]:
     """Return a command's seconds, and those until it first printed a line."""
-    line = [sys.executable, "-m", f"residual_rl.{command}", *words.split(), f"out={out}"]
+    out = Path(tempfile.mkdtemp(dir=options.out), "out")
+    line = [sys.executable, "-m", f"residual_rl.{command}", *words, f"out={out}"]
+    environment = {**os.environ, "RESIDUAL_RL_PROJECT": str(PROJECT)}
     started = time.time()
-    with subprocess.Popen(line, stdout=subprocess.PIPE, cwd=Path(__file__).parent / "outside") as job:
+    with subprocess.Popen(line, stdout=subprocess.PIPE, env=environment) as job:
         assert job.stdout is not None
         job.stdout.readline()
         first = time.time() - started
@@ -218,14 +222,26 @@ def timed(command: str, words: str, out: Path) -> tuple[float, float]:
 
 
 def workers(options: Any) -> None:
-    """Two cores against one, for a search and a score over a wrapped controller."""
-    for command, words in (("tune", LANDER), ("evaluate", f"{LANDER} episodes=3000")):
-        ratios = []
-        for _ in range(3):
-            folder = Path(tempfile.mkdtemp(dir=options.out)).resolve()
-            one, two = (timed(command, f"{words} threads={n}", folder / str(n))[0] for n in (1, 2))
-            ratios.append(one / two)
-        print(f"{command}, two cores against one: {spread(np.array(ratios), '.2f')} times")
+    """One core against two, for a search and a score over a wrapped controller."""
+    trim = "steps=1 env.default_steps.on_policy=1 normalization=none"  # the lander has no parameter
+    for command, words in (("train", trim), ("evaluate", "episodes=5000")):
+        given = [*CONDITIONS["lander"], *words.split()]
+        seconds = [
+            timed(command, [*given, f"threads={threads}"], options)[0] for threads in (1, 2) * 3
+        ]
+        pairs = list(zip(seconds[::2], seconds[1::2], strict=True))
+        show_ratio(f"lander, seconds of {command} on one core and on two", pairs)
+
+
+def minutes(options: Any) -> None:
+    """How near to its limit a run ends, and how soon `compare` gives its verdict."""
+    for words in (CONDITIONS["lander"], ["+env=push", "stages.enough=1"]):
+        seconds = [timed("train", [*words, "minutes=2"], options)[0] for _ in range(3)]
+        print(f"{words[0]}, seconds of minutes=2: {spread(seconds)}", flush=True)
+    run = Path(tempfile.mkdtemp(dir=options.out), "run")
+    run_command("train", "+env=push", f"out={run}")
+    whole, first = zip(*(timed("compare", [f"run={run}"], options) for _ in range(3)), strict=True)
+    print(f"push, seconds of compare: {spread(whole)}, with the verdict after {spread(first)}")
 
 
 def cluster(options: Any) -> None:
@@ -245,7 +261,7 @@ def cluster(options: Any) -> None:
 
 if __name__ == "__main__":
     measures = stepping, physics, updates, race, recipe, outside, pendulum, growth, cluster
-    parts = {part.__name__: part for part in (*measures, workers)}
+    parts = {part.__name__: part for part in (*measures, workers, minutes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, default=Path("runs/speed"))

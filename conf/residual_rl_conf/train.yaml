@@ -10,6 +10,9 @@ seed: 0
 recipe: full               # retune, predictor, retune, trim, residual; or residual, for that alone
 steps: null                # of the residual, over all simulations; by default env.default_steps.
                            # With fewer, the other stages shrink too
+minutes: null              # that the whole run may take, in place of steps. By default at most 10
+                           # for a project's task or a Gymnasium environment, and else no limit
+plan: null                 # a run that had a time limit: take its counts, to repeat it exactly
 base: scripted             # or none, to learn from scratch
 base_params: null          # a file from residual_rl.tune; the first retuning is then skipped
 engine: mujoco             # or bullet, or reference: the task's full model

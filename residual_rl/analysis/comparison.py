@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -15,14 +16,14 @@ from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
 from residual_rl.analysis.shipped import learned_parts, shipped_figures
-from residual_rl.analysis.sweeps import sweep
+from residual_rl.analysis.sweeps import sweep, sweep_values
 from residual_rl.analysis.workers.pool import Pool
 from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import write_base_params
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.base_policy import NoBase
-from residual_rl.core.progress import progress_bar, warn
+from residual_rl.core.progress import progress_bar, say, warn
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
 from residual_rl.sim.rendering import choose_camera, open_renderer
@@ -31,6 +32,9 @@ from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
+
+_SWEEPS_SHARE = 0.7  # of the time for the sweeps and the video
+_FEWEST_SWEEP_EPISODES = 10
 
 
 class Comparison:
@@ -96,6 +100,10 @@ class Comparison:
     def write(self, out: Path) -> dict[str, Any]:
         """Write the files, and return the figures of verdict.json."""
         (scores, judged), *at_home = map(self._judge, self._players)
+        if self._settings.video.episodes or self._swept_terms():
+            notes = (self._about[key] for key in ("edited", "unfinished"))
+            say("\n".join(filter(None, [*notes, judged["sentence"]])))
+        began, extras_s = time.monotonic(), self._settings.extras_seconds(self._experiment)
         last = list(scores.values())[-1]
         figures = {
             **self._about,
@@ -105,7 +113,7 @@ class Comparison:
             "failure_conditions": failure_conditions(
                 self._env.parameter_layout, last.parameters, last.success
             ),
-            "sweeps": self._sweeps(),
+            "sweeps": self._sweeps(began + _SWEEPS_SHARE * extras_s),
             "gait": self._gaits(),
         }
         write_json(out / "verdict.json", figures)
@@ -113,7 +121,8 @@ class Comparison:
             write_base_params(
                 out / "tuned_base.yaml", self._tuned, "The retuned base of report.html"
             )
-        no_video = self._write_video(out, {key: scores[key] for key in self._shown})
+        shown = {key: scores[key] for key in self._shown}
+        no_video = self._write_video(out, shown, began + extras_s)
         movie = None if no_video else out / "comparison.mp4"
         labels = {key: one.label for key, one in self._shown.items()}
         page = comparison_page(figures, self._spec, labels, movie, no_video)
@@ -154,34 +163,54 @@ class Comparison:
         shown = self._shown if self._spec.gait else {}
         return once_each(shown, lambda one: gait.gait_figures(self._env, one, seeds))
 
-    def _sweeps(self) -> dict[str, Any]:
-        terms = self._experiment.randomization
+    def _sweep_episodes(self) -> int:
         count, default = self._settings.sweep_episodes, self._experiment.settings.default_episodes
-        seeds = self._seeds[: default.sweep if count is None else count]
-        if not terms or not len(seeds):
+        return min(default.sweep if count is None else count, len(self._seeds))
+
+    def _swept_terms(self) -> list[str]:
+        terms = self._experiment.randomization if self._sweep_episodes() else {}
+        # A fit has tens of terms for single servos, each of little effect alone.
+        return [name for name, term in terms.items() if term.parameter not in SERVO_PARAMETERS]
+
+    def _sweeps(self, deadline: float) -> dict[str, Any]:
+        """Sweep as many terms as can be done by `deadline`, with fewer episodes if need be."""
+        terms, swept = self._experiment.randomization, self._swept_terms()
+        if not swept:
             return {}
+        points = {name: len(sweep_values(terms[name])) for name in swept}
+        player, episodes = self._players[self._engine], self._sweep_episodes()
+        episode_s = player.seconds / len(self._seeds)  # for all the policies together
+        if self._settings.sweep_episodes is None:
+            fitting = (deadline - time.monotonic()) / (episode_s * sum(points.values()))
+            episodes = int(min(episodes, max(fitting, _FEWEST_SWEEP_EPISODES)))
+        seeds, point_s = self._seeds[:episodes], episodes * episode_s
         trained = terms if self._run is None else self._run.config.experiment.randomization
         sweeps = {}
-        # A fit has tens of terms for single servos, each of little effect alone.
-        swept = [name for name, term in terms.items() if term.parameter not in SERVO_PARAMETERS]
         with progress_bar("sweeping", len(swept), "parameter") as bar:
             for name in swept:
+                began = time.monotonic()
+                if began + points[name] * point_s > deadline:
+                    continue
                 sweeps[name] = sweep(
-                    name,
-                    terms,
-                    lambda held: self._simulate(held, len(seeds)),
-                    self._shown,
-                    seeds,
+                    name, terms, lambda held: self._simulate(held, episodes), self._shown, seeds
                 )
                 sweeps[name]["trained_range"] = trained[name].support if name in trained else None
+                point_s = (time.monotonic() - began) / points[name]
                 bar.update()
+        left_out = [name for name in swept if name not in sweeps]
+        if left_out:
+            warn(f"No time was left to sweep {', '.join(left_out)}; give more minutes=.")
         return sweeps
 
-    def _write_video(self, out: Path, scores: Mapping[str, Scores]) -> str:
+    def _write_video(self, out: Path, scores: Mapping[str, Scores], deadline: float) -> str:
         """Return why there is no video, or nothing if there is one."""
         settings = self._settings.video
         if not settings.episodes:
             return "No video was asked for."
+        if time.monotonic() >= deadline:
+            reason = "No time was left for a video; give more minutes=."
+            warn(reason)
+            return reason
         try:
             renderer = open_renderer(
                 self._env, settings.width, settings.height, self._settings.camera
@@ -191,7 +220,9 @@ class Comparison:
             return f"No video: {error}"
         with contextlib.closing(renderer), replacing(out / "comparison.mp4") as partial:
             video.write_mp4(
-                partial, self._frames(renderer.frame, scores), video.frame_period_s(self._spec)
+                partial,
+                self._frames(renderer.frame, scores, deadline),
+                video.frame_period_s(self._spec),
             )
         if settings.gif:
             with replacing(out / "comparison.gif") as partial:
@@ -206,7 +237,7 @@ class Comparison:
         return [dataclasses.replace(takes[key], label=one.label) for key, one in contenders.items()]
 
     def _frames(
-        self, draw: Callable[[int], Array], scores: Mapping[str, Scores]
+        self, draw: Callable[[int], Array], scores: Mapping[str, Scores], deadline: float
     ) -> Iterator[Image.Image]:
         env, settings = self._env, self._settings.video
         episodes = video.choose_episodes(
@@ -218,7 +249,12 @@ class Comparison:
             for index, title in episodes
         ]
         with progress_bar("filming", len(episodes), "episode") as bar:
-            for (index, _), caption in zip(episodes, captions, strict=True):
+            began = time.monotonic()
+            for filmed, ((index, _), caption) in enumerate(zip(episodes, captions, strict=True)):
+                now = time.monotonic()
+                if filmed and now + (now - began) / filmed > deadline:
+                    warn(f"No time was left after filming episode {filmed}; give more minutes=.")
+                    return
                 takes = self._takes(index, draw)
                 endings = [video.ending(one, index, env.spec) for one in scores.values()]
                 yield from video.side_by_side(takes, endings, caption, captions, env.spec)

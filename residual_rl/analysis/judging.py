@@ -1,5 +1,6 @@
 """What a comparison of one run and a study of many share: settings, rivals and episodes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -19,6 +20,8 @@ from residual_rl.core.settings import within
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
+
+_EXTRAS_FOR_AN_OWN_TASK_S = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,7 @@ class CompareSettings:
     search: dict[str, Any]
     episodes: int | None = within(1, MAX_EPISODES)
     sweep_episodes: int | None = within(0, 100_000)
+    minutes: float | None = within(0.0, 1e6, default=None)
     seed: int = within(0)
     engine: str | None
     threads: int = within(0, 4096)
@@ -57,6 +61,12 @@ class CompareSettings:
         """Return the seeds of the held-out episodes, shape (episodes,)."""
         count = self.episodes or experiment.settings.default_episodes.scoring
         return episode_seeds("test", self.seed, np.arange(count))
+
+    def extras_seconds(self, experiment: Experiment) -> float:
+        """Return the time that the sweeps and the video may take together. It may be infinite."""
+        if self.minutes is not None:
+            return 60 * self.minutes
+        return _EXTRAS_FOR_AN_OWN_TASK_S if experiment.is_users_own else math.inf
 
     def engines(self, training_engine: str) -> list[str]:
         """Return the engine that judges, and then that of training if it is another."""

@@ -1,6 +1,7 @@
 """Plays waves of whole episodes in one batch of simulations, and sums up each episode."""
 
 import copy
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -83,6 +84,7 @@ class Player:
     Attributes:
         spec, count: those of the batch.
         steps: control steps taken so far, over all episodes.
+        episodes, seconds: how many it has played, and the time that they took.
     """
 
     def __init__(self, env: Environment) -> None:
@@ -90,6 +92,8 @@ class Player:
         self.spec = env.spec
         self.count = env.count
         self.steps = 0
+        self.episodes = 0
+        self.seconds = 0.0
 
     @classmethod
     def of(cls, env: "Environment | Player") -> "Player":
@@ -105,9 +109,13 @@ class Player:
 
     def play(self, waves: Sequence[Wave]) -> Iterator[Played]:
         """Yield what happened in each wave, in order."""
+        began = time.monotonic()
         for played in self._played(waves):
             self.steps += int(played.lengths.sum())
+            self.episodes += len(played.lengths)
+            self.seconds += time.monotonic() - began
             yield played
+            began = time.monotonic()
 
     def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
         return (play_rows(self.env, wave, wave.rows) for wave in waves)

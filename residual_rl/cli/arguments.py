@@ -16,6 +16,7 @@ _LITERAL = (
     "run",
     "runs",
     "resume",
+    "plan",
     "base_params",
     "bundle",
     "record",

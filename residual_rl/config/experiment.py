@@ -178,6 +178,11 @@ class Experiment:
         limits = {name: v for name, v in self.settings.limits.items() if v is not None}
         return self.task.spec.repeated(self.settings.action_repeat).limited(limits)
 
+    @property
+    def is_users_own(self) -> bool:
+        """Whether the task is a project's or a Gymnasium environment, of a speed unknown to us."""
+        return bool(references.own_reference(self.settings.task)) or self.spec.codec is not None
+
     def to_config(self) -> dict[str, Any]:
         """Return `env` and `randomization` with every default written out."""
         terms = {name: term.to_config() for name, term in self.randomization.items()}

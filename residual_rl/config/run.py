@@ -47,12 +47,14 @@ class Run(RunFolder):
             raise UserError(f"{file}: {error}") from None
 
     def write_config(self) -> None:
-        """Write config.yaml, with the networks that it names and the stages' record."""
+        """Write config.yaml, with the networks that it names, the stages' record and any plan."""
         self.config.experiment.keep_files_in(self.path)
         if self.config.record is not None:
             self.config.record.save(self.path)
         if self.config.provenance is not None:
             self.config.provenance.save(self.path)
+        if self.config.plan is not None:
+            self.config.plan.save(self.path)
         stored = {"format_version": FORMAT_VERSION, **self.config.to_config()}
         write_yaml(self.path / "config.yaml", stored)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.plan import Plan
 from residual_rl.config.provenance import Provenance
 from residual_rl.config.recipe import StageRecord, StageSettings
 from residual_rl.core.base_policy import NoBase
@@ -72,6 +73,7 @@ class TrainSettings:
     agent_demos: str | None = None
     cloning: CloningSettings = dataclasses.field(default_factory=CloningSettings)
     finetuned_from: str | None = None
+    minutes: float | None = within(0.01, 1e6, default=None)
 
     @property
     def has_demos(self) -> bool:
@@ -84,6 +86,7 @@ class RunConfig:
     """A run's settings, and `record`: what its early stages have made so far, if it has any.
 
     provenance: the user's code and model as they were when the run began.
+    plan: the counts that it chose, if it has a time limit.
     """
 
     settings: TrainSettings
@@ -91,6 +94,7 @@ class RunConfig:
     experiment: Experiment
     record: StageRecord | None = dataclasses.field(default=None, compare=False)
     provenance: Provenance | None = dataclasses.field(default=None, compare=False)
+    plan: Plan | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def from_config(
@@ -111,7 +115,8 @@ class RunConfig:
         if holder is not None and settings.recipe == "full":
             record = StageRecord.load(holder, experiment.spec)
         provenance = None if holder is None else Provenance.load(holder)
-        run = cls(settings, _parse_algo(learner, algo), experiment, record, provenance)
+        plan = None if holder is None else Plan.load(holder)
+        run = cls(settings, _parse_algo(learner, algo), experiment, record, provenance, plan)
         if typed is not None:
             run = run._adapted(typed)._derived(typed)
             fitted = fitted_to_width(run.algo, experiment.spec, run.settings.history, typed)
@@ -254,6 +259,14 @@ class RunConfig:
         """The control steps to train for, summed over all simulations."""
         return self.settings.steps or 0
 
+    @property
+    def evaluation(self) -> Evaluation:
+        """The settings under `evaluation`, with the counts of any plan."""
+        given, plan = self.settings.evaluation, self.plan
+        return (
+            given if plan is None else Evaluation(given.times, plan.episodes, plan.final_episodes)
+        )
+
     def fitted_to_engine(self) -> "RunConfig":
         """Use no more simulations than the engine holds, and keep the size of a rollout."""
         from residual_rl.sim.backends.engines import fitting_batch
@@ -317,7 +330,7 @@ def with_task_defaults(config: Mapping[str, Any], typed: Sequence[str]) -> RunCo
 
     A default for a setting that the learner lacks is dropped.
     """
-    result = {key: value for key, value in config.items() if key != "algo_defaults"}
+    result = {key: value for key, value in config.items() if key not in ("algo_defaults", "plan")}
     algo, task_defaults = dict(config["algo"]), config.get("algo_defaults", {})
     for key, value in task_defaults.get(algo["name"], {}).items():
         if not any(f"{word}.".startswith(f"algo.{key}.") for word in typed):

@@ -30,6 +30,7 @@ Purpose = Literal[
     "choose",
     "rival",
     "confirm",
+    "pace",
 ]
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)

@@ -25,7 +25,7 @@ class CheckpointSelector:
             config.experiment,
             config.controller_spec(),
         )
-        episodes = settings.evaluation.episodes
+        episodes = config.evaluation.episodes
         self._player = SharedPlayer.for_scoring(
             self._experiment, episodes, settings.engine, threads, pool
         )

@@ -4,7 +4,7 @@ import collections
 import copy
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import torch
@@ -28,7 +28,7 @@ from residual_rl.learn.off_policy import OffPolicyLoop
 from residual_rl.learn.on_policy import OnPolicyLoop
 from residual_rl.storage.files import write_json
 from residual_rl.storage.metrics import Board
-from residual_rl.training.checkpoint_selector import Evaluator
+from residual_rl.training.checkpoint_selector import Evaluator, LocalEvaluator
 from residual_rl.training.demo_feed import DemoFeed, save_episodes
 from residual_rl.training.final_scores import final_scores
 from residual_rl.training.history import History
@@ -36,6 +36,7 @@ from residual_rl.training.placement import Placement
 from residual_rl.training.pretraining import Pretraining
 from residual_rl.training.recipe.stages import Stages
 from residual_rl.training.recipe.summary import stage_lines
+from residual_rl.training.timing.timekeeper import Timekeeper
 
 RESULT_VERSION = 2
 _LOOPS: dict[str, Any] = {"on_policy": OnPolicyLoop, "off_policy": OffPolicyLoop}
@@ -52,10 +53,26 @@ class _Moment:
 
 
 class Training:
-    """Building one checks the whole config and writes nothing."""
+    """Building one checks the whole config and writes nothing.
 
-    def __init__(self, run: Run, placement: Placement | None = None) -> None:
+    Args:
+        run: what to train.
+        placement: where its episodes are played; by default in this process.
+        typed: the settings that the caller gave, which a time limit leaves as they are.
+        spent_s: the time that the command has taken so far, which counts towards that limit.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        placement: Placement | None = None,
+        typed: Sequence[str] = (),
+        spent_s: float = 0.0,
+    ) -> None:
         self._started = time.monotonic()
+        self._typed = typed
+        self._spent_s = spent_s
+        self._timekeeper = Timekeeper(run, self._elapsed)
         self.run, self.history = run, History(run)
         self._placement = placement = placement or Placement()
         config, settings = run.config, run.config.settings
@@ -106,7 +123,8 @@ class Training:
             return
         run.require_stages()
         state = self.history.last_sound(say)
-        if run.config.steps < state["steps"] - run.config.algo.envs:
+        is_open_ended = run.config.plan is not None and run.config.plan.open_ended
+        if run.config.steps < state["steps"] - run.config.algo.envs and not is_open_ended:
             raise UserError(f"this run already has {state['steps']} steps; give a larger steps=N")
         try:
             self.learner.load_state(state["learner"])
@@ -119,45 +137,65 @@ class Training:
         self._started -= self.history.rows[-1]["seconds"]
 
     def finish(self, callback: Callable[[dict[str, Any]], object] | None = None) -> dict[str, Any]:
-        """Train up to `steps`, write result.json, and return it.
+        """Train up to `steps` or the time limit, write result.json, and return it.
 
         `callback` gets each evaluation's row. If it returns False, training stops there.
         """
         run = self.run
         self._callback, self._stopped = callback, False
-        run.write_config()
-        skipped = self._run_early_stages()
-        collector, times = self._collector, run.config.settings.evaluation.times
-        total = 0 if skipped else run.config.steps
+        evaluation = run.config.evaluation
+        with self._timekeeper.keeping_time(self._placement, self._typed):
+            if run.config.evaluation != evaluation:
+                self._idle = self._placement.evaluators(run.config)
+            run.write_config()
+            skipped = self._run_early_stages()
+            self._learn_residual(0 if skipped else run.config.steps)
+            if not self._stopped:
+                self._timekeeper.close()
+            return self._write_result(skipped)
+
+    def _elapsed(self) -> float:
+        return self._spent_s + time.monotonic() - self._started
+
+    def _learn_residual(self, total: int) -> None:
+        run, collector, timekeeper = self.run, self._collector, self._timekeeper
         (run.path / "checkpoints").mkdir(exist_ok=True)
+        rows = self.history.rows
         self.history.drop_unfinished_work()
         board = Board(run.path / "tensorboard", collector.steps + 1)
-        with progress_bar("training", total, "step", collector.steps) as bar:
-            if not self.history.rows:
+        course = timekeeper.course(total)
+        shown = max([total, *course.plan.cuts]) if total and course.plan else total
+        with progress_bar("training", shown, "step", collector.steps) as bar:
+            began_s = self._spent_s + rows[0]["seconds"] if rows else None
+            if not rows:
                 self._follow_schedules(0.0)
                 self._evaluate(self._pretraining.prepare())
+            began_s = began_s or self._elapsed()
             losses: dict[str, float] = {}
-            while collector.steps < total:
+            while course.steps_left(collector.steps):
                 self._record(board, bar)
                 if self._stopped:
                     break
                 self._feed.look_again(self._loop)
-                before = collector.steps
-                self._follow_schedules(before / total)
-                losses |= self._iterate(total - before)
-                if min(collector.steps, total) * times // total > before * times // total:
+                before, before_s = collector.steps, self._elapsed()
+                self._follow_schedules(course.progress(before))
+                losses |= self._iterate(course.steps_left(before))
+                timekeeper.cut_if_due(course, collector.steps, began_s, self._elapsed() - before_s)
+                course = timekeeper.course(total)
+                if course.legs_done(collector.steps) > course.legs_done(before):
                     self._record(board, bar, wait_for=int(not self._idle))
                     self._evaluate(losses)
-                bar.update(min(collector.steps, total) - before)
+                bar.update(min(collector.steps, shown) - min(before, shown))
             self._record(board, bar, wait_for=len(self._waiting))
-        return self._write_result(skipped)
 
     def _run_early_stages(self) -> str | None:
         """Run those that are left. Return why the residual is not worth its time, if it is not."""
         run = self.run
         if run.config.settings.recipe != "full":
             return None
-        self._stages = stages = Stages(run.config, self._keep_stages, self._placement)
+        self._stages = stages = Stages(
+            run.config, self._keep_stages, self._placement, self._timekeeper.has_time
+        )
         if not stages.record.is_complete:
             stages.run()
             if run.config.why_no_stages() is None:
@@ -186,7 +224,11 @@ class Training:
         collector, evaluator = self._collector, self._idle.pop()
         actor = to_arrays(self.learner.actor.state_dict())
         is_first = not (self.history.rows or self._waiting)
+        began = time.monotonic()
         evaluator.send("figures", actor, is_first, self._controller_spec.adaptation.state())
+        if isinstance(evaluator, LocalEvaluator):  # the first has the base's episodes too
+            episodes, seconds = self.run.config.evaluation.episodes, time.monotonic() - began
+            self._timekeeper.note_episodes((1 + is_first) * episodes, episodes, seconds)
         row = {
             "steps": collector.steps,
             "seconds": time.monotonic() - self._started,

@@ -57,12 +57,12 @@ class SharedPlayer(Player):
         """Return a player of this many episodes, in waves if they are many."""
         return cls(experiment, min(episodes, SCORED_TOGETHER), engine, threads, pool)
 
-    def call_workers(self, seconds: float | None = None) -> bool:
-        """Start the workers now, after a first wave, if they can share one. Wait up to `seconds`.
+    def call_workers(self, wave: Wave, seconds: float) -> bool:
+        """Start the workers now, if they can divide this wave, which was the last to be played.
 
-        Return whether any is ready.
+        Wait for up to `seconds`, and return whether any is ready.
         """
-        if self._last is None or not self._pool.size or not self._is_divisible(self._last[0]):
+        if not self._pool.size or not self._is_divisible(wave):
             return False
         self._start_workers()
         self._pool.wait_until_started(seconds)

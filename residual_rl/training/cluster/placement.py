@@ -1,5 +1,6 @@
 """Puts a run's simulations and evaluations on a cluster's workers."""
 
+import dataclasses
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -65,5 +66,6 @@ class OnCluster(Placement):
         """Return a worker for each of the evaluators, or else one evaluator in this process."""
         if not self._settings.evaluators:
             return super().evaluators(config)
-        payload = WorkerPayload.of(config.to_config(), config.experiment)
+        planned = config.to_config() | {"evaluation": dataclasses.asdict(config.evaluation)}
+        payload = WorkerPayload.of(planned, config.experiment)
         return [Worker(_selection, payload) for _ in range(self._settings.evaluators)]

@@ -1,7 +1,8 @@
 """The work of `residual_rl.train` and `api.train`."""
 
 import dataclasses
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,19 +11,22 @@ from residual_rl.analysis.shipped import shipped_sentence
 from residual_rl.config import catalog
 from residual_rl.config.base_params import apply_base_params
 from residual_rl.config.experiment import parse_terms
+from residual_rl.config.plan import Plan
 from residual_rl.config.provenance import Provenance
 from residual_rl.config.request import Outcome, Request, next_command
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import say, warn
-from residual_rl.core.settings import parse
+from residual_rl.core.settings import convert, parse
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 from residual_rl.training.cluster.workers import ClusterSettings, connected
 from residual_rl.training.recipe.summary import bound_advice, changed_parameters
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
+    from residual_rl.config.run_config import RunConfig
 
 _MAY_CHANGE_ON_RESUME = ("steps", "threads", "device")
+_MINUTES_FOR_AN_OWN_TASK = 10.0
 
 
 def train(request: Request, callback: Callable[[dict[str, Any]], object] | None = None) -> Outcome:
@@ -32,6 +36,7 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
         request: the settings of conf/train.yaml.
         callback: gets each evaluation's row of metrics.csv. Training stops if it returns False.
     """
+    began = time.monotonic()
     config = dict(request.config)
     out, resume = config.pop("out"), config.pop("resume")
     cluster = parse(ClusterSettings, config.pop("cluster"), "cluster")
@@ -50,7 +55,7 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
         limits_note = None
     placement = OnCluster(cluster, run.config.settings.threads)
     with connected(cluster), placement.pool:
-        training = Training(run, placement)
+        training = Training(run, placement, request.typed, time.monotonic() - began)
         experiment = run.config.experiment
         observations = require_repeatable(experiment, run.config.settings.engine)
         notes = [limits_note, experiment.settings.note, experiment.task.success_rule]
@@ -77,6 +82,8 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
 
 
 def _summary(run: "Run", result: dict[str, Any]) -> str:
+    from residual_rl.training.timing.planning import is_shrunk
+
     objective = run.config.experiment.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
     scores, lines = f"base {base}", []
@@ -96,6 +103,15 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
         lines += bound_advice(result["residual"])
     for name, (low, high) in result.get("reached_ranges", {}).items():
         lines.append(f"  {name} reached {low:.3g} to {high:.3g} in training")
+    plan = run.config.plan
+    if (
+        plan is not None
+        and plan.is_final
+        and (plan.cuts or plan.skipped or is_shrunk(run.config, plan))
+    ):
+        lines.append(
+            f"The clock chose this run's counts. To repeat it exactly, add plan={run.path}"
+        )
     if result["diverged"]:
         lines.append(
             f"{result['diverged']} training episodes ended early: their simulation diverged, "
@@ -109,7 +125,7 @@ def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run"
     from residual_rl.config.run_config import with_task_defaults
 
     params_file = config.pop("base_params")
-    parsed = with_task_defaults(config, request.typed)
+    parsed = _with_time_limit(with_task_defaults(config, request.typed), config, request.typed)
     if "algo.envs" not in request.typed:
         parsed = parsed.fitted_to_engine()
     parsed = dataclasses.replace(
@@ -123,6 +139,32 @@ def _new_run(request: Request, config: dict[str, Any], out: str | None) -> "Run"
         path /= f"{request.job}_{name}_{parsed.algo.name}_seed{parsed.settings.seed}"
     _refuse_if_used(path)
     return Run(path, parsed)
+
+
+def _with_time_limit(
+    parsed: "RunConfig", config: dict[str, Any], typed: Sequence[str]
+) -> "RunConfig":
+    """Settle `minutes`, and take the plan of the run that `plan` names."""
+    minutes = parsed.settings.minutes
+    if config["steps"] is not None and "minutes" in typed and minutes is not None:
+        if "steps" in typed:
+            raise UserError("steps and minutes both set the run's length; leave one of them out")
+    elif config["steps"] is not None:
+        minutes = None
+    elif "minutes" not in typed and parsed.steps and parsed.experiment.is_users_own:
+        minutes = minutes or _MINUTES_FOR_AN_OWN_TASK
+    plan = None
+    if config["plan"] is not None:
+        if "steps" in typed:
+            raise UserError("steps and plan both set the run's length; leave one of them out")
+        plan = Plan.to_repeat(Path(convert(str, config["plan"], "plan")).expanduser())
+        if plan.open_ended and len(plan.cuts) not in (0, parsed.settings.evaluation.times):
+            raise UserError(
+                f"the plan of {config['plan']} has {len(plan.cuts)} evaluations; repeat that "
+                "run's settings, or leave out plan="
+            )
+    settings = dataclasses.replace(parsed.settings, minutes=minutes)
+    return dataclasses.replace(parsed, settings=settings, plan=plan)
 
 
 def _derive_limits(run: "Run") -> str | None:
@@ -167,7 +209,12 @@ def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str
                 f"a resumed run keeps its settings, so leave out {key}=. "
                 f"Only {', '.join(_MAY_CHANGE_ON_RESUME)} may change"
             )
+    if "steps" in request.typed:
+        stored["minutes"] = None
     resumed = RunConfig.from_config(stored, run.path)
+    if "steps" in request.typed and resumed.plan is not None:
+        by_steps = dataclasses.replace(resumed.plan, open_ended=False, cuts=(), is_final=True)
+        resumed = dataclasses.replace(resumed, plan=by_steps)
     if resumed.steps > run.config.steps and resumed.record and resumed.record.is_complete:
         warn(
             "More steps go to the residual alone. The stages before it keep the size that they "

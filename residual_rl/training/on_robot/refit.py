@@ -72,10 +72,11 @@ def _config(start: Run, terms: Randomization, steps: int | None, seed: int) -> R
     )
     config |= {"recipe": "full", "seed": seed, "logs": None, "finetuned_from": None}
     config["steps"] = steps or given.steps or None
+    config["minutes"] = None if steps else given.settings.minutes
     config["evaluation"]["final_episodes"] = given.settings.evaluation.episodes
     if given.settings.recipe == "residual":
         config["stages"] = usual["stages"]
     learned_on_a_robot = given.algo.envs == 1
     if learned_on_a_robot or "steps" in learner_type(given.algo.name).lacks:
         config |= {"algo": usual["algo"], "steps": steps, "normalization": usual["normalization"]}
-    return dataclasses.replace(RunConfig.from_config(config, start.path), record=None)
+    return dataclasses.replace(RunConfig.from_config(config, start.path), record=None, plan=None)

@@ -1,4 +1,4 @@
-"""How many episodes the stages get. All follows from the task's search and the run's `steps`."""
+"""How many episodes the stages get. It follows from the task's search, and `steps` or a plan."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from residual_rl.analysis.tuning import LARGEST_GENERATION
 from residual_rl.config.run_config import RunConfig
 from residual_rl.learn.algorithms import learner_type
 
+# The first retuning and the trim stop sooner if they stop moving.
+MOST_FIRST_ROUNDS, SECOND_ROUNDS, MOST_TRIM_ROUNDS = 3, 3, 8
 _ROUNDS_IN_A_SEARCH = 9  # `tune`'s default search is this many rounds long
 _GENERATIONS_IN_A_ROUND = 12
 _SMALLEST_GENERATION, _FEWEST_GENERATIONS = 32, 3
@@ -31,15 +33,13 @@ class Budget:
 
     @classmethod
     def of(cls, config: RunConfig) -> "Budget":
-        """Return the full budget at the task's default steps or more, and a share of it below."""
-        task = config.experiment.settings
-        usual_steps = task.default_steps.get(learner_type(config.algo.name).family, config.steps)
-        share = min(config.steps / max(usual_steps, 1), 1.0)
-        search = task.default_search
+        """Return the share of the full budget that the run's plan, or else its steps, give."""
+        share = cls.share_by_steps(config) if config.plan is None else config.plan.search_share
+        search = config.experiment.settings.default_search
         episodes = int(share * search.generations * search.batch / _ROUNDS_IN_A_SEARCH)
         batch = episodes // _GENERATIONS_IN_A_ROUND // GROUP * GROUP
         batch = min(max(batch, _SMALLEST_GENERATION), LARGEST_GENERATION)
-        evaluation = config.settings.evaluation
+        evaluation = config.evaluation
         choice = max(episodes // batch * batch, evaluation.episodes)
         return cls(
             generations=episodes // batch,
@@ -49,10 +49,29 @@ class Budget:
             updates=max(int(share * _PREDICTOR_UPDATES), _FEWEST_UPDATES),
         )
 
+    @staticmethod
+    def share_by_steps(config: RunConfig) -> float:
+        """Return the share of the full budget that the run's `steps` give it."""
+        family = learner_type(config.algo.name).family
+        usual_steps = config.experiment.settings.default_steps.get(family, config.steps)
+        return min(config.steps / max(usual_steps, 1), 1.0)
+
     @property
     def round_episodes(self) -> int:
         """The episodes in one round."""
         return self.generations * self.batch
+
+    def most_episodes(self, stage: str) -> int:
+        """Return about how many episodes a stage plays if none of its parts ends early."""
+        rounds, choices, confirmations = {
+            "retune": (MOST_FIRST_ROUNDS + SECOND_ROUNDS, 2, 0),
+            "predictor": (3 * SECOND_ROUNDS + 1, 3, 2),  # with the second retuning and its rival
+            "trim": (MOST_TRIM_ROUNDS, 2, 2),
+            "residual": (0, 3, 4),  # its judging alone
+        }[stage]
+        return (
+            rounds * self.round_episodes + choices * self.choice + confirmations * self.confirmation
+        )
 
     @property
     def allows_search(self) -> bool:

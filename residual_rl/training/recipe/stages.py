@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.tuning import ParameterSpace, Tuner
 from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
@@ -19,13 +20,12 @@ from residual_rl.core.seeds import Purpose
 from residual_rl.learn.deadline import return_scale
 from residual_rl.learn.predictor_fitting import PredictorFitting
 from residual_rl.training.placement import Placement
+from residual_rl.training.recipe.budget import MOST_FIRST_ROUNDS, MOST_TRIM_ROUNDS, SECOND_ROUNDS
 from residual_rl.training.recipe.choice import Choice, Trial
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.simulations import Simulations
 from residual_rl.training.recipe.trim_space import TrimSpace
 
-# The first retuning and the trim stop sooner if they stop moving.
-_MOST_FIRST_ROUNDS, _SECOND_ROUNDS, _MOST_TRIM_ROUNDS = 3, 3, 8
 _EPISODES_TO_SEE_A_SLOW_DRIFT = 5000  # a trim has many entries, each of little effect
 # The searches start narrower than `tune`, and the second narrower again, as shares of its spread.
 _FIRST_SPREAD, _SECOND_SPREAD = 0.8, 0.6
@@ -45,6 +45,7 @@ class Stages:
         config: the run. Stages that its record holds are not run again.
         on_stage: gets the record, and the stages new to it, whenever one ends.
         placement: where the episodes are played; by default in this process.
+        has_time: says whether a stage may begin, given its name and the player so far.
     """
 
     def __init__(
@@ -52,7 +53,9 @@ class Stages:
         config: RunConfig,
         on_stage: Callable[[StageRecord, list[Stage]], object],
         placement: Placement | None = None,
+        has_time: Callable[[str, Player], bool] = lambda stage, player: True,
     ) -> None:
+        self._has_time = has_time
         self._config, self._on_stage, self._settings = config, on_stage, config.settings.stages
         self._simulations = Simulations(config, placement)
         self._given, self._budget = self._simulations.given, self._simulations.budget
@@ -111,13 +114,16 @@ class Stages:
         if not self._settings.retune:
             skipped = "the parameters were given with base_params=, or stages.retune is false"
             return self._finish([Stage("retune", skipped=skipped)])
+        reason = self._why_no_time("retune")
+        if reason:
+            return self._finish([Stage("retune", skipped=reason)])
         simulations, tuner = self._simulations, self._base_tuner("tune")
         again = self._settings.retune_again and self._why_no_predictor() is None
-        most = _MOST_FIRST_ROUNDS if again else _MOST_FIRST_ROUNDS + _SECOND_ROUNDS
+        most = MOST_FIRST_ROUNDS if again else MOST_FIRST_ROUNDS + SECOND_ROUNDS
         simulations.search(tuner, "retuning", most, lambda _: simulations.is_still(tuner, rounds=1))
         midpoint, episodes = tuner.best.state()["base_params"], tuner.episodes
         if again:  # the rival gets as many episodes as both of the recipe's searches
-            simulations.search(tuner, "retuning the rival further", _SECOND_ROUNDS)
+            simulations.search(tuner, "retuning the rival further", SECOND_ROUNDS)
         stage = self._stage("retune", self._judge_rival(tuner))
         return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes)
 
@@ -133,7 +139,8 @@ class Stages:
 
     def _predict_and_retune(self) -> None:
         """These two are judged together: gains that were lowered for a delay may need raising."""
-        if reason := self._why_no_predictor():
+        reason = self._why_no_predictor() or self._why_no_time("predictor")
+        if reason:
             again = Stage("retune_again", skipped="there is no predictor")
             return self._finish([Stage("predictor", skipped=reason), again])
         if not (self._given.base.tunables and self._settings.retune_again):
@@ -181,7 +188,7 @@ class Stages:
     def _second_search(self, start: Adaptation, fitting: PredictorFitting) -> Tuner:
         simulations, space = self._simulations, ParameterSpace(self._given)
         tuner = simulations.tuner(start, space, _SECOND_SPREAD * self._spread, "retune")
-        refits = {round(share * _SECOND_ROUNDS * self._budget.generations) for share in _REFITS}
+        refits = {round(share * SECOND_ROUNDS * self._budget.generations) for share in _REFITS}
         simulations.player.listener = fitting.add
 
         def refit(generation: int) -> None:
@@ -191,18 +198,19 @@ class Stages:
             if generation == max(refits):
                 simulations.player.listener = None
 
-        simulations.search(tuner, "retuning with the predictor", _SECOND_ROUNDS, after_each=refit)
+        simulations.search(tuner, "retuning with the predictor", SECOND_ROUNDS, after_each=refit)
         glance = self._glance(tuner.best)
         is_ahead = self._given.spec.objective.sign * (glance.after - glance.before) > 0
         if is_ahead and not self.why_enough(glance.after):
-            simulations.search(tuner, "retuning with the predictor further", _SECOND_ROUNDS)
+            simulations.search(tuner, "retuning with the predictor further", SECOND_ROUNDS)
         return tuner
 
     def _trim(self) -> None:
         standing, simulations = self._standing(), self._simulations
         if not self._settings.trim:
             return self._finish([Stage("trim", skipped="stages.trim is false")], **standing)
-        if reason := self.why_enough(standing["success_rate"]):
+        reason = self.why_enough(standing["success_rate"]) or self._why_no_time("trim")
+        if reason:
             return self._finish([self._stage("trim", None, reason)], **standing)
         start = self.record.adaptation
         probe = simulations.probe(Adaptation(start.base_params))
@@ -216,7 +224,7 @@ class Stages:
             can_tell = tuner.episodes >= _EPISODES_TO_SEE_A_SLOW_DRIFT
             return can_tell and simulations.is_still(tuner, rounds=2)
 
-        simulations.search(tuner, "trimming", _MOST_TRIM_ROUNDS, is_done)
+        simulations.search(tuner, "trimming", MOST_TRIM_ROUNDS, is_done)
         trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
         standing = self._standing()
         return self._finish([self._stage("trim", trial)], **standing)
@@ -233,6 +241,9 @@ class Stages:
         if self._budget.allows_search:
             return None
         return f"steps={self._config.steps} and env.default_search leave too few episodes to search"
+
+    def _why_no_time(self, stage: str) -> str | None:
+        return None if self._has_time(stage, self._simulations.player) else "no time is left for it"
 
     def _why_no_predictor(self) -> str | None:
         if not self._settings.predictor:
