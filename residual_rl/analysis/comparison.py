@@ -102,7 +102,8 @@ class Comparison:
         (scores, judged), *at_home = map(self._judge, self._players)
         if self._settings.video.episodes or self._swept_terms():
             notes = (self._about[key] for key in ("edited", "unfinished"))
-            say("\n".join(filter(None, [*notes, judged["sentence"]])))
+            where = f"engine={self._engine}: " if at_home else ""
+            say("\n".join(filter(None, [*notes, where + judged["sentence"]])))
         began, extras_s = time.monotonic(), self._settings.extras_seconds(self._experiment)
         last = list(scores.values())[-1]
         figures = {
@@ -181,7 +182,7 @@ class Comparison:
         player, episodes = self._players[self._engine], self._sweep_episodes()
         episode_s = player.seconds / len(self._seeds)  # for all the policies together
         if self._settings.sweep_episodes is None:
-            fitting = (deadline - time.monotonic()) / (episode_s * sum(points.values()))
+            fitting = (deadline - time.monotonic()) / max(episode_s * sum(points.values()), 1e-9)
             episodes = int(min(episodes, max(fitting, _FEWEST_SWEEP_EPISODES)))
         seeds, point_s = self._seeds[:episodes], episodes * episode_s
         trained = terms if self._run is None else self._run.config.experiment.randomization

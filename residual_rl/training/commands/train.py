@@ -73,7 +73,8 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
             try:
                 result = training.finish(callback)
             except KeyboardInterrupt:
-                warn(f"To continue: {next_command('train', resume=run.path)}")
+                if (run.path / "config.yaml").exists():  # a plan is made before it is written
+                    warn(f"To continue: {next_command('train', resume=run.path)}")
                 raise
     shipped = next(row for row in training.history.rows if row["steps"] == result["best_steps"])
     subject = {"run": run.path} if request.job is None else {"runs": run.path.parent}

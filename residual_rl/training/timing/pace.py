@@ -13,6 +13,7 @@ from residual_rl.core.seeds import episode_seeds
 from residual_rl.training.placement import Placement
 
 _SIZES = (8, 32, SCORED_TOGETHER)
+_SHORTEST_S = 1e-4  # a coarse clock may show no time at all
 _MEASURING, _WAITING_FOR_WORKERS = 0.02, 0.05  # shares of the run's time
 
 
@@ -60,7 +61,7 @@ class Pilot:
             (played,) = self._player.play([self._wave])
             if not measured:
                 has_errors = bool((played.series["observation"] != played.series["truth"]).any())
-            measured[count] = self._player.seconds
+            measured[count] = max(self._player.seconds, _SHORTEST_S)
             following_s = (time.monotonic() - began) * following / size
             if count < size or following_s > _MEASURING * limit_s:
                 break
@@ -75,5 +76,5 @@ class Pilot:
         for _ in range(2):  # the first builds their environments
             before = player.seconds
             list(player.play([self._wave]))
-        share = min((player.seconds - before) / pace.wave_seconds[-1], 1.0)
+        share = min(max(player.seconds - before, _SHORTEST_S) / pace.wave_seconds[-1], 1.0)
         self.pace = Pace(pace.sizes, tuple(share * s for s in pace.wave_seconds), pace.has_errors)
