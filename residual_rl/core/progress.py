@@ -14,15 +14,16 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class _WholeBar:
     bar: "tqdm"
+    limit_s: float
     elapsed: Callable[[], float]
 
     def show(self, label: str) -> None:
         bar = self.bar
         if bar.disable:
             return
-        seconds = min(self.elapsed(), bar.total)
+        seconds = min(self.elapsed(), self.limit_s)
         bar.set_description_str(label, refresh=False)
-        bar.unit = clock_time(bar.total - seconds)
+        bar.unit = clock_time(self.limit_s - seconds)
         bar.update(seconds - bar.n)
 
 
@@ -79,7 +80,7 @@ def one_bar(limit_s: float, elapsed: Callable[[], float]) -> Iterator[None]:
     """Show one bar of the time left for the block. A `progress_bar` in it only names the work."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| [at most {unit} left{postfix}]"
     with _bar("starting", limit_s, clock_time(limit_s), 0, layout) as bar:
-        whole = _WholeBar(bar, elapsed)
+        whole = _WholeBar(bar, limit_s, elapsed)
         token = _listener.set(replace(_listener.get(_Listener()), whole=whole))
         try:
             yield
