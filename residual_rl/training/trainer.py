@@ -228,7 +228,7 @@ class Training:
         evaluator.send("figures", actor, is_first, self._controller_spec.adaptation.state())
         if isinstance(evaluator, LocalEvaluator):  # the first has the base's episodes too
             episodes, seconds = self.run.config.evaluation.episodes, time.monotonic() - began
-            self._timekeeper.note_episodes((1 + is_first) * episodes, episodes, seconds)
+            self._timekeeper.note_evaluation((1 + is_first) * episodes, episodes, seconds)
         row = {
             "steps": collector.steps,
             "seconds": time.monotonic() - self._started,

@@ -31,6 +31,7 @@ class Timekeeper:
         self._limit_s = 60 * (run.config.settings.minutes or 0.0)
         self._pace: Pace | None = None
         self._slowness = 1.0  # the time of the latest episodes, over what `_pace` gives for them
+        self._last_slowness = 1.0
 
     @contextlib.contextmanager
     def keeping_time(self, placement: Placement, typed: Sequence[str]) -> Iterator[None]:
@@ -56,10 +57,15 @@ class Timekeeper:
         with one_bar(self._limit_s, self._elapsed):
             yield
 
-    def note_episodes(self, episodes: int, wave: int, seconds: float) -> None:
-        """Correct the pace by how long some episodes took, in waves of at most `wave`."""
-        if self._pace is not None and episodes:
-            self._slowness = seconds / self._pace.seconds(episodes, wave)
+    def note_evaluation(self, episodes: int, wave: int, seconds: float) -> None:
+        """Correct the pace by how long an evaluation took, in waves of at most `wave`.
+
+        A slow one counts only if the next is slow too. It may have paid for a worker's start.
+        """
+        if self._pace is not None:
+            slowness = seconds / self._pace.seconds(episodes, wave)
+            self._slowness = min(slowness, self._last_slowness)
+            self._last_slowness = slowness
 
     def has_time(self, stage: str, player: Player) -> bool:
         """Return whether an early stage may begin. `player` has played those before it."""
@@ -67,7 +73,9 @@ class Timekeeper:
         if config.plan is None:
             return True
         if self._pace is not None and stage not in config.plan.skipped:
-            self.note_episodes(player.episodes, player.count, player.seconds)
+            if player.episodes:
+                self._slowness = player.seconds / self._pace.seconds(player.episodes, player.count)
+                self._last_slowness = self._slowness
             needed_s = planning.stage_seconds(config, self._pace, stage)
             needed_s += planning.closing_seconds(config, self._pace)
             ends_s = self._elapsed() + self._slowness * needed_s
