@@ -29,7 +29,7 @@ from residual_rl.config.experiment import Experiment, open_bundle
 from residual_rl.config.project import Project
 from residual_rl.core.seeds import Draws
 from residual_rl.deploy.guard_settings import GuardSettings
-from residual_rl.deploy.hazards import MotionFault
+from residual_rl.deploy.hazards import RobotFault
 from residual_rl.deploy.wiring import JointWiring
 
 LINKS = {
@@ -128,7 +128,7 @@ class Cells:
             shutil.rmtree(out, ignore_errors=True)
             with Project(self._project).active():
                 plant = plant_for(self._task, open_bundle(bundle)[1], link)
-            with contextlib.suppress(MotionFault):
+            with contextlib.suppress(RobotFault):
                 api.rollout(
                     bundle=bundle,
                     robot=plant,
