@@ -27,9 +27,9 @@ from user_commands import run_once
 from residual_rl import Policy, api, read_log
 from residual_rl.config.experiment import Experiment, open_bundle
 from residual_rl.config.project import Project
+from residual_rl.core.errors import RobotFault
 from residual_rl.core.seeds import Draws
 from residual_rl.deploy.guard_settings import GuardSettings
-from residual_rl.deploy.hazards import RobotFault
 from residual_rl.deploy.wiring import JointWiring
 
 LINKS = {

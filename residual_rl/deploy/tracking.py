@@ -39,6 +39,7 @@ class _Sample(NamedTuple):
     sent_at: float
     positions: Array
     leads: Array
+    on_table: bool
 
 
 class TrackingGuard:
@@ -110,7 +111,8 @@ class TrackingGuard:
         """Remember the outputs that were sent, and where the joints were."""
         self._lead.note(positions)
         if self._active.any():
-            self._history.append(_Sample(sent_at, positions, outputs[self._outputs] - positions))
+            leads = outputs[self._outputs] - positions
+            self._history.append(_Sample(sent_at, positions, leads, self.on_table))
 
     def check(self, positions: Array, measured_at: float) -> None:
         """Raise a `MotionFault` if a joint has had time to answer its target, and has not."""
@@ -123,7 +125,11 @@ class TrackingGuard:
         due = sum(measured_at - sample.sent_at >= response_s for sample in history)
         # If this loop was held up, the robot's side may have been too. So steps count as well.
         due = min(due, len(history) + 1 - self._response_steps)
-        if due < 1 or (self.on_table and self._is_free_arm):
+        if due < 1:
+            return
+        # A table explains no stall that began well before the hand came down to it.
+        on_table = [sample.on_table for sample in history][due - 1 :]
+        if self._is_free_arm and np.mean(on_table) >= 0.5:
             return
         leads = np.array([sample.leads for sample in history])
         path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]

@@ -88,9 +88,13 @@ class Workspace:
         return ""
 
     def is_on_table(self, observation: Array) -> bool:
-        """Return whether a hand is about as low as simulation ever saw it."""
+        """Return whether a hand is about as low as simulation ever saw it.
+
+        One that has sunk below that height has met no table there.
+        """
         lowest = ((name, self._seen[name][0, 2]) for name in self.hands if name in self._seen)
-        return any(observation[self._layout[name]][2] < z + _TOUCHING_M for name, z in lowest)
+        heights = (observation[self._layout[name]][2] - z for name, z in lowest)
+        return any(abs(height) < _TOUCHING_M for height in heights)
 
     def check(self, observation: Array, poses_measured_at: float, period_s: float) -> str:
         """Judge one observation. Raise for a hand outside, or an object that cannot be real.

@@ -51,13 +51,21 @@ def test_the_free_hand_moves_alike(name, terms):
     assert travel > 0.05 and gap < 0.001
 
 
-@pytest.mark.parametrize("entry", ["grip_position", "finger_position"])
-def test_the_jointed_arm_moves_nearly_alike(entry):
+def test_the_jointed_arm_moves_nearly_alike():
     """PyBullet's motors have the servos' lag, but not their overshoot."""
     commands = np.random.default_rng(0).uniform(-0.6, 0.6, (25, 2, 4))
     commands[:6] = [0, 0, 1, 1]
-    gap, travel = largest_gap(both("pick_and_place"), commands, entry)
+    gap, travel = largest_gap(both("pick_and_place"), commands, "grip_position")
     assert travel > 0.03 and gap < 0.06 * travel
+
+
+def test_its_fingers_settle_at_the_commanded_opening():
+    """On the way they differ by up to a centimetre, since MuJoCo's overshoot."""
+    for env in both("pick_and_place"):
+        for command, opening_m in ((0.6, 0.04), (-0.6, 0.01)):
+            for _ in range(25):
+                env.step(np.tile([0, 0, 0, command], (2, 1)))
+            np.testing.assert_allclose(read(env, "finger_position"), opening_m, atol=5e-4)
 
 
 def test_the_free_gripper_opens_alike():

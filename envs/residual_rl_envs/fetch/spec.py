@@ -22,8 +22,8 @@ COMMAND_STEP_M = 0.025
 # Near full stretch, holding the gripper upright takes all of the elbow's speed and leaves the hand
 # none. So the gripper tilts readily, and comes back upright slowly.
 TILTING = Stepping(lead_steps=5.0, solver=Solver(0.025, 5e-4), most_turn=0.02)
-# The far end of a held hook would swing with any tilt.
-UPRIGHT = Stepping(lead_steps=5.0)
+# The far end of a held hook would swing with any tilt, and a tilted hand could do without it.
+UPRIGHT = Stepping(lead_steps=5.0, solver=Solver(0.1, 5e-4))
 ACTION = Layout([Field("hand", XYZ, "5 cm"), Field("gripper", (), "m")])
 FINGERS = ("right", "left")
 
