@@ -115,7 +115,7 @@ class Cells:
             if played >= self._episodes:
                 break
             result = self._rollout(seed, link, mode, part, self._episodes - played)
-            successes += result["episodes"] * result.get("success_rate", 0.0)
+            successes += result["episodes"] * (result["success_rate"] or 0.0)
             played += result["episodes"] + bool(result["stopped"])
         return successes / played
 
