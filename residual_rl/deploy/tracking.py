@@ -127,10 +127,11 @@ class TrackingGuard:
         due = min(due, len(history) + 1 - self._response_steps)
         if due < 1:
             return
-        # A table explains no stall that began well before the hand came down to it.
-        on_table = [sample.on_table for sample in history][due - 1 :]
-        if self._is_free_arm and np.mean(on_table) >= 0.5:
-            return
+        if self._is_free_arm:
+            # A table explains no stall that began well before the hand came down to it.
+            on_table = [sample.on_table for sample in history][due - 1 :]
+            if np.mean(on_table) >= 0.5:
+                return
         leads = np.array([sample.leads for sample in history])
         path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]
         gap, travel = steady_lead(leads[due - 1 :]), np.ptp(path, axis=0)

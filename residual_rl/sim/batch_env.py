@@ -34,7 +34,6 @@ class BatchEnv:
     wild: the observation entries that have ended an episode by passing every bound.
     joints: the limits on the joints' targets, if the task's simulation has any.
     drives: what moves the servos' set points towards those targets, likewise.
-    estimates: whether some observation entries are estimated from a camera's picture.
     lead_in: how many earlier commands `resume` needs to recover a target that no observation shows.
     """
 
@@ -56,7 +55,6 @@ class BatchEnv:
         self.spec = task.spec.repeated(repeat)
         self._repeat, self._vision = repeat, vision or Vision()
         self._estimate = None
-        self.estimates = estimator is not None
         if estimator is not None:
             entries = EstimatedEntries(task, self._vision)
             self._estimate = functools.partial(entries.estimate, estimator)
@@ -89,6 +87,11 @@ class BatchEnv:
         self._memory = {name: np.zeros((count, *shape)) for name, shape in task.memory.items()}
         self._seeds = np.zeros(count, dtype=np.uint64)
         self._steps = np.zeros(count, dtype=np.int64)
+
+    @property
+    def estimates(self) -> bool:
+        """Whether some observation entries are estimated from a camera's picture."""
+        return self._estimate is not None
 
     def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
         """Start new episodes.
