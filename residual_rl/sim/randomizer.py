@@ -15,6 +15,7 @@ from residual_rl.task.randomization import (
     DELAYS_IN_STEPS,
     FACTORS,
     MAX_DELAY_STEPS,
+    OF_EACH_DRIVE,
     OF_THE_DRIVES,
     SENSOR_PARAMETERS,
     SERVO_PARAMETERS,
@@ -40,6 +41,8 @@ UNITS = {
     "target_ramp": "",
     "servo_stiffness": "x",
     "servo_lag": "x",
+    "joint_stiffness": "x",
+    "joint_lag": "x",
     "sensor_delay": "steps",
     "sensor_noise": "",
     "sensor_bias": "",
@@ -230,7 +233,8 @@ class Randomizer:
         if parameter in mujoco_parameters.SETTERS:
             self._setters[name] = mujoco_parameters.SETTERS[parameter](self._engine, term.target)
         elif parameter in OF_THE_DRIVES:
-            self._prepare_for_servos(name, parameter)
+            joints = self._prepare_for_servos(name, parameter)
+            components = joints if parameter in OF_EACH_DRIVE else ()
         elif parameter in SERVO_PARAMETERS:
             self._servos = self._engine.servos = self._servos or Servos(self._engine)
             self._setters[name] = self._servos.setter(parameter, term.target, term.weights)
@@ -246,14 +250,18 @@ class Randomizer:
             unit = unit or layout.units[entries[0]]
         return Field(name, components, unit)
 
-    def _prepare_for_servos(self, name: str, parameter: str) -> None:
+    def _prepare_for_servos(self, name: str, parameter: str) -> tuple[str, ...]:
+        """Make the term's setter, and return the names of the joints that it acts on."""
         rig = self._task.rig()
         if rig is None or not rig.driven:
             raise UserError(f"{parameter} needs a robot with joints; remove the term")
         # One randomization serves all of a task's options, also those that leave it no servos.
-        if parameter != "target_ramp" and takes_targets(self._task):
-            names = [joint.simulated for joint in rig.driven if not joint.grips]
-            self._setters[name] = mujoco_parameters.DRIVE_SETTERS[parameter](self._engine, names)
+        if parameter == "target_ramp" or not takes_targets(self._task):
+            return ()
+        names = [joint.simulated for joint in rig.driven if not joint.grips]
+        names = mujoco_parameters.servoed_joints(self._engine.model, names)
+        self._setters[name] = mujoco_parameters.DRIVE_SETTERS[parameter](self._engine, names)
+        return tuple(names)
 
     def _measured_entries(self, term: Term) -> Array:
         layout, computed = self._spec.observation, self._task.computed

@@ -13,11 +13,13 @@ from residual_rl.core.seeds import Draws
 
 DELAYS_IN_STEPS = ("action_delay", "target_delay", "sensor_delay")
 MAX_DELAY_STEPS = 100
+# These have a draw for each joint, as no robot's servos are all wrong by the same factor.
+OF_EACH_DRIVE = ("joint_stiffness", "joint_lag")
 # These act on every joint that takes position targets, and do nothing where none does.
-OF_THE_DRIVES = ("target_ramp", "servo_stiffness", "servo_lag")
+OF_THE_DRIVES = ("target_ramp", "servo_stiffness", "servo_lag", *OF_EACH_DRIVE)
 SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
 # These are above zero, unlike the rest.
-FACTORS = ("mass", "size", "gain", "servo_stiffness", "servo_lag", "control_period", "attribute")
+FACTORS = ("mass", "size", "gain", "control_period", "attribute", *OF_THE_DRIVES[1:])
 # What describes one joint's position servo, with its unit. A sliding joint has N and m in place of
 # N m and rad.
 SERVO_PARAMETERS = {

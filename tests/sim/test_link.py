@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
+from residual_rl.task.randomization import Term
 from tests.support import constant, experiment, read, started
 
 SIDEWAYS = np.array([[0.0, 0.4, 0.0, 0.0]])
@@ -56,3 +57,15 @@ def test_latency_leaves_the_hand_its_speed():
         path = [(env.step(SIDEWAYS), read(env, "grip_position.y").item())[1] for _ in range(14)]
         travelled.append(path[-1] - path[-5])
     assert travelled == pytest.approx([4 * 0.01] * 2, rel=0.05)
+
+
+def test_each_joint_gets_a_servo_of_its_own():
+    spread = {"distribution": "log_uniform", "low": 0.5, "high": 2.0}
+    terms = {name: Term(name, **spread) for name in ("joint_stiffness", "joint_lag")}
+    env = started(experiment("reach", terms), 3)
+    stiffness, lag = (env.parameters[:, env.parameter_layout[name]] for name in terms)
+    assert len(np.unique(lag)) == 3 * 7
+    nominal = env.engine.model.actuator_biasprm[:7]
+    drawn = env.engine.parameter("actuator_biasprm")[:, :7]
+    np.testing.assert_allclose(drawn[..., 1], nominal[:, 1] * stiffness)
+    np.testing.assert_allclose(drawn[..., 2], nominal[:, 2] * lag * stiffness**0.5)

@@ -145,10 +145,15 @@ def gain(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     return apply
 
 
+def servoed_joints(model: mujoco.MjModel, joints: Sequence[str]) -> list[str]:
+    """Return those of the named joints that have a position servo."""
+    servos = position_servos(model)
+    return [name for name in joints if model.joint(name).id in servos]
+
+
 def _servos_of(model: mujoco.MjModel, joints: Sequence[str]) -> Array:
     servos = position_servos(model)
-    wanted = [model.joint(name).id for name in joints]
-    return np.array([servos[joint] for joint in wanted if joint in servos], dtype=np.intp)
+    return np.array([servos[model.joint(name).id] for name in joints], dtype=np.intp)
 
 
 def servo_stiffness(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
@@ -211,7 +216,13 @@ def _joint_scale(field: str) -> Callable[[MujocoEngine, Sequence[str]], Setter]:
     return prepare
 
 
-DRIVE_SETTERS = {"servo_stiffness": servo_stiffness, "servo_lag": servo_lag}
+# Each takes one value for all the joints, or one for each.
+DRIVE_SETTERS = {
+    "servo_stiffness": servo_stiffness,
+    "servo_lag": servo_lag,
+    "joint_stiffness": servo_stiffness,
+    "joint_lag": servo_lag,
+}
 SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
     "friction": friction,
     "mass": mass,
