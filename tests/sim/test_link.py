@@ -4,7 +4,6 @@ import mujoco
 import numpy as np
 import pytest
 
-from residual_rl.task.randomization import Term
 from tests.support import constant, experiment, read, started
 
 SIDEWAYS = np.array([[0.0, 0.4, 0.0, 0.0]])
@@ -61,7 +60,7 @@ def test_latency_leaves_the_hand_its_speed():
 
 def test_each_joint_gets_a_servo_of_its_own():
     spread = {"distribution": "log_uniform", "low": 0.5, "high": 2.0}
-    terms = {name: Term(name, **spread) for name in ("joint_stiffness", "joint_lag")}
+    terms = {name: {"parameter": name, **spread} for name in ("joint_stiffness", "joint_lag")}
     env = started(experiment("reach", terms), 3)
     stiffness, lag = (env.parameters[:, env.parameter_layout[name]] for name in terms)
     assert len(np.unique(lag)) == 3 * 7
