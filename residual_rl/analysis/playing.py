@@ -35,12 +35,14 @@ class Wave:
     Attributes:
         actor: gives the residual. Playing a wave leaves a `Noise` as it was.
         traced: whether to keep what was read, true and sent in each step.
+        parameters: a row for each episode, whose numbers replace its draws. NaN leaves the draw.
     """
 
     controller_spec: ControllerSpec
     actor: Actor | None
     seeds: Array
     traced: bool = False
+    parameters: Array | None = None
 
     @property
     def rows(self) -> slice:
@@ -138,8 +140,9 @@ def play_rows(env: Environment, wave: Wave, rows: slice) -> Played:
             series["truth"].append(env.truth[rows])
 
     def noted() -> Iterator[tuple[Array, Decision, Outcome]]:
+        given = None if wave.parameters is None else wave.parameters[rows]
         for running, decision, outcome in play(
-            env, controller, wave.seeds[rows], rows.start, note_state
+            env, controller, wave.seeds[rows], rows.start, note_state, given
         ):
             lengths[running] += 1
             if wave.traced:
@@ -161,12 +164,13 @@ def play(
     seeds: Array,
     first_row: int = 0,
     before_step: Callable[[], object] = lambda: None,
+    parameters: Array | None = None,
 ) -> Iterator[tuple[Array, Decision, Outcome]]:
     """Play one episode for each seed. Yield, for each step, who took it and what happened."""
     running = np.zeros(env.count, dtype=bool)
     running[first_row : first_row + len(seeds)] = True
     unused = ~running[:, None]
-    env.reset(running, seeds)
+    env.reset(running, seeds, parameters)
     controller.reset(np.ones(env.count, dtype=bool))
     controller.forgive_errors()
     while running.any():

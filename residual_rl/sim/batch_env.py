@@ -254,7 +254,7 @@ class BatchEnv:
         noise = self._randomizer.noise(ids, draws)
         reading = truth if self._readings is None else self._read(ids, noise, first)
         reading = self.task.sense(reading, ids, draws, self._memory, first)
-        reading = self._randomizer.sense(ids, reading, noise, first)
+        reading = self._randomizer.sense(ids, reading, noise, draws, first)
         self._undrawn[ids] = True
         if self._estimate and len(ids):
             self._estimate(self.image()[ids], reading)

@@ -9,22 +9,27 @@ from residual_rl.core.arrays import Array, State
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field, Layout
 from residual_rl.core.seeds import Draws
+from residual_rl.robot.rig import Joint
 from residual_rl.sim.backends import mujoco_parameters
 from residual_rl.sim.servos import Servos
+from residual_rl.sim.top_speeds import TopSpeeds
 from residual_rl.task.randomization import (
     DELAYS_IN_STEPS,
     FACTORS,
     MAX_DELAY_STEPS,
     OF_EACH_DRIVE,
     OF_THE_DRIVES,
+    OF_THE_FINGERS,
     SENSOR_PARAMETERS,
     SERVO_PARAMETERS,
+    SHARES,
     Randomization,
     Term,
 )
 from residual_rl.task.task import Task, measured_fields, takes_targets
 
 PUSHES_PER_SECOND = 1.0
+_MOST_PHYSICS_STEPS = 100
 
 UNITS = {
     "friction": "",
@@ -43,6 +48,13 @@ UNITS = {
     "servo_lag": "x",
     "joint_stiffness": "x",
     "joint_lag": "x",
+    "lag_ratio": "x",
+    "servo_speed": "x",
+    "gripper_speed": "x",
+    "gripper_force": "x",
+    "contact_softness": "x",
+    "physics_steps": "x",
+    "sensor_dropout": "",
     "sensor_delay": "steps",
     "sensor_noise": "",
     "sensor_bias": "",
@@ -51,7 +63,12 @@ UNITS = {
     "gravity_compensation": "",
     **SERVO_PARAMETERS,
 }
-_UNTARGETED = ("action_delay", "target_delay", "control_period", *OF_THE_DRIVES)
+_UNTARGETED = (
+    *("action_delay", "target_delay", "control_period", "contact_softness", "physics_steps"),
+    *OF_THE_DRIVES,
+    *OF_THE_FINGERS,
+)
+_TOP_SPEEDS = ("servo_speed", "gripper_speed")
 _SIGNED = ("center_of_mass", "sensor_bias", "servo_offset", "servo_correction")
 _POSITIVE = (*FACTORS, "servo_gain", "speed_limit", "torque_limit")
 
@@ -67,6 +84,7 @@ class Randomizer:
         self._setters: dict[str, mujoco_parameters.Setter] = {}
         self._targets: dict[str, Array] = {}
         self._servos: Servos | None = None
+        self._top_speeds: dict[str, TopSpeeds] = {}
         fields = []
         for name, term in terms.items():
             term.check(f"randomization.{name}")
@@ -80,7 +98,8 @@ class Randomizer:
         self.values = np.zeros((engine.count, self.layout.size))
         self._commands = self._queue("action_delay", spec.action.size)
         self._truths = self._queue("sensor_delay", spec.observation.size)
-        self.delays_targets = bool(self._drawn("target_delay"))
+        self._readings = np.zeros((engine.count, spec.observation.size))  # the last that came
+        self.delays_targets = bool(self._drawn("target_delay") or self._top_speeds)
         self._late_targets = [
             self._queue("target_delay", *live.shape[1:])
             for live in (engine.targets() if self.delays_targets else [])
@@ -114,11 +133,15 @@ class Randomizer:
         """Keep the engine's present targets in force until later ones arrive."""
         for queue, live in zip(self._late_targets, self._engine.targets(), strict=True):
             queue[mask] = live[mask, None]
+        for speeds in self._top_speeds.values():
+            speeds.hold(mask)
 
     def delay_targets(self) -> None:
         """Queue the targets that a command has just set, and put earlier ones in their place."""
         for queue, live in zip(self._late_targets, self._engine.targets(), strict=True):
             live[...] = self._through(queue, live, "target_delay")
+        for parameter, speeds in self._top_speeds.items():
+            speeds.slow(np.prod([shares for _, shares in self._drawn(parameter)], axis=0))
 
     def _through(self, queue: Array, newest: Array, parameter: str) -> Array:
         queue[:, 1:] = queue[:, :-1]
@@ -165,8 +188,8 @@ class Randomizer:
             noise[:, entries] += std[ids] * draws.normal(f"noise/{name}", len(entries))
         return noise
 
-    def sense(self, ids: Array, truth: Array, noise: Array, first: bool) -> Array:
-        """Return what the sensors of the simulations `ids` report: late, biased and noisy."""
+    def sense(self, ids: Array, truth: Array, noise: Array, draws: Draws, first: bool) -> Array:
+        """Return the readings of the simulations `ids`: late, biased, noisy, or the last again."""
         if first:
             self._truths[ids] = truth[:, None]
         else:
@@ -183,12 +206,24 @@ class Randomizer:
         for name, bias in self._drawn("sensor_bias"):
             observation[:, self._targets[name]] += bias[ids]
         observation += noise
+        dropouts = self._drawn("sensor_dropout")
+        for name, chance in [] if first else dropouts:
+            dropped = np.flatnonzero(draws.uniform(f"dropout/{name}") < chance[ids])[:, None]
+            entries = self._targets[name]
+            observation[dropped, entries] = self._readings[ids[dropped], entries]
+        if dropouts:
+            self._readings[ids] = observation
         self._task.complete(observation)
         return observation
 
     def state(self) -> State:
         """Return the drawn values and the queues of the delays. They are not copies."""
         late = {f"targets{number}": queue for number, queue in enumerate(self._late_targets)}
+        late |= {parameter: speeds.last for parameter, speeds in self._top_speeds.items()}
+        if self._drawn("sensor_dropout"):
+            late["readings"] = self._readings
+        if self._drawn("physics_steps"):
+            late["divisions"] = self._engine.divisions
         if self._servos is not None:
             late |= {f"servos_{name}": value for name, value in self._servos.state().items()}
         return {"values": self.values, "commands": self._commands, "truths": self._truths, **late}
@@ -232,7 +267,7 @@ class Randomizer:
         unit = UNITS[parameter]
         if parameter in mujoco_parameters.SETTERS:
             self._setters[name] = mujoco_parameters.SETTERS[parameter](self._engine, term.target)
-        elif parameter in OF_THE_DRIVES:
+        elif parameter in (*OF_THE_DRIVES, *OF_THE_FINGERS):
             joints = self._prepare_for_servos(name, parameter)
             components = joints if parameter in OF_EACH_DRIVE else ()
         elif parameter in SERVO_PARAMETERS:
@@ -247,7 +282,8 @@ class Randomizer:
             self._targets[name] = self._measured_entries(term)
             entries = [layout.entries[index] for index in self._targets[name]]
             components = tuple(entries) if parameter == "sensor_bias" else ()
-            unit = unit or layout.units[entries[0]]
+            if parameter in ("sensor_noise", "sensor_bias"):
+                unit = layout.units[entries[0]]
         return Field(name, components, unit)
 
     def _prepare_for_servos(self, name: str, parameter: str) -> tuple[str, ...]:
@@ -256,11 +292,18 @@ class Randomizer:
         if rig is None or not rig.driven:
             raise UserError(f"{parameter} needs a robot with joints; remove the term")
         # One randomization serves all of a task's options, also those that leave it no servos.
-        if parameter == "target_ramp" or not takes_targets(self._task):
+        of_fingers = parameter in OF_THE_FINGERS
+        if parameter == "target_ramp" or not (of_fingers or takes_targets(self._task)):
             return ()
-        names = [joint.simulated for joint in rig.driven if not joint.grips]
-        names = mujoco_parameters.servoed_joints(self._engine.model, names)
-        self._setters[name] = mujoco_parameters.DRIVE_SETTERS[parameter](self._engine, names)
+        joints = servoed_joints(self._task, self._engine.model, of_fingers)
+        names = [joint.simulated for joint in joints]
+        if of_fingers and not joints:
+            raise UserError(f"{parameter} needs a finger with a position servo; remove the term")
+        if parameter not in _TOP_SPEEDS:
+            self._setters[name] = mujoco_parameters.DRIVE_SETTERS[parameter](self._engine, names)
+        elif joints:
+            period_s = self._spec.control_period_s
+            self._top_speeds[parameter] = TopSpeeds(self._engine, joints, period_s)
         return tuple(names)
 
     def _measured_entries(self, term: Term) -> Array:
@@ -278,10 +321,24 @@ class Randomizer:
         return layout.indices(names, "observation entry")
 
 
+def servoed_joints(task: Task, model: Any, fingers: bool) -> list[Joint]:
+    """Return the task's fingers, or else its other driven joints, that have a position servo."""
+    rig = task.rig()
+    if rig is None:
+        return []
+    servoed = {model.joint(joint).name for joint in mujoco_parameters.position_servos(model)}
+    return [joint for joint in rig.driven if joint.grips == fingers and joint.simulated in servoed]
+
+
 def _check_values(term: Term) -> None:
     low, high = term.support
-    if term.parameter == "target_ramp" and high > 1:
-        raise UserError(f"target_ramp runs from 0 to 1, but could be {high:g}")
+    if term.parameter in SHARES and high > 1:
+        raise UserError(f"{term.parameter} runs from 0 to 1, but could be {high:g}")
+    if term.parameter == "physics_steps" and not (term.is_whole and high <= _MOST_PHYSICS_STEPS):
+        raise UserError(
+            f"physics_steps is a whole number, at most {_MOST_PHYSICS_STEPS}; "
+            "use an integer or constant distribution"
+        )
     if term.parameter in _POSITIVE and low <= 0:
         raise UserError(f"{term.parameter} must stay above 0, but could be {low:g}")
     if term.parameter not in _SIGNED and low < 0:

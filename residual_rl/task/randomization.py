@@ -16,10 +16,19 @@ MAX_DELAY_STEPS = 100
 # These have a draw for each joint, as no robot's servos are all wrong by the same factor.
 OF_EACH_DRIVE = ("joint_stiffness", "joint_lag")
 # These act on every joint that takes position targets, and do nothing where none does.
-OF_THE_DRIVES = ("target_ramp", "servo_stiffness", "servo_lag", *OF_EACH_DRIVE)
-SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias")
+OF_THE_DRIVES = (
+    *("target_ramp", "servo_stiffness", "servo_lag", "lag_ratio", "servo_speed"),
+    *OF_EACH_DRIVE,
+)
+OF_THE_FINGERS = ("gripper_speed", "gripper_force")
+SENSOR_PARAMETERS = ("sensor_delay", "sensor_noise", "sensor_bias", "sensor_dropout")
+SHARES = ("target_ramp", "sensor_dropout")  # from 0 to 1
 # These are above zero, unlike the rest.
-FACTORS = ("mass", "size", "gain", "control_period", "attribute", *OF_THE_DRIVES[1:])
+FACTORS = (
+    *("mass", "size", "gain", "control_period", "attribute", "contact_softness", "physics_steps"),
+    *OF_THE_DRIVES[1:],
+    *OF_THE_FINGERS,
+)
 # What describes one joint's position servo, with its unit. A sliding joint has N and m in place of
 # N m and rad.
 SERVO_PARAMETERS = {
@@ -130,8 +139,8 @@ class Term:
     @property
     def is_count(self) -> bool:
         """Whether it counts something, such as the steps of a delay."""
-        is_delay = self.parameter in DELAYS_IN_STEPS
-        return self.distribution == "integer" or (is_delay and self.is_whole)
+        is_in_steps = self.parameter in (*DELAYS_IN_STEPS, "physics_steps")
+        return self.distribution == "integer" or (is_in_steps and self.is_whole)
 
     @property
     def scales(self) -> bool:
@@ -156,7 +165,7 @@ class Term:
         low, high = low - reach if low < 0 else max(low - reach, 0), high + reach
         if self.parameter in DELAYS_IN_STEPS:
             high = min(high, MAX_DELAY_STEPS)
-        elif self.parameter == "target_ramp":
+        elif self.parameter in SHARES:
             high = min(high, 1)
         elif self.is_count:
             low = max(low, min(self.support[0], 1))

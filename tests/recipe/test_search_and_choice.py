@@ -43,7 +43,7 @@ class Dice:
         self.count, self.parameters = count, np.zeros((count, 0))
         self.observation = np.zeros((count, 2))
 
-    def reset(self, mask, seeds):
+    def reset(self, mask, seeds, parameters=None):
         self._seeds = np.resize(seeds, self.count)
 
     def step(self, command):
@@ -126,7 +126,7 @@ def test_failures_are_counted_by_cause():
     class Scripted(Dice):
         spec = SPEC
 
-        def reset(self, mask, seeds):
+        def reset(self, mask, seeds, parameters=None):
             self._step = 0
 
         def step(self, command):
@@ -202,7 +202,7 @@ def test_speed_makes_up_for_no_episode_that_the_rival_wins():
 
         spec = dataclasses.replace(SPEC, episode_steps=2)
 
-        def reset(self, mask, seeds):
+        def reset(self, mask, seeds, parameters=None):
             super().reset(mask, seeds)
             self._steps = 0
 

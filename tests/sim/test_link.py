@@ -68,3 +68,39 @@ def test_each_joint_gets_a_servo_of_its_own():
     drawn = env.engine.parameter("actuator_biasprm")[:, :7]
     np.testing.assert_allclose(drawn[..., 1], nominal[:, 1] * stiffness)
     np.testing.assert_allclose(drawn[..., 2], nominal[:, 2] * lag * stiffness**0.5)
+
+
+def test_a_lag_ratio_runs_evenly_from_the_first_joint_to_the_last():
+    env = started(experiment("reach", {"ratio": constant("lag_ratio", 64.0)}))
+    damping = env.engine.parameter("actuator_biasprm")[0, :7, 2]
+    factors = damping / env.engine.model.actuator_biasprm[:7, 2]
+    np.testing.assert_allclose(factors, [8, 4, 2, 1, 1 / 2, 1 / 4, 1 / 8])
+
+
+@pytest.mark.parametrize("arm", ["servos", "mocap"])
+def test_a_slow_gripper_opens_at_its_share_of_the_stated_speed(arm):
+    env = started(experiment("pick_and_place", {"slow": constant("gripper_speed", 0.25)}, arm=arm))
+    opening = np.array([[0.0, 0.0, 0.0, 1.0]])
+    path = [(env.step(opening), read(env, "finger_position")[0, 0])[1] for _ in range(16)]
+    assert (path[-1] - path[-6]) / (5 * 0.04) == pytest.approx(0.25 * 0.2, rel=0.05)
+
+
+def test_slow_servos_keep_to_their_share_of_the_stated_speeds():
+    env = started(experiment("reach", {"slow": constant("servo_speed", 0.05)}))
+    for _ in range(8):
+        before = env.drives.set_points.copy()
+        env.step(SIDEWAYS)
+    stated = np.array([joint.max_speed for joint in env.joints.joints])
+    assert (abs(env.drives.set_points - before) / (0.04 * stated)).max() == pytest.approx(0.05)
+
+
+def test_a_weak_gripper_presses_with_its_share_of_the_force():
+    forces = []
+    for share in (1.0, 0.4):
+        env = started(experiment("pick_and_place", {"weak": constant("gripper_force", share)}))
+        model = env.engine._batch.get_model(0)
+        data = mujoco.MjData(model)
+        data.ctrl[model.actuator("left_finger").id] = 0.05
+        mujoco.mj_forward(model, data)
+        forces.append(data.joint("left_finger").qfrc_actuator.item())
+    assert forces[0] > 0 and forces[1] == pytest.approx(0.4 * forces[0])

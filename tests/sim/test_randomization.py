@@ -191,6 +191,35 @@ def test_bias_and_noise_reach_the_observation_and_not_the_truth():
     assert not read(noisy, "cart").any()
 
 
+def test_a_dropped_reading_repeats_the_last_one_that_came():
+    env = after(0.5, constant("sensor_dropout", 0.3, "speed"), force=2.0, count=1000)
+    steps_old = ((read(env, "speed") - read(env, "speed", "observation")) / 0.1).round(6)
+    shares = [np.mean(steps_old == age) for age in range(3)]
+    assert shares == pytest.approx([0.7, 0.3 * 0.7, 0.3**2 * 0.7], abs=0.04)
+    assert (read(env, "cart", "observation") == read(env, "cart")).all()
+
+
+@pytest.mark.parametrize("factor", [0.25, 2.0])
+def test_a_resting_box_sinks_in_proportion_to_the_softness(factor):
+    softer, usual = after(1, constant("contact_softness", factor)), after(1)
+    depths = [0.05 - read(env, "box.z").item() for env in (softer, usual)]
+    assert depths[0] / depths[1] == pytest.approx(factor, rel=0.1)
+
+
+def test_divided_physics_steps_are_those_of_a_model_with_the_shorter_step():
+    term = {"parameter": "physics_steps", "distribution": "integer", "low": 1, "high": 3}
+    options = {"box_velocity": "1 0 2 5 9 1"}
+    env = after(0.5, term, count=8, **options)
+    assert set(env.parameters[:, 0]) == {1, 2, 3}
+    for (divisions,), place in zip(env.parameters, read(env, "box"), strict=True):
+        model = Bench(**options).scene("mujoco").model
+        model.opt.timestep /= divisions
+        data = mujoco.MjData(model)
+        mujoco.mj_resetDataKeyframe(model, data, 0)
+        mujoco.mj_step(model, data, int(500 * divisions))
+        np.testing.assert_allclose(place, data.qpos[:3], atol=1e-9)
+
+
 def test_a_push_gives_the_impulse_of_one_step_about_once_a_second():
     speeds = read(after(0.1, constant("push", 20.0, "cart"), count=500), "speed")
     assert np.abs(speeds).max() == pytest.approx(20.0 * 0.1 / 2.0, rel=0.01)
@@ -206,6 +235,9 @@ def test_a_push_gives_the_impulse_of_one_step_about_once_a_second():
         (constant("mass", 1), "needs a target"),
         (constant("damping", 2, "rail"), "no effect"),
         (constant("action_delay", 0.5), "whole number"),
+        (constant("physics_steps", 1.5), "whole number"),
+        (constant("sensor_dropout", 1.5, "cart"), "from 0 to 1"),
+        (constant("gripper_speed", 0.5), "needs a robot with joints"),
     ],
 )
 def test_a_term_that_cannot_work_is_refused(term, message):

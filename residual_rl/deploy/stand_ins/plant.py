@@ -15,10 +15,10 @@ from residual_rl.robot.rig import Rig
 
 _ONE = np.zeros(1, dtype=np.intp)
 # The rig's tracker takes the place of sensor errors, nothing shoves a stand-in, and whether targets
-# are ramped is up to the protocol in front of it.
+# are ramped or slowed is up to the protocol in front of it.
 _NOT_APPLIED = (
-    *("sensor_delay", "sensor_noise", "sensor_bias"),
-    *("push", "extra_camera_delay", "target_ramp"),
+    *("sensor_delay", "sensor_noise", "sensor_bias", "sensor_dropout"),
+    *("push", "extra_camera_delay", "target_ramp", "servo_speed", "gripper_speed"),
 )
 _LATENCIES = ("action_delay", "target_delay")
 

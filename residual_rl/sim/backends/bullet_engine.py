@@ -20,7 +20,10 @@ from residual_rl.task.randomization import SERVO_PARAMETERS
 class BulletEngine(MujocoEngine):
     """Runs on one core, whatever `threads` says."""
 
-    lacks = ("joint_friction", "attribute", "gravity_compensation", *SERVO_PARAMETERS)
+    lacks = (
+        *("joint_friction", "attribute", "gravity_compensation"),
+        *("contact_softness", "physics_steps", *SERVO_PARAMETERS),
+    )
     most_simulations: ClassVar[int] = 32  # each client takes 30 MB
 
     def __init__(self, scene: Scene, count: int, control_period_s: float, threads: int = 0) -> None:

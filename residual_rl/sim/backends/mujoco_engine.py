@@ -52,6 +52,7 @@ class MujocoEngine:
         self._changed: dict[str, Array] = {}
         self._joints = {self.model.joint(i).name for i in range(self.model.njnt)}
         self.servos: Any = None  # a `sim.servos.Servos`, if a randomization describes any
+        self.divisions: Array | None = None  # of each physics step, if a randomization draws any
         self._addresses = functools.cache(self._find_addresses)
 
     def parameter(self, field: str) -> Array:
@@ -71,6 +72,8 @@ class MujocoEngine:
         """Put the nominal values back, so that changes never add up over episodes."""
         for field, values in self._changed.items():
             values[ids] = operator.attrgetter(field)(self.model)
+        if self.divisions is not None:
+            self.divisions[ids] = 1
 
     def restart(self, ids: Array) -> None:
         """Recompute what follows from changed parameters, then go to the start state."""
@@ -95,6 +98,10 @@ class MujocoEngine:
             seconds = (substeps or self.substeps) * self.model.opt.timestep
             self.servos.drive(ids, self._ctrl, seconds)
         try:
+            if self.divisions is not None:
+                for done in range(1, self.divisions[ids].max(initial=1)):
+                    finer = ids[self.divisions[ids] > done]
+                    self._batch.step(finer, substeps or self.substeps, stage=_NO_STAGE)
             stage = _UP_TO_VELOCITY if observed else _NO_STAGE
             self._batch.step(ids, substeps or self.substeps, stage=stage)
         except SimulationError as error:

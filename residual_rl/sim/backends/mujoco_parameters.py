@@ -145,12 +145,6 @@ def gain(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     return apply
 
 
-def servoed_joints(model: mujoco.MjModel, joints: Sequence[str]) -> list[str]:
-    """Return those of the named joints that have a position servo."""
-    servos = position_servos(model)
-    return [name for name in joints if model.joint(name).id in servos]
-
-
 def _servos_of(model: mujoco.MjModel, joints: Sequence[str]) -> Array:
     servos = position_servos(model)
     return np.array([servos[model.joint(name).id] for name in joints], dtype=np.intp)
@@ -175,6 +169,60 @@ def servo_lag(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
 
     def apply(ids: Array, values: Array) -> None:
         engine.parameter("actuator_biasprm")[ids[:, None], actuators, 2] *= values
+
+    return apply
+
+
+def lag_ratio(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Make the first servo lag by a factor more than the last, and those between by even steps."""
+    scale = servo_lag(engine, targets)
+    powers = np.linspace(0.5, -0.5, len(targets)) if len(targets) > 1 else np.zeros(len(targets))
+    return lambda ids, values: scale(ids, values**powers)
+
+
+def gripper_force(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale the force of these joints' servos, and its limits too."""
+    actuators = _servos_of(engine.model, targets)
+    joints = engine.model.actuator_trnid[actuators, 0]
+
+    def apply(ids: Array, values: Array) -> None:
+        rows, factors = ids[:, None], values[:, :, None]
+        for field in ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"):
+            engine.parameter(field)[rows, actuators, :3] *= factors
+        engine.parameter("jnt_actfrcrange")[rows, joints] *= factors
+
+    return apply
+
+
+def contact_softness(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Scale how far every contact gives under a steady load.
+
+    That depth goes with (1 - d) / d^2, where d is the contact's impedance. Unlike its time
+    constant, the impedance can make a contact harder at any physics step.
+    """
+    fields = ["geom_solimp", *(["pair_solimp"] if engine.model.npair else [])]
+
+    def apply(ids: Array, values: Array) -> None:
+        factors = values[:, :, None]
+        for field in fields:
+            impedance = np.clip(engine.parameter(field)[ids, :, :2], mujoco.mjMINIMP, None)
+            depth = factors * (1 - impedance) / impedance**2
+            changed = 2 / (1 + np.sqrt(1 + 4 * depth))
+            engine.parameter(field)[ids, :, :2] = np.where(factors == 1, impedance, changed)
+            engine.parameter(field)[ids, :, 2] *= values  # the depth over which it rises
+
+    return apply
+
+
+def physics_steps(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
+    """Divide each of the model's physics steps into a whole number of shorter ones."""
+    if engine.divisions is None:
+        engine.divisions = np.ones(engine.count, dtype=np.int64)
+    divisions = engine.divisions
+
+    def apply(ids: Array, values: Array) -> None:
+        engine.parameter("opt.timestep")[ids] /= values[:, 0]
+        divisions[ids] *= values[:, 0].astype(np.int64)
 
     return apply
 
@@ -222,6 +270,8 @@ DRIVE_SETTERS = {
     "servo_lag": servo_lag,
     "joint_stiffness": servo_stiffness,
     "joint_lag": servo_lag,
+    "lag_ratio": lag_ratio,
+    "gripper_force": gripper_force,
 }
 SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
     "friction": friction,
@@ -230,6 +280,8 @@ SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
     "size": size,
     "gain": gain,
     "control_period": control_period,
+    "contact_softness": contact_softness,
+    "physics_steps": physics_steps,
     "gravity_compensation": gravity_compensation,
     "damping": _joint_scale("dof_damping"),
     "stiffness": _joint_scale("jnt_stiffness"),
