@@ -1,9 +1,11 @@
 """Many MuJoCo simulations on a thread pool, each with its own model parameters."""
 
+import ctypes
 import functools
 import logging
 import operator
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import mujoco
@@ -23,6 +25,18 @@ _DIVERGENCE_WARNINGS = [
     for name in ("QPOS", "QVEL", "QACC", "CTRL")
 ]
 _POSITION_SIZE = {int(mujoco.mjtJoint.mjJNT_FREE): 7, int(mujoco.mjtJoint.mjJNT_BALL): 4}
+
+
+@functools.cache
+def _stop_profiler() -> None:
+    """Keep MuJoCo from reading the clock around each part of a step, for timers that nobody reads.
+
+    That is a sixth of a small model's step. The Python bindings install their clock as `mjcb_time`,
+    and `set_mjcb_time(None)` puts it back, so this clears the library's own variable.
+    """
+    folder = Path(mujoco.__file__).parent
+    for library in [*folder.glob("libmujoco.*"), *folder.glob("mujoco.dll")]:
+        ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjcb_time").value = None
 
 
 class MujocoEngine:
@@ -45,6 +59,7 @@ class MujocoEngine:
         if mujoco.get_mju_user_warning() is None:
             # By default MuJoCo writes a log file into the caller's directory.
             mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
+        _stop_profiler()
         self._batch = Batch(self.model, count, min(threads or available_cores(), count))
         self._sensors = self._batch.bind("sensordata")
         self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
