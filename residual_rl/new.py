@@ -1,7 +1,8 @@
 """Start a project for your own robot: a task, a controller and a test, ready to train.
 
-Example:
+Examples:
   python -m residual_rl.new my_task model=arm.urdf
+  python -m residual_rl.new drawer model=arm.urdf scene=cabinet.xml
 """
 
 import sys

@@ -22,6 +22,7 @@ from residual_rl.core.seeds import episode_seeds
 from residual_rl.task.randomization import (
     DELAYS_IN_STEPS,
     OF_THE_DRIVES,
+    OF_THE_FINGERS,
     SERVO_PARAMETERS,
     Randomization,
     Term,
@@ -159,7 +160,9 @@ class Checks:
             yield Finding("randomization", "ok" if terms else "skipped", said)
 
     def _is_switched_off(self, term: Term) -> bool:
-        """Whether a term is meant to do nothing: a delay of zero, or a drive's where none is."""
+        """Whether a term may well do nothing: a delay of zero, or a drive's where none is."""
+        if term.parameter in ("servo_speed", *OF_THE_FINGERS):
+            return True  # the motion need not reach a top speed, and the fingers need not grip
         if term.parameter in OF_THE_DRIVES:
             return not takes_targets(self._experiment.task)
         return term.parameter in DELAYS_IN_STEPS and term.support == (0, 0)

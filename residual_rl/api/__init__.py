@@ -219,7 +219,8 @@ def new(request: Request | None = None, /, **settings: Any) -> Result:
     """Start a project for your own robot: a task, a controller and a test.
 
     Args:
-        **settings: `out`, the new folder, and `model`, a URDF or MJCF file; `template`, `tip`.
+        **settings: `out`, the new folder, and `model`, a URDF or MJCF file; `scene`,
+            `template`, `tip`, `grasp`.
 
     Returns:
         The task's name as `env`, its `template`, and the model's `repairs`. It serves as `project`.

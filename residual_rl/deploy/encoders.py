@@ -8,6 +8,8 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.deploy.hazards import SensorFault
 from residual_rl.deploy.wiring import Wiring
+from residual_rl.robot.furniture import Furniture
+from residual_rl.robot.rig import Handle, pose_channels
 
 _TURN = 2 * math.pi
 _NOISE_RAD = 0.1  # a change this small is never a jump, and an overshoot this small no fault
@@ -19,6 +21,7 @@ _SEAM_RAD = 0.01
 class Encoders:
     """Arrays follow `wiring.joints`, in radians or metres.
 
+    inputs: the robot's values that are joints' positions. Other joints follow from their handles.
     positions, velocities: the last plausible ones, in the task's frame.
     changed_at, last_velocities: when a reading last differed from the one before, and its speeds.
     turns: the whole turns of each endless joint that the robot counts and the task does not.
@@ -26,6 +29,9 @@ class Encoders:
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring, joints = wiring, wiring.joints
+        self._is_read = np.array([name in wiring.inputs for name in wiring.sensors], dtype=bool)
+        self.inputs = [name for name in wiring.sensors if name in wiring.inputs]
+        self._furniture = None if self._is_read.all() else Furniture(wiring.rig)
         self._start = np.array([joint.start for joint in joints])
         self._endless = np.array([joint.endless for joint in joints], dtype=bool)
         self._top_speed = np.array(
@@ -64,6 +70,7 @@ class Encoders:
         most = _NOISE_RAD * self._wiring.scale + self._top_speed * longest_s
         # After a long gap a whole turn would pass for motion.
         jumped = np.abs(change + wrap) > np.where(self._endless, np.minimum(most, math.pi), most)
+        jumped &= self._is_read
         for index in np.flatnonzero(jumped | (raw < self._low) | (raw > self._high)):
             cause = "which no real joint can do" if jumped[index] else "outside its limits"
             raise SensorFault(
@@ -73,7 +80,7 @@ class Encoders:
         self._wraps += wrap
         speeds = ((change + wrap) / elapsed_s).tolist()
         self.velocities = np.array(list(map(values.get, self._speed_inputs, speeds)))
-        if change.any():
+        if change[self._is_read].any():  # a tracker's noise must not hide frozen encoders
             self.changed_at, self.last_velocities = measured_at, self.velocities
         self._accept(raw, measured_at)
 
@@ -82,7 +89,17 @@ class Encoders:
         return {**values, **dict(zip(self._wiring.sensors, self.positions.tolist(), strict=True))}
 
     def _read(self, values: Mapping[str, float]) -> Array:
-        return np.array([values[name] for name in self._wiring.sensors], dtype=float)
+        def pose_of(handle: Handle) -> Array:
+            names = list(pose_channels(handle.body))[: 3 + len(handle.quaternion)]
+            return np.array([[values.get(name, np.nan) for name in names]], dtype=float)
+
+        raw = self._raw.copy()
+        raw[self._is_read] = [values[name] for name in self.inputs]
+        if self._furniture is not None:
+            (found,) = self._furniture.positions(pose_of, 1)
+            if np.isfinite(found).all():  # a stop reads the joints even if the tracker has failed
+                raw[self._furniture.places] = found
+        return raw
 
     def _accept(self, raw: Array, measured_at: float) -> None:
         self._raw, self._measured_at = raw, measured_at

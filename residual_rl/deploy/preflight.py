@@ -68,7 +68,8 @@ def wire(
     measured = {layout.entries[index] for index in layout.indices(measured_fields(task))}
     if rig.joints and not robot.inputs.keys() & measured - rig.sensor_inputs.keys():
         wiring = JointWiring(task, rig, run_limits, largest_step, guards)
-        for joint in rig.joints:
+        _require_passive_joints(rig, robot)
+        for joint in rig.for_drivers().joints:
             offered = joint_channels(joint.name, joint.unit).items()
             wiring.inputs |= {name: unit for name, unit in offered if name in robot.inputs}
     else:
@@ -83,6 +84,18 @@ def wire(
             f"{robot.fastest_hz:.3g} Hz. Speed the robot up, or train at a lower rate"
         )
     return wiring
+
+
+def _require_passive_joints(rig: Rig, robot: Robot) -> None:
+    """Say how to do without an encoder, if those of passive joints are all that is missing."""
+    missing = [j for j in rig.for_drivers().joints if f"position.{j.name}" not in robot.inputs]
+    if missing and rig.arm is None and not any(joint.max_speed for joint in missing):
+        names = _listed([f"position.{joint.name}" for joint in missing])
+        raise UserError(
+            f"pre-flight: the robot reads no {names}, and no tracked handle shows such a passive "
+            "joint. Have the driver give it. Or add BodyPose(HANDLE) to the task's parts, or the "
+            "joint to env.simulator_only, and then train and export again"
+        )
 
 
 def _match(verb: str, needed: Mapping[str, str], offered: Mapping[str, str]) -> None:

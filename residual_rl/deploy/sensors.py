@@ -68,7 +68,7 @@ class Sensors:
                 self._check_age("robot's sensors are", reading.age_s, "sensor_timeout_s")
                 if not joints_only:
                     self._check_age("objects' poses are", reading.pose_age_s, "pose_timeout_s")
-                names = self._wiring.sensors if joints_only else list(self._wiring.inputs)
+                names = self.encoders.inputs if joints_only else list(self._wiring.inputs)
                 _check_finite(reading.values, names)
         except RobotFault as fault:
             raise SensorFault(str(fault)) from fault.__cause__

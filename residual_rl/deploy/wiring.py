@@ -214,6 +214,8 @@ class JointWiring(Wiring):
         self._conversion = Conversion(task, rig)
         self.inputs = {f"position.{joint.name}": joint.unit for joint in rig.joints}
         sensors = dict(zip(self.inputs, rig.joints, strict=True))
+        for name in rig.unread:
+            del self.inputs[f"position.{name}"]
         self._velocity_names = [f"velocity.{joint.name}" for joint in rig.joints]
         self._pose_names = [list(pose_channels(name)) for name in rig.objects]
         for name in rig.objects:

@@ -12,7 +12,9 @@ from residual_rl.models.guessed_servos import guess_servos
 from residual_rl.models.repairs import Repairs
 
 
-def add_servos(spec: mujoco.MjSpec, released: Collection[int], repairs: Repairs) -> None:
+def add_servos(
+    spec: mujoco.MjSpec, released: Collection[int], passive: Collection[int], repairs: Repairs
+) -> None:
     """Keep the model's position control as servos, and guess servos for its other actuators.
 
     Where a model has actuators, a joint that none of them moves stays passive.
@@ -20,6 +22,7 @@ def add_servos(spec: mujoco.MjSpec, released: Collection[int], repairs: Repairs)
     Args:
         spec: the model, with a tip and a start pose. It is changed in place.
         released: joints that need a servo although no actuator moves them.
+        passive: joints that get none although the model has no actuators.
         repairs: gets a note of each change.
     """
     model = spec.compile()
@@ -32,7 +35,8 @@ def add_servos(spec: mujoco.MjSpec, released: Collection[int], repairs: Repairs)
     servos, merged = merge_drives(spec, model, drives, repairs)
     is_rebuilt = len(spec.actuators) > len(originals)
     moved = {own[place] for drive in drives for place in drive.moved} | set(released)
-    bare = [joint for joint in own if joint not in servos and (joint in moved or not drives)]
+    robots = [joint for joint in own if joint not in passive]
+    bare = [joint for joint in robots if joint not in servos and (joint in moved or not drives)]
     for joint in bare:
         _pass_on_limit(spec.joints[joint], drives, own.index(joint))
 
@@ -51,7 +55,7 @@ def add_servos(spec: mujoco.MjSpec, released: Collection[int], repairs: Repairs)
 
     if bare:
         guess_servos(spec, model, bare, repairs)
-        if len(bare) == len(own) or set(released) & set(bare):
+        if len(bare) == len(robots) or set(released) & set(bare):
             _compensate_gravity(spec, model, bare, repairs)
     if (bare or is_rebuilt) and spec.option.integrator != mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST

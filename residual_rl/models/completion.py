@@ -5,6 +5,7 @@ import numpy as np
 
 from residual_rl.models import joints, welds
 from residual_rl.models.actuators import add_servos, let_driven_joints_lead
+from residual_rl.models.furniture import furniture_joints
 from residual_rl.models.joints import SOFT_LIMITS_PREFIX, TIP
 from residual_rl.models.lookup import set_start
 from residual_rl.models.repairs import Repairs
@@ -44,11 +45,16 @@ def complete(
         raise ValueError(f"it has a site named '{TIP}' already; move that, and leave out tip=")
 
     has_start = bool(spec.keys)
-    linked = set() if in_project else welds.in_linkages(original)
+    passive = set() if in_project else set(furniture_joints(spec.compile())) - released
+    for joint in sorted(passive):
+        repairs["took these joints for furniture's, which no servo drives"].append(
+            model.joint(joint).name
+        )
+    linked = set() if in_project else welds.in_linkages(original) | passive
     if not has_start:
         spec.add_key(name="start", qpos=start_pose(spec.compile(), linked))
         repairs["chose a start pose with room to move, as the keyframe"].append("start")
-    add_servos(spec, released, repairs)
+    add_servos(spec, released, passive, repairs)
     if not in_project and _limit_commands(spec, repairs):
         model = spec.compile()
         qpos = _within_travel(model, repairs) if has_start else start_pose(model, linked)

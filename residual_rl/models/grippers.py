@@ -7,10 +7,12 @@ import numpy as np
 
 from residual_rl.core.arrays import length
 from residual_rl.models import joints
+from residual_rl.models.furniture import furniture_joints
 from residual_rl.models.joints import EFFORT_PREFIX, HINGE, SLIDE, TIP
 from residual_rl.models.lookup import at_start
 from residual_rl.models.repairs import Repairs
 
+GUESSED_GRIP = "guessed a grip"
 _NAMED = re.compile(r"finger|thumb|jaw|grip|knuckle|claw", re.IGNORECASE)
 _MOST_JOINTS = 2  # in a finger that is not named as one
 _FULL_FORCE_AT = 0.05  # of its travel short of its target
@@ -22,7 +24,8 @@ _SHORTEST_FINGER_M = 0.02
 
 def fingers(model: mujoco.MjModel) -> list[int]:
     """Return those of `own_joints` that are named as fingers, or end the robot beyond its tip."""
-    own = joints.own_joints(model)
+    furniture = furniture_joints(model)
+    own = [joint for joint in joints.own_joints(model) if joint not in furniture]
     hand = int(model.site(TIP).bodyid[0])
     chains = {joint: joints.carrying(model, model.jnt_bodyid[joint]) for joint in own}
     arm = joints.carrying(model, hand)
@@ -65,7 +68,7 @@ def size_for_grip(
         repairs["made servos stiff enough to grip with their stated force, for"].append(part.name)
     else:
         why = f"the stated one passes {_STRONGEST_GRIP_N:g} N" if stated > 0 else "none is stated"
-        repairs[f"guessed a grip of {_USUAL_GRIP_N:g} N, as {why}, for"].append(part.name)
+        repairs[f"{GUESSED_GRIP} of {_USUAL_GRIP_N:g} N, as {why}, for"].append(part.name)
 
     # A URDF states each finger's own effort, and here one servo presses for all that mimic it.
     is_per_finger = not is_believed or not model.nactuator
@@ -73,6 +76,21 @@ def size_for_grip(
     part.actfrcrange = [-most, most]
     part.actfrclimited = mujoco.mjtLimited.mjLIMITED_TRUE
     return most / (_FULL_FORCE_AT * travel)
+
+
+def name_weak_grips(model: mujoco.MjModel) -> list[str]:
+    """Return a sentence if a finger's own servo is too soft to use the force that it may."""
+    servos, weak = joints.servos(model), []
+    for joint in filter(servos.__contains__, fingers(model)):
+        low, high = joints.travel(model, joint)
+        reached = model.actuator_gainprm[servos[joint], 0] * (high - low) / 2
+        limits = model.jnt_actfrcrange[joint, 1], model.actuator_forcerange[servos[joint], 1]
+        stated = min(filter(None, limits), default=0.0)
+        if reached < stated / 2:
+            unit = "N m" if model.jnt_type[joint] == HINGE else "N"
+            weak.append(f"{model.joint(joint).name} {reached:.2g} of {stated:.3g} {unit}")
+    what = "half closed, your own servos grip with little of their force limit; raise kp if the "
+    return [f"{what}real ones use more: {', '.join(weak)}"] if weak else []
 
 
 def _jaws(model: mujoco.MjModel, joint: int) -> float:

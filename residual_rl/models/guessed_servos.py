@@ -8,6 +8,11 @@ from residual_rl.models.joints import HINGE
 from residual_rl.models.lookup import at_start
 from residual_rl.models.repairs import Repairs
 
+# The notes of what is guessed here.
+SERVOS = "added position servos, within the joints' limits, to"
+INERTIA = "guessed a rotor inertia for"
+FRICTION = "guessed a friction, which identify can fit, for"
+
 SERVO_RAD_S = 20.0
 _GRIPPER_RAD_S = 100.0
 _ROTOR_SHARE = 0.02  # of the largest inertia that a joint of the same kind carries
@@ -33,13 +38,13 @@ def guess_servos(
         if not part.armature:
             part.armature = _ROTOR_SHARE * inertia[model.jnt_type == model.jnt_type[joint]].max()
             carried += part.armature
-            repairs["guessed a rotor inertia for"].append(name)
+            repairs[INERTIA].append(name)
         sticking = _STICKING * (1.0 if model.jnt_type[joint] == HINGE else 0.1)
         stiffness = max(SERVO_RAD_S**2 * carried, part.frictionloss / (3 * sticking))
         damping = 2 * stiffness / SERVO_RAD_S
         if not part.frictionloss:
             part.frictionloss = min(sticking * stiffness, 0.05 * part.actfrcrange[1] or np.inf)
-            repairs["guessed a friction, which identify can fit, for"].append(name)
+            repairs[FRICTION].append(name)
         if joint in fingers:
             gripping = grippers.size_for_grip(spec, model, joint, repairs)
             if gripping > stiffness:
@@ -51,7 +56,7 @@ def guess_servos(
         if not part.actfrcrange[1] > 0:
             part.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
         add_servo(spec, name, stiffness, damping)
-        repairs["added position servos, within the joints' limits, to"].append(name)
+        repairs[SERVOS].append(name)
 
 
 def add_servo(

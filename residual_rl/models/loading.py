@@ -1,9 +1,10 @@
 """Loads a URDF or MJCF file, ready for a task, and saves it with its meshes."""
 
+import contextlib
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,14 +25,19 @@ warnings.filterwarnings("ignore", "obj_decoder: .*texture")  # no texture is dra
 
 @dataclass(frozen=True)
 class RobotModel:
-    """repairs: a sentence for each kind of change that loading made.
+    """changes: each kind of change that loading made, and the parts that had it.
 
     original: the model with the file's own actuators, to compare `spec` with.
     """
 
     spec: mujoco.MjSpec
-    repairs: list[str]
+    changes: Repairs
     original: mujoco.MjModel
+
+    @property
+    def repairs(self) -> list[str]:
+        """A sentence for each kind of change."""
+        return sentences(self.changes)
 
     def save(self, path: Path) -> None:
         """Write MJCF, with the files that it needs in a folder beside it."""
@@ -74,22 +80,35 @@ def load_model(
     Returns:
         The model, and a sentence for each repair.
     """
-    root = read_xml(path, xacro_args)
     repairs: Repairs = defaultdict(list)
-    if mujoco.get_mju_user_warning() is None:
-        mujoco.set_mju_user_warning(lambda text: None)  # or it writes a log file here
-    try:
-        if root.tag == "robot":
-            spec = from_urdf(root, path, repairs)
-        elif root.tag == "mujoco":
-            spec = from_mjcf(path, repairs)
-        else:
-            raise ValueError(f"it starts with <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
+    with explaining(path):
+        spec, _ = read_spec(path, xacro_args, repairs)
         original = complete(spec, tip, in_project, repairs)
         spec.compile()
+    return RobotModel(spec, repairs, original)
+
+
+def read_spec(
+    path: Path, xacro_args: Mapping[str, str] | None, repairs: Repairs
+) -> tuple[mujoco.MjSpec, bool]:
+    """Return the model in a file, repaired so that it compiles, and whether the file is a URDF."""
+    root = read_xml(path, xacro_args)
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(lambda text: None)  # or it writes a log file here
+    if root.tag == "robot":
+        return from_urdf(root, path, repairs), True
+    if root.tag == "mujoco":
+        return from_mjcf(path, repairs), False
+    raise ValueError(f"it starts with <{root.tag}>, not URDF's <robot> or MJCF's <mujoco>")
+
+
+@contextlib.contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    """Turn what MuJoCo or a reader finds wrong with a model into a `UserError` on its file."""
+    try:
+        yield
     except UserError:
         raise
     except ValueError as error:
         cause = " ".join(str(error).split()).removeprefix("Error: ")
         raise UserError(f"cannot use {path}: {cause}. Correct the model") from None
-    return RobotModel(spec, sentences(repairs), original)

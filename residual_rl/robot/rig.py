@@ -1,6 +1,6 @@
 """A task's real set-up, as plain data: its joints, its arm's geometry and the objects in view."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,22 @@ class Sensor:
         return self.scale * (engine.sensors([self.simulated]) - np.array(self.zero))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Handle:
+    """A tracked body that passive joints carry, in the task's frame at the start pose.
+
+    joints, axes, anchors: those joints', from the world outwards.
+    quaternion: empty if only the body's position is tracked.
+    """
+
+    body: str
+    joints: tuple[str, ...]
+    axes: tuple[tuple[float, ...], ...]
+    anchors: tuple[tuple[float, ...], ...]
+    position: tuple[float, ...]
+    quaternion: tuple[float, ...] = ()
+
+
 @dataclass(frozen=True)
 class Tracker:
     """How a stand-in robot sees the objects."""
@@ -95,6 +111,8 @@ class Rig:
     floating: whether its joints carry its base, and so give way under every step.
     objects: each tracked object, with the half sizes that the task may ask for.
     stand_in_options: the task's options under which it simulates a robot that takes joint commands.
+    unread: the passive joints that have no encoder. Each follows from one of `handles`, or is taken
+        to stay at its start.
     """
 
     joints: tuple[Joint, ...]
@@ -105,6 +123,21 @@ class Rig:
     sensors: tuple[Sensor, ...] = ()
     converts: bool = False
     floating: bool = False
+    unread: tuple[str, ...] = ()
+    handles: tuple[Handle, ...] = ()
+
+    def for_drivers(self) -> "Rig":
+        """Return the rig as a driver meets it: no unread joint, and each handle as an object."""
+        bodies = dict.fromkeys((handle.body for handle in self.handles), ())
+        poses = {name for body in bodies for name in pose_channels(body)}
+        return replace(
+            self,
+            joints=tuple(joint for joint in self.joints if joint.name not in self.unread),
+            objects=self.objects | bodies,
+            sensors=tuple(one for one in self.sensors if not poses.issuperset(one.inputs)),
+            unread=(),
+            handles=(),
+        )
 
     @property
     def sensor_inputs(self) -> dict[str, str]:

@@ -258,6 +258,7 @@ class BatchEnv:
         self._undrawn[ids] = True
         if self._estimate and len(ids):
             self._estimate(self.image()[ids], reading)
+        self.task.infer(reading, None if first else self.observation[ids])
         self.observation[ids] = reading
         self.task.remember(truth, reading, ids, self._memory, first)
 

@@ -40,6 +40,7 @@ UNITS = {
     "damping": "x",
     "stiffness": "x",
     "joint_friction": "x",
+    "joint_inertia": "x",
     "control_period": "x",
     "action_delay": "steps",
     "target_delay": "steps",
@@ -297,7 +298,8 @@ class Randomizer:
             return ()
         joints = servoed_joints(self._task, self._engine.model, of_fingers)
         names = [joint.simulated for joint in joints]
-        if of_fingers and not joints:
+        is_by_torque = any(joint.grips and joint.servo for joint in rig.driven)
+        if of_fingers and not (joints or is_by_torque):
             raise UserError(f"{parameter} needs a finger with a position servo; remove the term")
         if parameter not in _TOP_SPEEDS:
             self._setters[name] = mujoco_parameters.DRIVE_SETTERS[parameter](self._engine, names)

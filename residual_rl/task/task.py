@@ -182,6 +182,12 @@ class Task:
         """Return what the robot's own sensors make of the truth, before any randomized error."""
         return truth
 
+    def infer(self, reading: Array, earlier: Array | None) -> None:
+        """Fill in, in place, what a robot has no sensor for and works out from other readings.
+
+        `earlier` are the readings of the step before, or None at an episode's start.
+        """
+
     def remember(
         self, truth: Array, reading: Array, ids: Array, memory: Mapping[str, Array], first: bool
     ) -> None:

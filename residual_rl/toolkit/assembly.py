@@ -9,6 +9,7 @@ import numpy as np
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import Mirror
+from residual_rl.models import furniture
 from residual_rl.models.scene_building import build_scene
 from residual_rl.toolkit.parts.cartesian import Admittance
 from residual_rl.toolkit.parts.floating import Feet, FloatingBase
@@ -22,7 +23,7 @@ from residual_rl.toolkit.parts.joint_actions import (
 )
 from residual_rl.toolkit.parts.part import Action, Part
 from residual_rl.toolkit.parts.sensing import ModelSensors, Wrench
-from residual_rl.toolkit.parts.state import Joints, Objects, Tip
+from residual_rl.toolkit.parts.state import BodyPose, Joints, Objects, Tip
 
 P = TypeVar("P", bound=Part)
 _CONTROLS = {"position": JointPositions, "velocity": JointVelocities, "torque": JointTorques}
@@ -44,6 +45,7 @@ class Assembly:
         parts, actions, goal: all of them in order, those that take commands, and any goal.
         observation, action: the layouts.
         simulator_only: the fields that no robot measures.
+        unread, handles: as a `Rig` has them.
     """
 
     def __init__(self, task: Any, listed: Sequence[Part], path: Path, draws_goal: bool) -> None:
@@ -68,10 +70,22 @@ class Assembly:
             raise UserError(f"among the task's parts, {error}; list each part once") from None
         computed = {name for part in parts for name in part.computed}
         valid = [name for name in self.observation.names if name not in computed]
-        for name in set(task.simulator_only) - set(valid):
-            raise unknown_name("measured field in env.simulator_only", name, valid)
+        model = robot.scene.model
+        passive = [joint.name for joint in robot.rig.joints if not joint.max_speed]
+        passive = furniture.can_go_unread(model, passive)
+        for name in set(task.simulator_only) - {*valid, *passive}:
+            what = "measured field or passive joint" if passive else "measured field"
+            raise unknown_name(f"{what} in env.simulator_only", name, [*valid, *passive])
         marked = {*task.simulator_only, *(name for part in parts for name in part.simulator_only)}
         self.simulator_only = tuple(name for name in valid if name in marked)
+        handles = (
+            furniture.handle(model, part.body, f"{part.body}_orientation" not in marked)
+            for part in self.all_of(BodyPose)
+            if f"{part.body}_position" not in marked
+        )
+        self.handles = tuple(filter(None, handles))
+        unread = {*marked, *(name for handle in self.handles for name in handle.joints)}
+        self.unread = tuple(name for name in passive if name in unread)
         driven = [joint for action in self.actions for joint in action.joints]
         if twice := [joint for joint in driven if driven.count(joint) > 1]:
             raise UserError(f"two of the task's parts drive '{twice[0]}'; keep one of them")

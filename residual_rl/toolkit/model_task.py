@@ -17,7 +17,8 @@ from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import Draws
 from residual_rl.core.settings import within
 from residual_rl.core.spec import ACHIEVED_GOAL, TaskSpec
-from residual_rl.robot.rig import TARGETS, Joint, Rig
+from residual_rl.robot.furniture import Furniture
+from residual_rl.robot.rig import TARGETS, Handle, Joint, Rig
 from residual_rl.task.task import Engine, Task
 from residual_rl.toolkit.assembly import Assembly
 from residual_rl.toolkit.attributes import (
@@ -46,6 +47,7 @@ class ModelTask(Task):
     mirrored_joints: those that change sign in the mirror image across y = 0, if there is one.
     model_sensors: those of the model's own that become fields, or "all".
     simulator_only: fields that only the reward and the critic get. The controller reads zero.
+        Of a passive joint that is named here, it reads the start.
     physics_step_s: the longest step of the simulation; by default the model's.
 
     A subclass with measures may add the field `objective`, to name the one that judges policies.
@@ -161,6 +163,8 @@ class ModelTask(Task):
             built.robot.rig,
             sensors=tuple(s for s in sensors if s.field not in built.simulator_only),
             converts=self._converts,
+            unread=built.unread,
+            handles=built.handles,
         )
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
@@ -236,6 +240,22 @@ class ModelTask(Task):
             reading[name] = 0.0
         return readings
 
+    def infer(self, reading: Array, earlier: Array | None) -> None:
+        """Put what the tracked handles show in place of the joints that have no encoder."""
+        if not self._assembly.unread:
+            return
+        seen, places = self._fields(reading), self._furniture.places
+
+        def pose_of(handle: Handle) -> Array:
+            return np.hstack([seen[f"{handle.body}_position"], seen[f"{handle.body}_orientation"]])
+
+        positions = self._furniture.positions(pose_of, len(reading))
+        before = positions if earlier is None else self.read(earlier, "joint_position")[:, places]
+        seen["joint_position"][:, places] = positions
+        seen["joint_velocity"][:, places] = (positions - before) / self.control_period_s
+        if ACHIEVED_GOAL in seen:
+            seen[ACHIEVED_GOAL] = self.achieved(reading)
+
     def complete(self, observation: Array) -> None:
         """Fill in the fields that follow from others, such as the tip's position, in place."""
         seen = self._fields(observation)
@@ -263,6 +283,10 @@ class ModelTask(Task):
 
     def _fields(self, observation: Array) -> Fields:
         return Fields(self.spec.observation, observation)
+
+    @functools.cached_property
+    def _furniture(self) -> Furniture:
+        return Furniture(self.rig())
 
     @functools.cached_property
     def _converts(self) -> bool:

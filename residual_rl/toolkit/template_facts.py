@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from residual_rl.models import joints
+from residual_rl.models import grasps, joints
 from residual_rl.models.floating import BASE, bolt_down, free_base
 from residual_rl.models.legs import LegKinematics
 from residual_rl.models.locomotion import find_locomotion
@@ -21,29 +21,69 @@ _TOLERANCE_SHARE, _DAMPING_SHARE = 0.01, 0.03
 _PAYLOAD_SHARE, _CARRIED_SHARE = 0.05, 0.4  # of the moving mass, at a tip and on a trunk
 # An admittance is steady under two steps of delay if a step takes up this share of a force.
 _ADMITTANCE_GAIN, _DAMPING_RANGE = 0.3, (300.0, 2000.0)
+# The default bound on a correction of a joint's target, and the most for a finger's, of its travel.
+_BOUND, _BOUND_SHARE = 0.1, 0.1
+_LONGEST_PULL_M = 0.25
 _A1_HEIGHT_M = 0.3  # the shipped quadruped's, from whose ranges the others are scaled
 
 
 class Template(NamedTuple):
-    """prepare: changes the model, and says how. facts: the numbers for the files."""
+    """prepare: changes the robot's model, and says how. facts: the numbers for the files."""
 
     prepare: Callable[[mujoco.MjSpec], list[str]]
-    facts: Callable[[ModelScene], dict[str, Any]]
+    facts: Callable[..., dict[str, Any]]
 
 
 def _reach_facts(built: ModelScene) -> dict[str, Any]:
     model, rig, kinematics = built.scene.model, built.rig, built.kinematics
     (tip,), (jacobian,) = kinematics(kinematics.start[None])
     lever_m = max(float(np.linalg.norm(jacobian, ord=2)), 0.01)
-    first = joints.own_joints(model)[0]
+    first = model.joint(rig.driven[0].name).id
+    shares = {
+        j.name: _BOUND_SHARE * (j.high - j.low) for j in rig.driven if j.unit == "m" or j.grips
+    }
     return {
+        "bound": _BOUND,
+        "short_bounds": {name: _rounded(share) for name, share in shares.items() if share < _BOUND},
         "tolerance_m": _rounded(_TOLERANCE_SHARE * lever_m),
         "damping": _rounded((_DAMPING_SHARE * lever_m) ** 2),
         "payload_kg": _rounded(_PAYLOAD_SHARE * model.body_subtreemass[model.jnt_bodyid[first]]),
         "max_speed": _rounded(min(1.5, np.median([joint.max_speed for joint in rig.driven]))),
         "driven": [rig.joints.index(joint) for joint in rig.driven],
-        "has_friction": model.dof_frictionloss.any(),
         "stands_on_a_floor": tip[2] > 0.1 * lever_m,
+    }
+
+
+def _grasp_facts(built: ModelScene, grasp: str) -> dict[str, Any]:
+    model, data = built.scene.model, at_start(built.scene.model)
+    body, joint = grasps.graspable(model)[grasp]
+    slides = bool(model.jnt_type[joint] == joints.SLIDE)
+    finger = next(one for one in built.rig.driven if one.grips)
+    closed, opened = (
+        abs(q[model.joint(finger.name).qposadr[0]]) for q in grasps.finger_ends(model)
+    )
+    moved = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
+    solid = np.flatnonzero(moved & (model.geom_contype | model.geom_conaffinity).astype(bool))
+    facts = {
+        "slides": slides,
+        "held": grasp if slides else model.joint(joint).name,
+        "held_body": model.body(model.jnt_bodyid[joint]).name or "all",
+        "held_geoms": [model.geom(geom).name for geom in solid],
+        "start": _listed(data.xpos[body if slides else model.jnt_bodyid[joint]]),
+        "opened": float(opened > closed),
+        "closed": float(opened < closed),
+        "fixture": "",
+    }
+    if not slides:
+        return facts
+    rooms = np.array(joints.travel(model, joint)) - data.qpos[model.jnt_qposadr[joint]]
+    room = float(np.clip(max(rooms, key=abs), -_LONGEST_PULL_M, _LONGEST_PULL_M))
+    root = model.body(model.body_rootid[body])
+    return facts | {
+        "axis": _listed(np.sign(room) * data.xaxis[joint]),
+        "nearest_m": _rounded(0.4 * abs(room)),
+        "farthest_m": _rounded(0.8 * abs(room)),
+        "fixture": "" if root.jntnum[0] else root.name,
     }
 
 
@@ -106,12 +146,17 @@ def _quadruped_facts(built: ModelScene) -> dict[str, Any]:
     }
 
 
+def _listed(vector: np.ndarray) -> list[float]:
+    return (vector.round(4) + 0.0).tolist()  # which turns -0.0 into 0.0
+
+
 def _rounded(value: float) -> str:
     return np.format_float_positional(value, 2, fractional=False, trim="0")
 
 
 TEMPLATES = {
     "reach": Template(bolt_down, _reach_facts),
+    "grasp": Template(bolt_down, _grasp_facts),
     "insert": Template(_prepare_insertion, _insertion_facts),
     "quadruped": Template(free_base, _quadruped_facts),
     "floating": Template(free_base, _floating_facts),

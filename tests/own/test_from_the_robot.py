@@ -53,13 +53,14 @@ def test_identify_recovers_what_the_motion_shows_and_admits_the_rest(inside, pag
     nothing = (
         "randomization.spare={parameter:friction,target:all,distribution:uniform,low:0.5,high:1}"
     )
-    words += ["randomization.servo_stiffness=null", "randomization.servo_lag=null"]
+    known = "servo_stiffness", "servo_lag", "joint_stiffness", "joint_lag", "rotors"
+    words += [f"randomization.{name}=null" for name in known]
     done = command("identify", "+env=arm", nothing, *words, cwd=inside)
     assert done.returncode == 0, done.stderr
     fit = json.loads((inside / "fit" / "fit.json").read_text())
     found = {name: one["value"] for name, one in fit["parameters"].items() if one["determined"]}
     assert found == pytest.approx(
-        {"payload": 1.2, "friction": 2.5, "delay": 2, "ramp": 0}, rel=0.1, abs=0.05
+        {"payload": 1.2, "joint_friction": 2.5, "delay": 2, "ramp": 0}, rel=0.1, abs=0.05
     )
     assert "spare: the recordings do not determine it" in done.stdout
     errors = fit["held_out_errors"]["joint_position"]

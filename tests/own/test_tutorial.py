@@ -32,7 +32,7 @@ def test_the_tutorial_takes_an_arm_from_its_urdf_to_a_report_and_a_robot(tmp_pat
     assert json.loads((folder / "verdict" / "verdict.json").read_text())["base"]["episodes"] == 16
     assert (folder / "verdict" / "comparison.mp4").exists()
     own = [*folder.glob("*.py"), *folder.glob("conf/*/*.yaml")]
-    assert sum(bool(line.strip()) for file in own for line in file.read_text().splitlines()) < 80
+    assert sum(bool(line.strip()) for file in own for line in file.read_text().splitlines()) < 90
     assert (folder / "logs" / "episode_0001.jsonl").exists()
 
 

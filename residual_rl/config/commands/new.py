@@ -24,6 +24,8 @@ class _Settings:
     model: str | None
     tip: str | None
     template: str | None = None
+    scene: str | None = None
+    grasp: str | None = None
     xacro_args: dict[str, Any] | None = None
 
 
@@ -47,10 +49,13 @@ def new(request: Request) -> Outcome:
     given = (settings.xacro_args or {}).items()
     xacro_args = {key: v if isinstance(v, str) else json.dumps(v) for key, v in given}
     robot = load_model(Path(settings.model).expanduser(), settings.tip, xacro_args)
+    scene = None if settings.scene is None else Path(settings.scene).expanduser()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as partial:
         (whole := Path(partial, name)).mkdir()
-        template, repairs = write_project(whole, name, robot, settings.template)
+        template, repairs = write_project(
+            whole, name, robot, settings.template, scene, settings.grasp
+        )
         whole.replace(folder)
     lines = [f"Wrote {settings.out} from template={template}, with your model as model.xml."]
     lines += [f"  {repair[0].upper()}{repair[1:]}" for repair in repairs]

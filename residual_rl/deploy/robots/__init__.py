@@ -55,13 +55,15 @@ def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any])
                 settings, {**experiment, "engine": manifest.engine, "pixels": manifest.pixels}
             )
         case name if name in ros2_settings.NAMES:
-            return ros2.Ros2Robot(settings, rig_of(manifest), period_s, list(commands))
+            return ros2.Ros2Robot(
+                settings, rig_of(manifest).for_drivers(), period_s, list(commands)
+            )
         case "trifinger":
             return trifinger.TriFingerRobot(settings, rig_of(manifest), period_s, list(commands))
         case "dynamixel":
             return dynamixel.DynamixelRobot(settings, period_s)
         case "feetech":
-            return feetech.FeetechRobot(settings, rig_of(manifest))
+            return feetech.FeetechRobot(settings, rig_of(manifest).for_drivers())
         case "lerobot":
-            return lerobot.LeRobotRobot(settings, rig_of(manifest))
+            return lerobot.LeRobotRobot(settings, rig_of(manifest).for_drivers())
     return custom.custom_robot(settings)

@@ -81,9 +81,10 @@ class FeetechServer(TerminalServer):
     """The calibration file says where each joint's range lies on its servo's encoder."""
 
     def __init__(self, plant: Plant, settings: Settings, quirks: Quirks) -> None:
-        port, self._motors = settings.check(plant.rig)
+        rig = plant.rig.for_drivers()
+        port, self._motors = settings.check(rig)
         super().__init__(plant, port, self._motors)
-        self._scales = {j.name: self._motors[j.name].scale("ticks", j) for j in plant.rig.joints}
+        self._scales = {j.name: self._motors[j.name].scale("ticks", j) for j in rig.joints}
         self._servos = {motor.id: Servo(motor, quirks) for motor in self._motors.values()}
 
     def listen(self, longest_s: float) -> None:

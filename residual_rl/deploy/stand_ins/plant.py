@@ -20,6 +20,7 @@ _NOT_APPLIED = (
     *("sensor_delay", "sensor_noise", "sensor_bias", "sensor_dropout"),
     *("push", "extra_camera_delay", "target_ramp", "servo_speed", "gripper_speed"),
 )
+_POSE_SENSORS = ("position", "orientation")  # as `BodyPose` adds them
 _LATENCIES = ("action_delay", "target_delay")
 
 
@@ -157,8 +158,12 @@ class Plant:
 
     def _see(self) -> dict[str, Array]:
         poses = {}
-        for name in self.rig.objects:
-            if self._engine.has_joint(name):
+        handles = [handle.body for handle in self.rig.handles]
+        for name in (*self.rig.objects, *handles):
+            if name in handles:
+                both = (self._engine.sensors([name], f"body_{part}") for part in _POSE_SENSORS)
+                poses[name] = np.hstack(list(both))[0]
+            elif self._engine.has_joint(name):
                 poses[name] = self._engine.joint_position([name])[0]
             else:
                 poses[name] = np.hstack(self._engine.motion(name)[:2])[0]

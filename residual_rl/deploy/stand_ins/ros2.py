@@ -32,22 +32,22 @@ class Ros2Server(Server):
         super().__init__(plant)
         if settings.address is not None:
             raise UserError("robot.address names a real robot; leave it out of a rehearsal")
-        settings = resolved(settings, plant.rig)
+        rig = plant.rig.for_drivers()
+        settings = resolved(settings, rig)
         self._maker = maker = MAKERS[settings.name]
         self._quirks, self._offset, self._node = quirks, settings.pose_offset, Node(settings)
         node, kinds, self._frame = self._node, self._node.messages, settings.task_frame
-        groups = [group for group in settings.groups(plant.rig) if group.message != "efforts"]
+        groups = [group for group in settings.groups(rig) if group.message != "efforts"]
         place = {name: number for number, group in enumerate(groups) for name in group.joints}
         topics = settings.joint_states
         self._states: dict[str, tuple[Any, dict[str, int]]] = {
             topic: (node.writer(topic, kinds.JointState), {}) for topic in topics
         }
-        for name, index in sorted(
-            (n, i) for i, n in enumerate(settings.ros_names(plant.rig).values())
-        ):
+        places = {joint.name: index for index, joint in enumerate(plant.rig.joints)}
+        for name, index in sorted((n, places[ours]) for ours, n in settings.ros_names(rig).items()):
             self._states[topics[min(place.get(name, 0), len(topics) - 1)]][1][name] = index
         self._poses = {
-            n: node.writer(settings.pose_topic(n), kinds.PoseStamped) for n in plant.rig.objects
+            n: node.writer(settings.pose_topic(n), kinds.PoseStamped) for n in rig.objects
         }
         frames = {"wrench": f"{settings.prefix}{maker.wrench_frame}"} if maker.wrench_frame else {}
         frames |= settings.sensor_frames
@@ -56,7 +56,7 @@ class Ros2Server(Server):
                 node.writer(topic, getattr(kinds, sensor.message)),
                 frames.get(sensor.setting, ""),
             )
-            for topic, sensor in settings.sensor_topics(plant.rig).items()
+            for topic, sensor in settings.sensor_topics(rig).items()
         }
         self._clock = quirks.clock_rate and node.writer("/clock", kinds.Clock)
         # The frame in which poses come, and its own pose in the task's.

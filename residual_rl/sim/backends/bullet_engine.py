@@ -21,7 +21,7 @@ class BulletEngine(MujocoEngine):
     """Runs on one core, whatever `threads` says."""
 
     lacks = (
-        *("joint_friction", "attribute", "gravity_compensation"),
+        *("joint_friction", "joint_inertia", "attribute", "gravity_compensation"),
         *("contact_softness", "physics_steps", *SERVO_PARAMETERS),
     )
     most_simulations: ClassVar[int] = 32  # each client takes 30 MB

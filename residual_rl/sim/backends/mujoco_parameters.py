@@ -286,4 +286,5 @@ SETTERS: dict[str, Callable[[MujocoEngine, Sequence[str]], Setter]] = {
     "damping": _joint_scale("dof_damping"),
     "stiffness": _joint_scale("jnt_stiffness"),
     "joint_friction": _joint_scale("dof_frictionloss"),
+    "joint_inertia": _joint_scale("dof_armature"),
 }

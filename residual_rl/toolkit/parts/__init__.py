@@ -11,7 +11,7 @@ from residual_rl.toolkit.parts.joint_actions import (
 )
 from residual_rl.toolkit.parts.part import Action, Command, Part
 from residual_rl.toolkit.parts.peg_and_hole import PegAndHole
-from residual_rl.toolkit.parts.placing import Misplaced
+from residual_rl.toolkit.parts.placing import Misplaced, Scattered
 from residual_rl.toolkit.parts.sensing import ContactForce, Wrench
 from residual_rl.toolkit.parts.state import BodyPose, Tip
 
@@ -33,6 +33,7 @@ __all__ = [
     "PegAndHole",
     "PoseGoal",
     "PoseSteps",
+    "Scattered",
     "Tip",
     "VelocityGoal",
     "Wrench",

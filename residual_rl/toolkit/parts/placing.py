@@ -1,4 +1,4 @@
-"""Bodies that are not quite where the controller believes: a fixture, or a part in the grasp."""
+"""Bodies whose places differ between episodes: a fixture, a part in the grasp, a loose object."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.errors import UserError
+from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.layout import XYZ, Field
 from residual_rl.core.rotations import (
     matrix_from_quaternion,
@@ -81,3 +81,31 @@ class Misplaced(Part):
         turned = quaternion_from_matrix(axes @ matrix_from_turn(error[:, 3:]))
         turned *= np.where(turned @ self._taught[3:] < 0, -1.0, 1.0)[:, None]
         return np.hstack([self._taught[:3] + error[:, :3] @ axes.T, turned])
+
+
+@dataclass(unsafe_hash=True)
+class Scattered(Part):
+    """An object that starts each episode anywhere near its place in the first keyframe.
+
+    A robot's operator, or a simulator's `reset`, is told where to put it.
+
+    Args:
+        name: that of its free joint.
+        reach_m: the most that it is moved along x, and along y.
+    """
+
+    name: str
+    reach_m: float = 0.05
+
+    def attach(self, robot: ModelScene, period_s: float) -> None:
+        if self.name not in robot.rig.objects:
+            raise unknown_name("object for Scattered", self.name, robot.rig.objects)
+        model = robot.scene.model
+        first = model.joint(self.name).qposadr[0]
+        self._pose = model.key_qpos[0, first : first + 7].copy()
+
+    def reset(self, engine: Engine, ids: Array, draws: Draws, variables: Values) -> Values:
+        poses = np.tile(self._pose, (len(ids), 1))
+        poses[:, :2] += draws.uniform(f"scattered/{self.name}", 2, -self.reach_m, self.reach_m)
+        engine.set_joint_position([self.name], ids, poses)
+        return {}
