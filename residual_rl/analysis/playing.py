@@ -10,6 +10,7 @@ import numpy as np
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import Actor, Controller, ControllerSpec, Decision
 from residual_rl.core.environment import Environment, Outcome
+from residual_rl.core.phases import NO_PHASE
 from residual_rl.core.spec import TaskSpec
 
 # A residual entry counts as at its bound from this share of the bound on.
@@ -132,6 +133,7 @@ def play_rows(env: Environment, wave: Wave, rows: slice) -> Played:
     actor = copy.deepcopy(wave.actor) if isinstance(wave.actor, Noise) else wave.actor
     controller = Controller(wave.controller_spec, env.count, actor)
     lengths = np.zeros(env.count, dtype=np.int64)
+    phases = np.full(env.count, NO_PHASE, dtype=object)
     series: dict[str, list[Array]] = {"observation": [], "truth": [], "command": []}
 
     def note_state() -> None:
@@ -145,12 +147,15 @@ def play_rows(env: Environment, wave: Wave, rows: slice) -> Played:
             env, controller, wave.seeds[rows], rows.start, note_state, given
         ):
             lengths[running] += 1
+            ended = np.flatnonzero(running & outcome.ended)
+            phases[ended] = controller.base.phase_names(ended)
             if wave.traced:
                 series["command"].append(decision.command[rows])
             yield running, decision, outcome
         note_state()
 
     columns = tally(noted(), env.spec, env.count) | {"parameters": env.parameters}
+    columns["last_phase"] = phases.astype(str)
     return Played(
         {name: column[rows].copy() for name, column in columns.items()},
         lengths[rows],
@@ -229,6 +234,7 @@ def tally(
         "settle_steps": settle,
         "settle_seconds": settle * spec.control_period_s,
         "cause": np.select([success, *causes.values()], [-1, *numbers]),
+        "last_phase": np.full(count, NO_PHASE),
         "residual_size": np.sqrt(size / steps),
         "at_bound": at_bound / steps,
         "jerk": np.sqrt(jerk / steps),

@@ -1,5 +1,6 @@
 """Run a controller on given episodes and keep what happened in each."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ class Scores:
     settle_steps: steps until the goal was reached for good; the whole episode if it never was.
     settle_seconds: the same as a time.
     cause: the position in `causes` of why it failed, or -1.
+    last_phase: the name of the base's phase at its last step.
     residual_size: root mean square of the whole learned correction, as a share of its bound.
     at_bound: the share of steps with any entry of that correction at its bound.
     jerk: root mean square of the command's second difference, in half action ranges.
@@ -41,6 +43,7 @@ class Scores:
     settle_steps: Array
     settle_seconds: Array
     cause: Array
+    last_phase: Array
     residual_size: Array
     at_bound: Array
     jerk: Array
@@ -80,6 +83,7 @@ class Scores:
 
     def summary(self) -> dict[str, Any]:
         """Return the score object that the JSON files hold."""
+        ended_in = Counter(self.last_phase[~self.success].tolist())
         return {
             "episodes": len(self.success),
             "success_rate": float(self.success.mean()),
@@ -87,6 +91,7 @@ class Scores:
             **{name: float(values.mean()) for name, values in self.measures.items()},
             "settle_seconds": float(self.settle_seconds.mean()),
             "failures": {name: int((self.cause == n).sum()) for n, name in enumerate(self.causes)},
+            "failures_by_phase": dict(ended_in.most_common()),
             **({"limit_excess": self.limit_excess} if self.limits else {}),
             "diverged": int(self.diverged.sum()),
             "residual_size": float(self.residual_size.mean()),

@@ -21,6 +21,7 @@ from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import convert, parse, within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.vision import Vision
+from residual_rl.core.wrapped_base import WrappedBase
 from residual_rl.learn.wide_observations import most_simulations
 from residual_rl.robot.limits import RunLimits
 from residual_rl.storage import kept_networks
@@ -71,11 +72,16 @@ class EnvSettings:
     rescale_actions: bool = False
     vision: Vision = field(default_factory=Vision)
     hidden: tuple[str, ...] = ()
-    residual_off_in: tuple[str, ...] = ()
+    residual_off_in: tuple[str | int, ...] = ()
     default_steps: dict[str, int] = within(1)
     default_episodes: DefaultEpisodes = field(default_factory=DefaultEpisodes)
     default_search: Search = field(default_factory=Search)
     note: str = ""
+
+    @property
+    def phases_off(self) -> list[str]:
+        """`residual_off_in` as text, since a wrapped controller may number its phases."""
+        return [str(phase) for phase in self.residual_off_in]
 
 
 @dataclass(frozen=True)
@@ -154,6 +160,8 @@ class Experiment:
             return dataclasses.replace(self, base=base)
         if references.is_code(named.base):
             base = references.base_class(named.base, named.base_options, named.base_ranges, rescale)
+            if named.residual_off_in and issubclass(base, WrappedBase):
+                base = base.telling_apart(named.phases_off)
             return dataclasses.replace(self, base=base)
         path, kept_name = kept_networks.locate(named.base, holder, "base")
         if is_frozen:
@@ -241,7 +249,7 @@ class Experiment:
             self._bounds({k: v for k, v in settings.bounds.items() if k not in absent}),
             history,
             [name for name in (*settings.hidden, *self.task.unobservable) if name not in absent],
-            settings.residual_off_in,
+            settings.phases_off,
             memory,
             self.camera_settings() if pixels else None,
             clock,

@@ -81,6 +81,10 @@ class BasePolicy:
         """Each entry's current member of `phases`, numbered from zero."""
         return self.state["phase"]
 
+    def phase_names(self, rows: Array) -> list[str]:
+        """Return the name of the current phase of each of the entries `rows`."""
+        return [self.phases(number).name.lower() for number in self.phase[rows].tolist()]
+
     def reset(self, mask: Array) -> None:
         """Forget the episodes where `mask`, shape (batch,), is true. Their memory becomes zero."""
         for value in self.state.values():

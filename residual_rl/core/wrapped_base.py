@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.base_policy import BasePolicy
 from residual_rl.core.errors import UserError
+from residual_rl.core.phases import owned_by, phase_of, phases_named
 from residual_rl.core.spec import TaskSpec
 
 
@@ -37,7 +38,7 @@ def after_reset(controller: Any, step: Callable[[Any], Any]) -> Callable[[Any], 
     controller = getattr(controller, "__self__", controller)  # it may be given as a method
     reset = getattr(controller, "reset", None)
     if not callable(reset):
-        return step
+        return owned_by(controller, step)
     try:
         parameters = list(inspect.signature(reset).parameters.values())
     except ValueError:  # a compiled class does not say what it takes
@@ -49,7 +50,7 @@ def after_reset(controller: Any, step: Callable[[Any], Any]) -> Callable[[Any], 
     ]
     if not required:
         reset()
-        return step
+        return owned_by(controller, step)
     first, *others = required
     if others or not {"obs", "observation"} & set(first.name.lower().split("_")):
         raise UserError(
@@ -70,7 +71,7 @@ def after_reset(controller: Any, step: Callable[[Any], Any]) -> Callable[[Any], 
                 reset(own)
         return step(observation)
 
-    return reset_then_step
+    return owned_by(controller, reset_then_step)
 
 
 class ForeignBase(BasePolicy):
@@ -147,6 +148,7 @@ class WrappedBase(ForeignBase):
         super().__init__(spec, count, params)
         self._seen = np.zeros((count, spec.episode_steps + 1, spec.observation.size))
         self._controllers: list[Any] = [None] * count
+        self._made: list[Any] = [None] * count  # as `make` gave them
         self._shown = np.full(count, math.inf)  # how many observations each controller has had
         self._actions = np.zeros((count, spec.action.size))
         self._retired = np.zeros(count, dtype=bool)
@@ -176,9 +178,26 @@ class WrappedBase(ForeignBase):
             )
             answers = [self._answer(row, slots[row], native) for row, native in calls]
             self._actions[asked] = self._as_marked_command(answers)
+        if len(self.phases) > 1:
+            self._number_phases()
         self.state["age"] += 1
         self._shown[...] = ages + 1
         return self._actions.copy()
+
+    def phase_names(self, rows: Array) -> list[str]:
+        """Return what these entries' controllers have in their `phase` or `state`."""
+        return [phase_of(self._made[row]) for row in rows.tolist()]
+
+    @classmethod
+    def telling_apart(cls, names: Sequence[str]) -> type["WrappedBase"]:
+        """Return the base with these phases declared, and one more for all the others."""
+        declared = dict.fromkeys(["any_other", *(name.lower() for name in names)])
+        return type(cls.__name__, (cls,), {"phases": phases_named(declared)})
+
+    def _number_phases(self) -> None:
+        numbers = {phase.name: int(phase) for phase in self.phases}
+        names = self.phase_names(np.arange(self.count))
+        self.phase[...] = [numbers.get(name.lower(), 0) for name in names]
 
     def _answer(self, row: int, age: int, native: Any) -> Any:
         try:
@@ -203,7 +222,8 @@ class WrappedBase(ForeignBase):
     def _start_controller(self, row: int, earlier: Array) -> None:
         """Make an entry's controller, and show it the observations of its episode so far."""
         params = {name: float(values[row]) for name, values in self.params.items()}
-        self._controllers[row] = controller = _unchunked(type(self).make(**params), self.spec)
+        self._made[row] = type(self).make(**params)
+        self._controllers[row] = controller = _unchunked(self._made[row], self.spec)
         for native in self.spec.native_observations(earlier):
             controller(native)
 

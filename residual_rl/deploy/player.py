@@ -13,6 +13,7 @@ import numpy as np
 from residual_rl.analysis.playing import tally
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import RobotFault, UserError
+from residual_rl.core.phases import NO_PHASE
 from residual_rl.core.progress import say
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.deploy.consent import Consent
@@ -59,7 +60,8 @@ class Episode(NamedTuple):
 
 def logged_score(end: Mapping[str, Any]) -> dict[str, Array]:
     """Return the `score` that `Player.play` gave, from the `end` of that episode's log."""
-    columns = {name: np.array([value]) for name, value in end["score"].items()}
+    score = {"last_phase": NO_PHASE} | end["score"]
+    columns = {name: np.array([value]) for name, value in score.items()}
     return columns | {"parameters": np.zeros((1, 0))}
 
 
@@ -162,6 +164,7 @@ class Player:
             truth = supervisor.outcome()
             supervisor.stop()
             columns = tally(((np.ones(1, dtype=bool), *step) for step in steps), self.spec, 1)
+            columns["last_phase"] = np.array([self._runtime.phase_name])
             if not supervisor.ended:
                 columns |= {name: np.array([value]) for name, value in truth.items()}
             if operator and supervisor.ended != ABORTED:

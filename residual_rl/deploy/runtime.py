@@ -13,6 +13,7 @@ from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import Actor, Controller, Decision
 from residual_rl.core.environment import Outcome
 from residual_rl.core.errors import RobotFault
+from residual_rl.core.phases import NO_PHASE
 from residual_rl.core.vision import IMAGE
 from residual_rl.deploy.driver_calls import described
 from residual_rl.deploy.fallback import Fallback
@@ -43,6 +44,7 @@ class Runtime:
     """Plays a bundle's policy through a supervisor. `actor` takes the place of the bundle's.
 
     has_fallback: whether something safe can drive while the learned part does not.
+    phase_name: that of the base which drove in the last step.
     limits: the task's, by which a trial is judged.
     """
 
@@ -64,6 +66,7 @@ class Runtime:
         self.has_fallback = not (self._baseless and len(supervisor.wiring.torque_outputs))
         self._bundle = bundle
         self._given: Controller | None = None
+        self.phase_name = NO_PHASE
         self.statistics = Statistics()
 
     def play(self, share: Callable[[], float], record: Record) -> list[tuple[Decision, Outcome]]:
@@ -120,6 +123,7 @@ class Runtime:
                     "sent_at": sent_at,
                     "late_s": supervisor.late_s,
                     "phase": int(decision.phase[0]),
+                    "phase_name": self.phase_name,
                     "base_action": decision.base_action[0],
                     "residual": decision.residual[0],
                     "correction": decision.correction[0],
@@ -177,8 +181,9 @@ class Runtime:
             raise RobotFault(f"the base controller failed: {described(error)}") from None
         if self._actor.trouble:
             supervisor.fired.append(self._actor.trouble)
-        phase = given.phase if given is not None and not share else decision.phase
-        return dataclasses.replace(decision, base_action=bases[0], phase=phase)
+        driving = (self._given if self._given is not None and not share else controller).base
+        (self.phase_name,) = driving.phase_names(np.arange(1))
+        return dataclasses.replace(decision, base_action=bases[0], phase=driving.phase.copy())
 
     def _without_base(self, middle: Array, residual: Array, weight: float) -> Array:
         """Fall back on standing still, since the middle of the range may be far away."""

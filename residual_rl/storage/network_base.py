@@ -101,6 +101,9 @@ def bundle_base(bundle: Bundle, spec: TaskSpec) -> type[BasePolicy]:
         def phase(self) -> Array:
             return self._inner.base.phase
 
+        def phase_names(self, rows: Array) -> list[str]:
+            return self._inner.base.phase_names(rows)
+
         def reset(self, mask: Array) -> None:
             self._inner.reset(mask)
 

@@ -9,6 +9,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 _MARK = "_declares"
 _TAKEN = (*CAUSES, "episodes", "success_rate", "mean_return", "settle_seconds", "failures", "jerk")
 _TAKEN += ("success", "returns", "cause", "merit", "parameters", "steps", "seconds")
+_TAKEN += ("last_phase", "failures_by_phase")
 
 
 def measure(

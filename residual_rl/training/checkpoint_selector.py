@@ -55,7 +55,7 @@ class CheckpointSelector:
             **{
                 name: value
                 for name, value in scores.summary().items()
-                if name not in ("episodes", "failures")
+                if name not in ("episodes", "failures", "failures_by_phase")
             },
             **({} if player.spec.objective == SUCCESS else {"merit": float(scores.merit.mean())}),
             "excess_divergence": excess,

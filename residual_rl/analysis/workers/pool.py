@@ -182,6 +182,6 @@ class Pool:
 def _repeats(played: Played, trial: Share) -> bool:
     assert trial.played is not None
     return all(
-        np.array_equal(column, trial.played.columns[name][trial.rows], equal_nan=True)
+        np.array_equal(column, trial.played.columns[name][trial.rows], column.dtype.kind == "f")
         for name, column in played.columns.items()
     )

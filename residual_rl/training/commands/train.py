@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from residual_rl.analysis.phase_check import require_known_phases
 from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.shipped import shipped_sentence
 from residual_rl.config import catalog
@@ -58,6 +59,7 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
         training = Training(run, placement, request.typed, time.monotonic() - began)
         experiment = run.config.experiment
         observations = require_repeatable(experiment, run.config.settings.engine)
+        require_known_phases(experiment, run.config.settings.engine)
         notes = [limits_note, experiment.settings.note, experiment.task.success_rule]
         if resume is None:
             provenance = Provenance.of(experiment, observations)
