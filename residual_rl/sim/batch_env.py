@@ -32,6 +32,7 @@ class BatchEnv:
     """Implements `core.environment.Environment`. A step is `repeat` of the task's own.
 
     wild: the observation entries that have ended an episode by passing every bound.
+    exact: the entries that are read without any error or delay. Only a diagnosis sets any.
     joints: the limits on the joints' targets, if the task's simulation has any.
     drives: what moves the servos' set points towards those targets, likewise.
     lead_in: how many earlier commands `resume` needs to recover a target that no observation shows.
@@ -84,6 +85,7 @@ class BatchEnv:
         self.running = np.zeros(count, dtype=bool)
         self._images, self._undrawn = np.zeros(0, dtype=np.uint8), np.zeros(count, dtype=bool)
         self.wild = np.zeros(self.spec.observation.size, dtype=bool)
+        self.exact = np.zeros(0, dtype=np.intp)
         self._memory = {name: np.zeros((count, *shape)) for name, shape in task.memory.items()}
         self._seeds = np.zeros(count, dtype=np.uint64)
         self._steps = np.zeros(count, dtype=np.int64)
@@ -259,6 +261,9 @@ class BatchEnv:
         if self._estimate and len(ids):
             self._estimate(self.image()[ids], reading)
         self.task.infer(reading, None if first else self.observation[ids])
+        if len(self.exact):
+            reading[:, self.exact] = truth[:, self.exact]
+            self.task.complete(reading)
         self.observation[ids] = reading
         self.task.remember(truth, reading, ids, self._memory, first)
 

@@ -1,0 +1,93 @@
+"""A task that always succeeds gets one cause of failure planted, and the diagnosis must name it."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from residual_rl.analysis.ceilings.diagnosis import diagnose
+from residual_rl.analysis.ceilings.search import find_ceilings
+from residual_rl.analysis.scoring import Contender, score
+from residual_rl.config.experiment import parse_terms
+from tests.support import experiment, seeds
+
+EPISODES = 24
+
+
+def uniform(parameter, low, high, target=()):
+    return dict(parameter=parameter, target=target, distribution="uniform", low=low, high=high)
+
+
+def ceilings(terms=None, actor=None, seconds=np.inf, **options):
+    one = experiment("crane", **options)
+    one = dataclasses.replace(one, randomization={**one.randomization, **parse_terms(terms)})
+    policy = Contender("", one.controller_spec(0) if actor else one.base_controller_spec(), actor)
+    env = one.simulate(EPISODES, "mujoco", 1)
+    scores = score(env, policy.controller_spec, actor, seeds(EPISODES))
+    return find_ceilings(one, policy, seeds(EPISODES), scores, "mujoco", 1, seconds)
+
+
+def pressing_left(features):
+    return np.tile([-1.0, 0.0], (len(features), 1))
+
+
+PLANTED = {
+    "an exact reading of desired_goal: that sensor's bias is the limit": {
+        "terms": {"camera": uniform("sensor_bias", -0.02, 0.02, "desired_goal")}
+    },
+    "no delay: the delay is the limit": {"terms": {"delay": uniform("target_delay", 0, 8)}},
+    "nominal physics for motor: a weak motor is the limit": {
+        "terms": {"motor": uniform("torque_limit", 5, 15, "up")}
+    },
+    "twice the bound: the bound on the correction is the limit": {
+        "actor": pressing_left,
+        "bounds": {"position": 0.008},
+        "base_options": {"aim": 0.04},
+    },
+    "twice the time: the episode's length is the limit": {"episode_seconds": 0.6},
+    "never leave the phase 'travel': the controller sticks there": {"base_options": {"reach": 0}},
+    "the joints' whole rated speed: the guard on speed is the limit": {
+        "guards": {"speed_share": 0.03}
+    },
+}
+
+
+@pytest.mark.parametrize("words", PLANTED)
+def test_the_planted_cause_is_named(crane, words):
+    assert diagnose(ceilings(**PLANTED[words])).sentence.endswith(f"{words}.")
+
+
+def test_a_motor_that_is_weak_in_the_model_itself_is_named(crane):
+    model = crane / "model.xml"
+    model.write_text(model.read_text().replace("-200 200", "-9 9"))
+    assert "twice the torque: a weak motor is" in diagnose(ceilings()).sentence
+
+
+def test_a_second_way_out_is_told_of(crane):
+    assert diagnose(ceilings(episode_seconds=0.6)).advice.endswith("succeed with no speed limit.")
+
+
+def test_without_failures_nothing_is_replayed(crane):
+    found = ceilings()
+    assert found.scores.success.all() and not found.tried and diagnose(found) is None
+
+
+def test_an_error_of_aim_is_put_down_to_no_obstacle(crane):
+    found = ceilings(base_options={"aim": 0.02}, terms={"noise": None})
+    assert found.limit is None and {one.rescued for one in found.tried} == {0}
+
+
+def test_a_removal_that_breaks_as_many_as_it_rescues_is_not_the_limit(crane):
+    """The controller aims well on the left, and the camera's bias makes it do so on the right."""
+    base = crane / "base.py"
+    lopsided = "[-0.02 * (observation['desired_goal'][0] > 0.02), 0]"
+    base.write_text(base.read_text().replace("[self.aim, 0]", lopsided))
+    found = ceilings({"camera": uniform("sensor_bias", 0.02, 0.02, "desired_goal.x")})
+    readings = next(one for one in found.tried if one.obstacle.name == "true readings")
+    assert readings.rescued > 0.8 * len(found.replayed) and found.limit is None
+    assert "but other episodes then fail" in diagnose(found).sentence
+
+
+def test_what_there_was_no_time_for_is_said(crane):
+    found = ceilings(episode_seconds=0.6, seconds=-1)
+    assert "twice the time" in found.untried and "time allowed" in diagnose(found).sentence
