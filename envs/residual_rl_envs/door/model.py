@@ -122,6 +122,8 @@ def door_scene(handle: Handle, arm: Arm = "servos") -> Scene:
     track_sites(spec, ["grip", "handle"])
     spec.option.timestep = PHYSICS_STEP_S
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if arm == "servos":  # this one lets contacts feel the servos' damping, as at a finer step
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
     spec.option.tolerance = 1e-6
     spec.memory = 2**20

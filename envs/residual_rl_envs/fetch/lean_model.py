@@ -134,8 +134,9 @@ def lean_source(setup: Setup, step_s: float, arm: Arm) -> mujoco.MjSpec:
             actuators="".join(actuators),
         )
     )
-    if is_jointed:  # an explicit step would make the servos' damping unstable
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if is_jointed:
+        # The others solve contacts without the servos' damping, so a stiff arm kicks the block.
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     add_scenery(spec, setup)
     # A finger meets the table at its tip's one contact alone, which is far cheaper than four.
     spec.geom("table").contype = 0
