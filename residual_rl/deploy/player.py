@@ -187,7 +187,7 @@ class Player:
             say(f"  The robot stopped early: {ended}")
         complaints = list(self._runtime.out_of_distribution.complaints.values())
         for complaint in complaints[self._voiced :]:
-            say(f"  The residual faded out: {complaint}")
+            say(f"  The correction faded out: {complaint}")
         self._voiced = len(complaints)
 
     @contextlib.contextmanager

@@ -26,6 +26,9 @@ _STALL_SHARE = 0.8
 # An arm's targets are a step from its measured angles, so they never run far from a blocked joint.
 # It has stalled at a smaller lead if there is nothing to touch, or its reading has not a tremor.
 _FREE_ARM_STALL_RAD, _FROZEN_ARM_STALL_RAD = 0.02, 0.01
+# A finger that squeezed an object in simulation with nearly all of its lead looks, while it does so,
+# like a blocked one. It pushes no harder than in that work, so it is given this long to let go.
+_SQUEEZE_S = 1.0
 # A joint that covers less than this share of the way to its target counts as still.
 STILL_SHARE = 0.2
 
@@ -84,10 +87,14 @@ class TrackingGuard:
         self.tolerance = usual * self._scale + self.deflection
         self._usual_lead = self.tolerance
         self._stall = _STALL_SHARE * usual * self._scale + self.deflection
+        healthy_lead = self._stall
         run_limits = self._wiring.run_limits
         if run_limits is not None and not homing:
             self.tolerance = run_limits.lead_rad(self._wiring.rig) * self._scale
             self._stall = np.minimum(self._stall, _STALL_SHARE * self.tolerance)
+        may_squeeze = bool(self._wiring.rig.objects) and not self._is_arm
+        self._squeezes = may_squeeze & (healthy_lead > self._stall)
+        self._stalled_since = np.full(len(self._outputs), np.inf)
         if self._guards.tracking_rad is not None:
             self.tolerance = self._guards.tracking_rad * self._scale
             self._stall = _STALL_SHARE * self.tolerance
@@ -138,6 +145,11 @@ class TrackingGuard:
         # However far its target may lead, a joint that creeps towards it is only slow.
         least_travel = STILL_SHARE * np.minimum(gap, self._usual_lead)
         stalled = (gap > self._stall) & (travel < least_travel)
+        self._stalled_since = np.where(
+            stalled, np.minimum(self._stalled_since, measured_at), np.inf
+        )
+        is_brief = measured_at - self._stalled_since < _SQUEEZE_S
+        stalled &= ~(self._squeezes & is_brief & (travel > 0))
         if self._is_arm:
             stalled |= (gap > _FROZEN_ARM_STALL_RAD) & (travel == 0)
         for index in np.flatnonzero(self._active & stalled):

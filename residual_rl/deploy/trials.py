@@ -29,6 +29,9 @@ RESULT_VERSION = 1
 _EPISODES, _AB_EPISODES = 5, 200
 _MOST_BROKEN_PAIRS = 3  # in a row
 
+# Files keep the whole policy under the key "residual", whether or not it has a network.
+_SPOKEN = {"base": "base", "residual": "policy"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutSettings:
@@ -102,7 +105,7 @@ class Trials:
             return "No episode was finished."
         policy, one = list(scores.items())[-1]
         shown = ", ".join(f"{m.label} {m.show(one.of(m).mean())}" for m in self._spec.reported)
-        return f"With the {policy} driving: {shown} over {len(one.success)} episodes"
+        return f"With the {_SPOKEN[policy]} driving: {shown} over {len(one.success)} episodes"
 
     def _play_singly(self) -> None:
         policy = "base" if self._settings.stage == "shadow" else "residual"
@@ -136,9 +139,8 @@ class Trials:
         share = functools.partial(self._share, policy)
         episode = self._player.play(log, number, self._seeds, share, about, twin)
         self._count = number
-        say(
-            f"Episode {number}, {policy}: {'success' if episode.score['success'][0] else 'failure'}"
-        )
+        outcome = "success" if episode.score["success"][0] else "failure"
+        say(f"Episode {number}, {_SPOKEN[policy]}: {outcome}")
         return episode
 
     def _abandon(self, fault: RobotFault) -> None:
