@@ -1,4 +1,6 @@
 handle_offset: {parameter: handle_offset, distribution: uniform, low: -0.04, high: 0.04}
+# The model's round bolt slips past the frame early if the door is pushed. A square one would not.
+bolt_length: {parameter: bolt_length, distribution: uniform, low: 0.0, high: 0.004}
 handle_size: {parameter: size, target: handle, distribution: uniform, low: 0.85, high: 1.15}
 door_mass: {parameter: mass, target: door, distribution: log_uniform, low: 0.5, high: 2.0}
 hinge_spring: {parameter: stiffness, target: hinge, distribution: log_uniform, low: 0.4, high: 2.5}

@@ -153,6 +153,11 @@ def _add_contacts(spec: mujoco.MjSpec) -> None:
         )
 
 
+def lengthen_bolt(engine: MujocoEngine, ids: Array, metres: Array) -> None:
+    """Let the bolt reach further into the frame. It comes before `hang_door`, which mirrors it."""
+    engine.parameter("geom_pos")[ids, engine.model.geom("bolt").id, 1] -= metres
+
+
 def hang_door(engine: MujocoEngine, ids: Array, side: Array, away: Array, offset: Array) -> None:
     """Rebuild the door for each episode's hinge side and direction, and move its handle.
 

@@ -45,7 +45,7 @@ class Door(Task):
     arm: Arm = "servos"
     finger_speed: float = within(0.001, 10.0, default=0.2)
 
-    variables = (Field("handle_offset", XYZ, "m"),)
+    variables = (Field("handle_offset", XYZ, "m"), Field("bolt_length", (), "m"))
     computed = ("handle_from_grip",)
     rig_options = ("handle", "finger_speed")
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {"hinge_side": (), "opens_away": ()}
@@ -79,9 +79,11 @@ class Door(Task):
         return shaped_models(self.handle)
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
-        """Hang each new episode's door: its hinge side, its direction and its handle's offset."""
-        from residual_rl_envs.door.model import hang_door
+        """Hang each new episode's door: its hinge side, its direction, its handle and its bolt."""
+        from residual_rl_envs.door.model import hang_door, lengthen_bolt
 
+        if self.handle != "pull":
+            lengthen_bolt(engine, ids, variables["bolt_length"][:, 0])
         hang_door(engine, ids, *self._side_and_direction(draws), variables["handle_offset"])
 
     def reset(
