@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
+from residual_rl.core.controller import Controller
 from tests.support import constant, experiment, read, started
 
 SIDEWAYS = np.array([[0.0, 0.4, 0.0, 0.0]])
@@ -104,3 +105,18 @@ def test_a_weak_gripper_presses_with_its_share_of_the_force():
         mujoco.mj_forward(model, data)
         forces.append(data.joint("left_finger").qfrc_actuator.item())
     assert forces[0] > 0 and forces[1] == pytest.approx(0.4 * forces[0])
+
+
+def test_a_stiff_arm_pushes_the_block_no_faster_than_at_a_fine_step():
+    stiff = {"s": constant("servo_stiffness", 4.0), "f": constant("friction", 0.1, "object_table")}
+    fastest = []
+    for step_s in (0.01, 0.002):
+        pushing = experiment("push", stiff, physics_step_s=step_s)
+        env = started(pushing, 24)
+        base = Controller(pushing.base_controller_spec(), 24)
+        path = []
+        for _ in range(22):
+            env.step(base(env.observation).command)
+            path.append(read(env, "object_position")[:, :2])
+        fastest.append(np.linalg.norm(np.diff(path, axis=0), axis=2).max(axis=0).mean())
+    assert fastest[0] == pytest.approx(fastest[1], rel=0.15)

@@ -255,5 +255,6 @@ def test_push_has_its_stated_randomization():
         "target_ramp": ("integer", (0, 1)),
         "servo_gain": ("log_uniform", (0.4, 4.0)),
         "servo_lag": ("log_uniform", (0.6, 2.0)),
+        "joint_lag": ("log_uniform", (0.5, 2.0)),
         "position_noise": ("constant", (0.002, 0.002)),
     }
