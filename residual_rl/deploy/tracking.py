@@ -26,7 +26,7 @@ _STALL_SHARE = 0.8
 # An arm's targets are a step from its measured angles, so they never run far from a blocked joint.
 # It has stalled at a smaller lead if there is nothing to touch, or its reading has not a tremor.
 _FREE_ARM_STALL_RAD, _FROZEN_ARM_STALL_RAD = 0.02, 0.01
-# A finger that squeezed an object in simulation with nearly all of its lead looks, while it does so,
+# A finger that squeezed an object in simulation with nearly all of its lead looks, as it does so,
 # like a blocked one. It pushes no harder than in that work, so it is given this long to let go.
 _SQUEEZE_S = 1.0
 # A joint that covers less than this share of the way to its target counts as still.

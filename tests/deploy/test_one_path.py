@@ -65,7 +65,7 @@ def assert_paths_agree(bundle, out, tolerance, **settings):
 def test_a_cartesian_task_gives_the_same_observations_and_joint_targets(tmp_path):
     bundle = random_bundle(tmp_path, "pick_and_place", {"guards": {"speed_share": 0.8}})
     # Only a robot has a workspace, and here a descending target leads the hand out of it.
-    assert_paths_agree(bundle, tmp_path / "out", 1e-6, guards={"workspace": {"margin_m": 0.15}})
+    assert_paths_agree(bundle, tmp_path / "out", 1e-6, guards={"workspace": {"margin_m": 1.0}})
 
 
 def test_a_joint_task_gives_the_same_observations_and_joint_targets(in_arm, tmp_path):
