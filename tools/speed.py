@@ -235,7 +235,7 @@ def workers(options: Any) -> None:
 
 def minutes(options: Any) -> None:
     """How near to its limit a run ends, and how soon `compare` gives its verdict."""
-    for words in (CONDITIONS["lander"], ["+env=push", "stages.enough=1"]):
+    for words in (CONDITIONS["lander"], ["+env=push"]):
         seconds = [timed("train", [*words, "minutes=2"], options)[0] for _ in range(3)]
         print(f"{words[0]}, seconds of minutes=2: {spread(seconds)}", flush=True)
     run = Path(tempfile.mkdtemp(dir=options.out), "run")

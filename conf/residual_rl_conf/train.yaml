@@ -28,7 +28,9 @@ stages:                    # of recipe=full; false skips one
   retune_again: true
   trim: true
   derive: true             # work out the residual's steps, history and learner settings from the task
-  enough: 0.98             # above this success, trim and residual are skipped; 1 if steps= is given
+  enough: 0.98             # above this success, the trim is skipped; 1 if steps= is given
+  patience: 3              # the residual stops after this many evaluations with no gain; null with
+                           # steps=, minutes= or derive: false
 deadline: null             # reward success at the time limit, and show the actor the clock.
                            # By default on for recipe=full, where success is the objective and
                            # an episode has up to 128 steps

@@ -26,6 +26,7 @@ class StageSettings:
     trim: bool = True
     derive: bool = True
     enough: float = within(0.0, 1.0, default=1.0)
+    patience: int | None = within(1, 10_000, default=None)
 
 
 @dataclass(frozen=True)

@@ -156,13 +156,17 @@ class RunConfig:
             stages = dataclasses.replace(stages, retune=False)
         if "steps" in typed and "stages.enough" not in typed:
             stages = dataclasses.replace(stages, enough=1.0)
+        has_length = "steps" in typed or "minutes" in typed
+        derives = stages.derive and self.why_no_stages() is None
+        if (has_length or not derives) and "stages.patience" not in typed:
+            stages = dataclasses.replace(stages, patience=None)
         deadline = settings.deadline
         if deadline is None:
             is_short = spec.episode_steps <= LONGEST_DEADLINE_STEPS
             deadline = spec.by_success and is_short and self.why_no_stages() is None
         elif deadline and (cause := self.why_no_stages()):
             raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
-        derives, replays = stages.derive and self.why_no_stages() is None, settings.replay_failures
+        replays = settings.replay_failures
         if replays is None:
             replays = derives and spec.by_success and "replay_failures" not in self.refused()
         settings = dataclasses.replace(

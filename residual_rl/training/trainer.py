@@ -36,6 +36,7 @@ from residual_rl.training.placement import Placement
 from residual_rl.training.pretraining import Pretraining
 from residual_rl.training.recipe.stages import Stages
 from residual_rl.training.recipe.summary import stage_lines
+from residual_rl.training.stopping import has_stopped_gaining
 from residual_rl.training.timing.timekeeper import Timekeeper
 
 RESULT_VERSION = 2
@@ -148,11 +149,11 @@ class Training:
             if run.config.evaluation != evaluation:
                 self._idle = self._placement.evaluators(run.config)
             run.write_config()
-            skipped = self._run_early_stages()
-            self._learn_residual(0 if skipped else run.config.steps)
+            self._run_early_stages()
+            self._learn_residual(run.config.steps)
             if not self._stopped:
                 self._timekeeper.close()
-            return self._write_result(skipped)
+            return self._write_result()
 
     def _elapsed(self) -> float:
         return self._spent_s + time.monotonic() - self._started
@@ -176,6 +177,9 @@ class Training:
                 self._record(board, bar)
                 if self._stopped:
                     break
+                if self._has_stopped_gaining(board, bar):
+                    say(f"The residual stops at step {collector.steps:,}, as it no longer gains.")
+                    break
                 self._feed.look_again(self._loop)
                 before, before_s = collector.steps, self._elapsed()
                 self._follow_schedules(course.progress(before))
@@ -188,11 +192,17 @@ class Training:
                 bar.update(min(collector.steps, shown) - min(before, shown))
             self._record(board, bar, wait_for=len(self._waiting))
 
-    def _run_early_stages(self) -> str | None:
-        """Run those that are left. Return why the residual is not worth its time, if it is not."""
+    def _has_stopped_gaining(self, board: Board, bar: tqdm) -> bool:
+        patience = self.run.config.settings.stages.patience
+        if patience is not None:  # or the answer would depend on how quick the evaluators are
+            self._record(board, bar, wait_for=len(self._waiting))
+        return has_stopped_gaining(self.history.rows, patience)
+
+    def _run_early_stages(self) -> None:
+        """Run those that are left."""
         run = self.run
         if run.config.settings.recipe != "full":
-            return None
+            return
         self._stages = stages = Stages(
             run.config, self._keep_stages, self._placement, self._timekeeper.has_time
         )
@@ -200,7 +210,6 @@ class Training:
             stages.run()
             if run.config.why_no_stages() is None:
                 self._build_learner()
-        return stages.why_enough(stages.record.success_rate)
 
     def _keep_stages(self, record: StageRecord, new: list[Stage]) -> None:
         self.run.config = dataclasses.replace(self.run.config, record=record)
@@ -278,7 +287,7 @@ class Training:
         adr = self._collector.adr
         return {name: term.support for name, term in adr.terms().items()} if adr else {}
 
-    def _judge_residual(self, skipped: str | None, seconds: float) -> Stage:
+    def _judge_residual(self, seconds: float) -> Stage:
         """Ship a checkpoint only if it beats the policy that the early stages made."""
         run, history, steps = self.run, self.history, self._collector.steps
         shipped = run.checkpoint("best")["steps"]
@@ -289,18 +298,18 @@ class Training:
         tried = (int(history.rows[-1]["steps"]), int(history.best["steps"]), shipped)
         policies = {at: Contender("", *run.policy(at)[:2]) for at in tried if at}
         if not policies:
-            return Stage("residual", skipped=skipped or "training was stopped")
+            return Stage("residual", skipped="training was stopped")
         began = time.monotonic()
         winner, trial, spent = self._stages.judge_residual(policies)
         history.make_best(winner)
         seconds = round(seconds + time.monotonic() - began, 1)
         return Stage("residual", steps + spent, seconds, **dataclasses.asdict(trial))
 
-    def _write_result(self, skipped: str | None) -> dict[str, Any]:
+    def _write_result(self) -> dict[str, Any]:
         record = self.run.config.record
         early = record.stages[: len(EARLY_STAGES)] if record else ()
         seconds = time.monotonic() - self._started - sum(stage.seconds for stage in early)
-        residual = self._judge_residual(skipped, seconds)
+        residual = self._judge_residual(seconds)
         if record and self.history.needs_evidence:
             self._keep_stages(dataclasses.replace(record, stages=(*early, residual)), [residual])
         result = {

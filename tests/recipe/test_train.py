@@ -129,12 +129,14 @@ def test_a_predictor_can_be_had_with_the_parameters_untouched(tmp_path):
     assert by_name(result)["predictor"].kept and result.shipped_params == {"gain": 30.0}
 
 
-def test_later_stages_are_skipped_once_enough_episodes_succeed(tmp_path):
-    result = train(tmp_path, randomization="none", stages={"enough": 0.9})
+def test_the_residual_runs_however_few_episodes_fail_and_stops_if_it_gains_nothing(tmp_path):
+    frozen = {"algo": HURRIED["algo"] | {"actor_learning_rate": 0.0}, "evaluation": {"times": 4}}
+    result = train(tmp_path, randomization="none", stages={"enough": 0.9, "patience": 1}, **frozen)
     stages = by_name(result)
     assert "delayed, noisy or biased" in stages["predictor"].skipped
-    assert all("stages.enough" in stages[name].skipped for name in ("trim", "residual"))
-    assert result.steps == 0
+    assert "stages.enough" in stages["trim"].skipped
+    assert not stages["residual"].skipped and not stages["residual"].kept
+    assert 0 < result.steps < 800
     resumed = api.train(resume=result, steps=1760)
     assert resumed.steps == 1760 and "residual alone" in resumed.warnings[0]
 
@@ -159,7 +161,7 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     late = {"action_delay": {"high": 6}}
     derived = run_config(recipe="full", randomization=late, steps=None)
     assert (derived.settings.history, derived.algo.discount) == (6 + 2 + 3 + 1, 0.99)  # and servos
-    assert (derived.algo.rollout_steps, derived.algo.noise_correlation) == (50, 0.7)
+    assert (derived.algo.rollout_steps, derived.algo.noise_correlation) == (50, 0.85)
     assert derived.settings.replay_failures and derived.steps == 1_500_000
     assert run_config("ppo", "hook", recipe="full", steps=None).steps == 3_000_000
     plain = run_config(recipe="full", stages={"derive": False}, steps=None)

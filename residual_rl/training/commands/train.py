@@ -203,8 +203,8 @@ def _resumed_run(request: Request, config: dict[str, Any], resume: str, out: str
     for key in request.typed:
         if key in _MAY_CHANGE_ON_RESUME:
             stored[key] = config[key]
-            if key == "steps" and "stages.enough" not in request.typed:
-                stored["stages"]["enough"] = 1.0  # steps that are asked for are taken
+            if key == "steps" and "stages.patience" not in request.typed:
+                stored["stages"]["patience"] = None  # steps that are asked for are taken
         elif key.partition(".")[0] not in ("resume", "out", "cluster") and not _repeats(
             key, config, run
         ):

@@ -29,7 +29,7 @@ class Course:
 
     def steps_left(self, steps: int) -> int:
         """Return the most steps that may still be taken, which is 0 at the end."""
-        if not self.total or self._is_skipped or self.legs_done(steps) >= self.legs:
+        if not self.total or self.legs_done(steps) >= self.legs:
             return 0
         return _NO_LIMIT if self._is_open_ended else self.total - steps
 
@@ -41,13 +41,6 @@ class Course:
     @property
     def _is_open_ended(self) -> bool:
         return self.plan is not None and self.plan.open_ended
-
-    @property
-    def _is_skipped(self) -> bool:
-        """A run that skipped its residual left no cut, so nothing would end a repeat's."""
-        return bool(
-            self.plan and self.plan.open_ended and self.plan.is_final and not self.plan.cuts
-        )
 
     def _legs_by_steps(self, steps: int) -> int:
         return 0 if self._is_open_ended else min(steps, self.total) * self.legs // self.total
