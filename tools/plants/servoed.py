@@ -71,6 +71,7 @@ class ServoedRobot(Robot):
         for name in self._tracked:
             inputs |= {f"{name}.{part}": "" if "q" in part else "m" for part in _POSE}
         self.inputs = inputs
+        self._channels = list(inputs)  # a subclass may add inputs of its own
 
     def __enter__(self) -> "ServoedRobot":
         self.reset(0, {})
@@ -106,7 +107,7 @@ class ServoedRobot(Robot):
             mujoco.mju_mat2Quat(turn, data.site(site).xmat)
             error = self.tracker_bias + self._random.normal(0.0, self.tracker_noise_m, 3)
             values += [*(data.site(site).xpos + error), *turn]
-        return Reading(dict(zip(self.inputs, map(float, values), strict=True)))
+        return Reading(dict(zip(self._channels, map(float, values), strict=True)))
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
         """Put targets on their way."""
