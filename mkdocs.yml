@@ -37,6 +37,7 @@ nav:
       - own-robot.md
       - parts.md
       - randomization.md
+      - margins.md
       - recipe.md
       - learning.md
       - demonstrations.md

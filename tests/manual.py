@@ -18,6 +18,7 @@ SHORTER = {
     "compare": [
         "episodes=2",
         "sweep_episodes=0",
+        "margin_episodes=0",
         "video.episodes=1",
         "video.width=200",
         *TINY_SEARCH,

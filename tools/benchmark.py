@@ -15,7 +15,7 @@ from typing import Any
 from user_commands import run_command, run_once
 
 SEEDS = (0, 1, 2)
-JUDGING = "sweep_episodes=0 video.episodes=0"
+JUDGING = "sweep_episodes=0 margin_episodes=0 video.episodes=0"
 ON_FULL_MODEL = "engine=reference episodes=200 seed=1"
 COLUMNS = (
     "Task",

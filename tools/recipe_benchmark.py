@@ -17,7 +17,7 @@ from user_commands import run_once
 
 SEEDS = (0, 1, 2)
 # `train` reports on the test episodes of seed 0, so these are new even to its printed figures.
-_JUDGING = ("seed=1", "sweep_episodes=0", "video.episodes=0")
+_JUDGING = ("seed=1", "sweep_episodes=0", "margin_episodes=0", "video.episodes=0")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ search:              # for that tuning, as in residual_rl.tune
   spread: null
 episodes: null       # this and the next default to env.default_episodes, or 1000 and 100
 sweep_episodes: null # for each point of the parameter sweeps; 0 leaves them out
-minutes: null        # for the sweeps and the video together. By default 2 for a project's task
+margin_episodes: null  # at least, under each error of the simulator; by default 20. 0 leaves them out
+minutes: null        # for the margins, the sweeps and the video. By default 2 for a project's task
                      # or a Gymnasium environment, and else no limit
 seed: 0              # which held-out episodes
 engine: null         # mujoco, bullet or reference; by default the run's

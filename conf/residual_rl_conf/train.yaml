@@ -27,6 +27,7 @@ stages:                    # of recipe=full; false skips one
   predictor: true
   retune_again: true
   trim: true
+  margins: true            # keep no stage that falls below the base under errors of the simulator
   derive: true             # work out the residual's steps, history and learner settings from the task
   enough: 0.98             # above this success, the trim is skipped; 1 if steps= is given
   patience: 3              # the residual stops after this many evaluations with no gain; null with

@@ -12,11 +12,12 @@ from PIL import Image
 from residual_rl.analysis import gait, verdict, video
 from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings, rival_contenders
+from residual_rl.analysis.margins.figures import margin_figures
 from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
 from residual_rl.analysis.shipped import learned_parts, shipped_figures
-from residual_rl.analysis.sweeps import sweep, sweep_values
+from residual_rl.analysis.sweeps import sweep, sweep_values, terms_to_sweep
 from residual_rl.analysis.workers.pool import Pool
 from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import write_base_params
@@ -28,7 +29,7 @@ from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
 from residual_rl.sim.rendering import choose_camera, open_renderer
 from residual_rl.storage.files import replacing, write_json, write_text
-from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
+from residual_rl.task.randomization import Randomization
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -114,6 +115,7 @@ class Comparison:
             "failure_conditions": failure_conditions(
                 self._env.parameter_layout, last.parameters, last.success
             ),
+            **self._margins(began + _SWEEPS_SHARE * extras_s),
             "sweeps": self._sweeps(began + _SWEEPS_SHARE * extras_s),
             "gait": self._gaits(),
         }
@@ -170,8 +172,20 @@ class Comparison:
 
     def _swept_terms(self) -> list[str]:
         terms = self._experiment.randomization if self._sweep_episodes() else {}
-        # A fit has tens of terms for single servos, each of little effect alone.
-        return [name for name, term in terms.items() if term.parameter not in SERVO_PARAMETERS]
+        return terms_to_sweep(terms, with_the_link=self._settings.sweep_episodes is not None)
+
+    def _margins(self, deadline: float) -> Mapping[str, Any]:
+        return margin_figures(
+            self._experiment,
+            self._engine,
+            lambda one, episodes: self._simulate(one.randomization, episodes),
+            self._contenders.get("residual"),
+            self._run and self._run.config.record,
+            self._seeds,
+            self._settings.margin_episodes,
+            self._players[self._engine].seconds / len(self._seeds),
+            deadline,
+        )
 
     def _sweeps(self, deadline: float) -> dict[str, Any]:
         """Sweep as many terms as can be done by `deadline`, with fewer episodes if need be."""

@@ -47,6 +47,7 @@ class CompareSettings:
     search: dict[str, Any]
     episodes: int | None = within(1, MAX_EPISODES)
     sweep_episodes: int | None = within(0, 100_000)
+    margin_episodes: int | None = within(0, 100_000, default=None)
     minutes: float | None = within(0.0, 1e6, default=None)
     seed: int = within(0)
     engine: str | None

@@ -110,6 +110,34 @@ def sweep(
 
 
 @_as_image
+def margins(
+    entries: Sequence[Mapping[str, Any]], objective: Measure, labels: Mapping[str, str]
+) -> Figure:
+    """A row for each kind of error, with its moderate size on the left and its large one beside."""
+    figure = Figure((9.5, 1.0 + 0.14 * len(entries)), layout="constrained")
+    keys = [key for key in ("base", "residual") if entries[0][key]]
+    panels = figure.subplots(1, 2)
+    for axes, large in zip(panels, (False, True), strict=True):
+        own = [entry for entry in entries if entry["large"] == large]
+        rows = range(len(own))
+        values = {key: [entry[key][objective.name] for entry in own] for key in keys}
+        colours = ["#c62828" if entry["falls_below"] else "#c8c8c8" for entry in own]
+        axes.hlines(rows, values[keys[0]], values[keys[-1]], colours, lw=3)
+        for key in keys:
+            look = {**_STYLES[key], "linestyle": "", "markersize": 6}
+            axes.plot(values[key], rows, label=labels[key], **look)
+        kinds = ["" if large else f"{e['kind']}{'*' * e['held_out']}: " for e in own]
+        axes.set_yticks(rows, [kind + e["size"] for kind, e in zip(kinds, own, strict=True)])
+        axes.set(title="large error" if large else "moderate error", ylim=(len(own) - 0.5, -0.5))
+        axes.grid(color="#f0f0f0")
+        _scale(axes.xaxis, objective)
+    if any(entry["falls_below"] for entry in entries):
+        panels[0].plot([], [], color="#c62828", lw=3, label="clearly below the base")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+@_as_image
 def study(task: Mapping[str, Any], objective: Measure) -> Figure:
     """The result with its interval and each seed on the left, learning curves on the right."""
     variants: Sequence[Mapping[str, Any]] = task["variants"]

@@ -17,6 +17,7 @@ _ABSENT: dict[str, Any] = {
     ),
     **dict.fromkeys(("unfinished", "edited", "success_rule")),
     "failure_conditions": None,
+    "margins": [],
     "sweeps": {},
     "gait": {},
 }
@@ -43,6 +44,8 @@ def comparison_page(
         labels=labels,
         causes=spec.all_causes,
         curve=learning and plots.learning_curve(learning, spec.objective, labels["residual"]),
+        margins_plot=figures["margins"]
+        and plots.margins(figures["margins"], spec.objective, labels),
         sweep_plots={
             name: plots.sweep(name, one, spec.objective, labels)
             for name, one in figures["sweeps"].items()

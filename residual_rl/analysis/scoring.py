@@ -75,7 +75,11 @@ class Scores:
 
     def first(self, count: int) -> "Scores":
         """Return the scores of the first `count` episodes."""
-        return _combined([self], lambda columns: columns[0][:count])
+        return self.between(0, count)
+
+    def between(self, start: int, stop: int) -> "Scores":
+        """Return the scores of the episodes from `start` up to `stop`."""
+        return _combined([self], lambda columns: columns[0][start:stop])
 
     def followed_by(self, more: "Scores") -> "Scores":
         """Return the scores of these episodes and then of those in `more`."""

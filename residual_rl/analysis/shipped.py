@@ -60,6 +60,7 @@ def shipped_figures(run: "Run", controller_spec: ControllerSpec) -> dict[str, An
     return {
         "sentence": shipped_sentence(stages),
         "stages": stages,
+        "findings": [{"error": one.error, "sentence": one.sentence} for one in record.findings],
         "rival": {"params": record.rival, "search_episodes": record.rival_episodes},
         "params": {name: float(value) for name, value in controller_spec.base_params.items()},
         "predicted": [] if adaptation.predictor is None else adaptation.predictor.entries,

@@ -1,5 +1,6 @@
 """Paired tests that may be checked after every episode, and summaries over seeds."""
 
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal, TypeAlias
@@ -172,6 +173,12 @@ class GradedTest:
 
     def _bets(self, unit: float) -> _Bets:
         return _Bets(self.differences / (unit or 1.0), np.ones(len(self.differences)))
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """Return the chance of at least this many wins in as many tosses of a fair coin."""
+    tosses = wins + losses
+    return sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1)) / 2**tosses
 
 
 def interquartile_mean(values: Array) -> Array:

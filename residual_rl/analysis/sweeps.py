@@ -9,7 +9,24 @@ from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender, Scores, score_each
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
-from residual_rl.task.randomization import DELAYS_IN_STEPS, MAX_DELAY_STEPS, Randomization, Term
+from residual_rl.task.randomization import (
+    DELAYS_IN_STEPS,
+    MAX_DELAY_STEPS,
+    OF_THE_DRIVES,
+    OF_THE_FINGERS,
+    SERVO_PARAMETERS,
+    SHARES,
+    Randomization,
+    Term,
+)
+
+
+def terms_to_sweep(terms: Randomization, with_the_link: bool) -> list[str]:
+    """Return the names of those worth a sweep. The margins show the link and the drives already."""
+    left_out = [*SERVO_PARAMETERS]  # a fit has tens of these, each of little effect alone
+    if not with_the_link:
+        left_out += [*DELAYS_IN_STEPS, *OF_THE_DRIVES, *OF_THE_FINGERS]
+    return [name for name, term in terms.items() if term.parameter not in left_out]
 
 
 def sweep_values(term: Term) -> list[float]:
@@ -29,10 +46,12 @@ def sweep_values(term: Term) -> list[float]:
     elif not width:
         values = low * np.array([0.5, 1.0, 2.0, 4.0])
     elif term.distribution == "log_uniform":
-        values = np.r_[low / 2, np.geomspace(low, high, 4), 1.5 * high, 2 * high]
+        values = np.r_[low / 2, np.geomspace(low, high, 3), 2 * high]
     else:
         below = max(low - width / 2, low / 2) if low >= 0 else low - width / 2
-        values = np.r_[below, np.linspace(low, high, 4), high + width / 2, high + width]
+        values = np.r_[below, np.linspace(low, high, 3), high + width]
+    if term.parameter in SHARES:
+        values = values.clip(max=1.0)
     return sorted({float(f"{value:.6g}") for value in values})
 
 

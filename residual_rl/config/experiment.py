@@ -50,7 +50,7 @@ class DefaultEpisodes:
     """How many episodes score a policy, and a point of a sweep."""
 
     scoring: int = within(1, MAX_EPISODES, default=1000)
-    sweep: int = within(0, 100_000, default=100)
+    sweep: int = within(0, 100_000, default=40)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """The settings of `recipe=full`, and the record that a run keeps of its stages."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.storage.checkpoint import load_checkpoint, save_checkpoint
+from residual_rl.task.randomization import Randomization, Term
 
 RECORD_FILE = "stages.safetensors"
 # The stages that come before the residual, in order.
@@ -25,6 +27,7 @@ class StageSettings:
     retune_again: bool = True
     trim: bool = True
     derive: bool = True
+    margins: bool = False  # as in a run that was stored without it
     enough: float = within(0.0, 1.0, default=1.0)
     patience: int | None = within(1, 10_000, default=None)
 
@@ -40,6 +43,7 @@ class Stage:
         skipped: why it did not run, or None.
         episodes: how many paired episodes judged it.
         before, after: the objective on those, for the best policy so far and for this stage's.
+        relied_on: what the simulator may get wrong, if that is why it was not kept.
     """
 
     name: str
@@ -50,6 +54,29 @@ class Stage:
     episodes: int = 0
     before: float | None = None
     after: float | None = None
+    relied_on: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error of the simulator under which a candidate fell clearly below the base.
+
+    Attributes:
+        error, kind: its name, with and without its size.
+        sentence: what was found, as in "relied on a gripper faster than 0.08 m/s: ...".
+        term: makes the error.
+    """
+
+    error: str
+    kind: str
+    sentence: str
+    term: Term
+
+
+def joined_terms(findings: Sequence[Finding]) -> Randomization:
+    """Return what findings add to a randomization. About half of all episodes get no error."""
+    share = 1 - 0.5 ** (1 / max(len(findings), 1))
+    return {f"error: {one.kind}": dataclasses.replace(one.term, share=share) for one in findings}
 
 
 @dataclass(frozen=True)
@@ -65,6 +92,7 @@ class StageRecord:
         midpoint: the parameters at which the first retuning stopped.
         success_rate: that of the best policy so far, when the residual stage is to begin.
         return_scale: the standard deviation of its returns.
+        findings: the errors that have joined the randomization of the searches and the residual.
     """
 
     adaptation: Adaptation
@@ -75,6 +103,7 @@ class StageRecord:
     midpoint: dict[str, float] | None = None
     success_rate: float = 0.0
     return_scale: float = 1.0
+    findings: tuple[Finding, ...] = ()
 
     @property
     def is_complete(self) -> bool:
@@ -86,6 +115,7 @@ class StageRecord:
         state: dict[str, Any] = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
         state["adaptation"] = self.adaptation.state()
         state["stages"] = [dataclasses.asdict(stage) for stage in self.stages]
+        state["findings"] = [dataclasses.asdict(finding) for finding in self.findings]
         save_checkpoint(folder / RECORD_FILE, state)
 
     @classmethod
@@ -97,6 +127,8 @@ class StageRecord:
         try:
             state["adaptation"] = Adaptation.from_state(spec, state["adaptation"])
             state["stages"] = tuple(parse(Stage, stage, "stages") for stage in state["stages"])
+            found = state.get("findings", ())
+            state["findings"] = tuple(parse(Finding, finding, "findings") for finding in found)
             return cls(**state)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(

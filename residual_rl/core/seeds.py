@@ -30,6 +30,7 @@ Purpose = Literal[
     "choose",
     "rival",
     "confirm",
+    "defend",
     "pace",
 ]
 

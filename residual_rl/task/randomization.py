@@ -44,6 +44,7 @@ SERVO_PARAMETERS = {
     "servo_correction": "x",
 }
 CORRECTION_WEIGHTS = 11
+_REPLACING = ("friction", "gravity_compensation", *SERVO_PARAMETERS)
 
 _NEEDS = {
     "uniform": ("low", "high"),
@@ -59,6 +60,7 @@ class Term:
     """One randomized quantity, drawn once for each episode.
 
     weights: those of a `servo_correction`, which the drawn value scales.
+    share: of the episodes in which it is drawn, if not all. In the others it has no effect.
     """
 
     parameter: str
@@ -70,6 +72,7 @@ class Term:
     std: float | None = None
     value: float | None = None
     weights: tuple[float, ...] = ()
+    share: float | None = None
 
     def check(self, where: str) -> None:
         """Raise `UserError` unless the numbers suit the distribution.
@@ -94,6 +97,17 @@ class Term:
         wanted = CORRECTION_WEIGHTS if self.parameter == "servo_correction" else 0
         if len(self.weights) != wanted:
             raise UserError(f"{where}: {self.parameter} takes {wanted or 'no'} weights")
+        if self.share is not None and not 0 < self.share <= 1:
+            raise UserError(f"{where}: share must be above 0 and at most 1, not {self.share}")
+        if self.share is not None and self.parameter in _REPLACING:
+            raise UserError(
+                f"{where}: {self.parameter} replaces the model's value, so it takes no share"
+            )
+
+    @property
+    def no_effect(self) -> float:
+        """The value that leaves things as they are, unless the term replaces the model's."""
+        return float(self.parameter in (*FACTORS, "damping", "stiffness", "joint_friction"))
 
     @property
     def support(self) -> tuple[float, float]:
@@ -121,6 +135,12 @@ class Term:
 
     def draw(self, draws: Draws, name: str, size: int) -> Array:
         """Return (batch, size) independent draws."""
+        values = self._sample(draws, name, size)
+        if self.share is None:
+            return values
+        return np.where(draws.uniform(f"{name}/share") < self.share, values, self.no_effect)
+
+    def _sample(self, draws: Draws, name: str, size: int) -> Array:
         low, high = self.support
         if self.distribution == "normal":
             spread = np.clip(draws.normal(name, size), -3.0, 3.0)
@@ -154,7 +174,8 @@ class Term:
         kind = self.distribution
         if kind in ("normal", "constant"):
             kind = "integer" if self.is_count else "uniform"
-        return Term(self.parameter, kind, self.target, low, high, weights=self.weights)
+        kept: dict[str, Any] = {"weights": self.weights, "share": self.share}
+        return Term(self.parameter, kind, self.target, low, high, **kept)
 
     def widened(self, times: float) -> "Term":
         """Return the term with each end `times` as far out. One that has no sign keeps none."""

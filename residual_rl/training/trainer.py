@@ -11,7 +11,7 @@ import torch
 from tqdm import tqdm
 
 from residual_rl.analysis.scoring import Contender
-from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
+from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord, joined_terms
 from residual_rl.config.run import Run
 from residual_rl.core.arrays import State
 from residual_rl.core.cores import available_cores
@@ -80,12 +80,18 @@ class Training:
         check_device(settings.device)
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
         torch.set_num_threads(1)
-        terms = config.experiment.randomization
-        widest = dataclasses.replace(config.experiment, randomization=settings.adr.widest(terms))
-        self._env = placement.simulations(config, widest)
+        self._build_simulations()
         self._idle = placement.evaluators(config)
         self._waiting: collections.deque[_Moment] = collections.deque()
         self._build_learner()
+
+    def _build_simulations(self) -> None:
+        """Set up those that the residual trains in, with any errors that the early stages found."""
+        config = self.run.config
+        terms = config.settings.adr.widest(config.experiment.randomization)
+        terms = {**terms, **joined_terms(config.record.findings if config.record else ())}
+        widest = dataclasses.replace(config.experiment, randomization=terms)
+        self._env = self._placement.simulations(config, widest)
 
     def _build_learner(self) -> None:
         """Set up the residual stage, over what the early stages have made so far."""
@@ -207,7 +213,8 @@ class Training:
             run.config, self._keep_stages, self._placement, self._timekeeper.has_time
         )
         if not stages.record.is_complete:
-            stages.run()
+            if stages.run().findings:
+                self._build_simulations()
             if run.config.why_no_stages() is None:
                 self._build_learner()
 
@@ -319,6 +326,8 @@ class Training:
             **final_scores(self.run, self._placement),
             "stages": [dataclasses.asdict(stage) for stage in (*early, residual)],
         }
+        if record and record.findings:
+            result["joined_errors"] = [finding.error for finding in record.findings]
         if ranges := self._reached_ranges():
             result["reached_ranges"] = ranges
         result["seconds"] = round(time.monotonic() - self._started, 1)

@@ -47,7 +47,7 @@ def test_sweeps_pass_the_range_with_values_that_the_simulator_accepts(name, opti
 
 def test_a_delay_in_seconds_is_not_swept_in_whole_steps():
     values = sweep_values(experiment("trifinger").randomization["camera_delay"])
-    assert values == pytest.approx([-0.1, -0.04, 0, 0.04, 0.08, 0.14, 0.2])
+    assert values == pytest.approx([-0.1, -0.04, 0.02, 0.08, 0.2])
 
 
 def test_a_sweep_shows_where_the_base_breaks():

@@ -21,6 +21,7 @@ SHORTER = {
     "compare": {
         "episodes": 2,
         "sweep_episodes": 0,
+        "margin_episodes": 0,
         "video": {"episodes": 0},
         "search": {"generations": 1, "population": 4, "episodes": 2},
     },

@@ -35,7 +35,9 @@ def test_the_report_opens_offline_plays_its_video_and_keeps_names_as_text(
     page.goto(alone.as_uri())
     assert page.inner_text("#verdict") == figures["sentence"] and figures["sentence"] in done.stdout
     assert push_run.name in page.inner_text("#subject")
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 8
+    plots = len(figures["sweeps"]) + 2  # with the learning curve and the margins
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * plots
+    assert {"friction", "target_delay"} <= set(figures["sweeps"])
     page.evaluate("document.querySelector('video').play()")
     page.wait_for_timeout(1000)
     assert page.evaluate("document.querySelector('video').currentTime") > 0
@@ -51,6 +53,7 @@ def test_the_base_alone_is_filmed_without_a_run(tmp_path, opengl):
             "+env=door",
             *SMALL,
             "sweep_episodes=0",
+            "margin_episodes=0",
             "camera=top",
             "out=out",
             cwd=tmp_path,
@@ -85,7 +88,13 @@ def test_the_gate_opens_for_a_residual_that_beats_both_rivals(tmp_path):
         "evaluation.final_episodes=8",
     ]
     command("train", "+env=reach", "base_params=idle.yaml", *learning, "out=run", cwd=tmp_path)
-    quick = ["episodes=100", "sweep_episodes=0", "video.episodes=0", "base_params=idle.yaml"]
+    quick = [
+        "episodes=100",
+        "sweep_episodes=0",
+        "margin_episodes=0",
+        "video.episodes=0",
+        "base_params=idle.yaml",
+    ]
     done = command("compare", "run=run", *quick, "require=better", "out=out", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert verdict(tmp_path / "out")["verdict"] == {"base": "better", "tuned_base": "better"}
@@ -122,7 +131,7 @@ def test_a_transfer_is_reported_beside_the_training_engine_and_judged_by_cost(
         "train", "+env=trifinger", *brief, "steps=640", *QUICK, "out=run", cwd=tmp_path
     )
     assert "Cost on 16 held-out episodes" in trained.stdout, trained.stderr
-    fewer = ["episodes=3", "sweep_episodes=0", "video.seconds=0.4"]
+    fewer = ["episodes=3", "sweep_episodes=0", "margin_episodes=0", "video.seconds=0.4"]
     done = command("compare", "run=run", "engine=bullet", *SMALL, *fewer, "out=out", cwd=tmp_path)
     assert done.returncode == 0 and "pybullet" not in done.stderr, done.stderr
     figures = verdict(tmp_path / "out")

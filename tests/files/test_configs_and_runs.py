@@ -72,7 +72,13 @@ def test_compare_says_that_a_run_is_unfinished(tmp_path):
     run = shutil.copytree(STORED / "v1" / "push_ppo", tmp_path / "run")
     (run / "result.json").unlink(missing_ok=True)
     (params := tmp_path / "params.yaml").write_text("params: {}\n")
-    quick = {"episodes": 2, "sweep_episodes": 0, "video": {"episodes": 0}, "threads": 1}
+    quick = {
+        "episodes": 2,
+        "sweep_episodes": 0,
+        "margin_episodes": 0,
+        "video": {"episodes": 0},
+        "threads": 1,
+    }
     judged = api.compare(run=run, base_params=params, out=tmp_path / "out", **quick)
     assert judged.unfinished.startswith("The run is unfinished")
     assert judged.outcome.summary.startswith(judged.unfinished)

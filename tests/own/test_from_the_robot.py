@@ -110,6 +110,7 @@ def test_a_fine_tuned_run_can_be_compared_and_its_logs_start_another(tmp_path):
         "video.episodes=0",
         *TINY_SEARCH,
         "sweep_episodes=0",
+        "margin_episodes=0",
         cwd=tmp_path,
     )
     assert done.returncode == 0, done.stderr

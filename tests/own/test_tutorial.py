@@ -12,7 +12,13 @@ PAGE = Path(__file__).parents[2] / "docs" / "tutorials" / "urdf.md"
 SHORTER = {
     "residual_rl.check": ["episodes=30"],
     "residual_rl.train": ["steps=1600", *QUICK],
-    "residual_rl.compare": ["episodes=16", "sweep_episodes=0", "video.episodes=1", *TINY_SEARCH],
+    "residual_rl.compare": [
+        "episodes=16",
+        "sweep_episodes=0",
+        "margin_episodes=0",
+        "video.episodes=1",
+        *TINY_SEARCH,
+    ],
     "residual_rl.export": ["episodes=8"],
     "residual_rl.rollout": ["guards.sensor_timeout_s=2"],
 }

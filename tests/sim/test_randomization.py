@@ -220,6 +220,13 @@ def test_divided_physics_steps_are_those_of_a_model_with_the_shorter_step():
         np.testing.assert_allclose(place, data.qpos[:3], atol=1e-9)
 
 
+def test_a_term_with_a_share_leaves_the_other_episodes_as_they_were():
+    env = after(0.1, {**constant("mass", 2.0, "cart"), "share": 0.25}, force=8.0, count=400)
+    speeds = read(env, "speed").round(6)
+    assert set(speeds.ravel()) == {0.2, 0.4}
+    assert np.mean(speeds == 0.2) == pytest.approx(0.25, abs=0.05)
+
+
 def test_a_push_gives_the_impulse_of_one_step_about_once_a_second():
     speeds = read(after(0.1, constant("push", 20.0, "cart"), count=500), "speed")
     assert np.abs(speeds).max() == pytest.approx(20.0 * 0.1 / 2.0, rel=0.01)
@@ -235,6 +242,8 @@ def test_a_push_gives_the_impulse_of_one_step_about_once_a_second():
         (constant("mass", 1), "needs a target"),
         (constant("damping", 2, "rail"), "no effect"),
         (constant("action_delay", 0.5), "whole number"),
+        ({**constant("friction", 1, "box"), "share": 0.5}, "takes no share"),
+        ({**constant("mass", 1, "box"), "share": 0}, "above 0 and at most 1"),
         (constant("physics_steps", 1.5), "whole number"),
         (constant("sensor_dropout", 1.5, "cart"), "from 0 to 1"),
         (constant("gripper_speed", 0.5), "needs a robot with joints"),

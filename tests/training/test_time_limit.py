@@ -176,16 +176,18 @@ def test_a_limit_that_cannot_hold_is_refused(clock, given, message):
 
 
 def test_compare_says_its_verdict_first_and_keeps_its_sweeps_within_their_time(clock, capsys):
-    delay = {"parameter": "action_delay", "distribution": "integer", "low": 0, "high": 1}
+    noise = {"parameter": "sensor_noise", "target": "all", "distribution": "constant", "value": 0.1}
     task = {key: SLIDER[key] for key in ("env", "base", "threads")}
-    task |= {"randomization": {"delay": delay}, "episodes": 40}
-    # The verdict takes 0.32 s, and a sweep of four delays 0.032 s for each of its episodes.
-    fewer = api.compare(**task, minutes=0.012, video={"episodes": 0}, out="fewer", progress=True)
-    assert fewer.sweeps.delay.episodes == 15
+    task |= {"randomization": {"noise": noise}, "episodes": 40}
+    # The verdict takes 0.32 s, and a sweep of four values 0.032 s for each of its episodes.
+    extras = {"minutes": 0.012, "margin_episodes": 0, "video": {"episodes": 0}}
+    fewer = api.compare(**task, **extras, out="fewer", progress=True)
+    assert fewer.sweeps.noise.episodes == 15
     assert capsys.readouterr().out.startswith(fewer.sentence)
     none = api.compare(**task, minutes=0, out="none")
     assert none.sentence == fewer.sentence and not len(none.sweeps)
     assert [line.split(";")[0] for line in none.warnings] == [
-        "No time was left to sweep delay",
+        "No time was left for the margins",
+        "No time was left to sweep noise",
         "No time was left for a video",
     ]

@@ -57,7 +57,8 @@ def _one_run(
     out, figures, written = _write(
         Comparison(settings, experiment, run, pool), settings, experiment.settings.name
     )
-    summary = "\n".join(filter(None, [figures["sentence"], figures["success_rule"], written]))
+    said = [figures[key] for key in ("sentence", "margins_sentence", "success_rule")]
+    summary = "\n".join(filter(None, [*said, written]))
     if home := figures["training_engine"]:
         at_home = f"engine={home['engine']}: {home['sentence']}"
         summary = f"{at_home}\nengine={figures['engine']}: {summary}"

@@ -104,6 +104,10 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
     )
     if run.config.why_no_stages() is None:
         lines += bound_advice(result["residual"])
+    if "joined_errors" in result:
+        lines.append(
+            f"These errors joined the randomization: {'; '.join(result['joined_errors'])}."
+        )
     for name, (low, high) in result.get("reached_ranges", {}).items():
         lines.append(f"  {name} reached {low:.3g} to {high:.3g} in training")
     plan = run.config.plan

@@ -13,6 +13,9 @@ _ROUNDS_IN_A_SEARCH = 9  # `tune`'s default search is this many rounds long
 _GENERATIONS_IN_A_ROUND = 12
 _SMALLEST_GENERATION, _FEWEST_GENERATIONS = 32, 3
 _PREDICTOR_UPDATES, _FEWEST_UPDATES = 2500, 200
+_USUAL_ERRORS = 12
+_FEWEST_FOR_A_MARGIN = 16
+_MOST_FOR_A_MARGIN = 48
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Budget:
     Attributes:
         choice: the most paired episodes that judge a stage.
         confirmation: the most fresh episodes on which a winner must then beat the retuned base.
+        margin: the episodes of a first look at a winner under each error, or 0 for none.
         updates: gradient steps each time that the predictor is fitted.
     """
 
@@ -30,6 +34,7 @@ class Budget:
     choice: int
     confirmation: int
     updates: int
+    margin: int = 0
 
     @classmethod
     def of(cls, config: RunConfig) -> "Budget":
@@ -41,12 +46,14 @@ class Budget:
         batch = min(max(batch, _SMALLEST_GENERATION), LARGEST_GENERATION)
         evaluation = config.evaluation
         choice = max(episodes // batch * batch, evaluation.episodes)
+        margin = min(max(choice // _USUAL_ERRORS, _FEWEST_FOR_A_MARGIN), _MOST_FOR_A_MARGIN, choice)
         return cls(
             generations=episodes // batch,
             batch=batch,
             choice=choice,
             confirmation=max(2 * choice, evaluation.final_episodes),
             updates=max(int(share * _PREDICTOR_UPDATES), _FEWEST_UPDATES),
+            margin=margin * config.settings.stages.margins,
         )
 
     @staticmethod
@@ -69,6 +76,7 @@ class Budget:
             "trim": (MOST_TRIM_ROUNDS, 2, 2),
             "residual": (0, 3, 4),  # its judging alone
         }[stage]
+        choices += bool(self.margin)  # a winner's margins take about as long as a choice
         return (
             rounds * self.round_episodes + choices * self.choice + confirmations * self.confirmation
         )

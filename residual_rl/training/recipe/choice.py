@@ -1,13 +1,14 @@
 """Keeps the best policy so far, and replaces it only on the evidence of paired episodes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender, Scores, score, with_diverged_last
-from residual_rl.analysis.statistics import GradedTest, PairedTest
+from residual_rl.analysis.statistics import GradedTest, PairedTest, sign_test
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
 from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
@@ -23,12 +24,16 @@ _FEWEST_FOR_A_MEAN = 30
 
 @dataclass(frozen=True)
 class Trial:
-    """A challenger against the incumbent: the objective of each, on `episodes` shared ones."""
+    """A challenger against the incumbent: the objective of each, on `episodes` shared ones.
+
+    relied_on: what the simulator may get wrong, if that is why a winner was not kept.
+    """
 
     kept: bool
     episodes: int
     before: float
     after: float
+    relied_on: str | None = None
 
 
 class Choice:
@@ -39,11 +44,18 @@ class Choice:
         incumbent: the policy to beat.
         episodes: the most that a challenge plays. No search or learner ever plays them.
         seed: which episodes those are.
+        reliance: says what a winner relies on, if anything. It is then not kept.
     """
 
     def __init__(
-        self, env: Environment | Player, incumbent: Contender, episodes: int, seed: int
+        self,
+        env: Environment | Player,
+        incumbent: Contender,
+        episodes: int,
+        seed: int,
+        reliance: Callable[[Contender], str | None] = lambda policy: None,
     ) -> None:
+        self._reliance = reliance
         self._env, self.incumbent = env, incumbent
         self._scores: Scores | None = None
         self._seeds = episode_seeds("choose", seed, np.arange(episodes))
@@ -65,6 +77,9 @@ class Choice:
         With a `rival`, it must also win there.
         """
         trial, scores = self._contest(challenger)
+        if trial.kept:
+            relied_on = self._reliance(challenger)
+            trial = replace(trial, kept=relied_on is None, relied_on=relied_on)
         if trial.kept and rival is not None:
             trial = replace(trial, kept=rival.challenge(challenger).kept)
         if trial.kept:
@@ -142,12 +157,6 @@ class Choice:
     def _trial(self, kept: bool, scores: Scores, held: Scores) -> Trial:
         before, after = (float(one.of(self._env.spec.objective).mean()) for one in (held, scores))
         return Trial(kept, len(scores.success), before, after)
-
-
-def sign_test(wins: int, losses: int) -> float:
-    """Return the chance of at least this many wins in as many tosses of a fair coin."""
-    tosses = wins + losses
-    return sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1)) / 2**tosses
 
 
 def _settles_sooner(scores: Scores, held: Scores) -> bool:

@@ -1,5 +1,6 @@
 """The simulations that the early stages share, and the ways in which they play them."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -7,18 +8,23 @@ import numpy as np
 
 from residual_rl.analysis.playing import Noise, Played, Wave
 from residual_rl.analysis.tuning import LARGEST_GENERATION, ParameterSpace, SearchSpace, Tuner
+from residual_rl.config.experiment import SCORED_TOGETHER, Experiment
+from residual_rl.config.recipe import joined_terms
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.controller import Actor
 from residual_rl.core.episode import Trace
-from residual_rl.core.progress import progress_bar
+from residual_rl.core.progress import progress_bar, say
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.training.placement import Placement
 from residual_rl.training.recipe.budget import Budget
+from residual_rl.training.recipe.choice import Trial
+from residual_rl.training.recipe.defence import Defence
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.traces import Tracing
 
 _COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
+_CURING_ROUNDS = 2
 
 
 class Simulations:
@@ -27,6 +33,7 @@ class Simulations:
     Attributes:
         given: the base as the user gave it, with its bound.
         budget: the sizes of the run's searches.
+        defence: tests winners under errors of the simulator.
     """
 
     def __init__(self, config: RunConfig, placement: Placement | None = None) -> None:
@@ -34,6 +41,9 @@ class Simulations:
         self._config, self._seed, self.budget = config, config.settings.seed, Budget.of(config)
         # The actor's inputs do not matter here, and cameras would be slow.
         self.given = config.experiment.controller_spec(history=0)
+        self.defence = Defence(config, self._beside)
+        self._with_errors: tuple[int, Tracing] | None = None
+        self._cured: list[Tuner] = []
 
     @functools.cached_property
     def player(self) -> Tracing:
@@ -41,6 +51,37 @@ class Simulations:
         experiment, budget = self._config.experiment, self.budget
         count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
         return Tracing(self._placement.player(self._config, experiment, count), experiment)
+
+    @property
+    def searcher(self) -> Tracing:
+        """The batch for searches: `player`, or one with the errors that the defence has found.
+
+        Choices stay with `player`, so that a stage is kept only if it helps as the user declared.
+        """
+        findings = self.defence.findings
+        if not findings:
+            return self.player
+        if self._with_errors is None or self._with_errors[0] != len(findings):
+            declared = self._config.experiment
+            terms = {**declared.randomization, **joined_terms(findings)}
+            experiment = dataclasses.replace(declared, randomization=terms)
+            self._with_errors = len(findings), self._beside(experiment, self.player.count)
+        searcher = self._with_errors[1]
+        searcher.listener = self.player.listener
+        return searcher
+
+    def cure(self, tuner: Tuner, trial: Trial) -> bool:
+        """Let a search go on, once, if its result fell to a new error. Return whether it did."""
+        if not (trial.relied_on and self.defence.is_news) or tuner in self._cured:
+            return False
+        say("The search goes on, with that in its randomization.")
+        self._cured.append(tuner)
+        self.search(tuner, "searching under the errors", _CURING_ROUNDS)
+        return True
+
+    def _beside(self, experiment: Experiment, episodes: int) -> Tracing:
+        player = self._placement.player(self._config, experiment, min(episodes, SCORED_TOGETHER))
+        return Tracing(player, experiment, self.player)
 
     def probe(self, adaptation: Adaptation) -> Probe:
         """Play one wave, and return a probe of the base on it."""
@@ -107,7 +148,7 @@ class Simulations:
         generations, objective, values = self.budget.generations, self.given.spec.objective, []
         with progress_bar(label, rounds * generations, "generation") as bar:
             for generation in range(1, rounds * generations + 1):
-                values.append(tuner.step(self.player))
+                values.append(tuner.step(self.searcher))
                 after_each(generation)
                 bar.set_postfix_str(f"{objective.label} {objective.show(values[-1])}", False)
                 bar.update()
@@ -123,5 +164,5 @@ class Simulations:
 
     def _play(self, adaptation: Adaptation, actor: Actor | None, first_episode: int) -> Played:
         seeds = episode_seeds("predict", self._seed, first_episode + np.arange(self.player.count))
-        (played,) = self.player.play([Wave(self.given.adapted(adaptation), actor, seeds)])
+        (played,) = self.searcher.play([Wave(self.given.adapted(adaptation), actor, seeds)])
         return played

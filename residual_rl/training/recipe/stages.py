@@ -130,6 +130,8 @@ class Stages:
     def _judge_rival(self, tuner: Tuner) -> Trial:
         """The winner is the retuned base, so every later stage must beat exactly that."""
         trial = self._challenge(tuner.best, None)
+        if self._simulations.cure(tuner, trial):
+            return self._judge_rival(tuner)
         self.record = dataclasses.replace(
             self.record,
             rival=self.record.adaptation.state()["base_params"],
@@ -155,6 +157,8 @@ class Stages:
             self._simulations.search(unaided, "retuning the rival", rounds)
             rivals_trial = self._judge_rival(unaided)
         trial = self._challenge(tuner.best, self._rival(_RETUNED_TRIAL))
+        if self._simulations.cure(tuner, trial):
+            trial = self._challenge(tuner.best, self._rival(_RETUNED_TRIAL))
         refitted = dataclasses.replace(start, predictor=tuner.best.predictor)
         kept = trial.kept or self._challenge(refitted, self._rival(_PREDICTOR_TRIAL)).kept
         if not kept and rivals_trial is not None and rivals_trial.kept:
@@ -226,6 +230,8 @@ class Stages:
 
         simulations.search(tuner, "trimming", MOST_TRIM_ROUNDS, is_done)
         trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
+        if simulations.cure(tuner, trial):
+            trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
         standing = self._standing()
         return self._finish([self._stage("trim", trial)], **standing)
 
@@ -294,6 +300,7 @@ class Stages:
 
     def _finish(self, stages: list[Stage], **changes: Any) -> None:
         done = (*self.record.stages, *stages)
+        changes["findings"] = self._simulations.defence.findings
         self.record = dataclasses.replace(self.record, stages=done, **changes)
         self._on_stage(self.record, stages)
 
@@ -304,4 +311,5 @@ class Stages:
     @functools.cached_property
     def _choice(self) -> Choice:
         incumbent, seed = self._contender(self.record.adaptation), self._config.settings.seed
-        return Choice(self._simulations.player, incumbent, self._budget.choice, seed)
+        reliance = self._simulations.defence.reliance
+        return Choice(self._simulations.player, incumbent, self._budget.choice, seed, reliance)

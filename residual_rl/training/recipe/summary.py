@@ -21,9 +21,10 @@ def _outcome(stage: Stage, objective: Measure) -> str:
         return f"skipped, as {stage.skipped}"
     alone = "alone, " if stage.name == "predictor" else ""
     before, after = objective.show(stage.before), objective.show(stage.after)
+    why = f", as it relied on {stage.relied_on}" if stage.relied_on else ""
     return (
-        f"{'kept' if stage.kept else 'not kept'}; {alone}{objective.label} {before} to {after} "
-        f"on {stage.episodes:,} episodes, in {stage.seconds:.0f} s"
+        f"{'kept' if stage.kept else 'not kept'}{why}; {alone}{objective.label} "
+        f"{before} to {after} on {stage.episodes:,} episodes, in {stage.seconds:.0f} s"
     )
 
 

@@ -37,12 +37,14 @@ class Tracing(Player):
     Args:
         player: plays the waves.
         experiment: what it simulates.
+        main: another that counts these steps among its own.
     """
 
-    def __init__(self, player: Player, experiment: Experiment) -> None:
+    def __init__(self, player: Player, experiment: Experiment, main: Player | None = None) -> None:
         super().__init__(player.env)
         self._player = player
         self._experiment = experiment
+        self._main = main
         self.listener: Callable[[Trace], object] | None = None
 
     def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
@@ -50,6 +52,8 @@ class Tracing(Player):
         for played in self._player.play([replace(wave, traced=traced) for wave in waves]):
             if self.listener is not None:
                 self.listener(self._trace(played))
+            if self._main is not None:
+                self._main.steps += int(played.lengths.sum())
             yield played
 
     def _trace(self, played: Played) -> Trace:

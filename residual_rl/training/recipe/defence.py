@@ -1,0 +1,63 @@
+"""Keeps a run from shipping a gain that rests on its simulator being right."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from residual_rl.analysis.margins.errors import standard_errors
+from residual_rl.analysis.margins.pairing import Pairing
+from residual_rl.analysis.playing import Player
+from residual_rl.analysis.scoring import Contender
+from residual_rl.config.experiment import Experiment
+from residual_rl.config.recipe import Finding
+from residual_rl.config.run_config import RunConfig
+from residual_rl.core.progress import say
+from residual_rl.core.seeds import episode_seeds
+from residual_rl.training.recipe.budget import Budget
+
+
+class Defence:
+    """Tests each winner of a choice against the user's own base, under errors of the simulator.
+
+    Args:
+        config: the run. Its record has what earlier sittings found.
+        simulate: returns a player of an experiment, given the most episodes that it gets at once.
+
+    Attributes:
+        findings: each error under which a policy has fallen below the base, once.
+        is_news: whether the last test added to those.
+    """
+
+    def __init__(self, config: RunConfig, simulate: Callable[[Experiment, int], Player]) -> None:
+        self._config = config
+        self._simulate = simulate
+        self.findings = config.record.findings if config.record else ()
+        self.is_news = False
+
+    def reliance(self, policy: Contender) -> str | None:
+        """Return what a policy relies on, as in "a gripper faster than 0.08 m/s", if anything."""
+        self.is_news = False
+        if not self._config.settings.stages.margins:
+            return None
+        margins = self._pairing.margins(policy)
+        below = sorted((one for one in margins if one.falls_below), key=lambda one: one.gain)
+        known = [finding.error for finding in self.findings]
+        for margin in below:
+            error = margin.error
+            sentence = f"relied on {error.reliance}: {margin.sentence()}"
+            say(f"A candidate {sentence}.")
+            if error.name not in known:
+                finding = Finding(error.name, error.kind, sentence, error.term)
+                self.findings = (*self.findings, finding)
+                self.is_news = True
+        return below[0].error.reliance if below else None
+
+    @functools.cached_property
+    def _pairing(self) -> Pairing:
+        experiment, settings = self._config.experiment, self._config.settings
+        budget = Budget.of(self._config)
+        errors = standard_errors(experiment.task, settings.engine)
+        errors = [error for error in errors if not error.is_held_out]
+        seeds = episode_seeds("defend", settings.seed, np.arange(budget.choice))
+        return Pairing(experiment, errors, self._simulate, seeds, budget.margin)
