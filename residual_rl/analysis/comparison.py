@@ -180,7 +180,7 @@ class Comparison:
             self._engine,
             lambda one, episodes: self._simulate(one.randomization, episodes),
             self._contenders.get("residual"),
-            self._run and self._run.config.record,
+            self._run.config.record if self._run else None,
             self._seeds,
             self._settings.margin_episodes,
             self._players[self._engine].seconds / len(self._seeds),

@@ -128,7 +128,7 @@ class SecondModel(ServoedRobot):
 
     tracker_noise_m = 0.001
     project: str
-    tracked: Sequence[str] = ()
+    tracked: tuple[str, ...] = ()
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
@@ -156,7 +156,7 @@ class SecondModel(ServoedRobot):
 
     def sensed(self, values: Mapping[str, float]) -> dict[str, float]:
         """Return what the camera or the force sensor would read if it had no fault."""
-        return {name: value for name, value in values.items() if name.startswith(*self.tracked)}
+        return {n: value for n, value in values.items() if n.startswith(self.tracked)}
 
     def read(self) -> Reading:
         """Return exact joints, and the other sensor as its faults leave it."""

@@ -75,8 +75,12 @@ def _kind(
 ) -> Iterator[Error]:
     """`name` and `reliance` have a place for the size."""
     for is_large, term, size in zip((False, True), terms, sizes, strict=True):
-        phrases = (re.sub("% (?=their|its)", "% of ", one.format(size)) for one in (name, reliance))
-        yield Error(kind, *phrases, size, is_large, term)
+        yield Error(kind, _with_size(name, size), _with_size(reliance, size), size, is_large, term)
+
+
+def _with_size(phrase: str, size: str) -> str:
+    """It is "2 times their lag", but "50% of their lag"."""
+    return re.sub("% (?=their|its)", "% of ", phrase.format(size))
 
 
 def _factors(
