@@ -27,3 +27,5 @@ algo:
 evaluation:
   times: 6  # episodes are long
   final_episodes: 500
+penalties:
+  size: 0.3  # or the hand wanders while it holds the door open, and may lose its grip
