@@ -3,7 +3,8 @@
 Example: python tools/recipe_benchmark.py push hook --out runs/recipe
 
 A row gives no training setting. Finished steps are kept, so a stopped benchmark goes on where it
-was. The outside rows need: pip install --no-deps -r tools/outside/requirements.txt
+was. The outside rows need what
+tools/outside/requirements.txt lists.
 """
 
 import argparse
@@ -59,8 +60,9 @@ ROWS = {
         for level, seconds in ((3, 15), (4, 30))
     },
     **{
-        name: Row(" ".join(words), 400 if name in ("peg", "soccer") else 1000)
+        name: Row(" ".join(words), 1000 if name.startswith("lander") else 400)
         for name, words in CONDITIONS.items()
+        if "env.objective=success" in words
     },
 }
 

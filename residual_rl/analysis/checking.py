@@ -10,9 +10,11 @@ import numpy as np
 
 from residual_rl.analysis.base_demands import BaseDemands
 from residual_rl.analysis.mirror_check import MirrorCheck
-from residual_rl.analysis.playing import play
+from residual_rl.analysis.playing import Player, play
 from residual_rl.analysis.repeatability import RepeatTest
 from residual_rl.analysis.scoring import score
+from residual_rl.analysis.tuning.listing import listed_numbers
+from residual_rl.analysis.tuning.sensitivity import Sensitivity
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.base_policy import NoBase
@@ -81,6 +83,7 @@ class Checks:
         if self._experiment.task.success_rule:
             yield Finding("success", "ok", self._experiment.task.success_rule)
         yield self._base()
+        yield from self._numbers()
         demands = BaseDemands.of(self._experiment, self._engine, self._threads)
         if demands is not None:
             yield Finding("limits", "ok", demands.sentence())
@@ -194,6 +197,16 @@ class Checks:
                 return Finding("mirror", "fault", fault)
         tested = "the simulator, the reward and the base" if placed else "the reward and the base"
         return Finding("mirror", "ok", f"it holds for {tested}")
+
+    def _numbers(self) -> Iterator[Finding]:
+        experiment = self._experiment
+        if experiment.base is NoBase:
+            return
+        live: list[str] = []
+        if experiment.base.tunables:
+            player = Player(self._simulate(experiment.randomization))
+            live = Sensitivity(player, experiment.base_controller_spec(), 0).live
+        yield Finding("numbers", "ok" if live else "skipped", listed_numbers(experiment, live))
 
     def _base(self) -> Finding:
         experiment, count = self._experiment, self._episodes

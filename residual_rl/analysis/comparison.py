@@ -18,6 +18,7 @@ from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
 from residual_rl.analysis.shipped import learned_parts, shipped_figures
 from residual_rl.analysis.sweeps import sweep, sweep_values, terms_to_sweep
+from residual_rl.analysis.tuning.changes import change_figures
 from residual_rl.analysis.workers.pool import Pool
 from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import write_base_params
@@ -86,7 +87,11 @@ class Comparison:
             self._about |= {"run": str(run.path), "checkpoint_steps": steps, "learning": learning}
         self._tuned = None
         if run is not None or settings.base_params is not None:
-            self._tuned = settings.retuned(experiment, training_engine, [run] if run else [], pool)
+            found = settings.retuned(experiment, training_engine, [run] if run else [], pool)
+            self._tuned = experiment.with_base_params(found.params)
+            self._about |= change_figures(
+                experiment, self._tuned.settings.base_params, found.changes
+            )
         self._contenders = rival_contenders(experiment, self._tuned)
         if learned is not None:
             self._contenders["residual"] = learned

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from residual_rl.analysis.retuning import chosen_search, retune
 from residual_rl.analysis.scoring import Contender
+from residual_rl.analysis.tuning.retuning import Retuned, chosen_search, retune
 from residual_rl.analysis.verdict import RIVALS
 from residual_rl.analysis.workers.pool import Pool
 from residual_rl.config.base_params import apply_base_params
@@ -75,25 +75,25 @@ class CompareSettings:
 
     def retuned(
         self, experiment: Experiment, training_engine: str, runs: Sequence["Run"], pool: Pool
-    ) -> Experiment:
-        """Return the rival: the experiment with its base retuned.
+    ) -> Retuned:
+        """Return the rival: the parameters of the experiment's base, retuned.
 
         It is tuned where the policy was trained, so that both face the same transfer. The longest
         search that `runs` hold is used again, if they were trained under these conditions.
         """
         search = chosen_search(experiment, self.search)
         if self.base_params is not None:
-            return apply_base_params(experiment, self.base_params)
+            return Retuned(apply_base_params(experiment, self.base_params).settings.base_params)
         if not experiment.base.tunables:
-            return experiment
+            return Retuned({})
         records = [
             run.config.record
             for run in runs
             if run.config.experiment == experiment and not run.edited()
         ]
-        stored = [(r.rival_episodes, r.rival) for r in records if r and r.rival is not None]
+        stored = [Retuned(r.rival, r.changes, r.rival_episodes) for r in records if r and r.rival]
         if runs and len(stored) == len(runs) and search == experiment.settings.default_search:
-            return experiment.with_base_params(max(stored, key=lambda one: one[0])[1])
+            return max(stored, key=lambda one: one.episodes)
         return retune(experiment, search, self.seed, training_engine, self.threads, pool)
 
 

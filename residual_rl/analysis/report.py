@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from residual_rl.analysis import plots, verdict
+from residual_rl.analysis.tuning.changes import earning
 from residual_rl.core.spec import TaskSpec
 
 # What a comparison in simulation and a test on a robot do not both have.
@@ -15,7 +16,7 @@ _ABSENT: dict[str, Any] = {
     **dict.fromkeys(
         ("robot", "engine", "run", "note", "training_engine", "learning", "tuned_params", "shipped")
     ),
-    **dict.fromkeys(("unfinished", "edited", "success_rule")),
+    **dict.fromkeys(("unfinished", "edited", "success_rule", "changes", "diff")),
     "failure_conditions": None,
     "margins": [],
     "sweeps": {},
@@ -77,4 +78,5 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     pages.filters["percent"] = lambda share: f"{share:.1%}"
+    pages.filters["earning"] = earning
     return pages.get_template(template).render(rivals=verdict.RIVALS, **values)

@@ -134,7 +134,8 @@ class Study:
     def _retuned(self, experiment: Experiment, runs: Sequence[Run]) -> Experiment:
         engine = runs[0].config.settings.engine
         if (key := repr(task_settings(experiment, engine))) not in self._tuned:
-            self._tuned[key] = self._settings.retuned(experiment, engine, runs, self._pool)
+            found = self._settings.retuned(experiment, engine, runs, self._pool)
+            self._tuned[key] = experiment.with_base_params(found.params)
         return self._tuned[key]
 
 

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from residual_rl.config import frozen_policies, project, references
 from residual_rl.config.search import Search
+from residual_rl.config.source_digests import StoredNumbers
 from residual_rl.config.sources import edit_error, source_digests
 from residual_rl.config.stored_names import check_stored_env
+from residual_rl.config.tunables import numbers_of
+from residual_rl.config.wrapping import wrapped_base
 from residual_rl.config.written_params import written_params
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.base_policy import BasePolicy, NoBase
@@ -21,7 +24,6 @@ from residual_rl.core.seeds import MAX_EPISODES
 from residual_rl.core.settings import convert, parse, within
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.vision import Vision
-from residual_rl.core.wrapped_base import WrappedBase
 from residual_rl.learn.wide_observations import most_simulations
 from residual_rl.robot.limits import RunLimits
 from residual_rl.storage import kept_networks
@@ -41,7 +43,7 @@ _DEFAULT_BOUND = 0.5  # of half an entry's range
 # These keys of `env` belong to the policy, so they cannot change after training.
 POLICY_KEYS = (
     *("name", "task", "base", "base_params", "base_options", "base_ranges", "base_chunks"),
-    *("bounds", "hidden", "residual_off_in", "rescale_actions"),
+    *("bounds", "hidden", "residual_off_in", "rescale_actions", "found_numbers", "info_keys"),
 )
 
 
@@ -62,6 +64,7 @@ class EnvSettings:
     base: str
     base_params: dict[str, float] = field(default_factory=dict)
     written_params: dict[str, dict[str, float]] | None = None  # noted when a run begins
+    found_numbers: dict[str, str] | None = None  # likewise: where in the source each of them is
     base_options: dict[str, Any] = field(default_factory=dict)
     base_ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
     base_chunks: Chunks = field(default_factory=Chunks)
@@ -159,10 +162,7 @@ class Experiment:
             base = frozen_policies.chunked_base(named.base, policy, chunks, rescale)
             return dataclasses.replace(self, base=base)
         if references.is_code(named.base):
-            base = references.base_class(named.base, named.base_options, named.base_ranges, rescale)
-            if named.residual_off_in and issubclass(base, WrappedBase):
-                base = base.telling_apart(named.phases_off)
-            return dataclasses.replace(self, base=base)
+            return self._with_coded_base(holder)
         path, kept_name = kept_networks.locate(named.base, holder, "base")
         if is_frozen:
             if path.is_dir():
@@ -179,6 +179,27 @@ class Experiment:
             base=base,
             files={**self.files, kept_name: path},
         )
+
+    def _with_coded_base(self, holder: Path | None) -> "Experiment":
+        named = self.settings
+        batched = references.base_class(named.base)
+        if batched is not None:
+            if named.base_options or named.base_ranges:
+                raise UserError(
+                    "env.base_options and env.base_ranges are for a wrapped controller; "
+                    f"give {named.base} env.base_params instead"
+                )
+            return dataclasses.replace(self, base=batched)
+        if holder is not None and named.found_numbers is None:  # an older run retuned arguments
+            named = dataclasses.replace(named, found_numbers={})
+        base, task = wrapped_base(named, self.task)
+        if named.residual_off_in:
+            base = base.telling_apart(named.phases_off)
+        numbers = numbers_of(base)
+        if named.found_numbers is None and numbers is not None:
+            places = {name: number.place for name, number in numbers.rewritten.items()}
+            named = dataclasses.replace(named, found_numbers=places)
+        return dataclasses.replace(self, settings=named, task=task, base=base)
 
     @property
     def spec(self) -> TaskSpec:
@@ -206,12 +227,29 @@ class Experiment:
         """Return a digest of each of the user's files and objects that it needs, by name."""
         settings = self.settings
         parameters = tuple((settings.written_params or {}).get("code", ()))
-        return source_digests(self.task, (settings.task, settings.base), parameters)
+        numbers = numbers_of(self.base)
+        literals = [one.literal for one in numbers.parameters if one.literal] if numbers else []
+        stored = StoredNumbers.of(parameters, literals)
+        return source_digests(self.task, (settings.task, settings.base), stored)
 
     def edited_sources(self, trained_with: Mapping[str, str]) -> list[str]:
         """Return the names of those that no longer have the digests that they had at training."""
         now = self.source_digests() if trained_with else {}
         return sorted(name for name, then in trained_with.items() if now.get(name, then) != then)
+
+    def edited_numbers(self, found: Sequence[Mapping[str, Any] | None]) -> list[str]:
+        """Return the files in which a number is neither what training began with nor `found`.
+
+        An argument's default is not among them, as its edits have rules of their own.
+        """
+        numbers = numbers_of(self.base)
+        then = [(self.settings.written_params or {}).get("code"), *found]
+        edited = {self.settings.base.partition(":")[0]} if numbers and numbers.lost else set()
+        for name, number in numbers.rewritten.items() if numbers else ():
+            known = [float(one[name]) for one in then if one and name in one]
+            if number.literal and self.base.tunables[name].default not in known:
+                edited.add(number.literal.file.path.name)
+        return sorted(edited)
 
     def plant(self) -> "Experiment":
         """Return the robot alone: it has no base, and takes a command in each of its own steps."""
@@ -388,6 +426,9 @@ def open_bundle(folder: str | Path) -> tuple[Bundle, Experiment]:
     except ValueError as error:
         raise UserError(f"{path / MANIFEST}: {error}") from None
     edited = experiment.edited_sources(manifest.sources or {})
+    edited = edited or experiment.edited_numbers(
+        [controller_spec.base_params, manifest.retuned_params]
+    )
     if edited:
         raise edit_error(edited, path)
     return Bundle(path, manifest, controller_spec), experiment

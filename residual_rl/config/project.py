@@ -118,16 +118,21 @@ class Project:
             self._modules[path] = self.fresh_module(path)
         return self._modules[path]
 
-    def fresh_module(self, path: Path) -> types.ModuleType:
-        """Run the file anew, so that no state in it is shared."""
+    def fresh_module(
+        self,
+        path: Path,
+        code: types.CodeType | None = None,
+        variables: Mapping[str, Any] | None = None,
+    ) -> types.ModuleType:
+        """Run the file anew, so that no state in it is shared, or else other `code` in its name."""
         if path not in self._code:
             self._code[path] = compile(path.read_bytes(), path, "exec")
         name = f"{path.stem}_{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
         module = sys.modules[name] = types.ModuleType(name)  # dataclasses look for it there
-        module.__file__ = str(path)
+        vars(module).update(variables or {}, __file__=str(path))
         # A policy may outlive its call. It still gets the modules that it was made with.
         with self._own_imports() if self._imported else contextlib.nullcontext():
-            exec(self._code[path], vars(module))
+            exec(code or self._code[path], vars(module))
         return module
 
     def blame(self, error: BaseException) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from residual_rl.config.search import Change
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.errors import UserError
 from residual_rl.core.settings import parse, within
@@ -87,6 +88,7 @@ class StageRecord:
         adaptation: the best policy so far.
         stages: those that are done. The residual's comes last, once it has been judged.
         rival: the retuned base's parameters, once a search has given any.
+        changes: those of the retuned base, with what each earns.
         rival_episodes: the length of that search.
         tuning_episodes: those that the recipe itself gave to tuning, which are never more.
         midpoint: the parameters at which the first retuning stopped.
@@ -98,6 +100,7 @@ class StageRecord:
     adaptation: Adaptation
     stages: tuple[Stage, ...] = ()
     rival: dict[str, float] | None = None
+    changes: tuple[Change, ...] = ()
     rival_episodes: int = 0
     tuning_episodes: int = 0
     midpoint: dict[str, float] | None = None
@@ -116,6 +119,7 @@ class StageRecord:
         state["adaptation"] = self.adaptation.state()
         state["stages"] = [dataclasses.asdict(stage) for stage in self.stages]
         state["findings"] = [dataclasses.asdict(finding) for finding in self.findings]
+        state["changes"] = [dataclasses.asdict(change) for change in self.changes]
         save_checkpoint(folder / RECORD_FILE, state)
 
     @classmethod
@@ -129,6 +133,8 @@ class StageRecord:
             state["stages"] = tuple(parse(Stage, stage, "stages") for stage in state["stages"])
             found = state.get("findings", ())
             state["findings"] = tuple(parse(Finding, finding, "findings") for finding in found)
+            changes = state.get("changes", ())
+            state["changes"] = tuple(parse(Change, change, "changes") for change in changes)
             return cls(**state)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(

@@ -1,21 +1,14 @@
 """Finds the task and the base that a config names."""
 
-import copy
-import dis
-import functools
 import importlib
 import importlib.util
-import inspect
 import re
-from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from residual_rl.config import project
 from residual_rl.config.definitions import require_defined, require_public
-from residual_rl.config.tunables import as_written, tunables_of
 from residual_rl.core.base_policy import BasePolicy, NoBase
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.core.wrapped_base import WrappedBase, after_reset
 from residual_rl.task.task import Task
 
 T = TypeVar("T")
@@ -38,32 +31,16 @@ def task_class(reference: str) -> type[Task]:
     return found
 
 
-def base_class(
-    reference: str,
-    options: Mapping[str, Any],
-    ranges: Mapping[str, tuple[float, ...]],
-    rescale: bool,
-) -> type[BasePolicy]:
-    """Return the batched base that `env.base` names, wrapping a plain controller if need be.
+def base_class(reference: str) -> type[BasePolicy] | None:
+    """Return the batched base that `env.base` names, or None if it names a plain controller.
 
-    Args:
-        reference: "none", a shipped base as in fetch:PushBase, or FILE.py:NAME.
-        options: a wrapped controller's keyword arguments.
-        ranges: the lowest and highest value of each of them that may be tuned.
-        rescale: whether its actions run from -1 to 1.
+    `reference` is "none", a shipped base as in fetch:PushBase, or FILE.py:NAME.
     """
-    if own := _OWN.fullmatch(reference):
-        found = own_code(own[1], own[2], own[3])
-        if not (isinstance(found, type) and issubclass(found, BasePolicy)):
-            return _wrapped(reference, found, own[1], own[2], own[3], options, ranges, rescale)
-    else:
-        found = NoBase if reference == "none" else _shipped(reference, BasePolicy)
-    if options or ranges:
-        raise UserError(
-            "env.base_options and env.base_ranges are for a wrapped controller; "
-            f"give {reference} env.base_params instead"
-        )
-    return found
+    own = _OWN.fullmatch(reference)
+    if not own:
+        return NoBase if reference == "none" else _shipped(reference, BasePolicy)
+    found = own_code(own[1], own[2], own[3])
+    return found if isinstance(found, type) and issubclass(found, BasePolicy) else None
 
 
 def _shipped(reference: str, kind: type[T]) -> type[T]:
@@ -113,65 +90,3 @@ def own_code(file: str, name: str, method: str | None = None) -> Any:
         valid = (n for n, value in members.items() if callable(value) and not n.startswith("_"))
         raise unknown_name(f"function or class in {file}", name, valid)
     return members[name]
-
-
-def _wrapped(
-    reference: str,
-    found: Any,
-    file: str,
-    name: str,
-    method: str | None,
-    options: Mapping[str, Any],
-    ranges: Mapping[str, tuple[float, ...]],
-    rescale: bool,
-) -> type[BasePolicy]:
-    own, is_class = project.current(), isinstance(found, type)
-    is_object = file == project.OBJECTS_FILE and name in own.objects
-    if is_object:
-        _refuse_shared_state(found)
-    path = None if is_object else own.source_file(file)
-    calls = method or "__call__"
-    if calls not in dir(found):
-        methods = (n for n in dir(found) if not n.startswith("_") and callable(getattr(found, n)))
-        raise UserError(
-            f"name the method of {name} that takes an observation, as in {file}:{name}.step. "
-            f"It has: {', '.join(methods) or 'none'}"
-        )
-    signature = inspect.signature(found if is_class or not method else getattr(found, method))
-    defaults = {key: one.default for key, one in signature.parameters.items()} | dict(options)
-    tunables = tunables_of(found, defaults, ranges)
-    try:
-        observation = [] if is_class else [None]
-        signature.bind(*observation, **{**options, **tunables})
-    except TypeError as error:
-        raise UserError(
-            f"{reference} cannot be called ({error}). Give it one observation for each step, and "
-            "its other arguments in env.base_options"
-        ) from None
-
-    def make(**params: float) -> Callable[[Any], Any]:
-        arguments = {**options, **as_written(params, defaults)}
-        if not is_class:  # a function keeps its state in its module, and an instance in itself
-            fresh = getattr(own.fresh_module(path), name) if path else found
-            if fresh is found and file == project.OBJECTS_FILE:
-                fresh = copy.deepcopy(found)
-            return after_reset(fresh, functools.partial(getattr(fresh, calls), **arguments))
-        controller = found(**arguments)
-        return after_reset(controller, getattr(controller, calls))
-
-    members = {"label": reference, "rescaled": rescale, "tunables": tunables, "make": make}
-    members["controller"] = staticmethod(found)
-    return type(name, (WrappedBase,), members)
-
-
-def _refuse_shared_state(found: Any) -> None:
-    """A function that comes without its file cannot be given new variables for each episode."""
-    if not inspect.isfunction(found):
-        return
-    for step in dis.get_instructions(found):
-        is_outer = step.opname == "STORE_DEREF" and step.argval in found.__code__.co_freevars
-        if is_outer or step.opname == "STORE_GLOBAL":
-            raise UserError(
-                f"{found.__name__} keeps state in '{step.argval}', which all episodes would share; "
-                "pass a class, or name the function as FILE.py:NAME"
-            )

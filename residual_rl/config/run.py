@@ -1,7 +1,9 @@
 """A stored run: its folder, its checked config, and the policies in its checkpoints."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from residual_rl.config.recipe import RECORD_FILE
 from residual_rl.config.request import next_command
@@ -77,14 +79,24 @@ class Run(RunFolder):
 
     def edited(self) -> list[str]:
         """Return the user's files that have changed in meaning since the run began."""
+        return self._edited_code() or self.config.experiment.edited_numbers(self._found_params())
+
+    def _edited_code(self) -> list[str]:
         provenance = self.config.provenance
         return [] if provenance is None else provenance.edited(self.config.experiment)
+
+    def _found_params(self) -> list[Mapping[str, Any] | None]:
+        record = self.config.record
+        return [record.adaptation.base_params, record.rival] if record else []
 
     def edited_note(self) -> str:
         """Return a sentence if any has, and else nothing."""
         edited = " and ".join(self.edited())
-        return edited and (
-            f"{edited} changed after training. These figures are for the policy with that change, "
+        if not edited:
+            return ""
+        scored = "with that change" if self._edited_code() else "with its own numbers"
+        return (
+            f"{edited} changed after training. These figures are for the policy {scored}, "
             "which cannot be exported."
         )
 
@@ -95,8 +107,10 @@ class Run(RunFolder):
         """
         config, edited = self.config, self.edited()
         experiment = config.experiment
-        found = [config.record.adaptation.base_params, config.record.rival] if config.record else []
+        found = self._found_params()
         for name, was in (experiment.settings.written_params or {}).get("code", {}).items():
+            if name in (experiment.settings.found_numbers or ()):
+                continue
             known = [was, *(float(one[name]) for one in found if one and name in one)]
             now = experiment.base.tunables[name].default
             if not any(math.isclose(now, value, rel_tol=1e-3) for value in known):

@@ -10,9 +10,12 @@ import hashlib
 import inspect
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
+
+from residual_rl.source.files import Literal, is_number
 
 EVERYTHING = "*"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -21,15 +24,38 @@ _NO_MEANING = ("annotation", "returns", "type_comment", "kind", "ctx")
 _ASSET_FOLDERS = ("assetdir", "meshdir", "texturedir")
 
 
+@dataclass(frozen=True)
+class StoredNumbers:
+    """The base's parameters. A run stores their values, so a digest leaves those out.
+
+    Attributes:
+        names: of arguments and fields whose defaults they are.
+        positions: the file, line and column of each that is written as a number.
+    """
+
+    names: tuple[str, ...] = ()
+    positions: frozenset[tuple[Path, int, int]] = frozenset()
+
+    @classmethod
+    def of(cls, names: Sequence[str], literals: Iterable[Literal]) -> "StoredNumbers":
+        """Return the record of parameters with these names, some of which are written here."""
+        nodes = ((one.file.path, one.node) for one in literals if is_number(one.node))
+        return cls(tuple(names), frozenset((p, n.lineno, n.col_offset) for p, n in nodes))
+
+    def within(self, path: Path) -> set[tuple[int, int]]:
+        """Return the lines and columns of those in a file."""
+        return {(line, column) for file, line, column in self.positions if file == path}
+
+
 def file_digests(
-    folder: Path, roots: Iterable[tuple[Path, str]], parameters: Sequence[str]
+    folder: Path, roots: Iterable[tuple[Path, str]], stored: StoredNumbers
 ) -> dict[str, str]:
     """Return a digest of each file that some names need, by its path within the project.
 
     Args:
         folder: the project. Imports of its other files are followed.
         roots: pairs of a file and a name that it defines, or `EVERYTHING`.
-        parameters: the base's. A run stores their values, so their defaults are left out.
+        stored: what is left out.
     """
     waiting = list(roots)
     entry_points = {name for _, name in waiting}
@@ -40,7 +66,8 @@ def file_digests(
         if name in wanted.setdefault(path, set()):
             continue
         wanted[path].add(name)
-        tree = _Plain(parameters, entry_points).visit(ast.parse(path.read_bytes(), path))
+        plain = _Plain(stored.names, entry_points, stored.within(path))
+        tree = plain.visit(ast.parse(path.read_bytes(), path))
         needed = _needed(tree.body, wanted[path])
         digests[path.relative_to(folder).as_posix()] = _digest(_spelled(needed))
         waiting += _imported_files(needed, path, folder)
@@ -48,13 +75,18 @@ def file_digests(
 
 
 @functools.cache  # a program keeps running the code that it loaded, whatever its file now says
-def object_digest(found: Any, parameters: tuple[str, ...]) -> str | None:
+def object_digest(found: Any, stored: StoredNumbers) -> str | None:
     """Return the digest of one function's or class's own source, if Python can find that."""
     try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(found)))
+        lines, first = inspect.getsourcelines(found)
+        path = Path(inspect.getfile(found))
+        text = textwrap.dedent("".join(lines))
+        tree = ast.parse(text)
     except (OSError, TypeError, SyntaxError):
         return None
-    return _digest(_spelled(_Plain(parameters, {found.__name__}).visit(tree).body))
+    indent = len(lines[0]) - len(text.splitlines(keepends=True)[0])
+    positions = {(line - first + 1, column - indent) for line, column in stored.within(path)}
+    return _digest(_spelled(_Plain(stored.names, {found.__name__}, positions).visit(tree).body))
 
 
 def model_digests(path: Path) -> dict[str, str]:
@@ -94,9 +126,18 @@ def module_file(folder: Path, module: str) -> Path | None:
 class _Plain(ast.NodeTransformer):
     """Takes out of a syntax tree what cannot change a policy."""
 
-    def __init__(self, parameters: Sequence[str], entry_points: set[str]) -> None:
+    def __init__(
+        self, parameters: Sequence[str], entry_points: set[str], positions: set[tuple[int, int]]
+    ) -> None:
         self._parameters = parameters
+        self._positions = positions
         self._entry_points = {"__init__", *entry_points}
+
+    def visit_Constant(self, node: ast.expr) -> ast.AST:
+        position = getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
+        return ast.Constant(None) if position in self._positions else self.generic_visit(node)
+
+    visit_UnaryOp = visit_Constant  # a number's sign
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         is_print = isinstance(node.value, ast.Call) and ast.unparse(node.value.func) == "print"

@@ -6,6 +6,7 @@ from pathlib import Path
 from residual_rl.config import project, references
 from residual_rl.config.source_digests import (
     EVERYTHING,
+    StoredNumbers,
     file_digests,
     model_digests,
     module_file,
@@ -15,9 +16,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.task.task import Task
 
 
-def source_digests(
-    task: Task, named: tuple[str, ...], parameters: tuple[str, ...]
-) -> dict[str, str]:
+def source_digests(task: Task, named: tuple[str, ...], stored: StoredNumbers) -> dict[str, str]:
     """Return a digest of each, by a name that messages can use.
 
     The shipped tasks have none, since their runs must open in every later release.
@@ -25,7 +24,7 @@ def source_digests(
     Args:
         task: gives any model, and any Gymnasium environment.
         named: `env.task` and `env.base`.
-        parameters: those of the base whose values a run stores.
+        stored: the base's parameters, which are left out.
     """
     own = project.current()
     digests: dict[str, str] = {}
@@ -36,28 +35,28 @@ def source_digests(
             continue
         file, name, _ = parts
         if file == project.OBJECTS_FILE:
-            digests |= _of_object(name, parameters)
+            digests |= _of_object(name, stored)
         if file != project.OBJECTS_FILE or name not in own.objects:
             roots.append((own.source_file(file), name))
     if own.folder is not None:
         module = task.imports and module_file(own.folder, task.imports.partition(":")[0])
         if module:
             roots.append((module, EVERYTHING))
-        digests |= file_digests(own.folder, roots, parameters)
+        digests |= file_digests(own.folder, roots, stored)
     model = getattr(task, "model_path", None)
     if model is not None and "residual_rl_envs" not in model.parts:
         digests |= model_digests(model)
     return digests
 
 
-def _of_object(name: str, parameters: tuple[str, ...]) -> dict[str, str]:
+def _of_object(name: str, stored: StoredNumbers) -> dict[str, str]:
     found = references.own_code(project.OBJECTS_FILE, name)
     found = getattr(found, "__self__", found)
     if not (inspect.isfunction(found) or inspect.isclass(found)):
         found = type(found)
     if not found.__name__.isidentifier() or found.__module__.startswith("residual_rl"):
         return {}
-    digest = object_digest(found, parameters)
+    digest = object_digest(found, stored)
     return {} if digest is None else {f"the code of {name}": digest}
 
 

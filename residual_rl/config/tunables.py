@@ -1,60 +1,211 @@
-"""Which arguments of a wrapped controller are retuned, and within which ranges."""
+"""Which numbers of a wrapped controller are the base's parameters, and within which ranges."""
 
+import ast
+import dataclasses
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from residual_rl.config.argument_roles import DOWN, INWARDS, UP, Argument
-from residual_rl.core.base_policy import Tunable
+from residual_rl.core.base_policy import BasePolicy, Tunable
 from residual_rl.core.errors import UserError, unknown_name
+from residual_rl.source.files import FUNCTIONS, Literal, SourceFile, is_number, last_name
+from residual_rl.source.flow import Flow, argument_of
+from residual_rl.source.numbers import Number, statement_lines, usual_size, written_numbers
+from residual_rl.source.reach import Reach, plain_callable
+from residual_rl.source.roles import Role, Roles
 
-_TUNED_WITHIN = 4.0  # times a parameter's default, either way
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the numbers of a controller are judged against.
+
+    Attributes:
+        period_s, is_discrete: the task's control period, and whether its actions are choices.
+        task_code: the functions and classes that make the task.
+        ranges: `env.base_ranges`.
+        given: `env.base_params`.
+        places: `env.found_numbers`. A stored policy keeps these, whatever would be found now.
+        written: the values that the source had when that policy's run began.
+    """
+
+    period_s: float = math.nan
+    is_discrete: bool = False
+    task_code: Sequence[Any] = ()
+    ranges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    given: Mapping[str, float] = field(default_factory=dict)
+    places: Mapping[str, str] | None = None
+    written: Mapping[str, float] = field(default_factory=dict)
 
 
-def tunables_of(
-    controller: Any, defaults: Mapping[str, Any], ranges: Mapping[str, tuple[float, ...]]
-) -> dict[str, Tunable]:
-    """Return those that `ranges` names or, without any, each number other than zero or a count.
+@dataclass(frozen=True)
+class ControllerNumbers:
+    """The numbers of a wrapped controller.
+
+    Attributes:
+        reach: its code.
+        numbers: all of them, its arguments first, with those that are left alone.
+        tunables: those that are the base's parameters.
+        lost: stored parameters that its source no longer has, and that so have no effect.
+    """
+
+    reach: Reach
+    numbers: Sequence[Number]
+    tunables: Mapping[str, Tunable]
+    lost: Sequence[str] = ()
+
+    @property
+    def parameters(self) -> list[Number]:
+        """The numbers that are parameters."""
+        return [number for number in self.numbers if number.name in self.tunables]
+
+    @property
+    def rewritten(self) -> dict[str, Number]:
+        """The parameters that take effect in a copy of the source, and not as arguments."""
+        return {number.name: number for number in self.parameters if number.place}
+
+
+def numbers_of(base: type[BasePolicy]) -> ControllerNumbers | None:
+    """Return those of a wrapped controller, and None for any other base."""
+    return getattr(base, "numbers", None)
+
+
+def controller_numbers(
+    reach: Reach, taker: Any, values: Mapping[str, Any], around: Surroundings
+) -> ControllerNumbers:
+    """Find a controller's numbers, and choose its parameters among them.
 
     Args:
-        controller: the user's function, class or instance.
-        defaults: its arguments' values.
-        ranges: `env.base_ranges`.
+        reach: its code.
+        taker: the function or class that takes its arguments.
+        values: those of its arguments: their defaults, or `env.base_options`.
+        around: the task, and the user's settings.
     """
-    numbers = {name: value for name, value in defaults.items() if _is_number(value)}
+    arguments = {name: value for name, value in values.items() if _is_number(value)}
+    try:
+        numbers = _found(reach, taker, arguments, around)
+    except Exception as error:  # source is free to be strange, and training goes on without it
+        reach.trouble = f"the controller's source could not be followed ({error!r:.80})"
+        nameless = Roles(Flow([]), around.period_s, around.is_discrete)
+        numbers = [Number(k, v, nameless.of(None, v, k)) for k, v in arguments.items()]
+    lost: list[str] = []
+    if around.places is not None:
+        names = {place: name for name, place in around.places.items()}
+        numbers = [_renamed(one, names.get(one.place, "")) if one.place else one for one in numbers]
+        present = {number.name for number in numbers}
+        lost = [name for name in around.places if name not in present]
+    numbers = _within_ranges(numbers, around.ranges, lost)
+    tunables = {}
+    for number in numbers:
+        now = number.literal.node.value if number.place and number.literal else number.value  # type: ignore[attr-defined]
+        if number.role.tunable is not None and number.name:
+            tunables[number.name] = dataclasses.replace(number.role.tunable, default=float(now))
+        elif _can_be_set(number, around):
+            tunables[number.name] = _held(now)
+    tunables |= {name: _held(around.written.get(name, 0.0)) for name in lost}
+    return ControllerNumbers(reach, numbers, tunables, lost)
+
+
+def _found(
+    reach: Reach, taker: Any, arguments: Mapping[str, float], around: Surroundings
+) -> list[Number]:
+    roles = Roles(Flow(reach.code), around.period_s, around.is_discrete)
+    task = Reach(reach.folder, reach.runs_whole, every_method=True)
+    for one in around.task_code:
+        task.add_object(one)
+    declared = {name: _declaration(reach, taker, name) for name in arguments}
+    literals = {name: one and _default(*one) for name, one in declared.items()}
+    earlier = {
+        p: around.written[n] for n, p in (around.places or {}).items() if n in around.written
+    }
+    written = written_numbers(reach, roles, literals, statement_lines(task), earlier)
+    size = usual_size([number.literal for number in written if number.literal])
+    numbers = []
+    for name, value in arguments.items():
+        _, node = declared[name] or (None, None)
+        start = getattr(node, "value", None) if isinstance(node, ast.AnnAssign) else node
+        # A zero may have become either sign since, and the stored values must stay in its range.
+        role = roles.of(start, 0.0 if around.written.get(name) == 0 else value, name, size)
+        literal = literals[name]
+        if literal and role.tunable and literal.file.is_marked_fixed(literal.node):
+            role = Role("marked as fixed")
+        numbers.append(Number(name, value, role, literal))
+    return numbers + written
+
+
+def _within_ranges(
+    numbers: list[Number], ranges: Mapping[str, tuple[float, ...]], lost: Sequence[str]
+) -> list[Number]:
+    """With `env.base_ranges`, just the numbers that it names are searched."""
+    names = [number.name for number in numbers if number.name]
     for name, ends in ranges.items():
-        if name not in numbers:
-            raise unknown_name("number in env.base_ranges", name, numbers)
+        if name not in (*names, *lost):
+            raise unknown_name("number in env.base_ranges", name, names)
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise UserError(f"env.base_ranges.{name} must be [low, high], with low below high")
-    if ranges:
-        return {
-            name: Tunable(float(numbers[name]), low, high) for name, (low, high) in ranges.items()
-        }
-
-    tunables = {}
-    for name, value in numbers.items():
-        if not 0 < abs(value) < math.inf:
-            continue
-        argument = Argument(controller, name)
-        if isinstance(value, int) and not argument.takes_fractions():
-            continue
-        ways = argument.tightening()
-        if INWARDS in ways:
-            ways = ways - {INWARDS} | {DOWN if value > 0 else UP}
-        low, high = sorted((value / _TUNED_WITHIN, value * _TUNED_WITHIN))
-        tunables[name] = Tunable(
-            float(value), low, high, may_rise=DOWN not in ways, may_fall=UP not in ways
-        )
-    return tunables
+    return [dataclasses.replace(one, role=_role_within(one, ranges)) for one in numbers]
 
 
-def as_written(params: Mapping[str, float], defaults: Mapping[str, Any]) -> dict[str, float]:
-    """Return the parameters with a whole number for each that was one and still is."""
-    return {
-        name: int(value) if type(defaults[name]) is int and value.is_integer() else value
-        for name, value in params.items()
-    }
+def _role_within(number: Number, ranges: Mapping[str, tuple[float, ...]]) -> Role:
+    role = number.role
+    if number.name not in ranges:
+        return Role("not in env.base_ranges") if ranges and role.tunable else role
+    low, high = ranges[number.name]
+    is_a_count = role.tunable.whole if role.tunable else role.is_structure
+    is_whole = type(number.value) is int and is_a_count and low.is_integer() and high.is_integer()
+    return Role("as env.base_ranges says", Tunable(number.value, low, high, whole=is_whole))
+
+
+def _can_be_set(number: Number, around: Surroundings) -> bool:
+    """A number that is not searched may still be given a value, as parameter files do."""
+    is_given = number.name in around.given or number.name in (around.places or ())
+    is_a_fraction = isinstance(number.value, float) and 0 < abs(number.value) < math.inf
+    return is_given or (is_a_fraction and not number.place and not around.ranges)
+
+
+def _held(value: float) -> Tunable:
+    return Tunable(float(value), -math.inf, math.inf, may_rise=False, may_fall=False)
+
+
+def _renamed(number: Number, name: str) -> Number:
+    return dataclasses.replace(number, name=name)
+
+
+def _declaration(reach: Reach, taker: Any, name: str) -> tuple[SourceFile, Any] | None:
+    """Return the argument of this name, or the dataclass's field, if its source was reached."""
+    reached = {node for _, node in reach.code}
+    owners = taker.__mro__[:-1] if inspect.isclass(taker) else [getattr(taker, "__func__", taker)]
+    for file, owner in filter(None, (reach.definition(plain_callable(one)) for one in owners)):
+        for node in owner.body if isinstance(owner, ast.ClassDef) else [owner]:
+            if isinstance(node, ast.AnnAssign) and last_name(node.target) == name:
+                return file, node
+            if (
+                isinstance(node, FUNCTIONS)
+                and node in reached
+                and node.name in (owner.name, "__init__")
+            ):
+                given = (one for one in ast.walk(node.args) if isinstance(one, ast.arg))
+                return next(((file, one) for one in given if one.arg == name), None)
+    return None
+
+
+def _default(file: SourceFile, declaration: Any) -> Literal | None:
+    """Return where an argument's default is written. That may be a constant for it alone."""
+    if isinstance(declaration, ast.AnnAssign):
+        node = declaration.value
+        keywords = getattr(node, "keywords", ())
+        node = next((one.value for one in keywords if one.arg == "default"), node)
+    else:
+        given: Any = file.parents[declaration]
+        defaults = filter(None, (*given.defaults, *given.kw_defaults))
+        node = next((one for one in defaults if argument_of(given, one) is declaration), None)
+    if isinstance(node, ast.Name):
+        mentions = [one for one in ast.walk(file.tree) if last_name(one) == node.id]
+        value = getattr(file.parents[mentions[0]], "value", None)
+        if len(mentions) == 2 and is_number(value):
+            node = value
+    return None if node is None else Literal(file, node)
 
 
 def _is_number(value: Any) -> bool:

@@ -41,4 +41,5 @@ def edits(then: Written, now: Written) -> dict[str, tuple[float, str]]:
         if source in then:
             before |= then[source]
             after |= {key: (v, source) for key, v in now.get(source, then[source]).items()}
-    return {key: edit for key, edit in after.items() if edit[0] != before.get(key)}
+    known = {key: edit for key, edit in after.items() if key in before or edit[1] == "config"}
+    return {key: edit for key, edit in known.items() if edit[0] != before.get(key)}

@@ -43,12 +43,15 @@ class Adaptation:
         trim: follows the predictor, if one was kept.
         usual: shape (2, entries), the least and greatest value that each entry took in simulation.
             No correction carries a reading out of that range, where a base may be undefined.
+        in_step: whether a wrapped controller's twin is kept in its phase. A policy of format 2 was
+            judged without that.
     """
 
     base_params: Mapping[str, float | Array]
     predictor: Predictor | None = None
     trim: Trim | None = None
     usual: Array | None = None
+    in_step: bool = True
 
     @property
     def corrects(self) -> bool:
@@ -74,6 +77,7 @@ class Adaptation:
             "predictor": None if self.predictor is None else self.predictor.weights,
             "trim": None if self.trim is None else dataclasses.asdict(self.trim),
             "usual": self.usual,
+            "in_step": self.in_step,
         }
 
     @classmethod
@@ -85,6 +89,7 @@ class Adaptation:
                 None if state["predictor"] is None else Predictor(spec, state["predictor"]),
                 None if state["trim"] is None else Trim(**state["trim"]),
                 state["usual"],
+                bool(state.get("in_step", False)),
             )
             probes = [adaptation.reading(np.ones((1, spec.observation.size)), None)]
             if adaptation.trim is not None:

@@ -17,6 +17,7 @@ class Tunable:
     """A base parameter: its shipped value, and the range that `tune` searches.
 
     may_rise, may_fall: from the value that the user gives it. One is false for a safety cap.
+    whole: whether it takes only whole values, as a wait in steps does.
     """
 
     default: float
@@ -24,6 +25,7 @@ class Tunable:
     high: float
     may_rise: bool = True
     may_fall: bool = True
+    whole: bool = False
 
     def range_around(self, given: float) -> tuple[float, float]:
         """Return the lowest and the highest value that a search may try."""
@@ -47,6 +49,9 @@ class BasePolicy:
     """
 
     tunables: ClassVar[Mapping[str, Tunable]] = {}
+    why_no_tunables: ClassVar[str] = "the base declares no parameters"
+    # Parameters that take effect through a copy of the controller's source.
+    rewritten: ClassVar[tuple[str, ...]] = ()
     phases: ClassVar[type[IntEnum]] = SinglePhase
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     # Whether `restore` undoes a step cheaply, so that the step can be taken on another reading.
@@ -104,6 +109,9 @@ class BasePolicy:
         """Go back to what `snapshot` returned."""
         for name, value in self.state.items():
             value[...] = snapshot[name]
+
+    def follow(self, driving: "BasePolicy") -> None:
+        """Take over the phase of the base whose twin this is, after a step of both."""
 
     def switch(self, source: IntEnum, target: IntEnum, condition: Array) -> None:
         """Move the entries that are in phase `source` and meet `condition` to phase `target`."""

@@ -89,6 +89,8 @@ class Controller:
         self._twin = None
         if adaptation.corrects and not self.base.can_rewind:
             self._twin = controller_spec.base(spec, count, controller_spec.base_params)
+            if adaptation.in_step:
+                self._twin.follow(self.base)
         predictor = adaptation.predictor
         self._predictor_inputs = None if predictor is None else predictor.inputs(count)
         self._observations = np.zeros(
@@ -225,6 +227,8 @@ class Controller:
             raw_action = self._ask(self._twin, observation)
         inputs = None if self._predictor_inputs is None else self._predictor_inputs(observation)
         wanted = self._ask(self.base, adaptation.reading(observation, inputs))
+        if self._twin is not None and adaptation.in_step:
+            self._twin.follow(self.base)
         if adaptation.trim is not None:
             wanted = adaptation.trim.action(wanted)
         gate = controller_spec.open_phases[self.base.phase, None]

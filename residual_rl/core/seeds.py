@@ -32,6 +32,7 @@ Purpose = Literal[
     "confirm",
     "defend",
     "pace",
+    "probe",
 ]
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)

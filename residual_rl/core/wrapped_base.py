@@ -1,7 +1,5 @@
 """A controller that was written for one robot, unchanged, as a batched base."""
 
-import copy
-import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -11,8 +9,9 @@ import numpy as np
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.base_policy import BasePolicy
 from residual_rl.core.errors import UserError
-from residual_rl.core.phases import owned_by, phase_of, phases_named
+from residual_rl.core.phases import phase_of, phases_named
 from residual_rl.core.spec import TaskSpec
+from residual_rl.core.twins import Twins
 
 
 def without_tensors(value: Any) -> Any:
@@ -28,50 +27,6 @@ def without_tensors(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(without_tensors, value))
     return value
-
-
-def after_reset(controller: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Return `step`, having seen to it that the controller's `reset`, if any, is called first.
-
-    A `reset` may take the episode's first observation, as `obs` or `observation`.
-    """
-    controller = getattr(controller, "__self__", controller)  # it may be given as a method
-    reset = getattr(controller, "reset", None)
-    if not callable(reset):
-        return owned_by(controller, step)
-    try:
-        parameters = list(inspect.signature(reset).parameters.values())
-    except ValueError:  # a compiled class does not say what it takes
-        parameters = []
-    required = [
-        one
-        for one in parameters
-        if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
-    ]
-    if not required:
-        reset()
-        return owned_by(controller, step)
-    first, *others = required
-    if others or not {"obs", "observation"} & set(first.name.lower().split("_")):
-        raise UserError(
-            f"{type(controller).__name__}.reset needs {', '.join(one.name for one in required)}, "
-            "but it can be given only `observation`, the episode's first; give the other "
-            "arguments default values"
-        )
-    is_reset = False
-
-    def reset_then_step(observation: Any) -> Any:
-        nonlocal is_reset
-        if not is_reset:
-            is_reset = True
-            own = copy.deepcopy(observation)  # it may keep it, and change it later
-            if first.kind is first.KEYWORD_ONLY:
-                reset(**{first.name: own})
-            else:
-                reset(own)
-        return step(observation)
-
-    return owned_by(controller, reset_then_step)
 
 
 class ForeignBase(BasePolicy):
@@ -131,6 +86,10 @@ def _unchunked(controller: Callable[[Any], Any], spec: TaskSpec) -> Callable[[An
     return step
 
 
+def _owner(step: Any) -> Any:
+    return getattr(step, "owner", None)
+
+
 class WrappedBase(ForeignBase):
     """Every episode gets a controller of its own, from `make`.
 
@@ -149,6 +108,9 @@ class WrappedBase(ForeignBase):
         self._seen = np.zeros((count, spec.episode_steps + 1, spec.observation.size))
         self._controllers: list[Any] = [None] * count
         self._made: list[Any] = [None] * count  # as `make` gave them
+        self._asked = np.zeros(0, dtype=np.intp)
+        self._driving: WrappedBase | None = None  # the base whose twin this is
+        self._twins = [Twins() for _ in range(count)]
         self._shown = np.full(count, math.inf)  # how many observations each controller has had
         self._actions = np.zeros((count, spec.action.size))
         self._retired = np.zeros(count, dtype=bool)
@@ -169,7 +131,7 @@ class WrappedBase(ForeignBase):
         # A learner looks at an observation ahead of its step. The controller gets it once.
         answered = (self._shown == ages + 1) & (self._seen[rows, slots] == observation).all(axis=1)
         self._seen[rows, slots] = observation
-        asked = np.flatnonzero(~(answered | self._retired))
+        self._asked = asked = np.flatnonzero(~(answered | self._retired))
         for row in asked[self._shown[asked] != ages[asked]].tolist():
             self._controllers[row] = None
         if len(asked):
@@ -183,6 +145,13 @@ class WrappedBase(ForeignBase):
         self.state["age"] += 1
         self._shown[...] = ages + 1
         return self._actions.copy()
+
+    def follow(self, driving: BasePolicy) -> None:
+        """Put each controller that has just answered into the phase of the one that drives."""
+        assert isinstance(driving, WrappedBase)
+        self._driving = driving
+        for row in self._asked.tolist():
+            self._twins[row].align(_owner(driving._made[row]), _owner(self._made[row]))
 
     def phase_names(self, rows: Array) -> list[str]:
         """Return what these entries' controllers have in their `phase` or `state`."""
@@ -224,8 +193,20 @@ class WrappedBase(ForeignBase):
         params = {name: float(values[row]) for name, values in self.params.items()}
         self._made[row] = type(self).make(**params)
         self._controllers[row] = controller = _unchunked(self._made[row], self.spec)
-        for native in self.spec.native_observations(earlier):
+        self._twins[row] = Twins()
+        natives = self.spec.native_observations(earlier)
+        if self._driving is None or not len(earlier):
+            for native in natives:
+                controller(native)
+            return
+        # A twin's past depends on the driving controller's, so that is played again beside it.
+        made = type(self).make(**params)
+        driving = _unchunked(made, self.spec)
+        corrected = self.spec.native_observations(self._driving._seen[row, : len(earlier)])
+        for native, reading in zip(natives, corrected, strict=True):
             controller(native)
+            driving(reading)
+            self._twins[row].align(_owner(made), _owner(self._made[row]))
 
     def snapshot(self) -> State:
         """Return the episodes' observations so far, from which their controllers can be rebuilt."""

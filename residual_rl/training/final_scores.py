@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.analysis.scoring import Contender, score_each
+from residual_rl.analysis.tuning.changes import change_figures
 from residual_rl.config.experiment import SCORED_TOGETHER
 from residual_rl.config.run import Run
 from residual_rl.core.adaptation import Adaptation
@@ -30,6 +31,7 @@ def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
         contenders["tuned_base"] = Contender("", given.adapted(Adaptation(record.rival)))
         searches = {
             "tuned_params": record.rival,
+            **change_figures(experiment, record.rival, record.changes),
             "search_episodes": {
                 "recipe": record.tuning_episodes,
                 "tuned_base": record.rival_episodes,

@@ -11,8 +11,10 @@ import torch
 from tqdm import tqdm
 
 from residual_rl.analysis.scoring import Contender
+from residual_rl.analysis.tuning.changes import write_patch
 from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord, joined_terms
 from residual_rl.config.run import Run
+from residual_rl.config.tuned_patch import PATCH_FILE
 from residual_rl.core.arrays import State
 from residual_rl.core.cores import available_cores
 from residual_rl.core.environment import Environment
@@ -221,6 +223,8 @@ class Training:
     def _keep_stages(self, record: StageRecord, new: list[Stage]) -> None:
         self.run.config = dataclasses.replace(self.run.config, record=record)
         record.save(self.run.path)
+        if record.rival is not None:
+            write_patch(self.run.path / PATCH_FILE, self.run.config.experiment, record.rival)
         say("\n".join(stage_lines(new, self._controller_spec.spec.objective)))
 
     def _follow_schedules(self, progress: float) -> None:

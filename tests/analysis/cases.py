@@ -83,7 +83,7 @@ class Gusty(Point):
 
 
 def gentle(observation):
-    return [-0.5 * observation[0]]
+    return [-0.5 * observation[0]]  # fixed
 
 
 def proportional(observation, gain=2.0):
@@ -111,12 +111,9 @@ def quitting(observation):
     sys.exit(0)
 
 
-MEMORY = {}
-
-
-def remembering(observation, kp=2.0, kd=0.1):
-    last = MEMORY.get("last", observation[0])
-    MEMORY["last"] = observation[0]
+def remembering(observation, kp=2.0, kd=0.1, memory={}):  # noqa: B006
+    last = memory.get("last", observation[0])
+    memory["last"] = observation[0]
     return [-kp * observation[0] - kd * (observation[0] - last)]
 
 

@@ -7,7 +7,7 @@ import pytest
 from residual_rl.analysis import verdict, video
 from residual_rl.analysis.scoring import Contender, score, score_each
 from residual_rl.analysis.sweeps import sweep, sweep_values
-from residual_rl.analysis.tuning import tune
+from residual_rl.analysis.tuning.retuning import tune
 from residual_rl.config.search import Search
 from residual_rl.task.randomization import Term
 from tests.support import TASKS, constant, experiment, seeds
@@ -20,7 +20,7 @@ def outcomes_only(success):
 def test_tuning_lowers_a_gain_that_delay_makes_unstable():
     one, search = experiment("reach", {"delay": constant("action_delay", 2)}), Search(8, 8, 4)
     tuned = one.with_base_params(
-        tune(one.simulate(search.batch, "mujoco", 1), one.base_controller_spec(), search, 0)
+        tune(one.simulate(search.batch, "mujoco", 1), one.base_controller_spec(), search, 0).params
     )
     env = one.simulate(32, "mujoco", 1)
     before, after = (

@@ -85,7 +85,7 @@ def test_the_meaning_of_termination_is_asked_for_and_the_rule_is_printed(tmp_pat
         (cases.Lottery, cases.proportional, r"same seed.*self\.np_random"),
         (cases.OwnDice, cases.proportional, r"same seed.*self\.np_random"),
         (cases.Gusty, cases.proportional, r"at step 1.*self\.np_random"),
-        (Point, cases.remembering, "keeps state in 'MEMORY'"),
+        (Point, cases.remembering, "keeps state in 'memory'"),
         (Point, cases.Summing, "keeps state in 'seen'"),
         (Point, cases.dithering, "draws random numbers"),
         (Point, cases.ByTheClock, r"wall clock \(time\.monotonic\)"),

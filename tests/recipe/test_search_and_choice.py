@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from residual_rl.analysis.evolution import GROUP, EvolutionStrategy
 from residual_rl.analysis.scoring import Contender, score
-from residual_rl.analysis.tuning import ParameterSpace
+from residual_rl.analysis.tuning.evolution import GROUP, EvolutionStrategy
+from residual_rl.analysis.tuning.spaces import ParameterSpace
 from residual_rl.core.base_policy import BasePolicy, Tunable
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome

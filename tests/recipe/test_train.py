@@ -8,6 +8,7 @@ import pytest
 import residual_rl
 from residual_rl import UserError, api
 from residual_rl.analysis import judging
+from residual_rl.analysis.tuning.retuning import Retuned
 from residual_rl.config.recipe import RECORD_FILE, StageRecord
 from residual_rl.config.run import Run
 from residual_rl.storage.checkpoint import load_checkpoint
@@ -58,7 +59,7 @@ def test_compare_uses_the_stored_rival_and_reports_the_stages(
 
 def test_a_rival_for_other_conditions_is_tuned_anew(recipe_run, tmp_path, monkeypatch):
     searches = []
-    monkeypatch.setattr(judging, "retune", lambda one, search, *_: searches.append(search) or one)
+    monkeypatch.setattr(judging, "retune", lambda _, one, *a: searches.append(one) or Retuned({}))
     api.compare(run=recipe_run, randomization="none", episodes=4, out=tmp_path, **NO_EXTRAS)
     assert searches[0].generations * searches[0].batch >= recipe_run.search_episodes.recipe
 
@@ -103,11 +104,11 @@ def test_given_parameters_skip_the_first_stage_and_are_the_base(tmp_path):
 
 def test_a_wrapped_controller_without_parameters_gets_a_predictor(tmp_path):
     def servo(observation):
-        return [*(25 * (observation["desired_goal"] - observation["achieved_goal"])), 0]
+        return [*(25 * (observation["desired_goal"] - observation["achieved_goal"])), 0]  # fixed
 
     result = train(tmp_path, base=servo, stages={"trim": False})
     stages = by_name(result)
-    assert "no parameters" in stages["retune"].skipped and stages["predictor"].kept
+    assert "no number that may be retuned" in stages["retune"].skipped and stages["predictor"].kept
     assert result.tuned_base == result.base
     assert result.residual.success_rate > result.base.success_rate + 0.2
 

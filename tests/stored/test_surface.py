@@ -85,9 +85,7 @@ def surface():
         lines |= {
             f"env={name} {field.name}" for field in dataclasses.fields(task_class(env["task"]))
         }
-        lines |= {
-            f"base {env['base']} {one}" for one in base_class(env["base"], {}, {}, False).tunables
-        }
+        lines |= {f"base {env['base']} {one}" for one in base_class(env["base"]).tunables}
     return sorted(lines)
 
 

@@ -12,7 +12,7 @@ from residual_rl import UserError
 from residual_rl.analysis import verdict
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, score
-from residual_rl.analysis.tuning import tune
+from residual_rl.analysis.tuning.retuning import tune
 from residual_rl.config.search import Search
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome, joined
@@ -92,7 +92,9 @@ def test_a_score_has_the_peak_and_counts_the_cause(dash):
 
 def test_a_search_stops_at_the_limit(dash):
     search = Search(generations=25, population=8, episodes=8)
-    free, held = (tune(e, at(e, 0.2), search, 0)["speed"] for e in (dash(), dash(top_speed=0.4)))
+    free, held = (
+        tune(e, at(e, 0.2), search, 0).params["speed"] for e in (dash(), dash(top_speed=0.4))
+    )
     assert 0.3 < held < 0.42 and free > 0.6
 
 

@@ -2,7 +2,7 @@
 
 A condition says what the task and its success are, and holds no training setting.
 
-    pip install --no-deps -r tools/outside/requirements.txt
+    pip install --no-deps --ignore-requires-python -r tools/outside/requirements.txt
     RESIDUAL_RL_PROJECT=tools/outside python -m residual_rl.train \\
         $(python tools/outside/conditions.py lander)
 """
@@ -21,6 +21,7 @@ _SAWYER = (
     "+env=gym env.id=sawyer:{0}-v3 env.base=sawyer.py:{0}Policy.get_action "
     "env.objective=success env.success_at=any"
 )
+_FROM_A_FILE = ("+env=gym", "env.episode_steps=500")
 CONDITIONS = {
     "lander": _LANDER.split(),
     "lander_delay": [*_LANDER.split(), _DELAY],
@@ -28,6 +29,16 @@ CONDITIONS = {
     "lander_delay_wide": [*_LANDER.split(), _DELAY, "+env.bounds.action=1.0"],
     "peg": _SAWYER.format("Peg").split(),
     "soccer": _SAWYER.format("Soccer").split(),
+    "push_back": _SAWYER.format("PushBack").split(),
+    "sweep_into": _SAWYER.format("SweepInto").split(),
+    "biped": ["+env=gym", "env.id=BipedalWalker-v3", "env.base=biped.py:Gait.step_heuristic"],
+    "cartpole": [*_FROM_A_FILE, "env.id=cartpole.py:make", "env.base=cartpole.py:SwingUp"],
+    "quadrotor": [
+        *_FROM_A_FILE,
+        "env.id=quadrotor.py:Landing",
+        "env.base=quadrotor.py:Pilot",
+        "env.objective=success",
+    ],
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Two Meta-World 3.1.1 tasks as Gymnasium ids, and Meta-World's scripted policies for them.
+"""Four Meta-World 3.1.1 tasks as Gymnasium ids, and Meta-World's scripted policies for them.
 
 Meta-World's own ids ignore the seed of `reset` and cycle through 50 goals. Here each seed draws a
 new goal, by Meta-World's own rule. The goal is observed, as in its MT1 benchmark.
@@ -11,10 +11,12 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-from metaworld.envs import SawyerPegInsertionSideEnvV3, SawyerSoccerEnvV3
-from metaworld.policies import SawyerPegInsertionSideV3Policy, SawyerSoccerV3Policy
+from metaworld import envs, policies
 
-PegPolicy, SoccerPolicy = SawyerPegInsertionSideV3Policy, SawyerSoccerV3Policy
+PegPolicy = policies.SawyerPegInsertionSideV3Policy
+SoccerPolicy = policies.SawyerSoccerV3Policy
+PushBackPolicy = policies.SawyerPushBackV3Policy
+SweepIntoPolicy = policies.SawyerSweepIntoV3Policy
 
 # The policies warn at every step in which they saturate, which they do by design.
 warnings.filterwarnings("ignore", module="metaworld.policies.policy")
@@ -64,18 +66,26 @@ class _Seeded:
         return frame
 
 
-class Peg(_Seeded, SawyerPegInsertionSideEnvV3):
+class Peg(_Seeded, envs.SawyerPegInsertionSideEnvV3):
     """peg-insert-side-v3."""
 
     def _get_quat_objects(self) -> Any:
         return _quaternion(self.data.site("pegGrasp").xmat)
 
 
-class Soccer(_Seeded, SawyerSoccerEnvV3):
+class Soccer(_Seeded, envs.SawyerSoccerEnvV3):
     """soccer-v3."""
 
     def _get_quat_objects(self) -> Any:
         return _quaternion(self.data.body("soccer_ball").xmat)
+
+
+class PushBack(_Seeded, envs.SawyerPushBackEnvV3):
+    """push-back-v3."""
+
+
+class SweepInto(_Seeded, envs.SawyerSweepIntoGoalEnvV3):
+    """sweep-into-v3."""
 
 
 def _quaternion(matrix: Any) -> Any:
@@ -92,3 +102,5 @@ def _register(name: str, task: Any) -> None:
 
 _register("Peg-v3", Peg)
 _register("Soccer-v3", Soccer)
+_register("PushBack-v3", PushBack)
+_register("SweepInto-v3", SweepInto)

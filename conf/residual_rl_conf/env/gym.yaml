@@ -15,9 +15,10 @@ env:
   success_key: null     # the key of info that says so, if not is_success or success
   success_at: end       # or any: success at any one step counts
   terminated_means: null  # success or failure, for an environment that has none of those
+  info_keys: null       # entries of info that count as readings; by default those that the base reads
   default_steps: {on_policy: 300000, off_policy: 40000}
   default_episodes: {scoring: 300, sweep: 30}
-  default_search: {generations: 108, population: 8, episodes: 8}
+  default_search: {generations: 108, population: 8, episodes: 8, stops_early: true}
 
 engine: gymnasium
 history: 0

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Field, Layout
+from residual_rl_envs.gym.info import observed
 
 MAX_ENTRIES = 10_000
 OUTCOME = Field("outcome", ("reward", "terminated", "truncated", "success"))
@@ -59,8 +60,13 @@ class SpaceCodec:
             )
 
     def observation_vector(self, native: Any) -> Array:
-        """Return one of the environment's observations as a vector, with zeros for its outcome."""
+        """Return one of the environment's observations as a vector, with zeros for its outcome.
+
+        With `env.info_keys`, it may be the pair of an observation and its `info`.
+        """
         vector = np.zeros(self.observation.size)
+        if isinstance(native, tuple) and "has_info" in self.observation.names:
+            native = observed(*native, self._observations["info"])  # type: ignore[call-arg]
         try:
             flat = _vector(self._observations, native)
             vector[: -len(OUTCOME.entries)] = flat.reshape(len(vector) - len(OUTCOME.entries))

@@ -19,6 +19,8 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.task.task import Task
 from residual_rl_envs.gym.conforming import conforming
 from residual_rl_envs.gym.factories import made_by
+from residual_rl_envs.gym.info import InfoObserved, info_space
+from residual_rl_envs.gym.outline import Outline
 from residual_rl_envs.gym.spaces import OUTCOME, SpaceCodec
 from residual_rl_envs.gym.success import EndAtSuccess, ReportedSuccess, SuccessRule
 
@@ -38,6 +40,7 @@ class Gym(Task):
     success_key: str | None = None
     success_at: Literal["end", "any"] = "end"
     terminated_means: Literal["success", "failure"] | None = None
+    info_keys: tuple[str, ...] | None = None
 
     engines = ("gymnasium",)
     unobservable = (OUTCOME.name,)
@@ -51,6 +54,22 @@ class Gym(Task):
     def _factory(self) -> Any:
         """The function that makes the environment, if `id` has the form FILE.py:NAME."""
         return references.own_object(self.id or "")
+
+    @functools.cached_property
+    def code(self) -> list[Any]:
+        """The environment's class and any function that makes it. Their numbers are not retuned."""
+        with contextlib.closing(self._make_bare()) as env:
+            return [one for one in (self._factory, type(env.unwrapped)) if one is not None]
+
+    @functools.cached_property
+    def outline(self) -> Outline:
+        """What a controller gets for an `env` argument."""
+        return Outline(self._make_bare)
+
+    @functools.cached_property
+    def _info_space(self) -> gymnasium.spaces.Dict:
+        with contextlib.closing(self._make_bare()) as env:
+            return info_space(env, self.info_keys or ())
 
     @functools.cached_property
     def spec(self) -> TaskSpec:
@@ -159,6 +178,10 @@ class Gym(Task):
         return env
 
     def _make_own(self, **more: Any) -> Any:
+        env = self._make_bare(**more)
+        return InfoObserved(env, self._info_space) if self.info_keys else env
+
+    def _make_bare(self, **more: Any) -> Any:
         if self.id is None:
             raise UserError("+env=gym needs the environment's name, as in env.id=Pendulum-v1")
         if self._factory is not None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from residual_rl.analysis.playing import Played, Wave, play_rows
 from residual_rl.analysis.workers.payload import WorkerPayload
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.tunables import numbers_of
 from residual_rl.core.base_policy import NoBase
 
 
@@ -40,6 +41,9 @@ class Host:
             holder = batch.payload.unpack(Path(folder))
             experiment = Experiment.from_config(config["env"], config["randomization"], holder)
             self._env = experiment.simulate(batch.count, batch.engine, threads=1)
+        numbers = numbers_of(experiment.base)
+        if numbers is not None and numbers.lost:  # as for a notebook's cell, which is in no file
+            raise LookupError(f"this process cannot find {numbers.lost[0]} in the base's source")
         self._base = experiment.base
 
     def play(self, message: bytes, rows: slice) -> Played:

@@ -20,7 +20,7 @@ from residual_rl.core.progress import say, warn
 from residual_rl.core.settings import convert, parse
 from residual_rl.storage.outputs import dated, holding, refuse_if_used
 from residual_rl.training.cluster.workers import ClusterSettings, connected
-from residual_rl.training.recipe.summary import bound_advice, changed_parameters
+from residual_rl.training.recipe.summary import bound_advice, retuning_lines
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -92,9 +92,8 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
     scores, lines = f"base {base}", []
     label = "from scratch" if run.config.settings.base == "none" else "shipped"
     if run.config.why_no_stages() is None:
-        given = run.config.experiment.settings.base_params
         lines = [shipped_sentence(result["stages"])]
-        lines += changed_parameters(given, result["shipped_params"])
+        lines += retuning_lines(run.config.experiment, result, run.path)
     if "tuned_params" in result:
         scores += f", retuned base {objective.show(result['tuned_base'][objective.name])}"
     steps = sum(stage["steps"] for stage in result["stages"])

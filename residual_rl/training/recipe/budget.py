@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 
-from residual_rl.analysis.evolution import GROUP
-from residual_rl.analysis.tuning import LARGEST_GENERATION
+from residual_rl.analysis.tuning import paring
+from residual_rl.analysis.tuning.evolution import GROUP
+from residual_rl.analysis.tuning.tuner import LARGEST_GENERATION
 from residual_rl.config.run_config import RunConfig
 from residual_rl.learn.algorithms import learner_type
 
 # The first retuning and the trim stop sooner if they stop moving.
-MOST_FIRST_ROUNDS, SECOND_ROUNDS, MOST_TRIM_ROUNDS = 3, 3, 8
+MOST_FIRST_ROUNDS, SECOND_ROUNDS = 3, 3
+# A trim stands in for numbers that cannot be reached. With source, it gets a short trial.
+_MOST_TRIM_ROUNDS, _TRIM_ROUNDS_WITH_SOURCE = 8, 3
+FURTHER_ROUNDS = 2  # of the second retuning, if it is ahead
+# The searches start narrower than `tune`, and the second narrower again, as shares of its spread.
+FIRST_SPREAD, SECOND_SPREAD = 0.8, 0.6
 _ROUNDS_IN_A_SEARCH = 9  # `tune`'s default search is this many rounds long
 _GENERATIONS_IN_A_ROUND = 12
 _SMALLEST_GENERATION, _FEWEST_GENERATIONS = 32, 3
@@ -27,6 +33,7 @@ class Budget:
         confirmation: the most fresh episodes on which a winner must then beat the retuned base.
         margin: the episodes of a first look at a winner under each error, or 0 for none.
         updates: gradient steps each time that the predictor is fitted.
+        trim_rounds: the most that the trim gets.
     """
 
     generations: int
@@ -34,6 +41,7 @@ class Budget:
     choice: int
     confirmation: int
     updates: int
+    trim_rounds: int
     margin: int = 0
 
     @classmethod
@@ -47,6 +55,7 @@ class Budget:
         evaluation = config.evaluation
         choice = max(episodes // batch * batch, evaluation.episodes)
         margin = min(max(choice // _USUAL_ERRORS, _FEWEST_FOR_A_MARGIN), _MOST_FOR_A_MARGIN, choice)
+        has_source = config.experiment.base.rewritten and config.settings.stages.retune
         return cls(
             generations=episodes // batch,
             batch=batch,
@@ -54,6 +63,7 @@ class Budget:
             confirmation=max(2 * choice, evaluation.final_episodes),
             updates=max(int(share * _PREDICTOR_UPDATES), _FEWEST_UPDATES),
             margin=margin * config.settings.stages.margins,
+            trim_rounds=_TRIM_ROUNDS_WITH_SOURCE if has_source else _MOST_TRIM_ROUNDS,
         )
 
     @staticmethod
@@ -70,16 +80,17 @@ class Budget:
 
     def most_episodes(self, stage: str) -> int:
         """Return about how many episodes a stage plays if none of its parts ends early."""
-        rounds, choices, confirmations = {
-            "retune": (MOST_FIRST_ROUNDS + SECOND_ROUNDS, 2, 0),
-            "predictor": (3 * SECOND_ROUNDS + 1, 3, 2),  # with the second retuning and its rival
-            "trim": (MOST_TRIM_ROUNDS, 2, 2),
-            "residual": (0, 3, 4),  # its judging alone
+        rounds, parings, choices, confirmations = {
+            "retune": (MOST_FIRST_ROUNDS + SECOND_ROUNDS, 1, 2, 0),
+            # With the second retuning and its rival.
+            "predictor": (SECOND_ROUNDS + 2 * FURTHER_ROUNDS + 1, 1, 3, 2),
+            "trim": (self.trim_rounds, 0, 2, 2),
+            "residual": (0, 0, 3, 4),  # its judging alone
         }[stage]
         choices += bool(self.margin)  # a winner's margins take about as long as a choice
-        return (
-            rounds * self.round_episodes + choices * self.choice + confirmations * self.confirmation
-        )
+        searched = rounds * self.round_episodes
+        judged = choices * self.choice + confirmations * self.confirmation
+        return searched + parings * paring.most_episodes(searched) + judged
 
     @property
     def allows_search(self) -> bool:

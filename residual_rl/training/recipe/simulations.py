@@ -7,17 +7,21 @@ from collections.abc import Callable
 import numpy as np
 
 from residual_rl.analysis.playing import Noise, Played, Wave
-from residual_rl.analysis.tuning import LARGEST_GENERATION, ParameterSpace, SearchSpace, Tuner
+from residual_rl.analysis.tuning.paring import pared
+from residual_rl.analysis.tuning.sensitivity import Sensitivity
+from residual_rl.analysis.tuning.spaces import ParameterSpace, SearchSpace
+from residual_rl.analysis.tuning.tuner import LARGEST_GENERATION, Tuner
 from residual_rl.config.experiment import SCORED_TOGETHER, Experiment
 from residual_rl.config.recipe import joined_terms
 from residual_rl.config.run_config import RunConfig
+from residual_rl.config.search import Change
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.controller import Actor
 from residual_rl.core.episode import Trace
 from residual_rl.core.progress import progress_bar, say
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.training.placement import Placement
-from residual_rl.training.recipe.budget import Budget
+from residual_rl.training.recipe.budget import FIRST_SPREAD, Budget
 from residual_rl.training.recipe.choice import Trial
 from residual_rl.training.recipe.defence import Defence
 from residual_rl.training.recipe.probing import Probe
@@ -51,6 +55,16 @@ class Simulations:
         experiment, budget = self._config.experiment, self.budget
         count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
         return Tracing(self._placement.player(self._config, experiment, count), experiment)
+
+    @functools.cached_property
+    def space(self) -> ParameterSpace:
+        """The base's parameters that have an effect, each with a step that suits it."""
+        spread = FIRST_SPREAD * self._config.experiment.settings.default_search.spread
+        return Sensitivity(self.player, self.given, self._seed).space(spread)
+
+    def pared(self, tuner: Tuner) -> tuple[Adaptation, list[Change]]:
+        """Return a retuning's result without the changes that earn nothing where it searched."""
+        return pared(self.searcher, tuner, self.space)
 
     @property
     def searcher(self) -> Tracing:
@@ -113,12 +127,12 @@ class Simulations:
         scale = _COMMAND_NOISE * (np.arange(count) % 2)[:, None]
         noise = Noise(random, np.repeat(scale, given.residual_size, axis=1))
 
+        space = self.space if given.base.tunables else None
         self.player.listener = listener
         with progress_bar("gathering for the predictor", waves * count, "episode") as bar:
             for wave in range(1, waves + 1):  # the probe has the first
                 varied = adaptation
-                if given.base.tunables:
-                    space = ParameterSpace(given)
+                if space is not None:
                     point = space.point(adaptation)
                     points = random.normal(point, spread, (count, len(point)))
                     varied = space.applied(adaptation, np.clip(points, *space.limits))

@@ -10,32 +10,37 @@ import numpy as np
 
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender
-from residual_rl.analysis.tuning import ParameterSpace, Tuner
+from residual_rl.analysis.tuning.tuner import Tuner
 from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
 from residual_rl.config.run_config import RunConfig
+from residual_rl.config.tunables import numbers_of
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Trace
+from residual_rl.core.progress import say
 from residual_rl.core.seeds import Purpose
 from residual_rl.learn.deadline import return_scale
 from residual_rl.learn.predictor_fitting import PredictorFitting
 from residual_rl.training.placement import Placement
-from residual_rl.training.recipe.budget import MOST_FIRST_ROUNDS, MOST_TRIM_ROUNDS, SECOND_ROUNDS
+from residual_rl.training.recipe.budget import (
+    FIRST_SPREAD,
+    FURTHER_ROUNDS,
+    MOST_FIRST_ROUNDS,
+    SECOND_ROUNDS,
+    SECOND_SPREAD,
+)
 from residual_rl.training.recipe.choice import Choice, Trial
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.simulations import Simulations
 from residual_rl.training.recipe.trim_space import TrimSpace
 
 _EPISODES_TO_SEE_A_SLOW_DRIFT = 5000  # a trim has many entries, each of little effect
-# The searches start narrower than `tune`, and the second narrower again, as shares of its spread.
-_FIRST_SPREAD, _SECOND_SPREAD = 0.8, 0.6
 # The predictor is fitted again at these points of the second search, on that search's episodes.
 _REFITS = (0.25, 0.6)
 _HISTORY_PAST_DELAY = 3
 _GLANCE = 0.25  # the share of the choice's episodes for a look that keeps nothing
 # These number the trials against the rival. A checkpoint's comes after the last, by its steps.
 _RETUNED_TRIAL, _PREDICTOR_TRIAL, _TRIM_TRIAL, _RESIDUAL_TRIALS = range(4)
-_NO_PARAMETERS = "the base declares no parameters"
 
 
 class Stages:
@@ -110,17 +115,21 @@ class Stages:
 
     def _retune(self) -> None:
         if not self._given.base.tunables:
-            return self._finish([Stage("retune", skipped=_NO_PARAMETERS)])
+            return self._finish([Stage("retune", skipped=self._given.base.why_no_tunables)])
         if not self._settings.retune:
             skipped = "the parameters were given with base_params=, or stages.retune is false"
             return self._finish([Stage("retune", skipped=skipped)])
-        reason = self._why_no_time("retune")
+        reason = self._why_no_time("retune") or self._why_nothing_to_tune()
         if reason:
             return self._finish([Stage("retune", skipped=reason)])
+        numbers = numbers_of(self._given.base)
+        if numbers is not None and numbers.reach.trouble:
+            say(f"Some numbers of the controller cannot be retuned, as {numbers.reach.trouble}.")
         simulations, tuner = self._simulations, self._base_tuner("tune")
+        generations = self._budget.generations
         again = self._settings.retune_again and self._why_no_predictor() is None
         most = MOST_FIRST_ROUNDS if again else MOST_FIRST_ROUNDS + SECOND_ROUNDS
-        simulations.search(tuner, "retuning", most, lambda _: simulations.is_still(tuner, rounds=1))
+        simulations.search(tuner, "retuning", most, lambda _: tuner.has_settled(generations))
         midpoint, episodes = tuner.best.state()["base_params"], tuner.episodes
         if again:  # the rival gets as many episodes as both of the recipe's searches
             simulations.search(tuner, "retuning the rival further", SECOND_ROUNDS)
@@ -129,12 +138,14 @@ class Stages:
 
     def _judge_rival(self, tuner: Tuner) -> Trial:
         """The winner is the retuned base, so every later stage must beat exactly that."""
-        trial = self._challenge(tuner.best, None)
+        best, changes = self._simulations.pared(tuner)
+        trial = self._challenge(best, None)
         if self._simulations.cure(tuner, trial):
             return self._judge_rival(tuner)
         self.record = dataclasses.replace(
             self.record,
             rival=self.record.adaptation.state()["base_params"],
+            changes=tuple(changes) if trial.kept else self.record.changes,
             rival_episodes=self.record.rival_episodes + tuner.episodes,
         )
         return trial
@@ -145,8 +156,11 @@ class Stages:
         if reason:
             again = Stage("retune_again", skipped="there is no predictor")
             return self._finish([Stage("predictor", skipped=reason), again])
-        if not (self._given.base.tunables and self._settings.retune_again):
-            return self._predict_alone()
+        if not self._settings.retune_again:
+            return self._predict_alone("stages.retune_again is false")
+        reason = self._why_nothing_to_tune()
+        if reason:
+            return self._predict_alone(reason)
         start = Adaptation(self.record.midpoint or self._given.base_params)
         fitting, start = self._first_predictor(start)
         predictor = self._stage("predictor", self._glance(start))
@@ -156,9 +170,11 @@ class Stages:
             unaided, rounds = self._base_tuner("rival"), owed // self._budget.round_episodes
             self._simulations.search(unaided, "retuning the rival", rounds)
             rivals_trial = self._judge_rival(unaided)
-        trial = self._challenge(tuner.best, self._rival(_RETUNED_TRIAL))
+        best, _ = self._simulations.pared(tuner)
+        trial = self._challenge(best, self._rival(_RETUNED_TRIAL))
         if self._simulations.cure(tuner, trial):
-            trial = self._challenge(tuner.best, self._rival(_RETUNED_TRIAL))
+            best, _ = self._simulations.pared(tuner)
+            trial = self._challenge(best, self._rival(_RETUNED_TRIAL))
         refitted = dataclasses.replace(start, predictor=tuner.best.predictor)
         kept = trial.kept or self._challenge(refitted, self._rival(_PREDICTOR_TRIAL)).kept
         if not kept and rivals_trial is not None and rivals_trial.kept:
@@ -166,12 +182,11 @@ class Stages:
         stages = [dataclasses.replace(predictor, kept=kept), self._stage("retune_again", trial)]
         return self._finish(stages, tuning_episodes=episodes)
 
-    def _predict_alone(self) -> None:
+    def _predict_alone(self, reason: str) -> None:
         fitting, start = self._first_predictor(self.record.adaptation)
-        self._simulations.gather(start, _SECOND_SPREAD * self._spread, 1, fitting.add)
+        self._simulations.gather(start, SECOND_SPREAD * self._spread, 1, fitting.add)
         start = dataclasses.replace(start, predictor=fitting.fit(self._budget.updates))
         stage = self._stage("predictor", self._challenge(start, self._rival(_PREDICTOR_TRIAL)))
-        reason = "stages.retune_again is false" if self._given.base.tunables else _NO_PARAMETERS
         self._finish([stage, Stage("retune_again", skipped=reason)])
 
     def _first_predictor(self, start: Adaptation) -> tuple[PredictorFitting, Adaptation]:
@@ -185,13 +200,13 @@ class Stages:
             fitting.add(trace)
             usual.append(trace.extremes())
 
-        self._simulations.gather(start, _SECOND_SPREAD * self._spread, 0, learn_from)
+        self._simulations.gather(start, SECOND_SPREAD * self._spread, 0, learn_from)
         predictor = fitting.fit(self._budget.updates)
         return fitting, dataclasses.replace(start, predictor=predictor, usual=self._widest(usual))
 
     def _second_search(self, start: Adaptation, fitting: PredictorFitting) -> Tuner:
-        simulations, space = self._simulations, ParameterSpace(self._given)
-        tuner = simulations.tuner(start, space, _SECOND_SPREAD * self._spread, "retune")
+        simulations = self._simulations
+        tuner = simulations.tuner(start, simulations.space, SECOND_SPREAD * self._spread, "retune")
         refits = {round(share * SECOND_ROUNDS * self._budget.generations) for share in _REFITS}
         simulations.player.listener = fitting.add
 
@@ -206,7 +221,7 @@ class Stages:
         glance = self._glance(tuner.best)
         is_ahead = self._given.spec.objective.sign * (glance.after - glance.before) > 0
         if is_ahead and not self.why_enough(glance.after):
-            simulations.search(tuner, "retuning with the predictor further", SECOND_ROUNDS)
+            simulations.search(tuner, "retuning with the predictor further", FURTHER_ROUNDS)
         return tuner
 
     def _trim(self) -> None:
@@ -228,7 +243,7 @@ class Stages:
             can_tell = tuner.episodes >= _EPISODES_TO_SEE_A_SLOW_DRIFT
             return can_tell and simulations.is_still(tuner, rounds=2)
 
-        simulations.search(tuner, "trimming", MOST_TRIM_ROUNDS, is_done)
+        simulations.search(tuner, "trimming", self._budget.trim_rounds, is_done)
         trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
         if simulations.cure(tuner, trial):
             trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
@@ -251,6 +266,13 @@ class Stages:
     def _why_no_time(self, stage: str) -> str | None:
         return None if self._has_time(stage, self._simulations.player) else "no time is left for it"
 
+    def _why_nothing_to_tune(self) -> str | None:
+        if not self._given.base.tunables:
+            return self._given.base.why_no_tunables
+        if not self._simulations.space.names:
+            return "no number of the base that may change has an effect on its commands"
+        return None
+
     def _why_no_predictor(self) -> str | None:
         if not self._settings.predictor:
             return "stages.predictor is false"
@@ -260,8 +282,8 @@ class Stages:
 
     def _base_tuner(self, purpose: Purpose) -> Tuner:
         """Return a search with no predictor, from the best parameters so far."""
-        share = _FIRST_SPREAD if self.record.rival is None else _SECOND_SPREAD
-        space, start = ParameterSpace(self._given), self.record.adaptation
+        share = FIRST_SPREAD if self.record.rival is None else SECOND_SPREAD
+        space, start = self._simulations.space, self.record.adaptation
         return self._simulations.tuner(start, space, share * self._spread, purpose)
 
     def _widest(self, ranges: list[Array]) -> Array:

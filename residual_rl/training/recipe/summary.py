@@ -1,8 +1,13 @@
 """The lines that tell a user what each stage did, and what the run ships."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from residual_rl.analysis.tuning.changes import change_lines, patch_lines
+from residual_rl.config.experiment import Experiment
 from residual_rl.config.recipe import Stage
+from residual_rl.config.tuned_patch import PATCH_FILE
 from residual_rl.core.measures import Measure
 
 _FEW_FAILURES, _OFTEN_AT_BOUND = 0.95, 0.25
@@ -28,13 +33,21 @@ def _outcome(stage: Stage, objective: Measure) -> str:
     )
 
 
-def changed_parameters(given: Mapping[str, float], shipped: Mapping[str, float]) -> list[str]:
-    """Return a line for each of the base's parameters that the run changed."""
-    return [
-        f"  {name}: {value:g} -> {shipped[name]:g}"
-        for name, value in given.items()
-        if shipped[name] != value
-    ]
+def retuning_lines(experiment: Experiment, result: Mapping[str, Any], folder: Path) -> list[str]:
+    """Return the changes of the retuned base, and those of the policy if it has others."""
+    given, shipped = experiment.settings.base_params, result["shipped_params"]
+    retuned = result.get("tuned_params", given)
+    lines = []
+    if retuned != given:
+        lines += ["The retuned base, which was judged alone, has these changes:"]
+        lines += change_lines(result, experiment.spec.objective)
+        lines += patch_lines(folder / PATCH_FILE, experiment, retuned)
+    if shipped != retuned:
+        changed = [name for name in given if shipped[name] != given[name]]
+        which = "other parameters:" if changed else "the parameters that you gave."
+        lines += [f"Behind its predictor, the policy has {which}"]
+        lines += [f"  {name}: {given[name]:g} -> {shipped[name]:g}" for name in changed]
+    return lines
 
 
 def bound_advice(shipped: Mapping[str, float]) -> list[str]:

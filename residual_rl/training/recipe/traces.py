@@ -48,8 +48,9 @@ class Tracing(Player):
         self.listener: Callable[[Trace], object] | None = None
 
     def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
-        traced = self.listener is not None
-        for played in self._player.play([replace(wave, traced=traced) for wave in waves]):
+        if self.listener is not None:
+            waves = [replace(wave, traced=True) for wave in waves]
+        for played in self._player.play(waves):
             if self.listener is not None:
                 self.listener(self._trace(played))
             if self._main is not None:

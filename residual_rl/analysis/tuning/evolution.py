@@ -1,5 +1,7 @@
 """A natural evolution strategy for costs that are mostly noise."""
 
+from typing import Any
+
 import numpy as np
 
 from residual_rl.core.arrays import Array
@@ -22,12 +24,12 @@ class EvolutionStrategy:
     Args:
         mean: shape (entries,), where the search begins.
         spread: the first candidates' standard deviation.
-        limits: the least and greatest value of any entry.
+        limits: the least and greatest value of any entry, or of each.
         random: the source of all its randomness.
     """
 
     def __init__(
-        self, mean: Array, spread: float, limits: tuple[float, float], random: np.random.Generator
+        self, mean: Array, spread: float, limits: tuple[Any, Any], random: np.random.Generator
     ) -> None:
         self._limits, self._random = limits, random
         self._means = [np.clip(mean, *limits)]

@@ -1,0 +1,172 @@
+"""Changes little: puts back each number whose change earns nothing, and rounds the others.
+
+A search moves every number, most of them by chance, and it will use whatever the simulator gets
+wrong. A change that cannot be shown to help is therefore all risk.
+
+All changes are measured at once, as in a factorial experiment. Each episode is played with a random
+half of them, and again with the other half. The differences are regressed on which half had which.
+"""
+
+import functools
+
+import numpy as np
+
+from residual_rl.analysis.playing import Player
+from residual_rl.analysis.scoring import Scores, score, with_diverged_last
+from residual_rl.analysis.tuning.costs import episode_costs, paired_costs, play_candidates
+from residual_rl.analysis.tuning.spaces import ParameterSpace, rounded
+from residual_rl.analysis.tuning.tuner import Tuner
+from residual_rl.config.search import Change
+from residual_rl.core.adaptation import Adaptation
+from residual_rl.core.arrays import Array
+from residual_rl.core.progress import progress_bar
+
+# After each block of episodes, a change is put back unless it earns this many standard errors.
+_EVIDENCE = (-0.5, 0.0, 0.4, 0.8, 1.25, 1.65)
+_PLAIN_EVIDENCE = 3.0
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 256
+_LARGEST_CHECK = 1024  # episodes on which the changes that are kept must do as well as all
+_BLOCKS_IN_A_SEARCH = 10
+# Shares of what all changes earn together: the least that one must, and the most to give up.
+_LEAST_EARNING, _LARGEST_LOSS = 0.02, 0.04
+_EVIDENCE_OF_A_LOSS = 1.3
+_ROUNDING = 0.1  # of a change; a number gets a third digit if two would lose more
+_Z = 1.96
+
+
+def most_episodes(searched: int) -> int:
+    """Return about how many episodes it takes at most to pare a search of `searched` episodes."""
+    return len(_EVIDENCE) * _block(searched) + 3 * _block(searched, _LARGEST_CHECK)
+
+
+def pared(player: Player, tuner: Tuner, space: ParameterSpace) -> tuple[Adaptation, list[Change]]:
+    """Return the search's best controller with as few changes as will do, and those changes."""
+    paring = _Paring(player, tuner, space)
+    with progress_bar("putting back what earns nothing", len(_EVIDENCE) + 1, "block") as bar:
+        for least in _EVIDENCE:
+            if paring.is_decided():
+                break
+            paring.measure()
+            paring.put_back_below(least)
+            bar.update()
+        paring.restore_while_worse()
+        bar.update(len(_EVIDENCE) + 1 - bar.n)
+    return paring.adaptation(paring.kept), paring.changes()
+
+
+def _block(searched: int, largest: int = _LARGEST_BLOCK) -> int:
+    return int(np.clip(searched // _BLOCKS_IN_A_SEARCH, _SMALLEST_BLOCK, largest))
+
+
+class _Paring:
+    """`kept` is the (parameters,) mask of those that keep their new value."""
+
+    def __init__(self, player: Player, tuner: Tuner, space: ParameterSpace) -> None:
+        self._player = player
+        self._tuner = tuner
+        self._space = space
+        self._block = _block(tuner.episodes)
+        given = Adaptation(tuner.controller_spec.original_params)
+        self._old = space.values_in(given)
+        self._new = space.allowed(_short(space.values_in(tuner.best), self._old))
+        self._distances = np.abs(space.point(tuner.best) - space.point(given))
+        self._changed = self._new != self._old
+        self.kept = self._changed.copy()
+        # For each pair of plays: +1 or -1 by which had a change, and 0 where neither had.
+        self._signs = np.zeros((0, len(self._old)))
+        # And by how much the first was better: in cost, in the objective, and in time to settle.
+        self._gains = np.zeros((0, 3))
+
+    def adaptation(self, masks: Array) -> Adaptation:
+        values = np.where(masks, self._new, self._old)
+        return self._space.with_values(self._tuner.controller_spec.adaptation, values)
+
+    def is_decided(self) -> bool:
+        return bool((self._evidence()[self.kept] >= _PLAIN_EVIDENCE).all())
+
+    def measure(self) -> None:
+        tuner, spec = self._tuner, self._player.spec
+        pairs = self._block // 2
+        signs = tuner.random.choice([-1.0, 1.0], (pairs, len(self.kept))) * self.kept
+        masks = np.stack([signs > 0, signs < 0], axis=1).reshape(2 * pairs, -1)
+        seeds = np.repeat(tuner.more_seeds(pairs), 2)
+        played = play_candidates(self._player, tuner.controller_spec, self.adaptation, masks, seeds)
+        (scores,) = with_diverged_last(played)
+        objective = scores.of(spec.objective)
+        figures = np.column_stack([-episode_costs(scores, spec), objective, -scores.settle_seconds])
+        self._signs = np.vstack([self._signs, signs])
+        self._gains = np.vstack([self._gains, figures[0::2] - figures[1::2]])
+
+    def put_back_below(self, evidence: float) -> None:
+        earnings, errors = self._earnings()
+        matters = earnings[:, 0] + errors[:, 0] >= _LEAST_EARNING * self._whole_gain()
+        self.kept &= matters & (self._evidence() >= evidence)
+
+    def restore_while_worse(self) -> None:
+        """Changes that each earn little may earn much together, or may keep to a limit."""
+        if (self.kept == self._changed).all():
+            return
+        # Where failures are rare, only the episodes that the search found hard can show a loss.
+        episodes = _block(self._tuner.episodes, _LARGEST_CHECK)
+        seeds = self._tuner.more_seeds(episodes, with_hard_ones=True)
+        play = functools.partial(self._scores, seeds)
+        with_all = play(self._changed)
+        promise = self._evidence() + self._distances / self._distances.std().clip(1e-9)
+        waiting = [one for one in np.argsort(-promise) if self._changed[one] and not self.kept[one]]
+        count = 1
+        while waiting and self._is_worse(play(self.kept), with_all):
+            self.kept[waiting[:count]] = True
+            del waiting[:count]
+            count *= 3
+
+    def changes(self) -> list[Change]:
+        earnings, errors = self._earnings()
+        return [
+            Change(
+                name=self._space.names[one],
+                before=float(self._old[one]),
+                after=float(self._new[one]),
+                earns=float(earnings[one, 1]),
+                give_or_take=float(_Z * errors[one, 1]),
+                sooner_s=float(earnings[one, 2]),
+            )
+            for one in np.argsort(-earnings[:, 0])
+            if self.kept[one]
+        ]
+
+    def _scores(self, seeds: Array, mask: Array) -> Scores:
+        controller_spec = self._tuner.controller_spec.adapted(self.adaptation(mask))
+        return score(self._player, controller_spec, None, seeds)
+
+    def _is_worse(self, scores: Scores, with_all: Scores) -> bool:
+        if scores.limit_excess > with_all.limit_excess:
+            return True
+        losses = np.subtract(*paired_costs(scores, with_all, self._player.spec))
+        error = losses.std() / np.sqrt(len(losses))
+        allowed = max(_EVIDENCE_OF_A_LOSS * error, _LARGEST_LOSS * self._whole_gain())
+        return bool(losses.mean() > allowed)
+
+    def _earnings(self) -> tuple[Array, Array]:
+        """Return the (parameters, 3) gains that each change brings, and their standard errors."""
+        signs, gains = self._signs, self._gains
+        inverse = np.linalg.inv(signs.T @ signs + np.eye(signs.shape[1]))
+        earnings = inverse @ signs.T @ gains
+        freedom = len(gains) - self._changed.sum()
+        if freedom > self._changed.sum():
+            variance = np.square(gains - signs @ earnings).sum(axis=0) / freedom
+        else:  # so few pairs can be fitted to anything
+            variance = np.square(gains).sum(axis=0) / max(len(gains), 1)
+        return earnings, np.sqrt(np.outer(np.diag(inverse), variance))
+
+    def _evidence(self) -> Array:
+        earnings, errors = self._earnings()
+        return earnings[:, 0] / (errors[:, 0] + 1e-12)
+
+    def _whole_gain(self) -> float:
+        return max(float(self._earnings()[0][self.kept, 0].sum()), 1e-12)
+
+
+def _short(values: Array, old: Array) -> Array:
+    two, three = rounded(values, 2), rounded(values, 3)
+    short = np.where(np.abs(two - values) <= _ROUNDING * np.abs(values - old), two, three)
+    return np.where(three == rounded(old, 3), old, short)

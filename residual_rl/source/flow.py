@@ -1,0 +1,258 @@
+"""Follows a number from where it is written, through variables and calls, to where it is used."""
+
+import ast
+import collections
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from residual_rl.source.files import FUNCTIONS, SourceFile, is_number, last_name
+from residual_rl.source.statements import local_names
+
+# A variable is its function and its name. Attributes, keys and globals go by their name alone.
+Variable = tuple[Any, str]
+_KEEP_A_VALUE = (
+    *("float", "radians", "deg2rad", "array", "asarray", "diag", "tensor", "float32", "float64"),
+    *("list", "tuple", "copy"),
+)
+
+
+@dataclass(frozen=True)
+class Use:
+    """An expression whose value depends on the number.
+
+    Attributes:
+        sign: 1 if it rises with the number, and -1 if it falls.
+        is_scaled: whether it is the number times constants, and no sum or other product.
+        is_steady: whether no variable on the way is ever given a value that was worked out.
+        entry: the number's position, if the expression is a list.
+    """
+
+    node: Any
+    sign: int = 1
+    is_scaled: bool = True
+    is_steady: bool = True
+    entry: int | None = None
+
+
+@dataclass
+class Trail:
+    """The uses of a number, and each variable that holds it, with the use that it was given."""
+
+    uses: list[Use] = dataclasses.field(default_factory=list)
+    variables: list[tuple[Variable, Use]] = dataclasses.field(default_factory=list)
+
+
+class Flow:
+    """Which expressions read each variable of some code, and which set it."""
+
+    def __init__(self, code: Sequence[tuple[SourceFile, Any]]) -> None:
+        self.parents: dict[Any, Any] = {}
+        self._variables: dict[Any, Variable] = {}
+        self._loads: dict[Variable, list[Any]] = collections.defaultdict(list)
+        self._stores: dict[Variable, list[Any]] = collections.defaultdict(list)
+        self._parameters: dict[str, list[Variable]] = {}
+        self._inputs: set[Variable] = set()  # arguments that every caller must give
+        for file in {file for file, _ in code}:
+            self.parents |= file.parents
+        for _, root in code:
+            self._note(root)
+
+    def _note(self, root: Any) -> None:
+        is_function = isinstance(root, FUNCTIONS)
+        own = local_names(root) if is_function else set()
+        for node in ast.walk(root):
+            name = node.arg if isinstance(node, ast.arg) else last_name(node)
+            if isinstance(node, ast.Call):
+                self._loads[None, f"{last_name(node.func)}()"].append(node)
+            if not name:
+                continue
+            is_local = name in own and isinstance(node, ast.Name | ast.arg)
+            variable = self._variables[node] = (root if is_local else None, name)
+            if isinstance(getattr(node, "ctx", None), ast.Load):
+                self._loads[variable].append(node)
+            elif not isinstance(node, ast.arg):
+                self._stores[variable].append(node)
+        owner = self.parents[root]
+        in_class = isinstance(owner, ast.ClassDef)
+        if is_function:
+            given = (*root.args.posonlyargs, *root.args.args, *root.args.kwonlyargs)
+            defaults = filter(None, (*root.args.defaults, *root.args.kw_defaults))
+            optional = {argument_of(root.args, default) for default in defaults}
+            self._inputs |= {(root, one.arg) for one in given if one not in optional}
+            called = owner.name if in_class and root.name == "__init__" else root.name
+            self._parameters[called] = [
+                (root, a.arg) for a in given if a.arg not in ("self", "cls")
+            ]
+        elif in_class and isinstance(root, ast.AnnAssign):  # a dataclass's field
+            self._parameters.setdefault(owner.name, []).append((None, last_name(root.target)))
+
+    def variable(self, node: Any) -> Variable | None:
+        """Return the variable that an expression is, or is an entry of."""
+        while node not in self._variables and isinstance(node, ast.Subscript):
+            node = node.value
+        return self._variables.get(node)
+
+    def changes(self, variable: Variable | None) -> list[Any]:
+        """Return the statements that give a variable, or an entry of it, a value that may vary."""
+        if variable is None:
+            return []
+        entries = (self.parents[node] for node in self._loads[variable])
+        stores = [one for one in entries if isinstance(getattr(one, "ctx", None), ast.Store)]
+        stores = [one for one in stores if isinstance(one, ast.Subscript)]
+        statements = (self._statement(node) for node in (*self._stores[variable], *stores))
+        if variable in self._inputs:
+            return list(statements)
+        is_set_once = len(self._stores[variable]) + len(stores) <= 1
+        return [
+            one
+            for one in statements
+            if isinstance(one, ast.AugAssign) or not (is_set_once or self._sets_a_constant(one))
+        ]
+
+    def is_counter(self, variable: Variable | None) -> bool:
+        """Whether it goes up or down by one, as in `self.steps += 1`."""
+        return variable is not None and any(
+            is_counting(node, variable[1])
+            for statement in self.changes(variable)
+            for node in ast.walk(statement)
+        )
+
+    def trail(self, start: Any) -> Trail:
+        """Follow a number, or a function's argument."""
+        trail = Trail()
+        waiting = [Use(start)]
+        if isinstance(start, ast.arg):
+            waiting = list(self._through(self._variables[start], Use(start), trail))
+        seen = set()
+        while waiting:
+            use = waiting.pop(0)
+            if use not in seen:
+                seen.add(use)
+                trail.uses.append(use)
+                waiting += self._next(use, trail)
+        return trail
+
+    def _next(self, use: Use, trail: Trail) -> Iterator[Use]:
+        node, parent = use.node, self.parents[use.node]
+        outer = dataclasses.replace(use, node=parent)
+        if isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.USub):
+            yield dataclasses.replace(outer, sign=-use.sign)
+        elif isinstance(parent, ast.BinOp):
+            yield _after_arithmetic(outer, node)
+        elif isinstance(parent, ast.IfExp) and node is not parent.test:
+            yield outer
+        elif isinstance(parent, ast.List | ast.Tuple):
+            yield dataclasses.replace(outer, entry=parent.elts.index(node))
+        elif isinstance(parent, ast.Subscript) and node is parent.value:
+            index = parent.slice.value if is_number(parent.slice) else None  # type: ignore[attr-defined]
+            if use.entry is None or index is None or index < 0 or index == use.entry:
+                yield dataclasses.replace(outer, entry=None)
+        elif isinstance(parent, ast.Call) and last_name(parent.func) in _KEEP_A_VALUE:
+            yield outer
+        for variable, given in self._receivers(use):
+            yield from self._through(variable, given, trail)
+
+    def _through(self, variable: Variable, use: Use, trail: Trail) -> Iterator[Use]:
+        trail.variables.append((variable, use))
+        is_steady = use.is_steady and not self.changes(variable)
+        for node in self._loads[variable]:
+            yield dataclasses.replace(use, node=node, is_steady=is_steady)
+
+    def _receivers(self, use: Use) -> Iterator[tuple[Variable, Use]]:
+        """Yield each variable to which an expression is handed."""
+        node, parent = use.node, self.parents[use.node]
+        if isinstance(parent, ast.Assign | ast.AnnAssign) and node is parent.value:
+            for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
+                if isinstance(target, ast.Tuple | ast.List) and use.entry is not None:
+                    target = target.elts[min(use.entry, len(target.elts) - 1)]
+                    use = dataclasses.replace(use, entry=None)
+                variable = self.variable(target)
+                if variable is not None:
+                    yield variable, use
+        elif isinstance(parent, ast.arguments):
+            yield self._variables[argument_of(parent, node)], use
+        elif isinstance(parent, ast.Dict) and node in parent.values:
+            key = getattr(parent.keys[parent.values.index(node)], "value", None)
+            if isinstance(key, str):
+                yield (None, key), use
+        elif isinstance(parent, ast.Return):
+            function = next(one for one in self._ancestors(parent) if isinstance(one, FUNCTIONS))
+            returns = sum(isinstance(one, ast.Return) for one in ast.walk(function))
+            is_steady = use.is_steady and returns == 1
+            yield (None, f"{function.name}()"), dataclasses.replace(use, is_steady=is_steady)
+        elif isinstance(parent, ast.keyword) and parent.arg:
+            call = self.parents[parent]
+            known = self._parameters.get(last_name(getattr(call, "func", None)), [])
+            if last_name(getattr(call, "func", None)) == "field":  # a dataclass's default
+                yield from self._receivers(dataclasses.replace(use, node=call))
+            else:
+                yield next((v for v in known if v[1] == parent.arg), (None, parent.arg)), use
+        elif isinstance(parent, ast.Lambda):  # as a default_factory
+            yield from self._receivers(dataclasses.replace(use, node=parent))
+        elif isinstance(parent, ast.Call) and node in parent.args:
+            position = parent.args.index(node)
+            for variable in self._parameters.get(last_name(parent.func), [])[position:][:1]:
+                yield variable, use
+
+    def knows(self, call: ast.Call) -> bool:
+        """Whether a value that this call gets is followed further."""
+        return last_name(call.func) in (*self._parameters, *_KEEP_A_VALUE, "dict", "field")
+
+    def _ancestors(self, node: Any) -> Iterator[Any]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def _statement(self, node: Any) -> Any:
+        return next(one for one in self._ancestors(node) if isinstance(one, ast.stmt))
+
+    def _sets_a_constant(self, statement: Any) -> bool:
+        """Setting up, as in `self.gain = gain`, is no change either."""
+        if not isinstance(statement, ast.Assign | ast.AnnAssign):
+            return False
+        functions = (one.name for one in self._ancestors(statement) if isinstance(one, FUNCTIONS))
+        if next(functions, "__init__") in ("__init__", "__post_init__"):
+            return True
+        return statement.value is None or is_constant(statement.value)
+
+
+def argument_of(arguments: ast.arguments, default: Any) -> ast.arg:
+    """Return the argument that has this default."""
+    if default in arguments.kw_defaults:
+        return arguments.kwonlyargs[arguments.kw_defaults.index(default)]
+    from_the_end = arguments.defaults.index(default) - len(arguments.defaults)
+    return [*arguments.posonlyargs, *arguments.args][from_the_end]
+
+
+def is_constant(node: Any) -> bool:
+    """Whether it is written out, or named in the way of a constant."""
+    name = last_name(node)
+    return isinstance(node, ast.Constant) or (name.isupper() and len(name) > 1) or name == "dt"
+
+
+def is_counting(node: Any, name: str) -> bool:
+    """Whether a node adds one to the variable of this name, or takes one from it."""
+    if not isinstance(node, ast.AugAssign | ast.BinOp) or not isinstance(
+        node.op, ast.Add | ast.Sub
+    ):
+        return False
+    counted, step = (
+        (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+    )
+    return last_name(counted) == name and is_number(step) and repr(step.value) == "1"  # type: ignore[attr-defined]
+
+
+def _after_arithmetic(use: Use, operand: Any) -> Use:
+    operation = use.node
+    is_right = operand is operation.right
+    other = operation.left if is_right else operation.right
+    is_product = isinstance(operation.op, ast.Mult)
+    is_scaled = is_constant(other) and (
+        is_product or (isinstance(operation.op, ast.Div) and not is_right)
+    )
+    flips = is_right and isinstance(operation.op, ast.Sub | ast.Div)
+    flips |= is_scaled and is_number(other) and other.value < 0
+    sign = -use.sign if flips else use.sign
+    return dataclasses.replace(use, sign=sign, is_scaled=use.is_scaled and is_scaled)
