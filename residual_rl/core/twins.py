@@ -48,25 +48,24 @@ class Twins:
             for number, ((source, names), (target, _)) in enumerate(self._homes)
             for variable in _paired(source, target, names, (number,))
         ]
-        if any(
-            _label(ours) != _label(theirs.get(key, _ABSENT)) for _, ours, theirs, key in variables
-        ):
-            for path, ours, theirs, key in variables:
+        reals = {path: rest for path, *rest in variables if isinstance(rest[0], _REAL)}
+        self._note_running({path: copy.copy(ours) for path, (ours, _, _) in reals.items()})
+        labels = (
+            (_label(ours), _label(home.get(key, _ABSENT))) for _, ours, home, key in variables
+        )
+        if any(one != other for one, other in labels):
+            own_sums = self._running & self._apart  # a timer runs too, but is the same in both
+            for path, ours, home, key in variables:
                 if ours is _ABSENT:
-                    theirs.pop(key, None)
-                elif path not in self._running & self._apart:
-                    theirs[key] = self._for_twin(ours, theirs.get(key))
-        self._note_reals(variables)
+                    home.pop(key, None)
+                elif path not in own_sums:
+                    home[key] = self._for_twin(ours, home.get(key))
+        self._apart = {p for p, (ours, home, key) in reals.items() if _differ(ours, home.get(key))}
 
-    def _note_reals(self, variables: list[Any]) -> None:
-        """A sum runs if it has changed in two steps in a row. A timer is the same in both."""
-        reals = {one[0]: one for one in variables if isinstance(one[1], _REAL)}
-        now = {path: copy.copy(one[1]) for path, one in reals.items()}
-        moved = {path for path in now.keys() & self._last if _differ(now[path], self._last[path])}
+    def _note_running(self, now: dict[Any, Any]) -> None:
+        """A sum runs if it has changed in two steps in a row. To appear counts as a change."""
+        moved = {path for path, value in now.items() if _differ(value, self._last.get(path))}
         self._running |= moved & self._moved
-        self._apart = {
-            p for p, (_, ours, theirs, key) in reals.items() if _differ(ours, theirs.get(key))
-        }
         self._moved = moved
         self._last = now
 

@@ -124,7 +124,7 @@ def test_from_train_to_a_patch_that_the_run_and_its_bundle_outlast(tmp_path, mon
     extras = {"sweep_episodes": 0, "video": {"episodes": 0}}
     judged = api.compare(run=run, out="verdict", threads=1, episodes=32, **extras, **mine)
     assert not judged.edited and judged.base.mean_return == run.base.mean_return
-    page.goto((judged.path / "report.html").as_uri())
+    page.goto((tmp_path / "verdict/report.html").as_uri())
     assert "-0.4 * observation[0]" in page.inner_text("#diff")
     assert "of return" in page.inner_text("#earnings")
 
