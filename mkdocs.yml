@@ -39,6 +39,7 @@ nav:
       - randomization.md
       - margins.md
       - recipe.md
+      - tuning.md
       - learning.md
       - demonstrations.md
       - vision.md

@@ -124,6 +124,7 @@ def tune(request: Request | None = None, /, **settings: Any) -> TuneResult:
 
     Returns:
         The parameter file, and the scores `before` and `after`. It serves as `base_params`.
+        `changes` has what each change earns. The patch is `path` with the suffix `.patch`.
     """
     from residual_rl.analysis.commands.tune import tune as work
 
