@@ -18,7 +18,8 @@ from cloned_policy import clone
 from matplotlib.figure import Figure
 
 from residual_rl import api
-from residual_rl.analysis.replays import Replays, ServoedJoints
+from residual_rl.analysis.identification.replays import Replays
+from residual_rl.analysis.identification.servoed_joints import ServoedJoints
 from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.randomization_file import read_randomization, write_randomization

@@ -1,6 +1,7 @@
 """Episodes as raw values. Features, rewards and normalization are derived when reading."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Episodes:
 
     def select(self, indices: Array) -> "Episodes":
         """Return copies of some episodes."""
-        return Episodes(*(getattr(self, field.name)[indices] for field in fields(self)))
+        return Episodes(*(getattr(self, one.name)[indices] for one in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Recording:
     `seed` is that of the episode, if the recording begins at the start of one.
     With a `stride`, a row stands for that many steps, over which its command was held.
     `images` has the cameras' (64, 64, channels) bytes for each observation, if they were recorded.
+    `outputs` has what the robot was sent for each command, by name, if that was recorded.
+    `parameters` has the values of randomized terms that it is known to have, by name.
     """
 
     name: str
@@ -52,6 +55,8 @@ class Recording:
     seed: int | None = None
     stride: int = 1
     images: Array | None = None
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+    parameters: Mapping[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

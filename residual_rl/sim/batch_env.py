@@ -35,6 +35,7 @@ class BatchEnv:
     exact: the entries that are read without any error or delay. Only a diagnosis sets any.
     joints: the limits on the joints' targets, if the task's simulation has any.
     drives: what moves the servos' set points towards those targets, likewise.
+    recorded: whether the commands come from a recording, and so have met a robot's limits already.
     lead_in: how many earlier commands `resume` needs to recover a target that no observation shows.
     """
 
@@ -49,6 +50,7 @@ class BatchEnv:
         vision: Vision | None = None,
         estimator: Estimator | None = None,
         limits: RunLimits | None = None,
+        recorded: bool = False,
     ) -> None:
         if engine not in task.engines:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
@@ -64,13 +66,13 @@ class BatchEnv:
         self.engine = engine_type(engine)(scene, count, period_s, threads)
         self._randomizer = Randomizer(randomization, task, self.engine)
         limits = limits or RunLimits()
-        self.joints = GuardedJoints.of(task, limits, self.engine)
+        self.joints = GuardedJoints.of(task, limits, self.engine, recorded)
         self.drives = None
         rig = task.rig() if limits.simulated and task.has_servos else None
         if self.joints and rig and takes_targets(task):
             has_ramp = any(term.parameter == "target_ramp" for term in randomization.values())
             if has_ramp or rig.arm:  # otherwise a target holds through its period, which is quicker
-                self.drives = Drives(self.joints.joints, self.engine, limits.speed_share or 1.0)
+                self.drives = Drives(self.joints.joints, self.engine, self.joints.limits_speed)
         self.lead_in = _HAND_TARGET_MEMORY if self.joints and rig and rig.arm else 0
         self._readings = None
         if rig is not None and (rig.arm or rig.objects):  # otherwise they equal the true state
@@ -130,9 +132,12 @@ class BatchEnv:
         """Go on from the last of some recorded steps, whose commands may be on their way still."""
         everyone = np.arange(self.count)
         self.place(observations[0])
-        for command, observation in zip(commands, observations[1:], strict=True):
+        # Unless it is a recorded joint target, the next one may depend on where the robot was.
+        follows = self.joints is None or self.joints.limits_speed
+        for step, command in enumerate(commands, start=1):
             self._send(command)
-            self._move_to(observation)  # the next target may depend on where the robot was
+            if follows or step == len(commands):
+                self._move_to(observations[step])
         if len(commands):
             if self.drives:
                 self.drives.arrive()

@@ -23,12 +23,11 @@ class Drives:
         set_points: the servos' last ones, shape (simulations, joints).
     """
 
-    def __init__(self, joints: Sequence[Joint], engine: Any, speed_share: float = 1.0) -> None:
+    def __init__(self, joints: Sequence[Joint], engine: Any, limits_speed: bool = True) -> None:
         self._engine = engine
         self._names = [joint.simulated for joint in joints]
         self._can_ramp = np.array([not joint.grips for joint in joints])
-        # A share above 1 says that the stated speeds are too low, so the drives must allow it too.
-        speeds = max(speed_share, 1.0) * np.array([joint.max_speed for joint in joints])
+        speeds = np.array([joint.max_speed if limits_speed else np.inf for joint in joints])
         self._reach = engine.model.opt.timestep * speeds
         pieces = min(engine.substeps, _MOST_PIECES)
         self._ends = np.linspace(0, engine.substeps, pieces + 1).round().astype(int).tolist()

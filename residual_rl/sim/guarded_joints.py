@@ -16,13 +16,19 @@ from residual_rl.task.task import Task
 class GuardedJoints:
     """Takes commands to limited joint targets. Arrays are (simulations, driven joints).
 
+    `recorded` commands have met a robot's limits already, which need not be this run's. Those that
+    are joint targets pass as they are. The others get only the joints' stated speeds.
+
     Attributes:
+        limits_speed: whether the targets are held to any speed.
         wanted: the targets that the last commands asked for.
         moved: how far the last targets that were sent lie from the ones before.
         excess_lead: how far they led their joints, beyond those joints' recent travel.
     """
 
-    def __init__(self, task: Task, rig: Rig, run_limits: RunLimits, engine: Any) -> None:
+    def __init__(
+        self, task: Task, rig: Rig, run_limits: RunLimits, engine: Any, recorded: bool = False
+    ) -> None:
         self._task = task
         self._engine = engine
         self._converts = rig.converts
@@ -31,27 +37,32 @@ class GuardedJoints:
         self._names = [joint.simulated for joint in self.joints]
         period_s = task.spec.control_period_s
         together = limits.slow_together(self.joints, rig)
-        steps = limits.longest_steps(self.joints, run_limits.speed_share or 1.0, period_s)
+        self.limits_speed = rig.converts or not recorded
+        share = 1.0 if recorded else run_limits.speed_share or 1.0
+        steps = limits.longest_steps(self.joints, share, period_s)
+        steps = np.where(self.limits_speed, steps, np.inf)
         low, high = limits.target_ranges(self.joints)
         self._limiter = Limiter(self._names, low, high, steps, together)
         self._limiter.start_from(self._positions())
         self._lead = LeadLimit(together, limits.LATENCY_S, period_s, self._positions())
         watched = self._conversion.driving & [not joint.grips for joint in self.joints]
         tolerance = run_limits.lead_rad(rig) * limits.tolerance_scales(self.joints)
-        self._lead.tolerance = np.where(watched, tolerance, np.inf)
+        self._lead.tolerance = np.where(watched & (not recorded), tolerance, np.inf)
         self.wanted = self.sent.copy()
         self.moved = np.zeros_like(self.sent)
         self.excess_lead = np.zeros_like(self.sent)
 
     @classmethod
-    def of(cls, task: Task, run_limits: RunLimits, engine: Any) -> "GuardedJoints | None":
+    def of(
+        cls, task: Task, run_limits: RunLimits, engine: Any, recorded: bool = False
+    ) -> "GuardedJoints | None":
         """Return the limits for a task whose simulated joints take position targets."""
         if not (run_limits.simulated and task.has_servos):
             return None
         rig = task.rig()
         if rig is None or not Conversion(task, rig).driving.any():
             return None
-        return cls(task, rig, run_limits, engine)
+        return cls(task, rig, run_limits, engine, recorded)
 
     @property
     def sent(self) -> Array:

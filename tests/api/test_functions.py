@@ -136,7 +136,7 @@ def test_it_works_inside_a_program_that_uses_hydra_itself(tmp_path):
 
 def test_the_rollout_command_starts_with_what_a_robots_computer_has(tmp_path):
     absent = ["torch", "mujoco", "gymnasium", "tqdm", "bs4", "cloudpickle", "onnx", "safetensors"]
-    absent += ["jinja2", "matplotlib", "cmaes", "tensorboardX", "PIL"]
+    absent += ["jinja2", "matplotlib", "scipy", "tensorboardX", "PIL"]
     bundle = ROOT / "tests/stored/v1/reach_bundle"
     code = (
         f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"

@@ -1,6 +1,7 @@
 """A robot in a scene: furniture with no encoder, things to grasp, and what `new` guesses."""
 
 import dataclasses
+import runpy
 
 import mujoco
 import numpy as np
@@ -74,17 +75,36 @@ def test_in_training_the_drawers_joint_has_the_errors_of_its_handle(drawer):
     assert list(rig.objects) == ["knob"] and rig.joints == tuple(rig.driven) and not rig.sensors
 
 
-def test_a_second_model_with_no_encoder_on_the_drawer_passes_the_guards(
-    drawer, tmp_path, monkeypatch
-):
-    monkeypatch.syspath_prepend(EXAMPLE)
-    from second_panda import SecondPanda
+def second_panda():
+    """Its fingers move at 0.06 m/s, its camera is 3 steps late, and its cabinet within 1 cm."""
+    return runpy.run_path(str(EXAMPLE / "second_panda.py"))["SecondPanda"]()
 
-    bundle = random_bundle(tmp_path, "drawer", episodes=8)
-    robot = SecondPanda(finger_speed=0.2, camera_delay_s=0.0)
-    settings = {"episodes": 1, "operator": False, "mode": "shadow", "project": drawer}
-    done = api.rollout(bundle=bundle, robot=robot, out=tmp_path / "logs", **settings)
-    log = read_log(done.path / "episode_0001.jsonl")
+
+@pytest.fixture(scope="module")
+def logs(made, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("second")
+    with Project(made.path).active():
+        bundle = random_bundle(folder, "drawer", episodes=8)
+    settings = {"episodes": 6, "operator": False, "mode": "shadow", "project": made}
+    return api.rollout(bundle=bundle, robot=second_panda(), out=folder / "logs", **settings).path
+
+
+def test_identify_finds_the_slow_gripper_the_late_camera_and_the_cabinets_places(
+    made, logs, tmp_path
+):
+    names = ["gripper_speed", "tracker_delay", "tracker_noise", "height"]
+    settings = {"fit": names, "windows": 16, "threads": 1, "project": made}
+    fit = api.identify(env="drawer", logs=logs, out=tmp_path / "fit", **settings)
+    found = fit.parameters
+    assert 0.2 * found["gripper_speed"].value == pytest.approx(0.06, rel=0.03)
+    assert found["tracker_delay"].value == 3
+    assert found["tracker_noise"].value == pytest.approx(0.001, rel=0.15)
+    low, high = found["height"].range
+    assert -0.017 < low < high < 0.017 and high - low > 0.005
+
+
+def test_a_second_model_with_no_encoder_on_the_drawer_passes_the_guards(drawer, logs):
+    log = read_log(logs / "episode_0001.jsonl")
     last = [step["observation"] for step in log["steps"] if "observation" in step][-1]
     seen = dict(zip(log["observation_units"], last, strict=True))
     assert log["end"]["score"]["success"]
@@ -93,7 +113,7 @@ def test_a_second_model_with_no_encoder_on_the_drawer_passes_the_guards(
     task = experiment("drawer").task
     untracked = dataclasses.replace(task.rig(), unread=(), handles=())
     with pytest.raises(UserError, match=r"reads no position\.drawer.*BodyPose"):
-        wire(robot, task, untracked, None, np.ones(7), GuardSettings(), False)
+        wire(second_panda(), task, untracked, None, np.ones(7), GuardSettings(), False)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from residual_rl import UserError, api
-from residual_rl.analysis.identification import Estimate, around
-from residual_rl.analysis.replays import Replays, ServoedJoints
-from residual_rl.analysis.servo_fitting import ServoFit
+from residual_rl.analysis.identification.estimates import Estimate, around
+from residual_rl.analysis.identification.replays import Replays
+from residual_rl.analysis.identification.servoed_joints import ServoedJoints
+from residual_rl.analysis.identification.servos import ServoFit
 from residual_rl.config.randomization_file import read_randomization
 from residual_rl.data.recordings.sources import read_recordings
 from residual_rl.task.randomization import Term

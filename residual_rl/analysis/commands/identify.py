@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from residual_rl.analysis import fit_summary
-from residual_rl.analysis.identifying import FitSettings, Identification
+from residual_rl.analysis.identification import summary
+from residual_rl.analysis.identification.procedure import Identification
+from residual_rl.analysis.identification.settings import FitSettings
 from residual_rl.config.request import Outcome, Request
 from residual_rl.config.subject import chosen_experiment
 from residual_rl.core.errors import UserError
@@ -32,7 +33,7 @@ def identify(request: Request) -> Outcome:
     recordings = read_recordings(settings.logs, experiment.task, rules, motors)
     work = Identification(settings, experiment, recordings)
     with holding(out):
-        lines = fit_summary.lines(work.write(out))
+        lines = summary.lines(work.write(out))
     lines.append(f"Wrote {out / 'report.html'}")
     following = request.same_task_command("train", randomization=out / "randomization.yaml")
     return Outcome(out, read_json(out / "fit.json"), "\n".join(lines), following)

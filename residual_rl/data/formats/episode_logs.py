@@ -75,7 +75,8 @@ def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
         if not (np.isfinite(observation).all() and np.isfinite(command).all()):
             raise ValueError
         seed = None if log["seed"] is None else int(np.uint64(log["seed"]))
-        return [Recording(path.name, observation, command, seed, images=_images(steps))]
+        recorded: dict[str, Any] = {"images": _images(steps), "outputs": _outputs(steps[:-1])}
+        return [Recording(path.name, observation, command, seed, **recorded)]
     except UserError:
         raise
     except (KeyError, TypeError, ValueError, OverflowError):
@@ -84,6 +85,16 @@ def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
 
 def _observed_steps(log: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [step for step in log["steps"] if "observation" in step]
+
+
+def _outputs(steps: list[dict[str, Any]]) -> dict[str, Array]:
+    """Return each output that the robot was sent in every one of these steps."""
+    sent = [step.get("sent", {}) for step in steps]
+    names = [name for name in sent[0] if all(name in one for one in sent)]
+    outputs = {name: np.array([one[name] for one in sent], dtype=float) for name in names}
+    if not all(np.isfinite(values).all() for values in outputs.values()):
+        raise ValueError("an output is not finite")
+    return outputs
 
 
 def _images(steps: list[dict[str, Any]]) -> Array | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from residual_rl.analysis.windows import split
+from residual_rl.analysis.identification.windows import split
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.episode import Recording, Trace
 from residual_rl.core.errors import UserError

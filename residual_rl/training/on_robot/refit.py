@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from residual_rl.analysis import fit_summary
-from residual_rl.analysis.identifying import FitSettings, Identification
+from residual_rl.analysis.identification import summary
+from residual_rl.analysis.identification.procedure import Identification
+from residual_rl.analysis.identification.settings import FitSettings
 from residual_rl.analysis.scoring import score
 from residual_rl.analysis.verdict import paired_test
 from residual_rl.config import catalog
@@ -34,7 +35,7 @@ def fitted_randomization(
         given = {"engine": config.settings.engine, "threads": threads}
         work = Identification(parse(FitSettings, defaults | given), config.experiment, recordings)
         folder.mkdir(exist_ok=True)
-        say("\n".join(fit_summary.lines(work.write(folder))))
+        say("\n".join(summary.lines(work.write(folder))))
     return read_randomization(folder / "randomization.yaml")
 
 

@@ -8,17 +8,19 @@ import dataclasses
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.identification import SEARCHED_WIDTH, Estimate
-from residual_rl.analysis.least_squares import TRIED_AT_ONCE, LeastSquares, Unknown
-from residual_rl.analysis.replays import Replays, ServoedJoints, steady
-from residual_rl.analysis.windows import window_starts
+from residual_rl.analysis.identification.estimates import Estimate, rounded
+from residual_rl.analysis.identification.joint_fit import AT_ONCE, JointFit
+from residual_rl.analysis.identification.least_squares import Unknown
+from residual_rl.analysis.identification.replays import Replays, steady
+from residual_rl.analysis.identification.servoed_joints import ServoedJoints
+from residual_rl.analysis.identification.windows import every_start, liveliest
 from residual_rl.core.episode import Recording
 from residual_rl.task.randomization import (
     CORRECTION_WEIGHTS,
+    OF_EACH_DRIVE,
     SERVO_PARAMETERS,
     Randomization,
     Term,
@@ -26,7 +28,10 @@ from residual_rl.task.randomization import (
 
 _WINDOW_S, _LONGEST_DELAY_S = 1.5, 0.4  # friction and sag take a second or so to show
 _COMPENSATION = "gravity_compensation"
-_REPLACED = ("gain", "damping", "joint_friction", "action_delay", "target_delay", _COMPENSATION)
+_REPLACED = (
+    *("gain", "damping", "joint_friction", "joint_inertia", "servo_stiffness", "servo_lag"),
+    *("lag_ratio", *OF_EACH_DRIVE, "action_delay", "target_delay", _COMPENSATION),
+)
 _LIMITS = ("speed_limit", "torque_limit")
 _NO_LIMIT = 1e6
 _TRIED_LIMITS = (0.45, 0.6, 0.75, 0.9)  # shares of the most that the recordings ask for
@@ -62,9 +67,16 @@ class ServoFit:
         steps: int,
     ) -> None:
         self._replays, self._joints, self._recordings = replays, joints, recordings
-        period_s = replays.experiment.task.spec.control_period_s
+        period_s = replays.task.spec.control_period_s
         self._steps = min(round(_WINDOW_S / period_s), max(len(r.command) for r in recordings))
-        self._starts = window_starts(recordings, self._steps, 0, max(steps // self._steps, 2), 1)
+        starts = every_start(recordings, self._steps, 0, self._steps)
+        most = max(steps // self._steps, 2)
+        self._starts = liveliest(recordings, starts, self._steps, joints.positions, most)
+        # A grip's force is a term of its own then, which a finger's fitted gain would change.
+        keeps_grip = any(term.parameter == "gripper_force" for term in start.values())
+        rig = replays.task.rig()
+        fingers = [joint.name for joint in (rig.joints if rig else ()) if joint.grips]
+        self._names = [name for name in joints.names if not (keeps_grip and name in fingers)]
         self._others = {n: t for n, t in start.items() if not self._replaces(t)}
         delays = {n: t for n, t in steady(start).items() if t.parameter.endswith("_delay")}
         self.delay = next(iter(delays), _free_name("delay", self._others))
@@ -76,7 +88,9 @@ class ServoFit:
         self._describe_servos(start)
         self.refitted = [name for name in refitted if name in self._others]
         for name in self.refitted:
-            self._describe_other(name, refitted[name], start[name].middle)
+            unknown, middle = Unknown.of(refitted[name]), start[name].middle
+            low, high = min(unknown.low, middle), max(unknown.high, middle)
+            self._unknowns[name] = Unknown(middle, low, high, unknown.size)
         self._solver = self._solving({n: one.start for n, one in self._unknowns.items()})
         self._limited: list[str] = []
         self.estimates: dict[str, Estimate] = {}
@@ -88,12 +102,12 @@ class ServoFit:
             start, fits = solver.values, []
             for share in (1.0, 0.0):
                 solver.values = start | {_COMPENSATION: share}
-                solver.descend(self._smooth(), 4)
+                solver.descend(self._smooth(), 6)
                 fits.append((solver.misfit(), solver.values))
             solver.values = min(fits, key=lambda fit: fit[0])[1]
-        solver.descend(self._smooth(), 10)
+        solver.descend(self._smooth(), 15)
         self._find_limits()
-        solver.descend(self._smooth(), 4 if self._limited else 0)
+        solver.descend(self._smooth(), 6 if self._limited else 0)
         terms = dict(self._others)
         for name, (alone, together) in solver.reaches(self._smooth()).items():
             unknown, value = self._unknowns[name], solver.values[name]
@@ -112,28 +126,31 @@ class ServoFit:
         """Return the terms with a learned correction of each joint's target, fitted on top."""
         basis = {
             (joint, number): Term("servo_correction", "constant", (joint,), value=0.0, weights=unit)
-            for joint in self._joints.names
+            for joint in self._names
             for number, unit in enumerate(map(tuple, np.eye(CORRECTION_WEIGHTS)))
         }
         probes = {f"{joint} {number}": term for (joint, number), term in basis.items()}
         unknowns = {
-            name: Unknown(0.0, -5 * small, 5 * small, small / 2)
+            name: Unknown(0.0, -5 * small, 5 * small, small / 2, self._entry(term.target[0]))
             for name, term in probes.items()
             for small in [self._small[term.target[0]]]
         }
         everything = {**steady(terms), **probes}
         windows = self._replays.windows(
-            everything, self._recordings, self._starts, self._steps, TRIED_AT_ONCE
+            everything, self._recordings, self._starts, self._steps, AT_ONCE
         )
         middles = {name: term.middle for name, term in everything.items()}
-        solver = LeastSquares(windows, self._joints.positions, middles)
-        solver.descend(unknowns, 3)
+        solver = JointFit(windows, self._joints.positions, middles)
+        solver.descend(unknowns, 6)
         learned = dict(terms)
-        for joint in self._joints.names:
+        for joint in self._names:
             weights = (round(solver.values[f"{joint} {n}"], 5) for n in range(CORRECTION_WEIGHTS))
             term = Term("servo_correction", "uniform", (joint,), 0.5, 1.5, weights=tuple(weights))
             learned[_term_name("servo_correction", joint, learned)] = term
         return learned
+
+    def _entry(self, joint: str) -> int:
+        return self._joints.names.index(joint)
 
     def _replaces(self, term: Term) -> bool:
         own = all(target in ("all", *self._joints.names) for target in term.target)
@@ -148,30 +165,23 @@ class ServoFit:
         engine, self._small = windows.engine, {}
         servos = engine.servos or Servos(engine)
         present = {name: servos.present(name) for name in SERVO_PARAMETERS if "corr" not in name}
-        rig = self._replays.experiment.task.rig()
+        rig = self._replays.task.rig()
         sliding = [joint.name for joint in (rig.joints if rig else ()) if joint.unit == "m"]
-        for joint in self._joints.names:
+        for joint in self._names:
             now = {name: float(row[servos.names.index(joint)]) for name, row in present.items()}
             small = self._small[joint] = _SMALL_RAD * (_METRES_PER_RAD if joint in sliding else 1)
             for parameter, unknown in _unknowns(now, small).items():
                 name = _term_name(parameter, joint, {**self._others, **self._terms})
                 self._terms[name] = Term(parameter, "constant", (joint,), value=unknown.start)
-                self._unknowns[name] = unknown
+                self._unknowns[name] = dataclasses.replace(unknown, entry=self._entry(joint))
         if engine.model.body_gravcomp.any():
             self._terms[_COMPENSATION] = Term(_COMPENSATION, "constant", ("all",), value=1.0)
 
-    def _describe_other(self, name: str, declared: Term, start: float) -> None:
-        low, high = declared.widened(SEARCHED_WIDTH).support
-        size = None if declared.scales else (high - low) / SEARCHED_WIDTH or 1.0
-        self._unknowns[name] = Unknown(start, min(low, start), max(high, start), size)
-
-    def _solving(self, values: dict[str, float]) -> LeastSquares:
+    def _solving(self, values: dict[str, float]) -> JointFit:
         terms = {**steady(self._others), **self._terms}
-        windows = self._replays.windows(
-            terms, self._recordings, self._starts, self._steps, TRIED_AT_ONCE
-        )
+        windows = self._replays.windows(terms, self._recordings, self._starts, self._steps, AT_ONCE)
         middles = {name: term.middle for name, term in terms.items()}
-        return LeastSquares(windows, self._joints.positions, middles | values)
+        return JointFit(windows, self._joints.positions, middles | values)
 
     def _smooth(self) -> dict[str, Unknown]:
         """A limit has no slope until the motion reaches it."""
@@ -194,21 +204,22 @@ class ServoFit:
         fastest, furthest = (np.nanmax(np.abs(np.concatenate(p)), axis=0) for p in (moves, leads))
         names = {(t.parameter, *t.target): name for name, t in self._terms.items()}
         for parameter in _LIMITS:
-            trials = []
-            for index, joint in enumerate(joints.names):
-                most = fastest[index] / period_s
+            asked = {}
+            for joint in self._names:
+                most = fastest[self._entry(joint)] / period_s
                 if parameter == "torque_limit":
-                    most = furthest[index] * solver.values[names["servo_gain", joint]]
-                name = names[parameter, joint]
-                trials += [{name: max(share * most, 1e-6)} for share in _TRIED_LIMITS]
-            costs = solver.costs(list(trials)).sum(axis=1).reshape(-1, len(_TRIED_LIMITS))
-            for index, row in enumerate(costs):
-                ((name, value),) = trials[index * len(row) + int(row.argmin())].items()
-                if row.min() < -_CLEAR_GAIN:
+                    most = furthest[self._entry(joint)] * solver.values[names["servo_gain", joint]]
+                asked[names[parameter, joint]] = most
+            trials = [{n: max(s * most, 1e-6) for n, most in asked.items()} for s in _TRIED_LIMITS]
+            costs = solver.costs(trials)
+            for name in asked:
+                own = costs[:, self._unknowns[name].entry]
+                value = trials[int(own.argmin())][name]
+                if own.min() < -_CLEAR_GAIN:
                     solver.values[name] = value
                     self._unknowns[name] = dataclasses.replace(self._unknowns[name], start=value)
                     self._limited.append(name)
-                elif solver.values[name] < trials[(index + 1) * len(row) - 1][name]:
+                elif solver.values[name] < trials[-1][name]:
                     self._limited.append(name)  # the limit that it began with is reached
 
     def _around(self, name: str, reach: float, margin: float) -> Term | None:
@@ -226,8 +237,7 @@ class ServoFit:
                     return None
                 reach = min(reach, value)
             kind, low, high = "uniform", value - reach, value + reach
-        ends: Any = (float(f"{end:.4g}") for end in (low, high))
-        return Term(term.parameter, kind, term.target, *ends)  # type: ignore[arg-type]
+        return Term(term.parameter, kind, term.target, rounded(low), rounded(high))  # type: ignore[arg-type]
 
 
 def _unknowns(now: dict[str, float], small: float) -> dict[str, Unknown]:

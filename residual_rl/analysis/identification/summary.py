@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from residual_rl.analysis.identification import Estimate
+from residual_rl.analysis.identification.estimates import Estimate
 from residual_rl.task.randomization import SERVO_PARAMETERS, Randomization
 
 _TRIED = {"servos": "A servo for each joint", "correction": "A learned correction of the servos"}
@@ -63,15 +63,20 @@ def warning(figures: Mapping[str, Any]) -> str | None:
     return f"The fit's held-out error, {error}, is no better than {' or '.join(beaten_by)}."
 
 
-def describe(fitted: Mapping[str, Any]) -> str:
+def describe(fitted: Mapping[str, Any], is_measured: bool = False) -> str:
     """Return one of fit.json's `parameters` as words."""
     unit = f" {fitted['unit']}".replace(" x", " times nominal").rstrip()
     low, high = fitted["range"]
     least, most = fitted["declared"]
+    if is_measured:
+        shown = " to ".join(dict.fromkeys(f"{end:.3g}" for end in fitted["interval"]))
+        return f"measured as {shown}{unit}; randomized from {low:.3g} to {high:.3g}"
     if not fitted["determined"] and low <= least <= most <= high and (least, most) != (0, 0):
         verb = "stays" if tuple(fitted["range"]) == tuple(fitted["declared"]) else "is now"
         return f"the recordings do not determine it, so its range {verb} {low:.3g} to {high:.3g}"
-    limit = "" if fitted["determined"] else ", given the servos below"
+    if fitted["least"] is not None or fitted["most"] is not None:
+        return f"the recordings rule out part of its range, which is now {low:.3g} to {high:.3g}"
+    limit = "" if fitted["determined"] else ", though other values may do as well"
     if fitted["at_limit"]:
         limit = ", which is the limit of the search; widen its range and fit again"
     return f"{fitted['value']:.3g}{unit}{limit}; randomized from {low:.3g} to {high:.3g}"
@@ -79,7 +84,8 @@ def describe(fitted: Mapping[str, Any]) -> str:
 
 def term_lines(figures: Mapping[str, Any]) -> list[str]:
     """Return a line for each fitted term but the servos'."""
-    return [f"{name}: {describe(one)}" for name, one in figures["parameters"].items()]
+    measured, parameters = figures["measured"], figures["parameters"]
+    return [f"{name}: {describe(one, name in measured)}" for name, one in parameters.items()]
 
 
 def servo_table(figures: Mapping[str, Any]) -> list[list[str]]:

@@ -1,0 +1,1 @@
+"""Fits a simulator to recordings of a robot. `procedure.py` has the order of the work."""
