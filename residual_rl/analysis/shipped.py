@@ -23,6 +23,9 @@ _PARTS = {
 def shipped_sentence(stages: Sequence[Mapping[str, object]]) -> str:
     """Say what the shipped policy is made of, given result.json's `stages`."""
     parts = list(dict.fromkeys(_PARTS[str(stage["name"])] for stage in stages if stage["kept"]))
+    reliances = [stage["relied_on"] for stage in stages if stage.get("relied_on")]
+    if not parts and reliances:
+        return f"What helped relied on {reliances[0]}, so the run ships the base as it was given."
     if not parts:
         return "Nothing was shown to help, so the run ships the base as it was given."
     if parts == [_PARTS["retune"]]:

@@ -11,6 +11,7 @@ import pytest
 from residual_rl import api
 from residual_rl.config.recipe import StageRecord
 from residual_rl.storage.checkpoint import load_checkpoint
+from residual_rl.training.placement import Placement
 
 LATE = {"late": {"parameter": "action_delay", "distribution": "constant", "value": 1}}
 
@@ -86,6 +87,7 @@ def test_a_stage_that_cannot_be_cured_is_not_kept(tmp_path):
     run = train(tmp_path, gains=(0.9, 1.1))
     retune = run.stages[0]
     assert retune.after > retune.before + 0.2 and not retune.kept
+    assert f"What helped relied on {retune.relied_on}, so the run ships the base" in str(run)
     assert "50 ms" in retune.relied_on and run.shipped_params["gain"] == 0.25
 
 
@@ -98,9 +100,18 @@ def test_a_resumed_run_goes_on_under_the_errors_that_it_found(defended, tmp_path
         patch.setattr(StageRecord, "save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             train(tmp_path)
+    trained_in = []
+
+    def noting(self, config, experiment, simulations=Placement.simulations):
+        trained_in.append(experiment.randomization)
+        return simulations(self, config, experiment)
+
+    monkeypatch.setattr(Placement, "simulations", noting)
     resumed = api.train(resume=tmp_path, objects=[Cart, homing])
     assert resumed.residual == defended.residual
     assert resumed.joined_errors == defended.joined_errors
+    latency = trained_in[-1]["error: longer latency"]
+    assert latency.value == 1 and 0.2 < latency.share <= 0.5
     latest = "checkpoints/latest.safetensors"
     np.testing.assert_equal(
         *(load_checkpoint(r.path / latest)["actor"] for r in (resumed, defended))

@@ -12,6 +12,7 @@ from residual_rl.analysis.variations import Variations
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.measures import SUCCESS
+from residual_rl.core.progress import progress_bar
 
 # Each look has twice the episodes of the one before.
 LOOKS = 4
@@ -27,7 +28,7 @@ class Margin:
 
     error: Error
     base: Scores
-    policy: Scores | None
+    policy: Scores | None = None
 
     @property
     def gain(self) -> float:
@@ -44,6 +45,11 @@ class Margin:
         if len(gains) < _FEWEST_FOR_A_MEAN:
             return False
         return bool(gains.mean() < -_Z * gains.std(ddof=1) / math.sqrt(len(gains)))
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the policy is behind, but not yet clearly."""
+        return self.gain < 0 and not self.falls_below
 
     def sentence(self) -> str:
         """Return the two results in words, as in "with ..., success is 28% against 65%"."""
@@ -97,17 +103,20 @@ class Pairing:
         scores: dict[Error, Scores] = {}
         margins: dict[Error, Margin] = {}
         in_doubt = list(self._errors)
-        for episodes in self._looks:
-            self._extend(self._base_scores, self._base, in_doubt, episodes)
-            if policy is None:
-                return [Margin(error, self._base_scores[error], None) for error in in_doubt]
-            self._extend(scores, policy, in_doubt, episodes)
-            for error in in_doubt:
-                pair = with_diverged_last(self._base_scores[error].first(episodes), scores[error])
-                margins[error] = Margin(error, *pair)
-            in_doubt = [e for e in in_doubt if margins[e].gain < 0 and not margins[e].falls_below]
-            if not (in_doubt and may_go_on()):
-                break
+        with progress_bar("margins", len(in_doubt), "error") as bar:
+            for episodes in self._looks:
+                self._extend(self._base_scores, self._base, in_doubt, episodes)
+                if policy is not None:
+                    self._extend(scores, policy, in_doubt, episodes)
+                for error in in_doubt:
+                    base = self._base_scores[error].first(episodes)
+                    played = [base] if policy is None else [base, scores[error]]
+                    margins[error] = Margin(error, *with_diverged_last(*played))
+                in_doubt = [error for error in in_doubt if margins[error].is_in_doubt]
+                if not (in_doubt and may_go_on()):
+                    break
+                bar.update(len(margins) - len(in_doubt) - bar.n)
+            bar.update(len(margins) - bar.n)
         return list(margins.values())
 
     def _extend(
