@@ -62,5 +62,5 @@ adr:                       # automatic domain randomization; evaluation keeps th
   most: 4.0                # times as far out as declared
 cluster:                   # workers on a running Ray cluster; they change no result
   address: auto
-  samplers: 0              # share out the algo.envs simulations
+  samplers: 0              # play the searches, the scores and the rollouts
   evaluators: 0            # score checkpoints while training goes on

@@ -68,6 +68,7 @@ class Environment(Protocol):
     observation: what the robot's sensors would give, with noise and delay.
     truth: the same entries without either, for the critic and the reward only.
     parameters: each episode's randomized values, named by `parameter_layout`.
+    running: whose episodes go on. Clearing an entry halts its episode.
     """
 
     spec: TaskSpec
@@ -76,6 +77,7 @@ class Environment(Protocol):
     observation: Array
     truth: Array
     parameters: Array
+    running: Array
 
     def reset(self, mask: Array, seeds: Array, parameters: Array | None = None) -> None:
         """Start new episodes where `mask` is set, with one seed for each.
@@ -91,6 +93,9 @@ class Environment(Protocol):
 
     def reward(self, truth: Array) -> Array:
         """Return the reward for arriving at these true observations."""
+
+    def forget_unstored(self) -> None:
+        """Drop what `state` cannot store, so that a copy loaded from it would go on the same."""
 
     def state(self) -> State:
         """Return all that the episodes under way need in order to go on, for a checkpoint."""

@@ -35,8 +35,7 @@ class HardEpisodes:
 
         On average, up to `share` of them are replays.
         """
-        rate = self._failures / (self._plays + self._doubt)
-        weights = rate * (1.0 - rate)
+        weights = self._weights()
         # No more than half of the known ones, or a few episodes would be all that is seen.
         most = int(np.count_nonzero(weights)) // 2
         replayed = min(int(share * count + self._random.random()), most)
@@ -47,6 +46,23 @@ class HardEpisodes:
         new = self.started + np.arange(count - replayed)
         self.started += len(new)
         return np.concatenate([old, new]), np.arange(count) >= replayed
+
+    def mixed_into(self, new: Array, share: float) -> Array:
+        """Return episode numbers of any shape, with a replay in place of about `share` of them.
+
+        Unlike `draw`, it uses nothing up, so it suits episodes that may never be played.
+        """
+        weights = self._weights()
+        numbers = new.copy()
+        if share and np.count_nonzero(weights) > 1:
+            replaced = self._random.random(new.shape) < share
+            chances = weights / weights.sum()
+            numbers[replaced] = self._random.choice(self._numbers, replaced.sum(), p=chances)
+        return numbers
+
+    def _weights(self) -> Array:
+        rate = self._failures / (self._plays + self._doubt)
+        return rate * (1.0 - rate)
 
     def record(self, numbers: Array, failed: Array) -> None:
         """Take the outcomes of some episodes, as (episodes, plays of each) booleans."""

@@ -64,15 +64,10 @@ class AutomaticRandomization:
         pairs = zip(self._terms.items(), ends[::2], ends[1::2], strict=True)
         return {name: term.between(low, high) for (name, term), low, high in pairs}
 
-    def draw(self, mask: Array, seeds: Array) -> Array:
+    def parameters(self, seeds: Array) -> Array:
         """Return the parameters of new episodes, with NaN where the environment is to draw."""
         draws, values = Draws(seeds), np.full((len(seeds), self._layout.size), np.nan)
-        chance, which = draws.uniform("widening", 2).T  # the name seeds the draws, so it stays
-        testing = np.full(len(seeds), -1)
-        if len(self._movable):
-            chosen = self._movable[(which * len(self._movable)).astype(int)]
-            testing = np.where(chance < _AT_AN_END, chosen, -1)
-        self._testing[mask] = testing
+        testing = self._ends_tested_by(seeds)
         for number, (name, term) in enumerate(self.terms().items()):
             own = values[:, self._layout[name]]
             own[...] = term.draw(draws, f"randomization/{name}", own.shape[1])
@@ -80,14 +75,25 @@ class AutomaticRandomization:
                 own[testing == 2 * number + side] = end
         return values
 
-    def record(self, ended: Array, success: Array) -> None:
-        """Count the episodes that `ended`, and move each end that has had enough.
+    def begin(self, mask: Array, seeds: Array) -> None:
+        """Note that the simulations in `mask` have begun episodes with these seeds' parameters."""
+        self._testing[mask] = self._ends_tested_by(seeds)
 
-        Both are (batch,).
-        """
+    def _ends_tested_by(self, seeds: Array) -> Array:
+        if not len(self._movable):
+            return np.full(len(seeds), -1)
+        chance, which = Draws(seeds).uniform("widening", 2).T  # the name seeds the draws: it stays
+        chosen = self._movable[(which * len(self._movable)).astype(int)]
+        return np.where(chance < _AT_AN_END, chosen, -1)
+
+    def record(self, ended: Array, success: Array) -> None:
+        """Count the episodes that `ended`. Both are (batch,)."""
         counted = ended & (self._testing >= 0)
         np.add.at(self._played, self._testing[counted], 1)
         np.add.at(self._won, self._testing[counted], success[counted])
+
+    def move_ends(self) -> None:
+        """Move each end that has had enough episodes."""
         for end in np.flatnonzero(self._played >= self._settings.episodes):
             share = self._won[end] / self._played[end]
             move = int(share >= self._settings.success) - int(share < self._settings.success / 2)

@@ -70,7 +70,7 @@ class GaussianLearner(OnPolicyLearner):
         )
         self.networks["exploration"] = nn.ParameterList([self._log_std])
         # NaN until an episode's first step.
-        self._noise = np.full((self.settings.envs, self.inputs.residual_size), np.nan)
+        self.noise = np.full((self.settings.envs, self.inputs.residual_size), np.nan)
         self.policy_parameters = [*self.actor.deciding_parameters(), self._log_std]
         if hasattr(self.settings, "actor_learning_rate"):
             self.optimizers["actor"] = Adam(self.policy_parameters)
@@ -87,24 +87,24 @@ class GaussianLearner(OnPolicyLearner):
         if kept := self.settings.noise_correlation:
             # Each step's noise is still standard normal, and the update treats it as independent
             # (Hollenstein et al., 2024).
-            carried = kept * self._noise + math.sqrt(1.0 - kept**2) * noise
-            noise = self._noise = np.where(np.isnan(carried), noise, carried)
+            carried = kept * self.noise + math.sqrt(1.0 - kept**2) * noise
+            noise = self.noise = np.where(np.isnan(carried), noise, carried)
         answer[:, : len(std)] += std * noise
         return answer
 
     def start_episodes(self, mask: Array) -> None:
         """Forget the noise of the simulations in `mask`."""
-        self._noise[mask] = np.nan
+        self.noise[mask] = np.nan
 
     def state(self) -> State:
         """Return the learner's state with any noise that it carries, for a checkpoint."""
-        carried = {"noise": self._noise.copy()} if self.settings.noise_correlation else {}
+        carried = {"noise": self.noise.copy()} if self.settings.noise_correlation else {}
         return super().state() | carried
 
     def load_state(self, state: State) -> None:
         """Go on from what `state` returned."""
         super().load_state(state)
-        self._noise[...] = state.get("noise", np.nan)
+        self.noise[...] = state.get("noise", np.nan)
 
     def means(self, states: Tensor, sequences: int = 0) -> Tensor:
         """For a recurrent actor, the rows are a step of each of `sequences` after another."""

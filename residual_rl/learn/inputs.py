@@ -13,6 +13,7 @@ from residual_rl.core.errors import UserError
 from residual_rl.core.layout import Layout
 from residual_rl.core.symmetry import AffineMap, side_by_side
 from residual_rl.learn.networks.actors_and_critics import without_columns
+from residual_rl.learn.steps import Moments
 
 
 class Inputs:
@@ -66,6 +67,10 @@ class Inputs:
         if not self.privileged:
             return features
         return np.concatenate([features, truth, parameters], axis=-1, dtype=np.float32)
+
+    def states_at(self, moments: Moments) -> Array:
+        """Return the learner's states at some moments of a rollout."""
+        return self.state(moments.features, moments.truth, moments.parameters)
 
     def features(self, states: Tensor) -> Tensor:
         """Return the part of the states that the actor sees, shape (..., feature_size)."""

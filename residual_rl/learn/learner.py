@@ -1,6 +1,7 @@
 """What every learner has: an actor, critics, their optimizers, and random state."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -22,6 +23,7 @@ from residual_rl.learn.schedules import Schedule
 # More rows than this would cost time and hardly move the normalizers.
 _OBSERVED_AT_ONCE = 1024
 _LESSON_IMAGES, _LESSON_BATCH, _ENCODER_LEARNING_RATE = 1024, 16, 1.5e-3
+_NOT_EXPLORING = ("critics.members", "critics.normalizer", "target_")  # beginnings of names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,7 @@ class Learner:
     scheduled: what `algo.schedules` may name. lacks: the options of a run that do not apply.
     imitates: what it takes from demonstrations as it trains. Any actor may be cloned beforehand.
     sees_by_reward: whether it can train an image encoder without the truth.
+    noise: what exploration carries from one step to the next, with a row for each simulation.
     """
 
     family: ClassVar[Literal["on_policy", "off_policy"]]
@@ -75,6 +78,7 @@ class Learner:
         self.settings, self.inputs, self.floor = settings, inputs, floor
         self.device, self.progress, self.seed = torch.device(device), 0.0, seed
         self.random = np.random.default_rng(seed)
+        self.noise = np.zeros((settings.envs, 0))
         self.networks = nn.ModuleDict()
         self.optimizers: dict[str, Adam] = {}
         self._schedules = {n: one for n, one in getattr(settings, "schedules", {}).items() if one}
@@ -143,6 +147,35 @@ class Learner:
 
     def start_episodes(self, mask: Array) -> None:
         """Forget whatever exploration carries from one step to the next."""
+
+    @property
+    def explores_by_row(self) -> bool:
+        """Whether a simulation's exploration is the same whatever happens in the others."""
+        return True
+
+    @contextlib.contextmanager
+    def exploring(self, random: np.random.Generator, noise: Array) -> Iterator[None]:
+        """Explore on a block of simulations, with that block's own random numbers and `noise`."""
+        own_random = self.random
+        own_noise = self.noise
+        self.random = random
+        self.noise = noise
+        try:
+            yield
+        finally:
+            self.random = own_random
+            self.noise = own_noise
+
+    def policy_state(self) -> State:
+        """Return what a copy of this learner needs in order to explore as it does."""
+        tensors = self.networks.state_dict()
+        needed = {name: one for name, one in tensors.items() if not name.startswith(_NOT_EXPLORING)}
+        return {"networks": to_arrays(needed), "progress": self.progress}
+
+    def load_policy_state(self, state: State) -> None:
+        """Take what another learner's `policy_state` returned."""
+        self.networks.load_state_dict(to_tensors(state["networks"]), strict=False)
+        self.progress = state["progress"]
 
     def tensor(self, values: Array) -> Tensor:
         """Return an array as a float32 tensor on the learner's device."""

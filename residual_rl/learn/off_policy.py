@@ -93,6 +93,11 @@ class OffPolicyLearner(Learner):
         if self.perturbed_actor is not None:
             self.perturbed_actor.renew()
 
+    @property
+    def explores_by_row(self) -> bool:
+        """Parameter noise is one for the whole batch, and adapts to all of it."""
+        return self.perturbed_actor is None
+
     def add_target(self, name: str) -> Any:
         """Return a slow copy of a network. It shares the original's statistics."""
         online: Any = self.networks[name]
@@ -217,7 +222,7 @@ class OffPolicyLoop:
         self._shown = learner.demonstrations = Replay(
             MAX_SHOWN_STEPS * (learner.copies + 2), controller_spec, learner.inputs, penalties
         )
-        self._recorder = Recorder(controller_spec, env.count, env.parameter_layout.size)
+        self._recorder = Recorder(controller_spec, collector.count, env.parameter_layout.size)
         self._running_normalizer = running
 
     def add_demonstrations(self, episodes: Sequence[Episodes], lasting: bool) -> None:
@@ -238,16 +243,11 @@ class OffPolicyLoop:
 
     def _collect(self, length: int) -> None:
         learner, collector = self.learner, self.collector
-        states = []
-        for _ in range(length):
-            step = collector.step()
-            states.append(learner.inputs.state(step.decision.features, step.truth, step.parameters))
-            if (episodes := self._recorder.add(step)) is None:
-                continue
-            learner.start_episodes(step.outcome.ended)
+        steps = collector.collect(length)
+        for _, episodes in self._recorder.add(steps):
             learner.store(self.replay, episodes, collector.env.reward)
         if self._running_normalizer:
-            learner.observe(np.concatenate(states))
+            learner.observe(np.concatenate(learner.inputs.states_at(steps.before)))
 
     def state(self) -> State:
         """Return the replays and the unfinished episodes, for a checkpoint."""

@@ -135,28 +135,22 @@ class OnPolicyLoop:
 
     def collect(self, length: int) -> Rollout:
         """Step every simulation `length` times, and return the samples with their advantages."""
-        learner, env, inputs = self.learner, self.collector.env, self.learner.inputs
+        learner, inputs = self.learner, self.learner.inputs
         settings: OnPolicySettings = learner.settings
-        states = np.empty((length + 1, env.count, inputs.state_size), dtype=np.float32)
-        residuals = np.empty((length, env.count, inputs.residual_size))
-        earned, costs, final_values = np.zeros((3, length, env.count))
-        ended = np.zeros((length, env.count), dtype=bool)
-        for t in range(length):
-            step = self.collector.step()
-            decision, outcome = step.decision, step.outcome
-            states[t] = inputs.state(decision.features, step.truth, step.parameters)
-            residuals[t], ended[t] = decision.residual, outcome.ended
-            earned[t] = outcome.reward
-            costs[t] = self._penalties.cost(decision.residual, decision.jerk)
-            if self.episode_selector and (finished := self.episode_selector.add(step)):
-                learner.remember(self._learned(finished[0]), finished[1])
-            if step.final is not None:
-                learner.start_episodes(outcome.ended)
-                final = inputs.state(step.final[0], step.next_truth, step.parameters)
-                final_values[t] = outcome.truncated * learner.value(final)
-        states[length] = inputs.state(self.collector.upcoming()[0], env.truth, env.parameters)
+        steps = self.collector.collect(length, looks_ahead=True)
+        residuals, ended = steps.residual, steps.ended
+        if self.episode_selector:
+            for episodes, rewarded in self.episode_selector.add(steps):
+                learner.remember(self._learned(episodes), rewarded)
+        upcoming = inputs.states_at(steps.upcoming)
+        states = np.concatenate([inputs.states_at(steps.before), upcoming[None]])
+        final_values = np.zeros(ended.shape)
+        if ended.any():
+            final = inputs.states_at(steps.final)
+            final_values[ended] = steps.truncated[ended] * learner.value(final)
 
-        rewards = learner.rewards(states[:-1], residuals, earned) - costs
+        costs = self._penalties.cost(residuals, steps.jerk)
+        rewards = learner.rewards(states[:-1], residuals, steps.reward) - costs
         values = learner.values_along(states, residuals)
         following = np.where(ended, final_values, values[1:])
         gains = learner.advantages(settings.reward_scale * rewards, values[:-1], following, ended)

@@ -300,6 +300,10 @@ class BatchEnv:
             **{f"memory.{name}": value for name, value in self._memory.items()},
         }
 
+    def forget_unstored(self) -> None:
+        """Drop what `state` cannot store, so that a copy loaded from it would go on the same."""
+        self.engine.forget_unstored()
+
     def state(self) -> State:
         """Return a copy of all that the episodes under way need in order to go on."""
         return {

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from residual_rl.config.run_config import RunConfig
+from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Episodes
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import say
@@ -17,6 +18,7 @@ from residual_rl.learn.collector import Collector
 from residual_rl.training.demo_feed import DemoFeed
 
 _NORMALIZER_STEPS = 10_000
+_STEPS_AT_ONCE = 25  # of each simulation; a rollout holds more than its states
 
 
 class Pretraining:
@@ -65,14 +67,16 @@ class Pretraining:
 
     def _fit_normalizers(self) -> None:
         """Take the statistics of rollouts of the first policy, with the learner's exploration."""
-        learner, collector, env = self._learner, self._collector, self._collector.env
-        before, seen, seed = collector.state(), [], self._config.settings.seed
+        learner, collector = self._learner, self._collector
+        before = collector.state()
         adr = copy.deepcopy(collector.adr)
-        rollouts = Collector(env, self._controller_spec, learner.explore, "normalize", seed, adr)
+        rollouts = Collector(collector.samplers, "normalize", self._config.settings.seed, adr)
         wanted = min(_NORMALIZER_STEPS, self._config.steps)  # a short run stays short
-        for _ in range(max(wanted // env.count, min(env.spec.episode_steps, 200))):
-            step = rollouts.step()
-            seen.append(learner.inputs.state(step.decision.features, step.truth, step.parameters))
+        length = max(wanted // collector.count, min(collector.env.spec.episode_steps, 200))
+        seen: list[Array] = []
+        for done in range(0, length, _STEPS_AT_ONCE):
+            steps = rollouts.collect(min(length - done, _STEPS_AT_ONCE))
+            seen.extend(learner.inputs.states_at(steps.before))
         for states in seen:  # afterwards, or they would change what a cloned actor does
             learner.observe(states)
         collector.load_state(before)

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from tqdm import tqdm
@@ -17,13 +17,11 @@ from residual_rl.config.run import Run
 from residual_rl.config.tuned_patch import PATCH_FILE
 from residual_rl.core.arrays import State
 from residual_rl.core.cores import available_cores
-from residual_rl.core.environment import Environment
 from residual_rl.core.errors import UserError
 from residual_rl.core.progress import progress_bar, say
 from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.automatic_randomization import AutomaticRandomization
 from residual_rl.learn.collector import Collector
-from residual_rl.learn.deadline import Deadline
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.off_policy import OffPolicyLoop
@@ -93,28 +91,24 @@ class Training:
         terms = config.settings.adr.widest(config.experiment.randomization)
         terms = {**terms, **joined_terms(config.record.findings if config.record else ())}
         widest = dataclasses.replace(config.experiment, randomization=terms)
-        self._env = self._placement.simulations(config, widest)
+        self._simulations = self._placement.simulations(config, widest)
 
     def _build_learner(self) -> None:
         """Set up the residual stage, over what the early stages have made so far."""
-        config, settings, env = self.run.config, self.run.config.settings, self._env
+        config, settings = self.run.config, self.run.config.settings
         self._controller_spec = controller_spec = config.controller_spec()
-        if settings.deadline:
-            env = cast(
-                Environment, Deadline(env, config.record.return_scale if config.record else 1.0)
-            )
-        terms, layout, adr = config.experiment.randomization, env.parameter_layout, None
+        terms, adr = config.experiment.randomization, None
+        layout = self._simulations.blocks[0].parameter_layout
         inputs = Inputs(controller_spec, layout, settings.privileged_critic, settings.symmetry)
         self.learner = learner_type(config.algo.name)(
             config.algo, inputs, settings.normalization_floor, settings.seed, settings.device
         )
         self.learner.threads = settings.threads or available_cores()
         if settings.adr.enabled:
-            adr = AutomaticRandomization(settings.adr, terms, layout, env.count)
+            adr = AutomaticRandomization(settings.adr, terms, layout, config.algo.envs)
+        samplers = self._placement.samplers(config, self._simulations, self.learner)
         replays = bool(settings.replay_failures)
-        self._collector = Collector(
-            env, controller_spec, self.learner.explore, "train", settings.seed, adr, replays
-        )
+        self._collector = Collector(samplers, "train", settings.seed, adr, replays)
         self._loop = _LOOPS[self.learner.family](
             self.learner, self._collector, settings.penalties, settings.normalization == "running"
         )
@@ -229,7 +223,7 @@ class Training:
 
     def _follow_schedules(self, progress: float) -> None:
         self.learner.anneal(progress)
-        self._collector.controller.reach = self.learner.factor("bound")
+        self._collector.reach = self.learner.factor("bound")
 
     def _iterate(self, most_steps: int) -> dict[str, float]:
         try:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from residual_rl.core.hard_episodes import HardEpisodes
 from residual_rl.learn.collector import Collector
+from residual_rl.learn.samplers import Samplers
 from tests.learn.toy import CONTROLLER_SPEC, Line, loop
 
 
@@ -36,9 +37,9 @@ class Unlucky(Line):
 @pytest.mark.parametrize(("one_in", "replayed"), [(10, 0.5), (2, 0.0)])
 def test_replays_make_up_for_rare_failures_and_the_figures_leave_them_out(one_in, replayed):
     env = Unlucky(64, one_in)
-    collector = Collector(env, CONTROLLER_SPEC, None, "train", 0, replay_failures=True)
+    collector = Collector(Samplers([env], CONTROLLER_SPEC, None), "train", 0, replay_failures=True)
     while collector.steps < 200 * 64 * env.spec.episode_steps:
-        collector.step()
+        collector.collect(env.spec.episode_steps)
     assert all(seed % one_in == 0 for seed, plays in env.plays.items() if plays > 1)
     assert len(env.plays) / sum(env.plays.values()) == pytest.approx(1 - replayed, abs=0.06)
     assert collector.recent()["train_success"] == pytest.approx(1 - 1 / one_in, abs=0.02)
@@ -76,8 +77,8 @@ def test_a_draw_has_no_episode_twice_and_goes_on_the_same_from_a_checkpoint(seed
 
 def test_short_rollouts_hold_every_part_of_an_episode():
     training = loop("ppo", Line(6), rollout_steps=1)
-    steps = [training.collector.step().outcome for _ in range(6)]
-    ends = [np.flatnonzero(step.ended).tolist() for step in steps]
+    steps = [training.collector.collect(length) for length in (1, 5)]
+    ends = [np.flatnonzero(ended).tolist() for one in steps for ended in one.ended]
     assert ends == [[1, 4], [2, 5], [0, 3]] * 2
     assert not any(step.terminated.any() for step in steps)
 

@@ -10,7 +10,7 @@ def episode(residuals):
     collector, recorder = loop("ddpg", Line(1, 1.0)).collector, Recorder(CONTROLLER_SPEC, 1, 0)
     queue = iter(residuals)
     collector.controller.actor = lambda features: np.array([[next(queue)]])
-    return [recorder.add(collector.step()) for _ in residuals][-1]
+    return recorder.add(collector.collect(len(residuals)))[-1][1]
 
 
 def test_a_relabelled_episode_as_worked_by_hand():

@@ -153,10 +153,8 @@ def test_the_temperature_rises_while_the_entropy_is_too_low(wanted, rises):
 
 def test_a_critic_of_commands_sees_base_plus_residual_within_the_limits():
     trainer = loop("sac", Line(1, 1.0), explore=False)
-    step = trainer.collector.step()  # the base gives 0.5
-    states = torch.tensor(
-        trainer.learner.inputs.state(step.decision.features, step.truth, step.parameters)
-    )
+    first = trainer.collector.collect(1).before[0]  # the base gives 0.5
+    states = torch.tensor(trainer.learner.inputs.states_at(first))
     found = trainer.learner.inputs.command(states.expand(2, -1), torch.tensor([[-0.4], [3.0]]))
     torch.testing.assert_close(found, torch.tensor([[0.3], [1.0]]))
 

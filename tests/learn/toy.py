@@ -18,6 +18,7 @@ from residual_rl.learn.collector import Collector, Penalties
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.off_policy import OffPolicyLoop
 from residual_rl.learn.on_policy import OnPolicyLoop
+from residual_rl.learn.samplers import Samplers
 from tests.support import run_config
 
 SPEC = TaskSpec(
@@ -72,6 +73,9 @@ class Line:
         ends = (ended, never) if self._terminates else (never, ended)
         return Outcome(self.reward(self.truth), *ends, never, never)
 
+    def forget_unstored(self):
+        pass
+
     def reward(self, truth):
         return -np.abs(truth[:, 0] - truth[:, 1])
 
@@ -94,7 +98,9 @@ def loop(
     )
     learner = learner_type(config.algo.name)(config.algo, inputs, floor=0.01, seed=0)
     learner.anneal(0.0)
-    collector = Collector(env, controller_spec, learner.explore if explore else None, "train", 0)
+    collector = Collector(
+        Samplers([env], controller_spec, learner if explore else None), "train", 0
+    )
     kind = OnPolicyLoop if learner.family == "on_policy" else OffPolicyLoop
     return kind(learner, collector, penalties, True)
 

@@ -132,8 +132,10 @@ def test_ranges_grow_only_as_far_as_the_policy_succeeds():
     layout, everyone = Layout([Field("mass"), Field("delay")]), np.ones(200, dtype=bool)
     adr = AutomaticRandomization(AdrSettings(enabled=True, episodes=10), terms, layout, 200)
     for wave in seeds(200 * 40).reshape(40, 200):
-        mass, delay = adr.draw(everyone, wave).T
+        mass, delay = adr.parameters(wave).T
+        adr.begin(everyone, wave)
         adr.record(everyone, (mass < 4.1) & (delay <= 2))
+        adr.move_ends()
     reached = {name: term.support for name, term in adr.terms().items()}
     assert reached["mass"][0] < 0.5 and 3.3 < reached["mass"][1] < 4.8
     assert reached["delay"] in ((0, 2), (0, 3))

@@ -120,11 +120,11 @@ def test_the_replay_rebuilds_the_clock_and_the_corrected_base_action():
         Adaptation({}, trim=shifting(0.1))
     )
     learning = loop("td3", Line(1), controller_spec=adapted)
-    seen, step = [], learning.collector.step
-    learning.collector.step = lambda: seen.append(step()) or seen[-1]
+    seen, collect = [], learning.collector.collect
+    learning.collector.collect = lambda length: seen.append(collect(length)) or seen[-1]
     while len(seen) < 3:
         learning.iterate(1)
-    lived = np.concatenate([one.decision.features for one in seen[:3]])
+    lived = np.concatenate([one.before.features[0] for one in seen[:3]])
     clock = [name for name, _ in adapted.features.describe()].index("clock")
     assert lived[:, clock] == pytest.approx([0, 1 / 3, 2 / 3])
     rebuilt = learning.replay.states(np.arange(3))[:, : adapted.features.size]

@@ -1,5 +1,6 @@
-"""The workers of one command, and the queue from which they take shares of waves."""
+"""The workers of one command, and the queues from which they take their work."""
 
+import collections
 import contextlib
 import contextvars
 import queue
@@ -42,6 +43,21 @@ class Share:
     done: threading.Event = field(default_factory=threading.Event)
 
 
+@dataclass
+class Call:
+    """A call of a method of one worker's `Host`."""
+
+    method: str
+    arguments: tuple[Any, ...]
+    result: Any = None
+    done: threading.Event = field(default_factory=threading.Event)
+
+    def answer(self) -> Any:
+        """Wait for the result, and return it. It is None if the worker failed."""
+        self.done.wait()
+        return self.result
+
+
 class Pool:
     """Workers that start on request, and end with a `with` block. A thread waits on each.
 
@@ -61,11 +77,12 @@ class Pool:
         self.is_local = is_local
         self.serial_s = 0.0
         self._hire = hire
-        self._queue: queue.SimpleQueue[Share | None] = queue.SimpleQueue()
+        self._shares: collections.deque[Share] = collections.deque()
         self._changed = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._hired: set[Worker] = set()
-        self._ready: set[Worker] = set()
+        self._inboxes: dict[Worker, queue.SimpleQueue[Share | Call | None]] = {}  # of the ready
+        self._idle: set[Worker] = set()
         self._starting = 0
         self._is_closed = False
 
@@ -81,8 +98,8 @@ class Pool:
         with self._changed:
             self._is_closed = True
             hired = list(self._hired)
-        for _ in self._threads:
-            self._queue.put(None)
+            for inbox in self._inboxes.values():
+                inbox.put(None)
         for worker in hired:
             worker.close()
 
@@ -94,7 +111,18 @@ class Pool:
     @property
     def ready(self) -> int:
         """How many workers take shares now."""
-        return len(self._ready)
+        return len(self._inboxes)
+
+    @property
+    def workers(self) -> list[Worker]:
+        """Those that are ready, in the order in which they became so."""
+        with self._changed:
+            return list(self._inboxes)
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether some are still on their first start."""
+        return self._starting > 0
 
     def start(self, batch: Batch, trial: Share | None) -> None:
         """Start the workers, and return at once.
@@ -116,20 +144,33 @@ class Pool:
 
     def put(self, share: Share) -> None:
         """Offer a share to the first worker that is free."""
-        self._queue.put(share)
+        with self._changed:
+            if self._idle:
+                self._inboxes[self._idle.pop()].put(share)
+            else:
+                self._shares.append(share)
 
     def take_back(self) -> Share | None:
-        """Return the oldest share that no worker has begun, if there is one."""
-        try:
-            return self._queue.get_nowait()
-        except queue.Empty:
-            return None
+        """Return the oldest share that no worker has got, if there is one."""
+        with self._changed:
+            return self._shares.popleft() if self._shares else None
+
+    def call(self, worker: Worker, method: str, *arguments: Any) -> Call:
+        """Begin a call on one worker, after its earlier ones, and return at once."""
+        call = Call(method, arguments)
+        with self._changed:
+            if worker in self._inboxes and not self._is_closed:
+                self._idle.discard(worker)
+                self._inboxes[worker].put(call)
+            else:
+                call.done.set()
+        return call
 
     def _serve(self, batch: Batch, trial: Share | None) -> None:
         worker = self._proven_worker(batch, trial)
         with self._changed:
             self._starting -= 1
-            if not (self._starting or self._ready or self._is_closed):
+            if not (self._starting or self.ready or self._is_closed):
                 say(
                     "Episodes are played in this process alone, as no other could repeat them. "
                     "Define the environment and the controller wholly in files or as arguments."
@@ -150,30 +191,49 @@ class Pool:
                 self._hired.add(worker)
             worker.call("hold", batch)
             if trial is None or _repeats(worker.call("play", trial.message, trial.rows), trial):
-                self._ready.add(worker)
+                with self._changed:
+                    self._inboxes[worker] = queue.SimpleQueue()
                 return worker
         if worker is not None:
             self._dismiss(worker)
         return None
 
     def _work(self, worker: Worker, held: Batch) -> bool:
-        """Play shares until the pool closes, and return true, or until the worker fails."""
-        for share in iter(self._queue.get, None):
+        """Work until the pool closes, and return true, or until the worker fails."""
+        for job in iter(lambda: self._next_job(worker), None):
             try:
-                if share.batch is not held:
-                    held = share.batch
+                if isinstance(job, Call):
+                    job.result = worker.call(job.method, *job.arguments)
+                    continue
+                if job.batch is not held:
+                    held = job.batch
                     worker.call("hold", held)
-                share.played = worker.call("play", share.message, share.rows)
+                job.played = worker.call("play", job.message, job.rows)
             except Exception:
                 self._dismiss(worker)
                 return False
             finally:
-                share.done.set()
+                job.done.set()
         return True
+
+    def _next_job(self, worker: Worker) -> Share | Call | None:
+        with self._changed:
+            inbox = self._inboxes[worker]
+            if inbox.empty():
+                if self._is_closed:
+                    return None
+                if self._shares:
+                    return self._shares.popleft()
+                self._idle.add(worker)
+        return inbox.get()
 
     def _dismiss(self, worker: Worker) -> None:
         with self._changed:
-            self._ready.discard(worker)
+            inbox = self._inboxes.pop(worker, None)
+            while inbox is not None and not inbox.empty():
+                job = inbox.get()
+                if job is not None:
+                    job.done.set()
             if not self._is_closed:
                 self._hired.discard(worker)
                 worker.close()

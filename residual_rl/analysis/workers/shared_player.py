@@ -10,21 +10,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from residual_rl.analysis.playing import Played, Player, Wave, play_rows
+from residual_rl.analysis.workers.division import is_divisible, stays_here
 from residual_rl.analysis.workers.host import Batch, packed
 from residual_rl.analysis.workers.payload import WorkerPayload
 from residual_rl.analysis.workers.pool import Pool, Share
 from residual_rl.config.experiment import SCORED_TOGETHER, Experiment
-from residual_rl.core.base_policy import BasePolicy
-from residual_rl.core.chunked_base import ChunkedBase
-from residual_rl.core.wrapped_base import WrappedBase
+from residual_rl.core.seeds import episode_seeds
 
 _WORTH_WORKERS_S = 5.0  # of work done here or in sight; a worker takes seconds to start
 _WORTH_A_CLUSTER = 64  # simulations in a batch
 _FEWEST_ROWS = 2
-_TRIAL_ROWS = 8
+TRIAL_ROWS = 8
 _WAVES_AHEAD = 2  # for each process
 _POLLING_S = 0.1
-_ONE_AT_A_TIME = ("gymnasium", "bullet")  # engines with a Python call for each simulation
 
 
 class SharedPlayer(Player):
@@ -43,10 +41,7 @@ class SharedPlayer(Player):
     ) -> None:
         self._experiment = experiment
         self._engine = engine
-        # A frozen policy may fill a GPU, and has threads or a process of its own.
-        self._pool = Pool() if issubclass(experiment.base, ChunkedBase) else pool
-        if engine == "gymnasium" and self._pool.size:
-            threads = 1  # the other cores are the workers'
+        self._pool = Pool() if stays_here(experiment.base) else pool
         super().__init__(experiment.simulate_up_to(count, engine, threads))
         self._last: tuple[Wave, Played] | None = None
 
@@ -67,6 +62,14 @@ class SharedPlayer(Player):
         self._start_workers()
         self._pool.wait_until_started(seconds)
         return bool(self._pool.ready)
+
+    def start_workers(self) -> None:
+        """Start the workers for other work than waves, and return at once."""
+        if self._pool.is_local:  # they must first repeat a wave that was played here
+            seeds = episode_seeds("pace", 0, np.arange(self.count))
+            wave = Wave(self._experiment.base_controller_spec(), None, seeds)
+            self._last = wave, play_rows(self.env, wave, wave.rows)
+        self._start_workers()
 
     def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
         pool = self._pool
@@ -112,27 +115,15 @@ class SharedPlayer(Player):
             message = _message(wave)
             if message is None:
                 return
-            few = slice(0, min(_TRIAL_ROWS, len(wave.seeds)))
+            few = slice(0, min(TRIAL_ROWS, len(wave.seeds)))
             trial = Share(
                 self._batch, message, few if self._is_divisible(wave) else wave.rows, played
             )
         pool.start(self._batch, trial)
 
     def _is_divisible(self, wave: Wave) -> bool:
-        """Whether a part of the wave takes less time than the whole, and gives the same results.
-
-        Every process does the whole batch's array work. So a division pays where each episode
-        costs Python calls of its own, or where the physics can go to other machines.
-        """
-        base = wave.controller_spec.base
-        is_wrapped = issubclass(base, WrappedBase)
-        if not is_wrapped and base.snapshot is not BasePolicy.snapshot:
-            return False  # an error of such a base fails all the rows that are played together
-        if not self._pool.is_local:
-            return True
-        if self._experiment.settings.vision.estimator or wave.controller_spec.image:
-            return False  # a pixel may round differently beside other images
-        return is_wrapped or self._engine in _ONE_AT_A_TIME
+        experiment, is_local = self._experiment, self._pool.is_local
+        return is_divisible(experiment, self._engine, wave.controller_spec, is_local)
 
     def _offer(self, wave: Wave, parts: int) -> list[Share]:
         episodes, message = len(wave.seeds), _message(wave)

@@ -41,7 +41,7 @@ class TD3(ActorCritic):
         self.target_actor = self.add_target("actor")
         matrices_first = sorted(self.critic_parameters(), key=lambda p: -p.ndim)  # as stored
         self.optimizers["critic"] = Adam(matrices_first, decay=self.settings.critic_l2)
-        self._noise = np.zeros((self.settings.envs, self.inputs.residual_size))
+        self.noise = np.zeros((self.settings.envs, self.inputs.residual_size))
         if self.settings.noise in ("parameter", "mixed"):
             self.networks["perturbed_actor"] = self.perturbed_actor = ParameterNoise(self.actor)
 
@@ -63,14 +63,14 @@ class TD3(ActorCritic):
         # Gaussian noise is the Ornstein-Uhlenbeck process that reverts fully in one step.
         # Either way, `noise_std` is the standard deviation that the noise settles at.
         kept = 0.0 if settings.noise == "gaussian" else 1.0 - settings.noise_reversion
-        fresh = std * self.random.standard_normal(self._noise.shape)
-        self._noise = kept * self._noise + np.sqrt(1.0 - kept**2) * fresh
-        return self.actor.act(features) + self._noise
+        fresh = std * self.random.standard_normal(self.noise.shape)
+        self.noise = kept * self.noise + np.sqrt(1.0 - kept**2) * fresh
+        return self.actor.act(features) + self.noise
 
     def start_episodes(self, mask: Array) -> None:
         """Forget the noise of the simulations in `mask`."""
         super().start_episodes(mask)
-        self._noise[mask] = 0.0
+        self.noise[mask] = 0.0
 
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
@@ -94,12 +94,12 @@ class TD3(ActorCritic):
 
     def state(self) -> State:
         """Return the learner's state with the exploration noise, for a checkpoint."""
-        return {**super().state(), "noise": self._noise.copy()}
+        return {**super().state(), "noise": self.noise.copy()}
 
     def load_state(self, state: State) -> None:
         """Go on from what `state` returned."""
         super().load_state(state)
-        self._noise = state["noise"].copy()
+        self.noise = state["noise"].copy()
 
 
 LEARNER = TD3

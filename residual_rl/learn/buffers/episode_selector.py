@@ -9,7 +9,8 @@ from residual_rl.core.episode import Episodes
 from residual_rl.core.measures import SUCCESS
 from residual_rl.learn.buffers.recorder import Recorder
 from residual_rl.learn.buffers.trajectories import stored
-from residual_rl.learn.collector import Collector, Transition
+from residual_rl.learn.collector import Collector
+from residual_rl.learn.steps import Steps
 
 
 def returns_of(episodes: Episodes) -> Array:
@@ -28,10 +29,10 @@ class EpisodeSelector:
     def __init__(self, collector: Collector, saved: int) -> None:
         env = collector.env
         self._recorder = Recorder(
-            collector.controller.controller_spec, env.count, env.parameter_layout.size
+            collector.controller.controller_spec, collector.count, env.parameter_layout.size
         )
         self._by_success, self._saved = env.spec.objective == SUCCESS, saved
-        self._ever_unsolved = np.zeros(env.count, dtype=bool)
+        self._ever_unsolved = np.zeros(collector.count, dtype=bool)
         self._poorest: float | None = None
         self.best: list[Episodes] = []
 
@@ -40,18 +41,23 @@ class EpisodeSelector:
         known = [] if self._poorest is None else [self._poorest]
         self._poorest = min([*known, *(float(returns_of(one)[0]) for one in shown)], default=None)
 
-    def add(self, step: Transition) -> tuple[Episodes, Array] | None:
-        """Return the episodes that this step finished, and which of them are rewarded."""
-        outcome = step.outcome
-        self._ever_unsolved |= ~outcome.success
-        if (episodes := self._recorder.add(step)) is None:
-            return None
+    def add(self, steps: Steps) -> list[tuple[Episodes, Array]]:
+        """Return the episodes that each of these steps finished, and which of them are rewarded."""
+        finished = dict(self._recorder.add(steps))
+        judged = []
+        for time, (success, ended) in enumerate(zip(steps.success, steps.ended, strict=True)):
+            self._ever_unsolved |= ~success
+            if time in finished:
+                judged.append(self._judged(finished[time], success, ended))
+        return judged
+
+    def _judged(self, episodes: Episodes, success: Array, ended: Array) -> tuple[Episodes, Array]:
         returns = returns_of(episodes)
         if self._by_success:
-            rewarded = (outcome.success & self._ever_unsolved)[outcome.ended]
+            rewarded = (success & self._ever_unsolved)[ended]
         else:
             rewarded = returns >= (np.inf if self._poorest is None else self._poorest)
-        self._ever_unsolved[outcome.ended] = False
+        self._ever_unsolved[ended] = False
         ranked = [index for index in np.argsort(-returns, kind="stable") if rewarded[index]]
         self.best += [episodes.select(np.array([index])) for index in ranked[: self._saved]]
         self.best = sorted(self.best, key=lambda one: -returns_of(one)[0])[: self._saved]

@@ -5,10 +5,10 @@ from dataclasses import fields
 
 import numpy as np
 
-from residual_rl.core.arrays import State
+from residual_rl.core.arrays import Array, State
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.episode import Episodes
-from residual_rl.learn.collector import Transition
+from residual_rl.learn.steps import Moments, Steps
 
 
 class Recorder:
@@ -33,27 +33,40 @@ class Recorder:
             image=np.zeros((*rows, math.prod(controller_spec.image or [0])), dtype=np.uint8),
         )
 
-    def add(self, step: Transition) -> Episodes | None:
-        """Record a step, and return the episodes that it finished."""
-        episodes, decision = self._open, step.decision
+    def add(self, steps: Steps) -> list[tuple[int, Episodes]]:
+        """Record some steps. Return each one that finished episodes, by its time, with those."""
+        finished = []
+        for time, ended in enumerate(steps.ended):
+            self._add_step(steps, time)
+            if ended.any():
+                finished.append((time, self._finish(steps, time)))
+        return finished
+
+    def _add_step(self, steps: Steps, time: int) -> None:
+        episodes = self._open
         row = (np.arange(len(episodes.length)), episodes.length.copy())
-        episodes.observation[row], episodes.truth[row] = step.observation, step.truth
-        episodes.base_action[row], episodes.phase[row] = decision.base_action, decision.phase
-        episodes.residual[row] = np.clip(decision.residual, -1.0, 1.0)
-        episodes.command[row], episodes.jerk[row] = decision.command, decision.jerk
-        episodes.image[row] = decision.features[:, self._pixels]
-        episodes.reward[row] = step.outcome.reward
+        self._note(row, steps.before[time])
+        episodes.residual[row] = np.clip(steps.residual[time], -1.0, 1.0)
+        episodes.command[row] = steps.command[time]
+        episodes.jerk[row] = steps.jerk[time]
+        episodes.reward[row] = steps.reward[time]
         episodes.length[...] += 1
-        if step.final is None:
-            return None
-        ids = np.flatnonzero(step.outcome.ended)
-        last = (ids, episodes.length[ids])
-        episodes.observation[last] = step.next_observation[ids]
-        episodes.truth[last] = step.next_truth[ids]
-        episodes.base_action[last], episodes.phase[last] = step.final[1][ids], step.final[2][ids]
-        episodes.image[last] = step.final[0][ids, self._pixels]
-        episodes.parameters[ids] = step.parameters[ids]
-        episodes.terminated[ids] = step.outcome.terminated[ids]
+
+    def _note(self, places: tuple[Array, Array], moments: Moments) -> None:
+        episodes = self._open
+        episodes.observation[places] = moments.observation
+        episodes.truth[places] = moments.truth
+        episodes.base_action[places] = moments.base_action
+        episodes.phase[places] = moments.phase
+        episodes.image[places] = moments.features[:, self._pixels]
+
+    def _finish(self, steps: Steps, time: int) -> Episodes:
+        episodes = self._open
+        ids = np.flatnonzero(steps.ended[time])
+        final = steps.final_at(time)
+        self._note((ids, episodes.length[ids]), final)
+        episodes.parameters[ids] = final.parameters
+        episodes.terminated[ids] = steps.terminated[time, ids]
         finished = episodes.select(ids)
         episodes.length[ids] = 0
         return finished

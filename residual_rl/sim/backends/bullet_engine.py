@@ -71,14 +71,13 @@ class BulletEngine(MujocoEngine):
         self._held[ids] = self._qpos[ids]
         return diverged
 
-    def state(self) -> State:
-        """Return MuJoCo's copy of the state.
-
-        PyBullet starts from it anew, as a resumed run will.
-        """
-        # PyBullet's cached contacts cannot be stored. Dropping them here too keeps a run that goes
-        # on the same as one that is resumed.
+    def forget_unstored(self) -> None:
+        """Drop PyBullet's cached contacts. It starts anew from MuJoCo's copy of the state."""
         self._held[...] = np.nan
+
+    def state(self) -> State:
+        """Return MuJoCo's copy of the state, and go on from it as a resumed run will."""
+        self.forget_unstored()
         return super().state()
 
     def _world(self, index: int) -> World:

@@ -1,32 +1,21 @@
 """Another library's Gymnasium environments, stepped as a batch."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from residual_rl.core.arrays import Array, State
-from residual_rl.core.cores import available_cores
 from residual_rl.core.errors import unknown_name
-from residual_rl.sim.backends.gymnasium_envs import (
-    Environments,
-    GymnasiumScene,
-    Start,
-    Worker,
-    can_fork,
-)
+from residual_rl.sim.backends.gymnasium_envs import Environments, GymnasiumScene, Start
 from residual_rl.sim.backends.mujoco_parameters import SETTERS, Setter
 from residual_rl.task.randomization import SERVO_PARAMETERS
-
-_WORTH_A_PROCESS_S = 0.5  # of stepping so far
 
 
 class GymnasiumEngine:
     """A row of `readings` is an observation, then reward, terminated, truncated and success.
 
     An environment's state cannot be stored as data, so its episode is played again from the seed.
-    A batch that is kept busy moves its new episodes to a process on each of the other cores.
     """
 
     lacks = (*SETTERS, *SERVO_PARAMETERS, "push", "target_delay")
@@ -38,10 +27,7 @@ class GymnasiumEngine:
         self.scene, self.count, spec = scene, count, scene.spec
         assert spec.codec is not None
         self._codec, self._here = spec.codec, Environments(scene)
-        self._spare_cores = min(threads or available_cores(), count) - 1
-        self._workers: list[Worker] = []
-        self._homes = np.zeros(count, dtype=np.intp)  # 0 is this process, and 1 the first worker
-        self._busy_s = 0.0
+        self._is_behind = np.zeros(count, dtype=bool)
         self.readings = np.zeros((count, spec.observation.size))
         self.commands = np.zeros((count, spec.action.size))
         self._sent = np.zeros((count, spec.episode_steps, spec.action.size))
@@ -83,19 +69,22 @@ class GymnasiumEngine:
     def begin(self, ids: Array, seeds: Array) -> None:
         """Reset the environments `ids`, with one seed for each."""
         self._seeds[ids], self._ages[ids] = seeds, 0
-        if self._busy_s > _WORTH_A_PROCESS_S and self._spare_cores and can_fork():
-            self._workers = [Worker(self.scene) for _ in range(self._spare_cores)]
-            self._spare_cores = 0
-        self._homes[ids] = ids % (len(self._workers) + 1)
-        self._share_out("reset", ids, lambda rows: [self._start_of(row) for row in rows.tolist()])
+        self._is_behind[ids] = False
+        rows = ids.tolist()
+        self.readings[ids] = self._here.reset(rows, [self._start_of(row) for row in rows])
 
     def step(self, ids: Array) -> Array:
         """Step the environments `ids` by `commands`, and fill in their `readings`.
 
         None diverges.
         """
-        self._sent[ids, self._ages[ids]] = self.commands[ids]
-        self._share_out("step", ids, lambda rows: self.commands[rows])
+        behind = ids[self._is_behind[ids]]
+        if len(behind):
+            self._catch_up(behind)
+        commands = self.commands[ids]
+        self._sent[ids, self._ages[ids]] = commands
+        if len(ids):
+            self.readings[ids] = self._here.step(ids.tolist(), commands)
         self._ages[ids] += 1
         return np.zeros(self.count, dtype=bool)
 
@@ -110,6 +99,9 @@ class GymnasiumEngine:
         self._twin_shows = index, int(self._seeds[index]), age
         return np.asarray(self._twin.env(0).render())
 
+    def forget_unstored(self) -> None:
+        """Do nothing, since `state` has everything."""
+
     def state(self) -> State:
         """Return each episode's seed and commands so far, since an environment cannot be copied."""
         return {
@@ -118,13 +110,13 @@ class GymnasiumEngine:
         }
 
     def load_state(self, state: State) -> None:
-        """Play each episode of a `state` again, up to where it was."""
+        """Go on from a `state`. An episode is played again only if it takes another step here."""
         for name, factors in self._factors.items():
             factors[...] = state["factors"][name]
-        self.begin(np.arange(self.count), state["seeds"])
-        for age in range(state["ages"].max()):
-            self.commands[...] = state["sent"][:, age]
-            self.step(np.flatnonzero(state["ages"] > age))
+        self._seeds[...] = state["seeds"]
+        self._ages[...] = state["ages"]
+        self._sent[...] = state["sent"]
+        self._is_behind[...] = True
 
     def _start_of(self, row: int) -> Start:
         factors = {name: float(values[row]) for name, values in self._factors.items()}
@@ -132,32 +124,10 @@ class GymnasiumEngine:
             name: self._nominal[name] * factors[name] for name in factors
         }
 
-    def _share_out(self, method: str, ids: Array, argument: Callable[[Array], Any]) -> None:
-        """Have each environment's home call a method of `Environments`, and note the readings."""
-        began, homes = time.perf_counter(), self._homes[ids]
-        own, *others = (ids[homes == home] for home in range(len(self._workers) + 1))
-        asked = [pair for pair in zip(self._workers, others, strict=True) if len(pair[1])]
-        for worker, rows in asked:
-            worker.send(method, rows.tolist(), argument(rows))
-        try:
-            if len(own):
-                self.readings[own] = getattr(self._here, method)(own.tolist(), argument(own))
-        finally:
-            answers = [(rows, worker.receive()) for worker, rows in asked]
-        if any(readings is None for _, readings in answers):
-            self._bring_home()
-            answers = [
-                (rows, getattr(self._here, method)(rows.tolist(), argument(rows)))
-                for _, rows in asked
-            ]
-        for rows, readings in answers:
-            self.readings[rows] = readings
-        self._busy_s += time.perf_counter() - began
-
-    def _bring_home(self) -> None:
-        """Go on without workers. An error in one then recurs here, where its traceback is whole."""
-        for row in np.flatnonzero(self._homes).tolist():
-            self._here.reset([row], [self._start_of(row)])
-            for command in self._sent[row, : self._ages[row]]:
-                self._here.step([row], command[None])
-        self._workers, self._homes[...] = [], 0
+    def _catch_up(self, ids: Array) -> None:
+        """Play the episodes of these environments again, up to where `load_state` put them."""
+        self._here.reset(ids.tolist(), [self._start_of(row) for row in ids.tolist()])
+        for age in range(self._ages[ids].max()):
+            rows = ids[self._ages[ids] > age]
+            self._here.step(rows.tolist(), self._sent[rows, age])
+        self._is_behind[ids] = False

@@ -1,16 +1,7 @@
-"""Some instances of a Gymnasium environment, in this process or in a forked one."""
+"""Some instances of a Gymnasium environment, each made when it is first needed."""
 
-import contextlib
-import multiprocessing
-import os
-import signal
-import sys
-import time
-import warnings
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,8 +11,6 @@ from residual_rl.core.spec import TaskSpec
 
 # An episode's seed, and the attributes to set on the unwrapped environment.
 Start: TypeAlias = tuple[int, Mapping[str, float]]
-
-_POLLING_S = 0.003  # longer than the rest of a step, and short beside an update
 
 
 @dataclass(frozen=True)
@@ -70,58 +59,3 @@ class Environments:
         readings = self._codec.observation_vectors(observations)
         readings[:, -4:] = np.transpose([rewards, terminated, truncated, success])
         return readings
-
-
-def can_fork() -> bool:
-    """Return whether workers can be forked, which spares a user's factory from being pickled."""
-    return sys.platform == "linux" and not multiprocessing.current_process().daemon
-
-
-class Worker:
-    """`Environments` in a forked process, which makes its own and ends with this object."""
-
-    def __init__(self, scene: GymnasiumScene) -> None:
-        context = multiprocessing.get_context("fork")
-        self._pipe, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(scene, theirs, self._pipe), daemon=True)
-        with theirs, warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # our other threads are idle
-            process.start()
-        weakref.finalize(self, _end, process)
-
-    def send(self, method: str, *arguments: Any) -> None:
-        """Begin a call, and return at once."""
-        with contextlib.suppress(OSError):  # `receive` will tell
-            self._pipe.send((method, arguments))
-
-    def receive(self) -> Array | None:
-        """Return the call's readings, or None if it failed or the process has died."""
-        try:
-            return _next_message(self._pipe)
-        except (EOFError, OSError):
-            return None
-
-
-def _next_message(pipe: Connection) -> Any:
-    """Poll before sleeping. Waking a process takes a large share of a cheap environment's step."""
-    until = time.perf_counter() + _POLLING_S
-    while not pipe.poll() and time.perf_counter() < until:
-        os.sched_yield()
-    return pipe.recv()
-
-
-def _serve(scene: GymnasiumScene, pipe: Connection, other_end: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
-    other_end.close()  # or the parent's death would go unnoticed
-    environments = Environments(scene)
-    with contextlib.suppress(Exception, SystemExit):
-        while True:
-            method, arguments = _next_message(pipe)
-            pipe.send(getattr(environments, method)(*arguments))
-
-
-def _end(process: Any) -> None:
-    # A later worker inherits this finalizer, and must leave its sibling alone.
-    if process in multiprocessing.active_children():
-        process.kill()
-        process.join()

@@ -197,6 +197,11 @@ class MujocoEngine:
         mujoco.mj_forward(model, data)
         return (model, data) if self.scene.dress is None else self.scene.dress(model, data)
 
+    def forget_unstored(self) -> None:
+        """Put the present forces into any force sensors, in place of those of the last step."""
+        if self.model.sensor_needstage.max(initial=_UP_TO_VELOCITY) > _UP_TO_VELOCITY:
+            self.refresh(np.arange(self.count))
+
     def state(self) -> State:
         """Return copies of the physics state, and of the model fields that were changed."""
         return {

@@ -10,15 +10,10 @@ import torch
 from residual_rl.analysis.workers.host import Batch, Host
 from residual_rl.analysis.workers.payload import WorkerPayload
 from residual_rl.analysis.workers.pool import Pool
-from residual_rl.config.experiment import Experiment
 from residual_rl.config.run_config import RunConfig
-from residual_rl.core.environment import Environment
 from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator
-from residual_rl.training.cluster.sharded_env import ShardedEnv
 from residual_rl.training.cluster.workers import ClusterSettings, Worker
 from residual_rl.training.placement import Placement
-
-_MOST_PLAYERS = 256  # a wave has no more episodes
 
 
 def _selection(payload: WorkerPayload) -> CheckpointSelector:
@@ -28,11 +23,11 @@ def _selection(payload: WorkerPayload) -> CheckpointSelector:
         return CheckpointSelector(config, threads=1, device="cpu", pool=Pool())
 
 
-class _EpisodeWorker:
-    """Implements `analysis.workers.pool.Worker`. It borrows the core of a sampler, which waits."""
+class _Sampler:
+    """Implements `analysis.workers.pool.Worker` on a core of the cluster."""
 
     def __init__(self, batch: Batch) -> None:
-        self._worker = Worker(Host, cores=0)
+        self._worker = Worker(Host)
 
     def call(self, method: str, *arguments: Any) -> Any:
         self._worker.send(method, *arguments)
@@ -49,18 +44,9 @@ class OnCluster(Placement):
     """Uses as many of a cluster's workers as the settings ask, and this machine for the rest."""
 
     def __init__(self, settings: ClusterSettings, threads: int = 1) -> None:
-        players = min(settings.samplers, _MOST_PLAYERS)
-        remote = Pool(players, _EpisodeWorker, is_local=False)
-        super().__init__(remote if players else Pool.local(threads))
+        remote = Pool(settings.samplers, _Sampler, is_local=False)
+        super().__init__(remote if settings.samplers else Pool.local(threads))
         self._settings = settings
-
-    def simulations(self, config: RunConfig, experiment: Experiment) -> Environment:
-        """Return the run's batch, spread over the samplers if there are any."""
-        if not self._settings.samplers:
-            return super().simulations(config, experiment)
-        return ShardedEnv(
-            experiment, config.algo.envs, config.settings.engine, self._settings.samplers
-        )
 
     def evaluators(self, config: RunConfig) -> list[Evaluator]:
         """Return a worker for each of the evaluators, or else one evaluator in this process."""

@@ -86,15 +86,16 @@ class Worker:
     journal: the calls that bring a new process to where the last one was.
     """
 
-    def __init__(self, build: Callable[..., Any], *arguments: Any, cores: int = 1) -> None:
-        self._ray, self._project, self._cores = _ray(), project.current(), cores
+    def __init__(self, build: Callable[..., Any], *arguments: Any) -> None:
+        self._ray = _ray()
+        self._project = project.current()
         self._first = build, arguments
         self.journal: list[tuple[str, tuple[Any, ...]]] = []
         self._is_closed = False
         self._start()
 
     def _start(self) -> None:
-        placed = {"num_cpus": self._cores, "scheduling_strategy": "SPREAD"}
+        placed = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
         self._process = self._ray.remote(_Host).options(**placed).remote(self._project)
         self._building = self._process.call.remote(*self._first)
         for call in self.journal:  # Ray keeps their order

@@ -33,6 +33,7 @@ from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS, Deadline, return_
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
+from residual_rl.learn.samplers import Samplers
 from residual_rl.task.randomization import Randomization
 
 _SIMULATIONS = 128
@@ -171,10 +172,10 @@ class ResidualUpdate:
             meant = learner.actor.act(features)
             return meant + sizes * learner.random.standard_normal(meant.shape)
 
-        collector = Collector(env, self._controller_spec, noisy, "train", seed)
+        collector = Collector(Samplers([env], self._controller_spec, noisy), "train", seed)
         recorder = Recorder(self._controller_spec, env.count, env.parameter_layout.size)
         while collector.steps < steps or not len(self._simulated):
-            if (episodes := recorder.add(collector.step())) is not None:
+            for _, episodes in recorder.add(collector.collect(1)):
                 learner.store(self._simulated, episodes, env.reward)
         learner.anneal(0.0)
         updates, together = steps // _STEPS_AN_UPDATE, 256

@@ -1,0 +1,1 @@
+"""The learner's rollouts, shared among workers."""
