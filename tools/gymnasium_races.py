@@ -1,9 +1,9 @@
-"""The parts of `speed.py` that run on other people's environments, beside Stable-Baselines3.
+"""The rows of `speed.py` that run on other people's environments, beside Stable-Baselines3.
 
 The peer has networks of our size. On Pendulum, its rate, noise and warm-up are RL Baselines3 Zoo's.
 """
 
-import os
+import functools
 import tempfile
 import time
 from pathlib import Path
@@ -12,14 +12,17 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from outside.conditions import CONDITIONS, PROJECT
-from stopwatch import REPEATS, Stopwatch, rate, show_ratio
-from user_commands import run_command
+from scaling import cost, learning, untrained
+from stopwatch import Stopwatch, rate, show_ratio
 
 from residual_rl import api
+from residual_rl.config.run import Run
 from residual_rl.learn.off_policy import OffPolicyLoop
+from residual_rl.training.cluster.placement import OnCluster
+from residual_rl.training.cluster.workers import ClusterSettings
+from residual_rl.training.placement import Placement
 
-_LANDER_STEPS, _BOUND = 65_536, 0.5
+_ROLLOUT, _BOUND = 6400, 0.5
 _GOOD_RETURN, _LOOK_EVERY, _PENDULUM_EPISODES, _MOST_STEPS = -200.0, 500, 32, 20_000
 
 
@@ -42,7 +45,7 @@ class _OverHeuristic(gymnasium.Wrapper):
         return self._seen, *rest
 
 
-def _own_rate() -> float:
+def _own_rate(seconds: float) -> float:
     env, nothing = _OverHeuristic(), np.zeros(2)
     env.reset(seed=0)
 
@@ -50,46 +53,45 @@ def _own_rate() -> float:
         if any(env.step(nothing)[2:4]):
             env.reset()
 
-    return rate(step, 1, seconds=4.0)
+    return rate(step, 1, seconds)
 
 
-def _our_lander_rate(threads: int, folder: Path) -> float:
-    """Steps a second of the recipe's residual stage, between two of its evaluations."""
-    out = Path(tempfile.mkdtemp(dir=folder))
-    words = f"steps={2 * _LANDER_STEPS} stages.trim=false threads={threads} evaluation.times=2"
-    words += " evaluation.episodes=1 evaluation.final_episodes=1"
-    run_command("train", *CONDITIONS["lander"], *words.split(), f"out={out}", project=PROJECT)
-    rows = np.genfromtxt(out / "metrics.csv", delimiter=",", names=True)[-2:]
-    return float(np.diff(rows["steps"])[0] / np.diff(rows["seconds"])[0])
-
-
-def _their_lander_rate() -> float:
+def _their_lander_rate(seconds: float) -> float:
     """The best of the peer's vector forms, with our sizes of network, rollout and batch."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
     rates = []
     policy = {"net_arch": [128, 128], "activation_fn": torch.nn.ReLU}
-    for env in (DummyVecEnv([_OverHeuristic] * 32), SubprocVecEnv([_OverHeuristic] * 8, "fork")):
-        sizes = {"n_steps": 8192 // env.num_envs, "batch_size": 512, "n_epochs": 4}
-        model, started = PPO("MlpPolicy", env, policy_kwargs=policy, **sizes), time.perf_counter()
-        model.learn(_LANDER_STEPS // 2)
-        rates.append(model.num_timesteps / (time.perf_counter() - started))
+    for env in (DummyVecEnv([_OverHeuristic] * 64), SubprocVecEnv([_OverHeuristic] * 8, "fork")):
+        sizes = {"n_steps": _ROLLOUT // env.num_envs, "batch_size": 800, "n_epochs": 4}
+        model = PPO("MlpPolicy", env, policy_kwargs=policy, **sizes)
+        learn = functools.partial(model.learn, _ROLLOUT, reset_num_timesteps=False)
+        learn()
+        rates.append(rate(learn, _ROLLOUT, seconds))
         env.close()
     return max(rates)
 
 
-def outside(options: Any) -> None:
-    """PPO over Gymnasium's LunarLander heuristic, against the bare environment and the peer."""
+def lander(options: Any) -> None:
+    """PPO over Gymnasium's LunarLander heuristic, against the peer and the bare environment."""
     torch.set_num_threads(1)
-    cores = len(os.sched_getaffinity(0))
-    rows = [
-        (*(_our_lander_rate(n, options.out) for n in (1, cores)), _own_rate(), _their_lander_rate())
-        for _ in REPEATS
-    ]
-    show_ratio("One core, against the environment alone", [(row[0], row[2]) for row in rows])
-    show_ratio("Every core, against it on every core", [(row[1], cores * row[2]) for row in rows])
-    show_ratio("Every core, against the peer", [(row[1], row[3]) for row in rows])
+    two = OnCluster(ClusterSettings(), threads=2)
+    with untrained("lander", options) as path, two.pool:
+        jobs = learning(Run.open(path), two, 2), learning(Run.open(path), Placement(), 1)
+        rows = []
+        for job in jobs:
+            job()
+        for _ in range(options.repeats):
+            ours = [1e6 / cost(job, time.perf_counter, options.stint) for job in jobs]
+            rows.append((*ours, _their_lander_rate(options.stint), _own_rate(options.stint)))
+    both, one, peer, bare = np.array(rows).T
+    for title, pair in (
+        ("two cores, against the peer", (both, peer)),
+        ("two cores, against one", (both, one)),
+        ("one core, against the environment and its controller alone", (one, bare)),
+    ):
+        show_ratio(f"lander, steps a second on {title}", list(zip(*pair, strict=True)))
 
 
 def _our_pendulum_seconds(name: str, seed: int, folder: Path) -> float:
@@ -136,6 +138,6 @@ def pendulum(options: Any) -> None:
     for name in ("sac", "td3"):
         pairs = [
             (_our_pendulum_seconds(name, seed, options.out), _their_pendulum_seconds(name, seed))
-            for seed in REPEATS
+            for seed in range(options.repeats)
         ]
         show_ratio(f"{name}, seconds to {_GOOD_RETURN:.0f} on Pendulum", pairs, ".1f")

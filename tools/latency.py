@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 _UNTRAINED = "steps=0 evaluation.episodes=1 evaluation.final_episodes=1 algo.envs=32"
 _CUBE = "+env=trifinger env.scoring_seconds=5 env.episode_seconds=2"
@@ -44,7 +45,7 @@ def stand_in(arguments: str, folder: Path) -> Iterator[None]:
             process.terminate()
 
 
-def measure(name: str, folder: Path) -> None:
+def measure(name: str, folder: Path) -> dict[str, Any]:
     task, robot, episodes = ROWS[name]
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -63,6 +64,7 @@ def measure(name: str, folder: Path) -> None:
     overruns = result["guards"].get("overrun", 0)
     times = ", ".join(f"{key} {value}" for key, value in result.items() if key.endswith("_ms"))
     print(f"{name}: {times}, {overruns=}")
+    return result
 
 
 if __name__ == "__main__":

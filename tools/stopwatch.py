@@ -6,14 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-REPEATS = range(3)
 
-
-def spread(values: Sequence[float], form: str = ",.0f") -> str:
+def spread(values: Any, form: str = ",.0f") -> str:
     return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
-def show_ratio(title: str, pairs: Sequence[tuple[float, float]], form: str = ",.0f") -> None:
+def show_ratio(title: str, pairs: Sequence[Sequence[float]], form: str = ",.0f") -> None:
     ours, theirs = np.array(pairs).T
     figures = f"{spread(ours, form)} against {spread(theirs, form)}"
     print(f"{title}: {figures}, ratio {spread(ours / theirs, '.2f')}", flush=True)
@@ -30,13 +28,15 @@ def rate(work: Callable[[], object], size: int, seconds: float = 2.0) -> float:
 class Stopwatch:
     """Adds up the time spent in one method of an object or a class, until its `with` block ends."""
 
-    def __init__(self, owner: Any, name: str) -> None:
+    def __init__(
+        self, owner: Any, name: str, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
         self.seconds, method = 0.0, getattr(owner, name)
 
         def timed(*arguments: Any, **named: Any) -> Any:
-            started = time.perf_counter()
+            started = clock()
             result = method(*arguments, **named)
-            self.seconds += time.perf_counter() - started
+            self.seconds += clock() - started
             return result
 
         setattr(owner, name, timed)
