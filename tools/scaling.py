@@ -14,7 +14,8 @@ from stopwatch import show_ratio, spread
 from residual_rl import api
 from residual_rl.analysis.playing import Wave, play_rows
 from residual_rl.analysis.scoring import score
-from residual_rl.analysis.tuning import ParameterSpace, Tuner
+from residual_rl.analysis.tuning.spaces import ParameterSpace
+from residual_rl.analysis.tuning.tuner import Tuner
 from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.project import Project
 from residual_rl.config.run import Run
