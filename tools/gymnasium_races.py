@@ -40,7 +40,7 @@ class _OverHeuristic(gymnasium.Wrapper):
         return self._seen, info
 
     def step(self, action: Any) -> Any:
-        command = np.clip(self._control(self._seen) + _BOUND * action, -1.0, 1.0)
+        command = np.clip(self._control(self.env, self._seen) + _BOUND * action, -1.0, 1.0)
         self._seen, *rest = self.env.step(command)
         return self._seen, *rest
 
