@@ -29,6 +29,7 @@ nav:
   - glossary.md
   - Tutorials:
       - tutorials/urdf.md
+      - tutorials/grasping.md
       - so101.md
       - tutorials/gymnasium.md
       - tutorials/ros2.md

@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a person, your own driver or a project. Other tests stand in for those.
 ELSEWHERE = {"record=keyboard", "robot=custom", "+env=my_task", "run=runs/first", "model=$MODEL"}
 ELSEWHERE |= {"bundle=bundles/insert"}
-OWN_TESTS = ("cluster.md", "so101.md", "urdf.md")
+OWN_TESTS = ("cluster.md", "so101.md", "urdf.md", "grasping.md")
 WITH_COMMANDS = [p for p in PAGES if any(manual.commands(p)) and p.name not in OWN_TESTS]
 
 

@@ -10,8 +10,11 @@ from residual_rl.analysis.identification import measuring, sensor_delays
 from residual_rl.analysis.identification.estimates import Estimate, around
 from residual_rl.analysis.identification.joint_targets import as_joint_targets
 from residual_rl.analysis.identification.least_squares import Unknown, descend, slopes
+from residual_rl.analysis.identification.playback import Playback
 from residual_rl.analysis.identification.replays import Replays
+from residual_rl.analysis.identification.sharing import SharedTrials
 from residual_rl.analysis.identification.windows import every_start, liveliest
+from residual_rl.analysis.workers.pool import Pool
 from residual_rl.config.randomization_file import read_randomization
 from residual_rl.core.controller import Controller
 from residual_rl.core.episode import Recording
@@ -136,3 +139,22 @@ def test_a_late_force_sensor_gets_a_term_that_nobody_declared(tmp_path, late):
         assert fit.parameters["wrist_delay"].value == 3 and terms["wrist_delay"].support == (2, 4)
     else:
         assert "wrist_delay" not in terms
+
+
+def test_a_worker_takes_half_of_the_trials_and_changes_no_result(monkeypatch):
+    one = experiment("so101", {"gain": constant("gain", 1.0, "all")})
+    env = started(one)
+    commands = env.spec.idle_action + 0.02 * np.arange(8)[:, None]
+    recordings = [Recording("", np.repeat(env.observation, 9, axis=0), commands, seed=0)]
+    each, alone = [{"gain": gain} for gain in (0.5, 1.0, 1.5, 2.0)], Replays(one, threads=1)
+    cut = one.randomization, recordings, [(0, 0), (0, 4)], 4
+    expected = alone.windows(*cut).errors(each)
+
+    here, play = [], Playback.play
+    monkeypatch.setattr(Playback, "play", lambda self, rows: here.extend(rows) or play(self, rows))
+    with Pool(1) as pool:
+        shared = SharedTrials(alone, pool)
+        shared.start()
+        pool.wait_until_started()
+        found = dataclasses.replace(alone, shared=shared).windows(*cut).errors(each)
+    assert len(here) == 2 and np.array_equal(found, expected) and found.std(axis=0).any()

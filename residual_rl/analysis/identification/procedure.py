@@ -4,6 +4,7 @@ What the recordings measure is taken from them first. Then come the sensors' del
 terms, and last each joint's own servo.
 """
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,10 @@ from residual_rl.analysis.identification.replays import Replays, longest_delay
 from residual_rl.analysis.identification.servoed_joints import ServoedJoints
 from residual_rl.analysis.identification.servos import ServoFit
 from residual_rl.analysis.identification.settings import FitSettings
+from residual_rl.analysis.identification.sharing import SharedTrials
 from residual_rl.analysis.identification.windows import Windows, every_start, liveliest, split
 from residual_rl.analysis.report import identification_page
+from residual_rl.analysis.workers.pool import Pool
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.randomization_file import write_randomization
 from residual_rl.core.episode import Recording
@@ -58,7 +61,9 @@ class Identification:
                 "so a recording must start from a known one; use the logs of residual_rl.rollout"
             )
         by_targets = has_joint_targets(experiment, self._entries)
-        self._replays = Replays(experiment, settings.engine, settings.threads, by_targets)
+        replays = Replays(experiment, settings.engine, settings.threads, by_targets)
+        self._pool = Pool.local(settings.threads)
+        self._replays = dataclasses.replace(replays, shared=SharedTrials(replays, self._pool))
         self._spec = self._replays.task.spec
         self._terms = candidate_terms(experiment)
         self._widest = {name: _searched(term) for name, term in self._terms.items()}
@@ -110,7 +115,7 @@ class Identification:
         """Fit, write the randomization, fit.json and the report into `out`, and return fit.json."""
         declared, tried = self._declared, dict[str, Any]()
         stages = _STAGES + 2 * self._servos
-        with progress_bar("fitting", stages, "stage") as bar:
+        with self._pool, progress_bar("fitting", stages, "stage") as bar:
             self._measure()
             estimates = self._fit_declared(bar.update)
             terms: Randomization = {**declared, **self._measured, **self._ranges(estimates)}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, cast
 
 from residual_rl.analysis.identification.estimates import TOP_SPEEDS
@@ -11,6 +11,7 @@ from residual_rl.analysis.identification.joint_targets import JointTargets
 from residual_rl.analysis.identification.playback import Cuts, Playback
 from residual_rl.analysis.identification.windows import Windows
 from residual_rl.config.experiment import Experiment
+from residual_rl.core.arrays import Array
 from residual_rl.core.episode import Recording
 from residual_rl.task.randomization import DELAYS_IN_STEPS, SENSOR_PARAMETERS, Randomization
 from residual_rl.task.task import Task
@@ -37,12 +38,14 @@ class Replays:
     """Cuts recordings of an experiment's task into `Windows`.
 
     by_targets: whether the recordings' commands are the joints' targets, in place of the task's.
+    shared: plays a playback's rows of parameters, under its terms, with other processes' help.
     """
 
     experiment: Experiment
     engine: str = "mujoco"
     threads: int = 0
     by_targets: bool = False
+    shared: Callable[[Randomization, Playback, Array], Array] | None = None
 
     @functools.cached_property
     def task(self) -> Task:
@@ -78,7 +81,9 @@ class Replays:
             if not env.lead_in and any(term.parameter in TOP_SPEEDS for term in terms.values()):
                 lead += round(_SLOWEST_STROKE_S / env.spec.control_period_s)
         playback = Playback(env, Cuts.of(env, recordings, starts, steps, lead))
-        return Windows(playback, starts, Playback.play)
+        if self.shared is None:
+            return Windows(playback, starts, playback.play)
+        return Windows(playback, starts, functools.partial(self.shared, steady(terms), playback))
 
     def whole(
         self, terms: Randomization, recordings: Sequence[Recording], longest: float = math.inf

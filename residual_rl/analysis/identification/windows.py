@@ -106,7 +106,7 @@ class Windows:
         self,
         playback: Playback,
         starts: Sequence[tuple[int, int]],
-        play: Callable[[Playback, Array], Array],
+        play: Callable[[Array], Array],
     ) -> None:
         self._playback = playback
         self._play = play
@@ -130,7 +130,7 @@ class Windows:
         rows = [self._row(values) for values in each]
         new = {row.tobytes(): row for row in rows if row.tobytes() not in self._known}
         if new:
-            simulated = self._play(self._playback, np.array(list(new.values())))
+            simulated = self._play(np.array(list(new.values())))
             self._known |= zip(new, np.nan_to_num(simulated - self.measured), strict=True)
         found = np.array([self._known[row.tobytes()] for row in rows])
         for row in rows:

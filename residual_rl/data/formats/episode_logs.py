@@ -88,13 +88,15 @@ def _observed_steps(log: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _outputs(steps: list[dict[str, Any]]) -> dict[str, Array]:
-    """Return each output that the robot was sent in every one of these steps."""
+    """Return each output for which the robot was sent a number in every one of these steps."""
     sent = [step.get("sent", {}) for step in steps]
     names = [name for name in sent[0] if all(name in one for one in sent)]
     outputs = {name: np.array([one[name] for one in sent], dtype=float) for name in names}
-    if not all(np.isfinite(values).all() for values in outputs.values()):
-        raise ValueError("an output is not finite")
-    return outputs
+    return {
+        name: values
+        for name, values in outputs.items()
+        if values.ndim == 1 and np.isfinite(values).all()
+    }
 
 
 def _images(steps: list[dict[str, Any]]) -> Array | None:
