@@ -85,8 +85,8 @@ def controller_numbers(
     arguments = {name: value for name, value in values.items() if _is_number(value)}
     try:
         numbers = _found(reach, taker, arguments, around)
-    except Exception as error:  # source is free to be strange, and training goes on without it
-        reach.trouble = f"the controller's source could not be followed ({error!r:.80})"
+    except Exception as error:  # its arguments can still be retuned
+        reach.give_up(error)
         nameless = Roles(Flow([]), around.period_s, around.is_discrete)
         numbers = [Number(k, v, nameless.of(None, v, k)) for k, v in arguments.items()]
     lost: list[str] = []

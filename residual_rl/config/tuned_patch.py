@@ -77,7 +77,7 @@ def _literals(experiment: Experiment) -> tuple[Reach | None, dict[str, Literal]]
     if not (references.own_reference(experiment.settings.base) and base.tunables):
         return None, {}
     reach = Reach(home_folder(base, project.folder() or Path.cwd()), runs_whole=False)
-    literals = {}
+    literals: dict[str, Literal] = {}
     for kind in reversed(base.__mro__[:-1]):
         located = reach.definition(kind) if "tunables" in vars(kind) else None
         if located is not None:

@@ -36,13 +36,13 @@ def wrapped_base(settings: Any, task: Task) -> tuple[type[WrappedBase], Task]:
     around = Surroundings(
         period_s=spec.control_period_s,
         is_discrete=bool(spec.codec and spec.codec.choices),
-        task_code=getattr(task, "code", [type(task)]),
+        task_code=getattr(task, "env_code", [type(task)]),
         ranges=settings.base_ranges,
         given=settings.base_params,
         places=settings.found_numbers,
         written=(settings.written_params or {}).get("code", {}),
     )
-    env = getattr(task, "outline", None) or _outline(spec)
+    env = getattr(task, "env_outline", None) or _outline(spec)
     has_info = bool(getattr(task, "info_keys", None))
     return controller.base(around, settings.rescale_actions, env, has_info), task
 
@@ -184,15 +184,17 @@ class _Controller:
     def _reach(self) -> Reach:
         folder = self._project.folder
         if self._path is None or folder is None:
-            reach = Reach(home_folder(self._found, folder or Path.cwd()), runs_whole=False)
-        else:
-            reach = Reach(folder, runs_whole=True)
-            reach.add_name(self._project.shared_module(self._path), self._name)
-        observation = next(
-            name for name, kind in self._kinds.items() if kind == calling.OBSERVATION
-        )
+            folder = home_folder(self._found, folder or Path.cwd())
+        reach = Reach(folder, runs_whole=self._path is not None)
+        names = (name for name, kind in self._kinds.items() if kind == calling.OBSERVATION)
         method = self._found.__name__ if inspect.ismethod(self._found) else self._method
-        reach.add_controller(self._found, method, observation)
+        try:
+            if self._path is not None:
+                reach.add_name(self._project.shared_module(self._path), self._name)
+            reach.add_controller(self._found, method, next(names))
+        except Exception as error:  # source is free to be strange, and training goes on without it
+            reach = Reach(folder, reach.runs_whole)
+            reach.give_up(error)
         return reach
 
 

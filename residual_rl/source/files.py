@@ -43,7 +43,7 @@ class SourceFile:
             self.tree = _SignsJoined().visit(ast.parse(self.text, name))
         except (OSError, SyntaxError, ValueError, RecursionError) as error:
             raise NoSource(f"{self.path.name} cannot be read ({type(error).__name__})") from None
-        if not self.text:
+        if not (self.text or self.is_on_disk):
             raise NoSource("Python has no source for the controller")
         self.parents = {
             child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
@@ -112,7 +112,7 @@ class Literal:
     def typed(self, value: float) -> float:
         """Return a new value as it is written and run. A whole number stays one if it can."""
         was_whole = type(getattr(self.node, "value", None)) is int
-        return int(value) if was_whole and value.is_integer() else value
+        return int(value) if was_whole and float(value).is_integer() else value
 
     def spelled(self, value: float) -> str:
         """Return the text of a new value."""

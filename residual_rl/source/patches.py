@@ -97,12 +97,12 @@ def _redirected(
             is_read = isinstance(getattr(node, "ctx", None), ast.Load)
             if not (is_read and (inspect.isfunction(found) or inspect.isclass(found))):
                 continue
-            home, definition = reach.definition(inspect.unwrap(found)) or (None, None)
+            home, definition = reach.definition(inspect.unwrap(found)) or (file, None)
             if home in modules and home is not file and definition in reach.units[home]:
                 texts[node] = f"{modules[home]}.{found.__name__}"
                 first_uses.setdefault(modules[home], unit)
     lines = file.edited(texts)
-    ending = "\r\n" if file.lines[0].endswith("\r\n") else "\n"
+    ending = "\r\n" if "\r\n" in file.text else "\n"
     for module, unit in first_uses.items():
         imports = [one for one in file.tree.body if isinstance(one, IMPORTS)]
         earlier = [one.end_lineno or 1 for one in imports if one.lineno < unit.lineno]

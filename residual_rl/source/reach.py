@@ -58,7 +58,7 @@ class Reach:
         self._every_method = every_method
         self._files: dict[str, SourceFile] = {}
         self._named: set[str] = set()  # files elsewhere that hold the controller
-        self._code: dict[ast.AST, SourceFile] = {}
+        self._code: dict[Any, SourceFile] = {}
         self._attributes = set(_ALWAYS_CALLED)
         self._waiting_methods: list[tuple[SourceFile, Any]] = []
         self._followed: set[tuple[SourceFile, str]] = set()
@@ -69,7 +69,7 @@ class Reach:
         """Each function, method and other statement that was reached, in the order of its file."""
         order = list(self._files.values())
         pairs = ((file, node) for node, file in self._code.items())
-        return sorted(pairs, key=lambda pair: (order.index(pair[0]), pair[1].lineno))  # type: ignore[attr-defined]
+        return sorted(pairs, key=lambda pair: (order.index(pair[0]), pair[1].lineno))
 
     def is_own(self, path: Path) -> bool:
         """Whether a file is in the user's folder, and in no environment that lies there too."""
@@ -78,6 +78,10 @@ class Reach:
     def is_run_whole(self, file: SourceFile) -> bool:
         """Whether a copy of the file is made by running all of it."""
         return self.runs_whole and self.is_own(file.path)
+
+    def give_up(self, error: Exception) -> None:
+        """Note that the source was too strange for its numbers to be found."""
+        self.trouble = f"the controller's source could not be followed ({error!r:.80})"
 
     def add_name(self, module: Any, name: str) -> None:
         """Follow a variable of one of the user's modules."""
@@ -185,7 +189,10 @@ class Reach:
         parent = file.parents[unit]
         if isinstance(parent, ast.ClassDef):  # a method is rebuilt with its class
             return self._add(file, parent)
-        if unit in self.units[file]:
+        around = [one for one in file.ancestors(unit) if isinstance(one, ast.stmt)]
+        if around and self.is_run_whole(file):  # as for a function that another one makes
+            return self._add(file, around[-1])
+        if any(one in self.units[file] for one in (unit, *around)):
             return None
         self.units[file].append(unit)
         if not isinstance(unit, ast.ClassDef):
@@ -354,7 +361,7 @@ def _enclosed_variables(found: Any) -> dict[str, Any]:
     """Those of the function within which it was defined, if it was."""
     members = vars(found).values() if inspect.isclass(found) else [found]
     closures = (one for one in members if inspect.isfunction(one) and one.__closure__)
-    variables = {}
+    variables: dict[str, Any] = {}
     for function in closures:
         variables |= inspect.getclosurevars(function).nonlocals
     variables.pop("__class__", None)

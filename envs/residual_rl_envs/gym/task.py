@@ -56,13 +56,13 @@ class Gym(Task):
         return references.own_object(self.id or "")
 
     @functools.cached_property
-    def code(self) -> list[Any]:
+    def env_code(self) -> list[Any]:
         """The environment's class and any function that makes it. Their numbers are not retuned."""
         with contextlib.closing(self._make_bare()) as env:
             return [one for one in (self._factory, type(env.unwrapped)) if one is not None]
 
     @functools.cached_property
-    def outline(self) -> Outline:
+    def env_outline(self) -> Outline:
         """What a controller gets for an `env` argument."""
         return Outline(self._make_bare)
 

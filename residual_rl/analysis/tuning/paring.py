@@ -7,7 +7,7 @@ All changes are measured at once, as in a factorial experiment. Each episode is 
 half of them, and again with the other half. The differences are regressed on which half had which.
 """
 
-import functools
+from statistics import NormalDist
 
 import numpy as np
 
@@ -21,36 +21,39 @@ from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
 from residual_rl.core.progress import progress_bar
 
-# After each block of episodes, a change is put back unless it earns this many standard errors.
-_EVIDENCE = (-0.5, 0.0, 0.4, 0.8, 1.25, 1.65)
+_BLOCKS = 6
+# After each block, a change is put back unless it earns some standard errors. That bar rises from
+# the first to one that this many useless changes pass by chance, however many there are.
+_FIRST_EVIDENCE, _KEPT_BY_CHANCE = -0.6, 0.25
 _PLAIN_EVIDENCE = 3.0
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 256
 _LARGEST_CHECK = 1024  # episodes on which the changes that are kept must do as well as all
 _BLOCKS_IN_A_SEARCH = 10
 # Shares of what all changes earn together: the least that one must, and the most to give up.
 _LEAST_EARNING, _LARGEST_LOSS = 0.02, 0.04
-_EVIDENCE_OF_A_LOSS = 1.3
+# A loss of this many standard errors is looked at again on new episodes, and must then reach this.
+_SUSPECTED_LOSS, _SHOWN_LOSS = 1.0, 2.0
 _ROUNDING = 0.1  # of a change; a number gets a third digit if two would lose more
 _Z = 1.96
 
 
 def most_episodes(searched: int) -> int:
     """Return about how many episodes it takes at most to pare a search of `searched` episodes."""
-    return len(_EVIDENCE) * _block(searched) + 3 * _block(searched, _LARGEST_CHECK)
+    return _BLOCKS * _block(searched) + 4 * _block(searched, _LARGEST_CHECK)
 
 
 def pared(player: Player, tuner: Tuner, space: ParameterSpace) -> tuple[Adaptation, list[Change]]:
     """Return the search's best controller with as few changes as will do, and those changes."""
     paring = _Paring(player, tuner, space)
-    with progress_bar("putting back what earns nothing", len(_EVIDENCE) + 1, "block") as bar:
-        for least in _EVIDENCE:
+    with progress_bar("putting back what earns nothing", _BLOCKS + 1, "block") as bar:
+        for least in np.linspace(_FIRST_EVIDENCE, paring.evidence_needed(), _BLOCKS):
             if paring.is_decided():
                 break
             paring.measure()
             paring.put_back_below(least)
             bar.update()
         paring.restore_while_worse()
-        bar.update(len(_EVIDENCE) + 1 - bar.n)
+        bar.update(_BLOCKS + 1 - bar.n)
     return paring.adaptation(paring.kept), paring.changes()
 
 
@@ -76,10 +79,14 @@ class _Paring:
         self._signs = np.zeros((0, len(self._old)))
         # And by how much the first was better: in cost, in the objective, and in time to settle.
         self._gains = np.zeros((0, 3))
+        self._checks: list[tuple[Array, Scores]] = []  # seeds, and their scores with every change
 
     def adaptation(self, masks: Array) -> Adaptation:
         values = np.where(masks, self._new, self._old)
         return self._space.with_values(self._tuner.controller_spec.adaptation, values)
+
+    def evidence_needed(self) -> float:
+        return NormalDist().inv_cdf(1 - _KEPT_BY_CHANCE / max(self._changed.sum(), 2))
 
     def is_decided(self) -> bool:
         return bool((self._evidence()[self.kept] >= _PLAIN_EVIDENCE).all())
@@ -106,15 +113,10 @@ class _Paring:
         """Changes that each earn little may earn much together, or may keep to a limit."""
         if (self.kept == self._changed).all():
             return
-        # Where failures are rare, only the episodes that the search found hard can show a loss.
-        episodes = _block(self._tuner.episodes, _LARGEST_CHECK)
-        seeds = self._tuner.more_seeds(episodes, with_hard_ones=True)
-        play = functools.partial(self._scores, seeds)
-        with_all = play(self._changed)
         promise = self._evidence() + self._distances / self._distances.std().clip(1e-9)
         waiting = [one for one in np.argsort(-promise) if self._changed[one] and not self.kept[one]]
         count = 1
-        while waiting and self._is_worse(play(self.kept), with_all):
+        while waiting and self._is_worse():
             self.kept[waiting[:count]] = True
             del waiting[:count]
             count *= 3
@@ -138,13 +140,27 @@ class _Paring:
         controller_spec = self._tuner.controller_spec.adapted(self.adaptation(mask))
         return score(self._player, controller_spec, None, seeds)
 
-    def _is_worse(self, scores: Scores, with_all: Scores) -> bool:
-        if scores.limit_excess > with_all.limit_excess:
-            return True
-        losses = np.subtract(*paired_costs(scores, with_all, self._player.spec))
-        error = losses.std() / np.sqrt(len(losses))
-        allowed = max(_EVIDENCE_OF_A_LOSS * error, _LARGEST_LOSS * self._whole_gain())
-        return bool(losses.mean() > allowed)
+    def _is_worse(self) -> bool:
+        losses = np.zeros(0)
+        for look, evidence in enumerate((_SUSPECTED_LOSS, _SHOWN_LOSS)):
+            seeds, with_all = self._check(look)
+            scores = self._scores(seeds, self.kept)
+            if scores.limit_excess > with_all.limit_excess:
+                return True
+            own, others = paired_costs(scores, with_all, self._player.spec)
+            losses = np.append(losses, own - others)
+            error = losses.std() / np.sqrt(len(losses))
+            if losses.mean() <= max(evidence * error, _LARGEST_LOSS * self._whole_gain()):
+                return False
+        return True
+
+    def _check(self, look: int) -> tuple[Array, Scores]:
+        """Where failures are rare, only the episodes that the search found hard can show a loss."""
+        if look == len(self._checks):
+            episodes = _block(self._tuner.episodes, _LARGEST_CHECK)
+            seeds = self._tuner.more_seeds(episodes, with_hard_ones=True)
+            self._checks.append((seeds, self._scores(seeds, self._changed)))
+        return self._checks[look]
 
     def _earnings(self) -> tuple[Array, Array]:
         """Return the (parameters, 3) gains that each change brings, and their standard errors."""

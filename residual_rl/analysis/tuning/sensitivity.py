@@ -25,7 +25,7 @@ _STEPS_TO_CALL_IT_IDLE = 4000
 _NUMBERS_AT_ONCE = 20_000_000
 _SIZES = np.array([1 / 25, 1 / 5, 1.0])  # of the widest step
 # What one step of each number may do to the action, in its standard deviations.
-_EFFECTS = (0.3, 0.15, 0.075, 0.04, 0.02)
+_EFFECTS = (1.0, 0.55, 0.3, 0.15, 0.075, 0.04, 0.02)
 _LEAST_DEVIATION = 0.05  # of half an action's range, for an entry that the base hardly moves
 # Candidates must keep this share of the base's successes, or else beat it this often.
 _KEPT_SUCCESS, _BEATS = 0.6, 0.2
