@@ -34,26 +34,27 @@ _LEAST_EARNING, _LARGEST_LOSS = 0.02, 0.04
 # A loss of this many standard errors is looked at again on new episodes, and must then reach this.
 _SUSPECTED_LOSS, _SHOWN_LOSS = 1.0, 2.0
 _ROUNDING = 0.1  # of a change; a number gets a third digit if two would lose more
+_FEW = 1 / 3  # of the changes
+_FURTHER_BLOCKS, _WIDEST_STEP = 4, 2.0
 _Z = 1.96
 
 
 def most_episodes(searched: int) -> int:
     """Return about how many episodes it takes at most to pare a search of `searched` episodes."""
-    return _BLOCKS * _block(searched) + 4 * _block(searched, _LARGEST_CHECK)
+    return (_BLOCKS + _FURTHER_BLOCKS) * _block(searched) + 4 * _block(searched, _LARGEST_CHECK)
 
 
 def pared(player: Player, tuner: Tuner, space: ParameterSpace) -> tuple[Adaptation, list[Change]]:
     """Return the search's best controller with as few changes as will do, and those changes."""
     paring = _Paring(player, tuner, space)
-    with progress_bar("putting back what earns nothing", _BLOCKS + 1, "block") as bar:
-        for least in np.linspace(_FIRST_EVIDENCE, paring.evidence_needed(), _BLOCKS):
-            if paring.is_decided():
-                break
-            paring.measure()
-            paring.put_back_below(least)
-            bar.update()
-        paring.restore_while_worse()
-        bar.update(_BLOCKS + 1 - bar.n)
+    paring.put_back_the_useless()
+    few = paring.searched_further()
+    if few is not None:
+        few.put_back_the_useless()
+        few.restore_while_worse()
+        if not paring.is_worse(few.adaptation(few.kept)):
+            return few.adaptation(few.kept), few.changes()
+    paring.restore_while_worse()
     return paring.adaptation(paring.kept), paring.changes()
 
 
@@ -85,13 +86,33 @@ class _Paring:
         values = np.where(masks, self._new, self._old)
         return self._space.with_values(self._tuner.controller_spec.adaptation, values)
 
-    def evidence_needed(self) -> float:
-        return NormalDist().inv_cdf(1 - _KEPT_BY_CHANCE / max(self._changed.sum(), 2))
+    def put_back_the_useless(self) -> None:
+        needed = NormalDist().inv_cdf(1 - _KEPT_BY_CHANCE / max(self._changed.sum(), 2))
+        with progress_bar("putting back what earns nothing", _BLOCKS, "block") as bar:
+            for done, least in enumerate(np.linspace(_FIRST_EVIDENCE, needed, _BLOCKS)):
+                if (self._evidence()[self.kept] >= _PLAIN_EVIDENCE).all():
+                    bar.total = done
+                    break
+                self._measure()
+                self._put_back_below(least)
+                bar.update()
 
-    def is_decided(self) -> bool:
-        return bool((self._evidence()[self.kept] >= _PLAIN_EVIDENCE).all())
+    def searched_further(self) -> "_Paring | None":
+        """If few changes are left, let them make up for the others, with longer steps."""
+        left, changed = self.kept.sum(), self._changed.sum()
+        if not 0 < left <= _FEW * changed:
+            return None
+        space = self._space.narrowed(self.kept, min(np.sqrt(changed / left), _WIDEST_STEP))
+        tuner = self._tuner.moved_to(self.adaptation(self.kept), space)
+        episodes = _FURTHER_BLOCKS * self._block
+        with progress_bar("retuning the few that matter", episodes, "episode") as bar:
+            while tuner.episodes < self._tuner.episodes + episodes:
+                before = tuner.episodes
+                tuner.step(self._player)
+                bar.update(tuner.episodes - before)
+        return _Paring(self._player, tuner, space)
 
-    def measure(self) -> None:
+    def _measure(self) -> None:
         tuner, spec = self._tuner, self._player.spec
         pairs = self._block // 2
         signs = tuner.random.choice([-1.0, 1.0], (pairs, len(self.kept))) * self.kept
@@ -104,7 +125,7 @@ class _Paring:
         self._signs = np.vstack([self._signs, signs])
         self._gains = np.vstack([self._gains, figures[0::2] - figures[1::2]])
 
-    def put_back_below(self, evidence: float) -> None:
+    def _put_back_below(self, evidence: float) -> None:
         earnings, errors = self._earnings()
         matters = earnings[:, 0] + errors[:, 0] >= _LEAST_EARNING * self._whole_gain()
         self.kept &= matters & (self._evidence() >= evidence)
@@ -116,7 +137,7 @@ class _Paring:
         promise = self._evidence() + self._distances / self._distances.std().clip(1e-9)
         waiting = [one for one in np.argsort(-promise) if self._changed[one] and not self.kept[one]]
         count = 1
-        while waiting and self._is_worse():
+        while waiting and self.is_worse(self.adaptation(self.kept)):
             self.kept[waiting[:count]] = True
             del waiting[:count]
             count *= 3
@@ -136,15 +157,16 @@ class _Paring:
             if self.kept[one]
         ]
 
-    def _scores(self, seeds: Array, mask: Array) -> Scores:
-        controller_spec = self._tuner.controller_spec.adapted(self.adaptation(mask))
+    def _scores(self, seeds: Array, adaptation: Adaptation) -> Scores:
+        controller_spec = self._tuner.controller_spec.adapted(adaptation)
         return score(self._player, controller_spec, None, seeds)
 
-    def _is_worse(self) -> bool:
+    def is_worse(self, adaptation: Adaptation) -> bool:
+        """Whether a controller does measurably worse than the one with every change."""
         losses = np.zeros(0)
         for look, evidence in enumerate((_SUSPECTED_LOSS, _SHOWN_LOSS)):
             seeds, with_all = self._check(look)
-            scores = self._scores(seeds, self.kept)
+            scores = self._scores(seeds, adaptation)
             if scores.limit_excess > with_all.limit_excess:
                 return True
             own, others = paired_costs(scores, with_all, self._player.spec)
@@ -159,7 +181,7 @@ class _Paring:
         if look == len(self._checks):
             episodes = _block(self._tuner.episodes, _LARGEST_CHECK)
             seeds = self._tuner.more_seeds(episodes, with_hard_ones=True)
-            self._checks.append((seeds, self._scores(seeds, self._changed)))
+            self._checks.append((seeds, self._scores(seeds, self.adaptation(self._changed))))
         return self._checks[look]
 
     def _earnings(self) -> tuple[Array, Array]:

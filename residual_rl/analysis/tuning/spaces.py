@@ -49,6 +49,7 @@ class ParameterSpace:
         if units is None:
             units = dict.fromkeys(tunables, 1.0)
         self.names = list(units)
+        self._controller_spec = controller_spec
         self._units = np.array(list(units.values()))
         self._given = controller_spec.original_params
         ranges = [tunables[name].range_around(float(self._given[name])) for name in units]
@@ -62,6 +63,12 @@ class ParameterSpace:
     def limits(self) -> tuple[float, Array]:
         """The least and the greatest value of each entry."""
         return 0.0, 1.0 / self._units
+
+    def narrowed(self, mask: Array, widening: float) -> "ParameterSpace":
+        """Return the space of some of its parameters, with steps that are this much longer."""
+        units = np.minimum(widening * self._units, 1.0)
+        kept = {self.names[one]: units[one] for one in np.flatnonzero(mask)}
+        return ParameterSpace(self._controller_spec, kept)
 
     def point(self, adaptation: Adaptation) -> Array:
         """Return the (parameters,) point nearest to the adaptation's parameters."""

@@ -1,5 +1,6 @@
 """A search for the numbers of a controller, in simulation."""
 
+import copy
 import functools
 
 import numpy as np
@@ -51,6 +52,7 @@ class Tuner:
         start = space.point(controller_spec.adaptation)
         self.strategy = EvolutionStrategy(start, spread, space.limits, self.random)
         self._space = space
+        self._spread = spread
         self._groups = max(batch // GROUP, 1)
         self._hard = HardEpisodes(self.random)
         self._prices = LimitPrices()
@@ -60,6 +62,16 @@ class Tuner:
     def best(self) -> Adaptation:
         """The controller that the search has come to."""
         return self._space.applied(self.controller_spec.adaptation, self.strategy.best)
+
+    def moved_to(self, start: Adaptation, space: SearchSpace) -> "Tuner":
+        """Return a search of another space, which goes on with this one's sequence of episodes."""
+        other = copy.copy(self)
+        other.controller_spec = self.controller_spec.adapted(start)
+        other._space = space
+        other.strategy = EvolutionStrategy(
+            space.point(start), self._spread, space.limits, self.random
+        )
+        return other
 
     def step(self, player: Player) -> float:
         """Play one generation. Return its candidates' mean objective on the new episodes."""

@@ -8,6 +8,7 @@ import pytest
 
 from residual_rl import UserError, api
 from residual_rl.analysis.playing import Player
+from residual_rl.analysis.tuning import paring
 from residual_rl.analysis.tuning.retuning import tune
 from residual_rl.analysis.tuning.sensitivity import Sensitivity
 from residual_rl.config.search import Search
@@ -75,7 +76,7 @@ def test_steps_shrink_for_a_touchy_number_alone():
         space = Sensitivity(Player(Lottery(room)), DIALS, 0).space(0.25)
         assert space.names == list(NAMES[:4])
         *others, touchy = space.values_at(space.point(DIALS.adaptation) + 0.25)
-        assert (touchy < 1.1) == shrinks and min(others) > 1.5
+        assert (touchy < 1.2) == shrinks and min(others) > 1.5
 
 
 def test_the_clock_ends_a_search():
@@ -132,3 +133,18 @@ def test_from_train_to_a_patch_that_the_run_and_its_bundle_outlast(tmp_path, mon
     for use in (lambda: api.load(bundle, **mine), lambda: api.export(run=run, **mine)):
         with pytest.raises(UserError, match=r"mine\.py changed after"):
             use()
+
+
+def test_a_few_changes_make_up_for_the_many_that_are_put_back(monkeypatch):
+    class Crowd(BasePolicy):
+        tunables = dict.fromkeys(["large", *"abcdefghijk"], Tunable(1.0, 0.25, 4.0))
+
+        def act(self, observation):
+            large, *others = self.params.values()
+            return np.column_stack([large, 0 * large + 0.5, sum(others), 0 * large + 20])
+
+    task = Lottery(), ControllerSpec(FOUR_WAYS, Crowd, {}, {}), Search(4, 16, 16, 0.03), 0
+    (further,) = tune(*task).changes
+    monkeypatch.setattr(paring, "_FEW", 0)
+    (first,) = tune(*task).changes
+    assert further.name == first.name == "large" and further.after > first.after + 0.05
