@@ -39,6 +39,7 @@ class Program:
         self.packages = {file.live.get("__name__", "").partition(".")[0] for file in reach.units}
         self._literals = literals
         self._stateful = {file for file in reach.units if self._keeps_state(file)}
+        self.state = {file: reach.state_of(file) for file in reach.units}
         self.code = functools.cache(self._compiled)
 
     def copy(self, values: Mapping[str, float], also: Path | None = None) -> "Copy":
@@ -151,7 +152,7 @@ class Copy:
         variables = vars(module)
         variables.update(file.live, __builtins__=self._builtins)
         remade = set().union(*map(bound_names, program.reach.units[file]))
-        for name in program.reach.state_of(file) - remade:
+        for name in program.state[file] - remade:
             if name in variables and not inspect.ismodule(variables[name]):
                 variables[name] = copy.deepcopy(variables[name])
         for name in program.reach.names_read(file) - remade if program.reach.imports[file] else ():

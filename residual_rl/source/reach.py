@@ -62,6 +62,7 @@ class Reach:
         self._attributes = set(_ALWAYS_CALLED)
         self._waiting_methods: list[tuple[SourceFile, Any]] = []
         self._followed: set[tuple[SourceFile, str]] = set()
+        self._enclosed: set[str] = set()  # variables of a function around the controller
         self._foreign: list[tuple[SourceFile, Any]] = []
 
     @property
@@ -131,7 +132,9 @@ class Reach:
         for node in ast.walk(file.tree):
             is_named = isinstance(node, DEFINITIONS) and node.name == found.__name__
             if is_named and (function is None or _spans(node, function.__code__.co_firstlineno)):
-                file.live |= _enclosed_variables(found)
+                enclosed = _enclosed_variables(found)
+                file.live |= enclosed
+                self._enclosed |= set(enclosed)
                 return file, node
         return None
 
@@ -251,13 +254,22 @@ class Reach:
         plain = [one for one in binders if not isinstance(one, DEFINITIONS)]
         if not all(statements.is_plain(one, file.live) for one in plain):
             return False
-        is_constant = len(plain) == len(binders) and name not in self.state_of(file)
-        return not is_constant or statements.gives_live_value(plain, name, file.live)
+        if len(plain) < len(binders) or name in self.state_of(file):
+            return True
+        is_a_log = any(name in statements.changed_globals(one) for one in self._functions(file))
+        return not is_a_log and statements.gives_live_value(plain, name, file.live)
+
+    def _functions(self, file: SourceFile) -> list[Any]:
+        return [
+            node for node, of in self._code.items() if of is file and isinstance(node, FUNCTIONS)
+        ]
 
     def state_of(self, file: SourceFile) -> set[str]:
         """Return the variables of a file's module that its reached functions change."""
-        functions = (n for n, of in self._code.items() if of is file and isinstance(n, FUNCTIONS))
-        return set().union(*map(statements.changed_globals, functions))
+        functions = self._functions(file)
+        changed = set().union(*map(statements.changed_globals, functions))
+        read = set().union(*map(statements.read_names, functions))
+        return (changed & read) - self._enclosed
 
     def names_read(self, file: SourceFile) -> set[str]:
         """Return the variables of a file's module that the reached code reads."""

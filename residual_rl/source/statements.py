@@ -65,6 +65,13 @@ def changed_globals(function: Any) -> set[str]:
     return names - local_names(function) - {""}
 
 
+def read_names(function: Any) -> set[str]:
+    """Return the names that a function uses for more than adding to them, as it would to a log."""
+    nodes = list(ast.walk(function))
+    logs = {node.value for node in nodes if getattr(node, "attr", None) in ("append", "extend")}  # type: ignore[attr-defined]
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in logs}
+
+
 def is_plain(statement: ast.stmt, live: Mapping[str, Any]) -> bool:
     """Whether it is an assignment that only builds a value from numbers and other variables."""
     if not isinstance(statement, ast.Assign | ast.AnnAssign) or statement.value is None:

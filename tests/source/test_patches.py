@@ -172,11 +172,13 @@ import pathlib
 GAIN = 0.5
 LIVE = 0.25
 count = 0
+LOG = ["start"]
 pathlib.Path(__file__).with_suffix(".ran").open("a").write("once")
 
 def control(x):
     global count
     count += 1
+    LOG.append(x)
     return GAIN * x[0] + LIVE * x[1] + 0.01 * count
 
 class Loop:
@@ -206,6 +208,7 @@ def test_a_function_from_a_script_gets_its_own_state_and_the_script_never_runs_a
     expected = np.clip(rows @ [0.9, 1.0, 0] + 0.01 * np.arange(1, 13), -2, 2)
     for _ in range(2):
         assert commands(experiment, GAIN=0.9) == pytest.approx(expected, abs=1e-6)
+    assert len(script.LOG) == 25
     assert script.count == 0 and (tmp_path / "a_script.ran").read_text() == "once"
 
 

@@ -144,7 +144,6 @@ def test_a_few_changes_make_up_for_the_many_that_are_put_back(monkeypatch):
             return np.column_stack([large, 0 * large + 0.5, sum(others), 0 * large + 20])
 
     task = Lottery(), ControllerSpec(FOUR_WAYS, Crowd, {}, {}), Search(4, 16, 16, 0.03), 0
-    (further,) = tune(*task).changes
+    further = tune(*task).params["large"]
     monkeypatch.setattr(paring, "_FEW", 0)
-    (first,) = tune(*task).changes
-    assert further.name == first.name == "large" and further.after > first.after + 0.05
+    assert further > tune(*task).params["large"] + 0.05 > 1.1
