@@ -9,7 +9,9 @@ from typing import Any
 from residual_rl.core.errors import UserError
 from residual_rl.core.phases import owned_by
 
-OBSERVATION, ENV, INFO = "observation", "env", "info"
+OBSERVATION = "observation"
+ENV = "env"
+INFO = "info"
 _KINDS = {"env": ENV, "environment": ENV, "info": INFO, "infos": INFO}
 
 

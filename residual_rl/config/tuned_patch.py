@@ -37,7 +37,8 @@ def tuned_patch(experiment: Experiment, params: Mapping[str, float]) -> Patch | 
     reach, literals = _literals(experiment)
     if reach is None:
         return None
-    settings, tunables = experiment.settings, experiment.base.tunables
+    settings = experiment.settings
+    tunables = experiment.base.tunables
     params = {**settings.base_params, **params}
     configured = (settings.written_params or {}).get("config", {})
     values = {}
@@ -143,7 +144,8 @@ def _insertion(env: Any, given: Any, entries: list[str], ending: str) -> tuple[i
         table = f"{{{', '.join(entries)}}}"
         if given is not None:
             return given.start_mark.index, given.end_mark.index, f" {table}"
-        given, entries = env, [f"base_params: {table}"]
+        given = env
+        entries = [f"base_params: {table}"]
     mark = given.value[0][0].start_mark
     separator = ", " if given.flow_style else ending + " " * mark.column
     return mark.index, mark.index, "".join(entry + separator for entry in entries)

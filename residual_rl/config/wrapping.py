@@ -49,7 +49,8 @@ def wrapped_base(settings: Any, task: Task) -> tuple[type[WrappedBase], Task]:
 
 def _outline(spec: TaskSpec) -> Any:
     """Return what a controller gets for `env` in a task that has no environment of its own."""
-    low, high = spec.action_low, spec.action_high
+    low = spec.action_low
+    high = spec.action_high
     actions = types.SimpleNamespace(low=low, high=high, shape=low.shape)
     env = types.SimpleNamespace(action_space=actions, dt=spec.control_period_s)
     env.unwrapped = env
@@ -108,7 +109,9 @@ class _Controller:
             rescale: whether its actions run from -1 to 1.
             env, has_info: those of `calling.Caller`.
         """
-        found, options, reach = self._found, self._options, self._reach
+        found = self._found
+        options = self._options
+        reach = self._reach
         taker = found if self._is_class else self._step
         parameters = inspect.signature(taker).parameters
         values = {key: one.default for key, one in parameters.items()} | dict(options)

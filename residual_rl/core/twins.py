@@ -109,7 +109,8 @@ def _paired(source: Any, target: Any, names: Any, path: tuple[Any, ...]) -> Iter
     if source is target:
         return
     for key in {**source, **target} if names is None else names:
-        ours, theirs = source.get(key, _ABSENT), target.get(key, _ABSENT)
+        ours = source.get(key, _ABSENT)
+        theirs = target.get(key, _ABSENT)
         inner = _members(ours), _members(theirs)
         if inner[0] is not None and inner[1] is not None:
             if len(path) <= _DEEPEST:

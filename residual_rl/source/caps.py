@@ -9,7 +9,9 @@ from residual_rl.source.files import is_number, last_name
 from residual_rl.source.flow import Flow, Trail, Use
 
 # The way in which a cap may move: to smaller values, to larger ones, or towards zero.
-DOWN, UP, INWARDS = "down", "up", "inwards"
+DOWN = "down"
+UP = "up"
+INWARDS = "inwards"
 
 GAIN = re.compile(r"\b(gains?|k[pidvf]?|stiffness|damping)\b")
 CLIPPING = re.compile(r"clip|clamp|satur|limit|constrain|bound")
@@ -69,7 +71,8 @@ def _towards(way: str, sign: int) -> str:
 
 
 def _by_use(use: Use, flow: Flow, is_gain: bool) -> Iterator[str]:
-    node, parent = use.node, flow.parents[use.node]
+    node = use.node
+    parent = flow.parents[use.node]
     call = flow.parents[parent] if isinstance(parent, ast.keyword | ast.Starred) else parent
     called = last_name(call.func) if isinstance(call, ast.Call) else ""
     if CLIPPING.search(called.lower()) and node is not call.func:

@@ -62,7 +62,8 @@ def fact_behind(
 
 
 def _by_surroundings(node: Any, flow: Flow) -> str | None:
-    parent, value = flow.parents[node], node.value
+    parent = flow.parents[node]
+    value = node.value
     if isinstance(parent, ast.List | ast.Tuple) and all(map(is_number, parent.elts)):
         return _vector([one.value for one in parent.elts])  # type: ignore[attr-defined]
     if isinstance(parent, ast.List | ast.Tuple) and value in (0, 1, -1):
@@ -119,7 +120,8 @@ def _product(node: Any, flow: Flow) -> Any:
 
 
 def _factors(node: Any, flow: Flow) -> list[Any]:
-    factors, waiting = [], [_product(node, flow)]
+    factors = []
+    waiting = [_product(node, flow)]
     while waiting:
         one = waiting.pop()
         if isinstance(one, ast.BinOp) and isinstance(one.op, ast.Mult | ast.Div):

@@ -89,8 +89,10 @@ class SourceFile:
         """Return its lines with a text in place of each of some nodes. The rest is untouched."""
         lines = [line.encode() for line in self.lines]  # the parser counts columns in UTF-8
         for node in sorted(texts, key=lambda one: (one.lineno, one.col_offset), reverse=True):
-            first, last = node.lineno - 1, node.end_lineno - 1
-            before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+            first = node.lineno - 1
+            last = node.end_lineno - 1
+            before = lines[first][: node.col_offset]
+            after = lines[last][node.end_col_offset :]
             lines[first : last + 1] = [before + texts[node].encode() + after] + [b""] * (
                 last - first
             )

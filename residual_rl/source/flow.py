@@ -135,7 +135,8 @@ class Flow:
         return trail
 
     def _next(self, use: Use, trail: Trail) -> Iterator[Use]:
-        node, parent = use.node, self.parents[use.node]
+        node = use.node
+        parent = self.parents[use.node]
         outer = dataclasses.replace(use, node=parent)
         if isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.USub):
             yield dataclasses.replace(outer, sign=-use.sign)
@@ -162,7 +163,8 @@ class Flow:
 
     def _receivers(self, use: Use) -> Iterator[tuple[Variable, Use]]:
         """Yield each variable to which an expression is handed."""
-        node, parent = use.node, self.parents[use.node]
+        node = use.node
+        parent = self.parents[use.node]
         if isinstance(parent, ast.Assign | ast.AnnAssign) and node is parent.value:
             for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
                 if isinstance(target, ast.Tuple | ast.List) and use.entry is not None:

@@ -96,7 +96,8 @@ def statement_lines(reach: Reach) -> set[tuple[str, int]]:
 def _why_held(
     literal: Literal, reach: Reach, shared: Collection[tuple[str, int]], searched: int
 ) -> str | None:
-    file, node = literal.file, literal.node
+    file = literal.file
+    node = literal.node
     around = list(file.ancestors(node))
     if file.is_marked_fixed(node):
         return "marked as fixed"

@@ -116,7 +116,8 @@ class Roles:
         return _LABEL if is_int and not is_wait and _PHASE.search(words) else None
 
     def _structure_at(self, use: Use, is_int: bool, is_wait: bool) -> str | None:
-        node, parent = use.node, self._flow.parents[use.node]
+        node = use.node
+        parent = self._flow.parents[use.node]
         if (
             isinstance(parent, ast.BinOp)
             and isinstance(parent.op, ast.Pow)
@@ -149,7 +150,8 @@ class Roles:
         if isinstance(parent, ast.keyword):
             return parent.arg in _SHAPING_KEYWORDS
         if isinstance(parent, ast.Call) and node in parent.args:
-            called, position = last_name(parent.func), parent.args.index(node)
+            called = last_name(parent.func)
+            position = parent.args.index(node)
             is_a_shape = (called, position) in (("full", 0), ("linspace", 2))
             return is_a_shape or (
                 called in _SHAPING and not (called in ("round", "deque") and position == 0)
@@ -205,7 +207,8 @@ class Roles:
         return bool(uses - {""}) and not (is_a_choice or "unknown" in uses or _COUNT.search(words))
 
     def _kind_of(self, use: Use) -> str:
-        node, parent = use.node, self._flow.parents[use.node]
+        node = use.node
+        parent = self._flow.parents[use.node]
         if isinstance(parent, ast.BinOp | ast.Compare | ast.AugAssign):
             return "sum"
         if isinstance(parent, ast.Return) or isinstance(node, ast.List | ast.Tuple):

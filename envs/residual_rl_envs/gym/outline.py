@@ -12,7 +12,8 @@ import numpy as np
 
 from residual_rl.core.errors import UserError
 
-_EPISODES, _STEPS = 2, 100
+_EPISODES = 2
+_STEPS = 100
 _ALWAYS = ("action_space", "observation_space", "spec", "metadata")
 _PLAIN = (bool, int, float, str, np.ndarray, np.generic, tuple, list, dict, gymnasium.Space)
 

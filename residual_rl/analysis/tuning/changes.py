@@ -27,7 +27,8 @@ def change_figures(
 
 def earning(change: Mapping[str, Any], objective: Measure) -> str:
     """Return what one of `change_figures`' changes earns, in words."""
-    earns, error = change["earns"], change["give_or_take"]
+    earns = change["earns"]
+    error = change["give_or_take"]
     if objective == SUCCESS:
         said = f"{100 * earns:+.1f} ± {100 * error:.1f} points of success"
     else:

@@ -17,7 +17,8 @@ _WORST_FAILURE = 0.5
 # Settling a whole episode sooner is worth two points of success.
 _WORTH_OF_SPEED = 0.02
 # A success in the last part of an episode was nearly a failure, and is far more common than one.
-_LATE_FROM, _LAST_MOMENT = 0.6, 0.3
+_LATE_FROM = 0.6
+_LAST_MOMENT = 0.3
 
 
 def episode_costs(scores: Scores, spec: TaskSpec) -> Array:
@@ -26,7 +27,8 @@ def episode_costs(scores: Scores, spec: TaskSpec) -> Array:
         costs = -scores.returns if spec.tuned_for_return else -scores.merit
         # Worse than the worst, or the episodes that are hard anyway could diverge for free.
         return np.where(scores.diverged, costs.max() + np.ptp(costs), costs)
-    failed, time = ~scores.success, scores.settle_steps / spec.episode_steps
+    failed = ~scores.success
+    time = scores.settle_steps / spec.episode_steps
     lateness = np.maximum(time - _LATE_FROM, 0.0) / (1.0 - _LATE_FROM)
     costs = failed + _WORTH_OF_SPEED * time + _LAST_MOMENT * lateness**2
     # Where every candidate fails, this alone shows the way.

@@ -13,10 +13,12 @@ _NO_EFFECT = "it changed no command in the episodes that were tried"
 
 def listed_numbers(experiment: Experiment, live: Sequence[str]) -> str:
     """Return the text for `check`. `live` are the parameters that have an effect."""
-    base, given = experiment.base, experiment.settings.base_params
+    base = experiment.base
+    given = experiment.settings.base_params
     found = numbers_of(base)
     declared = [Number(k, given[k], Role("declared", one)) for k, one in base.tunables.items()]
-    searched, left = [], []
+    searched = []
+    left = []
     unnamed = collections.defaultdict(list)
     for number in found.numbers if found else declared:
         where = f" ({number.literal.where})" if number.literal else ""

@@ -24,18 +24,23 @@ from residual_rl.core.progress import progress_bar
 _BLOCKS = 6
 # After each block, a change is put back unless it earns some standard errors. That bar rises from
 # the first to one that this many useless changes pass by chance, however many there are.
-_FIRST_EVIDENCE, _KEPT_BY_CHANCE = -0.6, 0.25
+_FIRST_EVIDENCE = -0.6
+_KEPT_BY_CHANCE = 0.25
 _PLAIN_EVIDENCE = 3.0
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 256
+_SMALLEST_BLOCK = 16
+_LARGEST_BLOCK = 256
 _LARGEST_CHECK = 1024  # episodes on which the changes that are kept must do as well as all
 _BLOCKS_IN_A_SEARCH = 10
 # Shares of what all changes earn together: the least that one must, and the most to give up.
-_LEAST_EARNING, _LARGEST_LOSS = 0.02, 0.04
+_LEAST_EARNING = 0.02
+_LARGEST_LOSS = 0.04
 # A loss of this many standard errors is looked at again on new episodes, and must then reach this.
-_SUSPECTED_LOSS, _SHOWN_LOSS = 1.0, 2.0
+_SUSPECTED_LOSS = 1.0
+_SHOWN_LOSS = 2.0
 _ROUNDING = 0.1  # of a change; a number gets a third digit if two would lose more
 _FEW = 1 / 3  # of the changes
-_FURTHER_BLOCKS, _WIDEST_STEP = 4, 2.0
+_FURTHER_BLOCKS = 4
+_WIDEST_STEP = 2.0
 _Z = 1.96
 
 
@@ -99,7 +104,8 @@ class _Paring:
 
     def searched_further(self) -> "_Paring | None":
         """If few changes are left, let them make up for the others, with longer steps."""
-        left, changed = self.kept.sum(), self._changed.sum()
+        left = self.kept.sum()
+        changed = self._changed.sum()
         if not 0 < left <= _FEW * changed:
             return None
         space = self._space.narrowed(self.kept, min(np.sqrt(changed / left), _WIDEST_STEP))
@@ -113,7 +119,8 @@ class _Paring:
         return _Paring(self._player, tuner, space)
 
     def _measure(self) -> None:
-        tuner, spec = self._tuner, self._player.spec
+        tuner = self._tuner
+        spec = self._player.spec
         pairs = self._block // 2
         signs = tuner.random.choice([-1.0, 1.0], (pairs, len(self.kept))) * self.kept
         masks = np.stack([signs > 0, signs < 0], axis=1).reshape(2 * pairs, -1)
@@ -186,7 +193,8 @@ class _Paring:
 
     def _earnings(self) -> tuple[Array, Array]:
         """Return the (parameters, 3) gains that each change brings, and their standard errors."""
-        signs, gains = self._signs, self._gains
+        signs = self._signs
+        gains = self._gains
         inverse = np.linalg.inv(signs.T @ signs + np.eye(signs.shape[1]))
         earnings = inverse @ signs.T @ gains
         freedom = len(gains) - self._changed.sum()
@@ -205,6 +213,7 @@ class _Paring:
 
 
 def _short(values: Array, old: Array) -> Array:
-    two, three = rounded(values, 2), rounded(values, 3)
+    two = rounded(values, 2)
+    three = rounded(values, 3)
     short = np.where(np.abs(two - values) <= _ROUNDING * np.abs(values - old), two, three)
     return np.where(three == rounded(old, 3), old, short)

@@ -101,7 +101,8 @@ def tune(
 
 def _search(player: Player, tuner: Tuner, search: Search, updates: int, deadline: float) -> bool:
     """Return whether the deadline ended it."""
-    objective, values = player.spec.objective, []
+    objective = player.spec.objective
+    values = []
     with progress_bar("retuning the base", search.generations, "generation") as bar:
         for generation in range(1, search.generations + 1):
             values.append(float(np.mean([tuner.step(player) for _ in range(updates)])))
@@ -119,7 +120,8 @@ def _search(player: Player, tuner: Tuner, search: Search, updates: int, deadline
 
 def _beats_the_start(player: Player, tuner: Tuner, best: Adaptation, episodes: int) -> bool:
     """Costs are noisy, so the result must prove itself on new episodes."""
-    start, seeds = tuner.controller_spec, tuner.more_seeds(episodes)
+    start = tuner.controller_spec
+    seeds = tuner.more_seeds(episodes)
     before, after = (score(player, one, None, seeds) for one in (start, start.adapted(best)))
     if after.excess_divergence(before):
         return False

@@ -28,9 +28,11 @@ _SIZES = np.array([1 / 25, 1 / 5, 1.0])  # of the widest step
 _EFFECTS = (1.0, 0.55, 0.3, 0.15, 0.075, 0.04, 0.02)
 _LEAST_DEVIATION = 0.05  # of half an action's range, for an entry that the base hardly moves
 # Candidates must keep this share of the base's successes, or else beat it this often.
-_KEPT_SUCCESS, _BEATS = 0.6, 0.2
+_KEPT_SUCCESS = 0.6
+_BEATS = 0.2
 _ENOUGH_SUCCESS = 0.25
-_NUDGED, _ROUNDING = 3, 1e-3
+_NUDGED = 3
+_ROUNDING = 1e-3
 
 
 class Sensitivity:
@@ -82,7 +84,8 @@ class Sensitivity:
 
     def _copy_is_faithful(self) -> bool:
         """The slightest change to a number runs the copy. One of a few such must change nothing."""
-        base, params = self._controller_spec.base, self._controller_spec.base_params
+        base = self._controller_spec.base
+        params = self._controller_spec.base_params
         names = [name for name in base.rewritten if not base.tunables[name].whole][:_NUDGED]
         if not names:
             return True
@@ -120,7 +123,8 @@ class Sensitivity:
 
     def _replayed(self, space: ParameterSpace, rows: Array, observations: Array) -> Array:
         """Return the (steps, rows, entries) actions of the base with each row of values."""
-        controller_spec, spec = self._controller_spec, self._player.spec
+        controller_spec = self._controller_spec
+        spec = self._player.spec
         at_once = max(_NUMBERS_AT_ONCE // (spec.episode_steps * spec.observation.size), 1)
         parts = []
         for first in range(0, len(rows), at_once):
