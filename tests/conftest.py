@@ -40,7 +40,8 @@ def page():
 
     program = shutil.which("chromium") or shutil.which("google-chrome") or missing("Chromium")
     with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        quiet = ["--disable-background-networking", rules]
         browser = playwright.chromium.launch(executable_path=program, args=quiet)
         yield browser.new_context(offline=True).new_page()
         browser.close()

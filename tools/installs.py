@@ -24,6 +24,7 @@ MAIN_PATH = (
 EXTRAS = {
     "demos": ("demos convert=logs +env=push format=minari", "h5py, pyarrow, pygame"),
     "logs": ("identify +env=push logs=empty.mcap", "pyarrow, rosbags.rosbag2"),
+    "viewer": ("check +env=push view=true", "viser"),
     "sweeps": ("train -m +env=push hydra/sweeper=optuna", "optuna, submitit"),
     "ray": ("train +env=push cluster.samplers=1", "ray, hydra_plugins.hydra_ray_launcher"),
     "ros2": ("rollout bundle=bündel robot=ros2", "residual_rl.deploy.robots.ros2_node"),

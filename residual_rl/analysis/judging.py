@@ -25,14 +25,21 @@ _EXTRAS_FOR_AN_OWN_TASK_S = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class VideoSettings:
-    """The settings under `video`. conf/compare.yaml has the meanings."""
+class FrameSettings:
+    """The settings under `video` in conf/replay.yaml, which has the meanings."""
+
+    seconds: float = within(0.0, 1000.0)
+    width: int = within(200, 1920)
+    height: int = within(64, 1080)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoSettings(FrameSettings):
+    """The settings under `video` in conf/compare.yaml."""
 
     episodes: int = within(0, 100)
     lost: int = within(0, 100)
     seconds: float = within(0.01, 1000.0)
-    width: int = within(200, 1920)
-    height: int = within(64, 1080)
     gif: bool
 
 

@@ -36,7 +36,7 @@ def comparison_page(
     learning = figures["learning"]
     striding = {key: one for key, one in figures["gait"].items() if one}
     quantities = spec.gait.curves if spec.gait and striding else {}
-    return _render(
+    return render(
         "comparison.html",
         **figures,
         judged=[one for one in (figures, figures["training_engine"]) if one],
@@ -61,15 +61,16 @@ def study_page(figures: Mapping[str, Any], specs: Sequence[TaskSpec]) -> str:
     """`specs` has one entry for each of the tasks."""
     pairs = zip(figures["tasks"], specs, strict=True)
     sections = [(task, spec, plots.study(task, spec.objective)) for task, spec in pairs]
-    return _render("study.html", **figures, sections=sections)
+    return render("study.html", **figures, sections=sections)
 
 
 def identification_page(figures: Mapping[str, Any], traces: Mapping[str, Any]) -> str:
     """Return the report of a fit as HTML, from fit.json and the traces to plot."""
-    return _render("identification.html", **figures, traces=plots.traces(traces))
+    return render("identification.html", **figures, traces=plots.traces(traces))
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
+    """Return one of the templates, filled in."""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("residual_rl.analysis"),
         autoescape=True,

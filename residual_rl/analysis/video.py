@@ -25,7 +25,7 @@ from residual_rl.core.spec import TaskSpec
 
 _HEADER, _FOOTER, _LINE, _GAP = 28, 26, 18, 4
 _PAPER, _INK, _FAINT, _BAR = "#ffffff", "#1c2430", "#d5dae1", "#0072b2"
-_OUTCOMES = {True: ("success", "#1a7f37"), False: ("failure", "#c62828")}
+OUTCOMES = {True: ("success", "#1a7f37"), False: ("failure", "#c62828"), None: ("end", _INK)}
 _HOLD_S = 0.8
 _SHORTEST_FRAME_S = 0.04
 _MOST_LINES = 12
@@ -66,7 +66,7 @@ def choose_episodes(
 
 def ending(scores: Scores, index: int, spec: TaskSpec) -> tuple[str, str]:
     """Return the words and the colour for how a whole episode went, filmed to its end or not."""
-    word, colour = _OUTCOMES[bool(scores.success[index])]
+    word, colour = OUTCOMES[bool(scores.success[index])]
     if (cause := scores.causes[scores.cause[index]]) in spec.causes and not scores.success[index]:
         word = cause.replace("_", " ")
     if (objective := spec.objective) != SUCCESS:
@@ -131,6 +131,7 @@ def side_by_side(
     caption: str,
     all_captions: Sequence[str],
     spec: TaskSpec,
+    hold_s: float = _HOLD_S,
 ) -> Iterator[Image.Image]:
     """Yield frames in step. A take that ends early stays on its last image.
 
@@ -145,7 +146,7 @@ def side_by_side(
     for number, line in enumerate(wrap(caption)):
         place = 6, _HEADER + height + _FOOTER + number * _LINE
         ImageDraw.Draw(backdrop).text(place, line, _INK, _font(13))
-    held = round(_HOLD_S / frame_period_s(spec))
+    held = round(hold_s / frame_period_s(spec))
     for step in range(max(len(take.images) for take in takes) + held):
         frame = backdrop.copy()
         for column, (take, end) in enumerate(zip(takes, endings, strict=True)):

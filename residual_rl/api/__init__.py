@@ -59,6 +59,7 @@ __all__ = [
     "identify",
     "load",
     "new",
+    "replay",
     "rollout",
     "see",
     "stand_in",
@@ -143,6 +144,21 @@ def compare(request: Request | None = None, /, **settings: Any) -> CompareResult
     from residual_rl.analysis.commands.compare import compare as work
 
     return call("compare", work, CompareResult, request, settings)
+
+
+def replay(request: Request | None = None, /, **settings: Any) -> Result:
+    """Play one episode of a run, or one log from a robot, and plot all that happened in it.
+
+    Args:
+        **settings: `run`, `bundle` or `env`; `episode` or `log`; `view`, `camera`, `out`.
+
+    Returns:
+        The `tracks` with how each ended, what was `drawn`, and a simulation's `gaps` from a log.
+        `path` is the folder of replay.html.
+    """
+    from residual_rl.analysis.commands.replay import replay as work
+
+    return call("replay", work, Result, request, settings)
 
 
 def export(request: Request | None = None, /, **settings: Any) -> ExportResult:

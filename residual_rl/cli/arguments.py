@@ -22,6 +22,7 @@ _LITERAL = (
     "record",
     "robot.port",
     "robot.socket",
+    "log",
     "logs",
     "model",
     "tip",

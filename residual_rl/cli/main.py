@@ -11,8 +11,8 @@ from residual_rl.core.errors import unknown_name
 
 # In the order in which a user meets them.
 COMMANDS = (
-    *("new", "check", "train", "compare", "evaluate", "tune", "export", "stand_in", "rollout"),
-    *("identify", "finetune", "demos", "see"),
+    *("new", "check", "train", "compare", "replay", "evaluate", "tune", "export", "stand_in"),
+    *("rollout", "identify", "finetune", "demos", "see"),
 )
 
 

@@ -190,4 +190,5 @@ def _scene(model: mujoco.MjModel) -> Scene:
     size, (x, y, z) = max(float(np.linalg.norm(high - low)), 0.2), ((low + high) / 2).tolist()
     views = {"corner": 135.0, "side": 90.0, "front": 180.0}
     cameras = {name: Camera((x, y, z), 2 * size, turn, -20.0) for name, turn in views.items()}
-    return Scene(model, cameras, goal_radius=0.03 * size)
+    action = Camera((x, y, z), 2 * size, 135.0, -20.0, frames=TIP)
+    return Scene(model, {"action": action, **cameras}, goal_radius=0.03 * size)

@@ -1,5 +1,6 @@
 """A batch of simulated robots behind the limits that a rollout puts on a real one."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -81,8 +82,8 @@ class GuardedJoints:
         """Give the engine the limited targets. Return the commands as the limits left them."""
         engine, positions = self._engine, self._positions()
         self.wanted = self._conversion.targets(engine, command, self.sent, memory)
-        near, _ = self._lead.next(self.wanted, positions)
-        targets = self._limiter.next(near, None)
+        self._near, self._too_far = self._lead.next(self.wanted, positions)
+        targets = self._limiter.next(self._near, None)
         self.moved = targets - self.sent
         self.excess_lead = self._lead.excess_lead(targets, positions)
         self._limiter.last = targets
@@ -93,6 +94,14 @@ class GuardedJoints:
         else:
             self._task.apply(engine, sent, memory)
         return sent
+
+    def fired(self, row: int) -> list[str]:
+        """Return the limits that changed one simulation's last targets."""
+        limiter = copy.copy(self._limiter)
+        limiter.last = self.sent[row] - self.moved[row]
+        fired = [f"tracking: {self._names[index]}" for index in np.flatnonzero(self._too_far[row])]
+        limiter.next(self._near[row], fired)
+        return fired
 
     def hold(self, memory: Mapping[str, Array]) -> None:
         """Give the engine the last targets again, as a robot has them before its first command."""

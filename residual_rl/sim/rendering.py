@@ -1,5 +1,7 @@
 """Draws simulations for a video."""
 
+import dataclasses
+
 import mujoco
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
@@ -9,6 +11,7 @@ from residual_rl.core.errors import unknown_name
 from residual_rl.core.spec import DESIRED_GOAL
 from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import Canvas, NoRenderer
+from residual_rl.sim.framing import eye_of, framed
 from residual_rl.sim.scene import Camera
 
 _GOAL_COLOUR = np.array([0.9, 0.15, 0.15, 0.45], dtype=np.float32)
@@ -29,6 +32,35 @@ def choose_camera(env: BatchEnv, name: str | None) -> Camera:
     if name is not None and name not in views:
         raise unknown_name("camera or body", name, views)
     return views[name or next(iter(views))]
+
+
+def goal_points(env: BatchEnv) -> Array | None:
+    """Return each simulation's goal, shape (count, 3), if goals are points in the world."""
+    if not env.spec.has_goal:
+        return None
+    goals = env.truth[:, env.spec.observation[DESIRED_GOAL]]
+    return goals[:, :3].copy() if goals.shape[1] >= 3 else None
+
+
+def viewpoint(
+    env: BatchEnv, view: Camera, model: mujoco.MjModel, data: mujoco.MjData
+) -> tuple[Array, Array]:
+    """Return the point that a view looks at in this state, and the one that it looks from."""
+    if view.fixed is not None:
+        camera = data.camera(view.fixed)
+        return camera.xpos - model.stat.extent * camera.xmat[2::3], camera.xpos.copy()
+    view = _settled(env, view, model, data)
+    x, y, z = look_at = _aimed(view, data).lookat.copy()
+    return look_at, eye_of(dataclasses.replace(view, look_at=(x, y, z)))
+
+
+def _settled(env: BatchEnv, view: Camera, model: mujoco.MjModel, data: mujoco.MjData) -> Camera:
+    """Return the view, or the one that suits this scene if it is yet to be chosen."""
+    if view.frames is None:
+        return view
+    goals = goal_points(env)
+    drawn = np.zeros((0, 3)) if goals is None else goals[env.truth.any(axis=1)]
+    return framed(model, data, view.frames, drawn)
 
 
 def _views_of_the_model(model: mujoco.MjModel) -> dict[str, Camera]:
@@ -68,9 +100,10 @@ class Renderer:
     def frame(self, index: int) -> Array:
         """Return one simulation of the batch as (height, width, 3) bytes."""
         model, data = self._env.engine.snapshot(index)
+        self._camera = _settled(self._env, self._camera, model, data)
         self._canvas.compose(model, data, _aimed(self._camera, data))
-        spec = self._env.spec
-        goal = self._env.truth[index, spec.observation[DESIRED_GOAL]][:3] if spec.has_goal else None
+        goals = goal_points(self._env)
+        goal = None if goals is None else goals[index]
         if goal is not None:
             self._mark_goal(goal)
         self._canvas.paint()

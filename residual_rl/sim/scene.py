@@ -19,7 +19,8 @@ class Camera:
 
     One that is `mounted` on a site has `look_at` and its angles in that site's frame. One that
     `tracks` a body has `look_at` from that body's position. One that is `fixed` is the model's own
-    camera of that name.
+    camera of that name. One that `frames` a site is aimed anew at the first frame, so that it
+    shows that site, the objects and the goals.
     """
 
     look_at: tuple[float, float, float]
@@ -30,6 +31,7 @@ class Camera:
     mounted: str | None = None
     tracks: str | None = None
     fixed: str | None = None
+    frames: str | None = None
 
 
 @dataclass(frozen=True)
