@@ -13,10 +13,11 @@ search:              # for that tuning, as in residual_rl.tune
   population: null
   episodes: null
   spread: null
-episodes: null       # this and the next default to env.default_episodes, or 1000 and 100
-sweep_episodes: null # for each point of the parameter sweeps; 0 leaves them out
+episodes: null       # by default env.default_episodes.scoring, or 1000
+ceilings: true       # replay the failures, and find what they are due to
+sweep_episodes: null # for each point of the parameter sweeps; by default 10 to 100. 0 leaves them out
 margin_episodes: null  # at least, under each error of the simulator; by default 20. 0 leaves them out
-minutes: null        # for the margins, the sweeps and the video. By default 2 for a project's task
+minutes: null        # for all that follows the verdict. By default 2 for a project's task
                      # or a Gymnasium environment, and else no limit
 seed: 0              # which held-out episodes
 engine: null         # mujoco, bullet or reference; by default the run's
@@ -24,7 +25,7 @@ threads: 0           # 0 uses every core
 require: null        # better: exit with status 1 unless the policy beats each rival
 camera: null         # by default the task's first
 video:
-  episodes: 4        # typical ones; 0 leaves the video out
+  episodes: 2        # typical ones; 0 leaves the video out
   lost: 2            # further ones, in which the policy failed
   seconds: 10        # of each, at most
   width: 360         # of each panel

@@ -2,17 +2,23 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 from PIL import Image
 
 from residual_rl.analysis import gait, verdict, video
+from residual_rl.analysis.ceilings.diagnosis import diagnose
+from residual_rl.analysis.ceilings.search import find_ceilings
 from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings, rival_contenders
+from residual_rl.analysis.kept_scores import Scored, recall_scores
 from residual_rl.analysis.margins.figures import margin_figures
+from residual_rl.analysis.playback.failures import FAILURES_PAGE, failures_page
 from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
@@ -35,20 +41,46 @@ from residual_rl.task.randomization import Randomization
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
 
-_SWEEPS_SHARE = 0.7  # of the time for the sweeps and the video
+# The shares of the time after the verdict by which each part ends. The video has the rest.
+_CEILINGS_SHARE = 0.3
+_SWEEPS_SHARE = 0.7
+# With no time limit, all the sweeps together play this share of the verdict's episodes, or so many
+# for each point.
+_SWEPT_SHARE = 0.3
+_USUAL_SWEEP_EPISODES = 20
 _FEWEST_SWEEP_EPISODES = 10
 
 
+def headline(figures: Mapping[str, Any]) -> str:
+    """Return the lines that give the verdict, after any reason to doubt it."""
+    home = figures["training_engine"]
+    verdicts = [figures["sentence"]]
+    if home:
+        verdicts = [f"engine={one['engine']}: {one['sentence']}" for one in (home, figures)]
+    lines = [figures["edited"], figures["unfinished"], *verdicts, figures["success_rule"]]
+    return "\n".join(filter(None, lines))
+
+
 class Comparison:
-    """Building one checks the settings and writes nothing."""
+    """Building one checks the settings and writes nothing.
+
+    `replay_command` gives the command that replays the episode of a number.
+    """
 
     def __init__(
-        self, settings: CompareSettings, experiment: Experiment, run: "Run | None", pool: Pool
+        self,
+        settings: CompareSettings,
+        experiment: Experiment,
+        run: "Run | None",
+        pool: Pool,
+        replay_command: Callable[[int], str],
     ) -> None:
         self._settings, self._experiment, self._run = settings, experiment, run
         training_engine = experiment.task.engines[0] if run is None else run.config.settings.engine
         self._seeds, self._spec = settings.test_seeds(experiment), experiment.spec
         self._pool = pool
+        self._replay_command = replay_command
+        self._episode_s = 0.0  # that the verdict's episodes took, for all the policies together
         self._players = {
             engine: SharedPlayer.for_scoring(
                 experiment.for_scoring(), len(self._seeds), engine, settings.threads, pool
@@ -106,17 +138,22 @@ class Comparison:
     def write(self, out: Path) -> dict[str, Any]:
         """Write the files, and return the figures of verdict.json."""
         (scores, judged), *at_home = map(self._judge, self._players)
-        if self._settings.video.episodes or self._swept_terms():
-            notes = (self._about[key] for key in ("edited", "unfinished"))
-            where = f"engine={self._engine}: " if at_home else ""
-            say("\n".join(filter(None, [*notes, where + judged["sentence"]])))
-        began, extras_s = time.monotonic(), self._settings.extras_seconds(self._experiment)
-        last = list(scores.values())[-1]
         figures = {
             **self._about,
             "tuned_params": self._tuned and self._tuned.settings.base_params,
             **judged,
             "training_engine": at_home[0][1] if at_home else None,
+        }
+        say(headline(figures))
+
+        began, extras_s = time.monotonic(), self._settings.extras_seconds(self._experiment)
+        last = list(scores.values())[-1]
+        figures |= self._ceilings(last, _CEILINGS_SHARE * extras_s)
+        replays = []
+        if figures["diagnosis"] and time.monotonic() < began + _SWEEPS_SHARE * extras_s:
+            replays = self._write_failures(out, last)
+        figures |= {
+            "failed_episodes": (np.flatnonzero(~last.success) + 1).tolist(),
             "failure_conditions": failure_conditions(
                 self._env.parameter_layout, last.parameters, last.success
             ),
@@ -133,14 +170,15 @@ class Comparison:
         no_video = self._write_video(out, shown, began + extras_s)
         movie = None if no_video else out / "comparison.mp4"
         labels = {key: one.label for key, one in self._shown.items()}
-        page = comparison_page(figures, self._spec, labels, movie, no_video)
+        page = comparison_page(figures, self._spec, labels, movie, no_video, replays)
         write_text(out / "report.html", page)
         return figures
 
     def _judge(self, engine: str) -> tuple[dict[str, Scores], dict[str, Any]]:
-        contenders, objective = self._contenders, self._spec.objective
-        with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
-            scores = score_each(self._players[engine], contenders, self._seeds, bar.update)
+        scored = self._recalled(engine) or self._scored(engine)
+        if engine == self._engine:
+            self._episode_s = scored.seconds / len(self._seeds)
+        scores, objective = scored.scores, self._spec.objective
         figures = verdict.judge(scores, objective, self._can_retune)
         sentence = verdict.sentence(
             figures,
@@ -149,6 +187,54 @@ class Comparison:
             self._rival_shipped(),
         )
         return scores, {"engine": engine, "sentence": sentence, **figures}
+
+    def _recalled(self, engine: str) -> Scored | None:
+        run = self._run
+        if not run or self._settings.checkpoint != "best" or engine != run.config.settings.engine:
+            return None
+        player = self._players[engine]
+        return recall_scores(run, self._experiment, player, self._contenders, self._seeds)
+
+    def _scored(self, engine: str) -> Scored:
+        player, contenders = self._players[engine], self._contenders
+        before_s = player.seconds
+        with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
+            scores = score_each(player, contenders, self._seeds, bar.update)
+        return Scored(scores, player.seconds - before_s)
+
+    def _ceilings(self, scores: Scores, seconds: float) -> dict[str, Any]:
+        """Return the figures of what limits the last contender, whose `scores` these are."""
+        if not self._settings.ceilings:
+            return {"ceilings": [], "diagnosis": None}
+        policy = list(self._contenders.values())[-1]
+        experiment, threads = self._experiment.for_scoring(), self._settings.threads
+        found = find_ceilings(
+            experiment, policy, self._seeds, scores, self._engine, threads, seconds
+        )
+        if found.untried:
+            warn(f"No time was left to try {', '.join(found.untried)}; give more minutes=.")
+        diagnosis = diagnose(found)
+        return {
+            "ceilings": [one.summary() for one in found.tried],
+            "diagnosis": diagnosis and dataclasses.asdict(diagnosis),
+        }
+
+    def _write_failures(self, out: Path, scores: Scores) -> list[int]:
+        """Write the last contender's failures beside the base, and return their numbers."""
+        keys = dict.fromkeys(["base", list(self._contenders)[-1]])
+        page = failures_page(
+            self._env,
+            [self._contenders[key] for key in keys],
+            self._seeds,
+            scores,
+            self._experiment.randomization,
+            f"{self._experiment.settings.name}, with engine={self._engine}: failed episodes",
+            self._replay_command,
+        )
+        if page is None:
+            return []
+        write_text(out / FAILURES_PAGE, page.html())
+        return [cast(int, one.number) for one in page.episodes]
 
     def _rival_shipped(self) -> str:
         """Return the key of the rival that the run's policy is, if it has nothing learned."""
@@ -188,7 +274,7 @@ class Comparison:
             self._run.config.record if self._run else None,
             self._seeds,
             self._settings.margin_episodes,
-            self._players[self._engine].seconds / len(self._seeds),
+            self._episode_s,
             deadline,
         )
 
@@ -198,10 +284,13 @@ class Comparison:
         if not swept:
             return {}
         points = {name: len(sweep_values(terms[name])) for name in swept}
-        player, episodes = self._players[self._engine], self._sweep_episodes()
-        episode_s = player.seconds / len(self._seeds)  # for all the policies together
+        episodes = self._sweep_episodes()
+        episode_s = self._episode_s
         if self._settings.sweep_episodes is None:
             fitting = (deadline - time.monotonic()) / max(episode_s * sum(points.values()), 1e-9)
+            if deadline == math.inf:
+                share = _SWEPT_SHARE * len(self._seeds) / sum(points.values())
+                fitting = max(share, _USUAL_SWEEP_EPISODES)
             episodes = int(min(episodes, max(fitting, _FEWEST_SWEEP_EPISODES)))
         seeds, point_s = self._seeds[:episodes], episodes * episode_s
         trained = terms if self._run is None else self._run.config.experiment.randomization

@@ -55,6 +55,7 @@ class CompareSettings:
     episodes: int | None = within(1, MAX_EPISODES)
     sweep_episodes: int | None = within(0, 100_000)
     margin_episodes: int | None = within(0, 100_000, default=None)
+    ceilings: bool = True
     minutes: float | None = within(0.0, 1e6, default=None)
     seed: int = within(0)
     engine: str | None
@@ -71,7 +72,7 @@ class CompareSettings:
         return episode_seeds("test", self.seed, np.arange(count))
 
     def extras_seconds(self, experiment: Experiment) -> float:
-        """Return the time that the sweeps and the video may take together. It may be infinite."""
+        """Return the time that all which follows the verdict may take. It may be infinite."""
         if self.minutes is not None:
             return 60 * self.minutes
         return _EXTRAS_FOR_AN_OWN_TASK_S if experiment.is_users_own else math.inf

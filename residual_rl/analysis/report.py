@@ -18,6 +18,8 @@ _ABSENT: dict[str, Any] = {
     ),
     **dict.fromkeys(("unfinished", "edited", "success_rule", "changes", "diff")),
     "failure_conditions": None,
+    "diagnosis": None,
+    "ceilings": [],
     "margins": [],
     "sweeps": {},
     "gait": {},
@@ -30,8 +32,9 @@ def comparison_page(
     labels: Mapping[str, str],
     video: Path | None,
     no_video: str,
+    replays: Sequence[int] = (),
 ) -> str:
-    """`no_video` says why there is none, if there is none."""
+    """`no_video` says why there is none. `replays` numbers the episodes of failures.html."""
     figures = {**_ABSENT, **figures}
     learning = figures["learning"]
     striding = {key: one for key, one in figures["gait"].items() if one}
@@ -54,6 +57,7 @@ def comparison_page(
         gait_plots={quantity: plots.gait(quantity, striding, labels) for quantity in quantities},
         video_data=video and base64.b64encode(video.read_bytes()).decode(),
         no_video=no_video,
+        replays=replays,
     )
 
 

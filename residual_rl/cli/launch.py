@@ -75,8 +75,9 @@ def _request(config: DictConfig, project: Project, words: tuple[str, ...]) -> Re
 
 
 def _show(outcome: Outcome) -> float | None:
-    if outcome.summary:
-        print(outcome.summary)
+    untold = outcome.summary.removeprefix(outcome.told).lstrip("\n")
+    if untold:
+        print(untold)
     if outcome.next_step is not None:
         print(f"Next: {outcome.next_step}")
     if outcome.failure is not None:

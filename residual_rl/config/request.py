@@ -61,6 +61,7 @@ class Outcome:
         next_step: the command line to suggest.
         failure: what the caller required and did not get. The shell then exits with status 1.
         merit: the figure that a search over settings maximizes.
+        told: the start of the summary, if that was printed while the work went on.
     """
 
     path: Path | None
@@ -69,6 +70,7 @@ class Outcome:
     next_step: str | None = None
     failure: str | None = None
     merit: float | None = None
+    told: str = ""
 
 
 def next_command(name: str, **arguments: str | Path) -> str:

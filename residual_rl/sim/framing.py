@@ -9,7 +9,7 @@ from residual_rl.core.arrays import Array, length
 from residual_rl.sim.scene import Camera
 
 _AZIMUTHS = range(0, 360, 15)
-_ELEVATIONS = (-20.0, -40.0, -65.0)
+_ELEVATIONS = (-25.0, -45.0, -65.0)
 _SWAY = (-12.0, 0.0, 12.0)  # degrees; a view through a narrow gap is lost once anything moves
 _VISIBLE_GROUPS = np.array([1, 1, 1, 0, 0, 0], dtype=np.uint8)
 _MARGIN = 1.25
@@ -60,7 +60,7 @@ def framed(model: mujoco.MjModel, data: mujoco.MjData, hand: str, goals: Array) 
             for eye in eyes
             for point, body, weight in sights
         )
-        from_the_side = np.cos(np.radians(azimuth - heading - 110.0))
+        from_the_side = np.cos(np.radians(azimuth - heading - 70.0))
         return seen / len(eyes) + 0.03 * from_the_side + 0.003 * elevation
 
     return view(*max(itertools.product(_AZIMUTHS, _ELEVATIONS), key=merit))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.kept_scores import Scored, keep_scores
 from residual_rl.analysis.scoring import Contender, score_each
 from residual_rl.analysis.tuning.changes import change_figures
 from residual_rl.config.experiment import SCORED_TOGETHER
@@ -37,7 +38,10 @@ def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
                 "tuned_base": record.rival_episodes,
             },
         }
-    scores = {key: one.summary() for key, one in score_each(player, contenders, seeds).items()}
+    before_s = player.seconds
+    scored = score_each(player, contenders, seeds)
+    keep_scores(run, contenders, Scored(scored, player.seconds - before_s))
+    scores = {key: one.summary() for key, one in scored.items()}
     return {
         "best_steps": best_steps,
         "base": scores["base"],

@@ -1,6 +1,8 @@
 """A task that always succeeds gets one cause of failure planted, and the diagnosis must name it."""
 
 import dataclasses
+import json
+import shlex
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from residual_rl.analysis.ceilings.diagnosis import diagnose
 from residual_rl.analysis.ceilings.search import find_ceilings
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.config.experiment import parse_terms
-from tests.support import experiment, seeds
+from tests.support import command, experiment, seeds
 
 EPISODES = 24
 
@@ -91,3 +93,24 @@ def test_a_removal_that_breaks_as_many_as_it_rescues_is_not_the_limit(crane):
 def test_what_there_was_no_time_for_is_said(crane):
     found = ceilings(episode_seconds=0.6, seconds=-1)
     assert "twice the time" in found.untried and "time allowed" in diagnose(found).sentence
+
+
+def test_compare_leads_with_the_cause_and_links_each_failure(crane, tmp_path, page):
+    words = ["+env=crane", "env.base_options.reach=0", "episodes=12", "margin_episodes=0"]
+    done = command("compare", *words, "video.episodes=0", "threads=1", "out=out", cwd=crane)
+    figures = json.loads((crane / "out" / "verdict.json").read_text())
+    failed, sentence = figures["failed_episodes"], figures["diagnosis"]["sentence"]
+    assert figures["base"]["failures_by_phase"] == {"travel": len(failed)}
+    assert {one["score"]["episodes"] for one in figures["ceilings"]} == {len(failed)}
+    assert done.stdout.startswith(figures["sentence"]) and "'travel'" in sentence
+    assert [done.stdout.count(one) for one in (figures["sentence"], sentence)] == [1, 1]
+
+    page.goto((crane / "out" / "report.html").as_uri())
+    assert page.inner_text("main").split("\n\n")[1].startswith(sentence)
+    assert page.locator("#replays a").all_inner_texts() == list(map(str, failed))
+    page.locator("#replays a").last.click()
+    page.locator("#title", has_text=f"Episode {failed[-1]}").wait_for()
+    assert "failure" in page.inner_text("#endings")
+    name, *words = shlex.split(page.inner_text("#command").partition("residual_rl.")[2])
+    again = command(name, *words, "video.seconds=0", cwd=crane)
+    assert again.stdout.startswith("base: failure"), again.stderr

@@ -178,7 +178,7 @@ def test_a_limit_that_cannot_hold_is_refused(clock, given, message):
 def test_compare_says_its_verdict_first_and_keeps_its_sweeps_within_their_time(clock, capsys):
     noise = {"parameter": "sensor_noise", "target": "all", "distribution": "constant", "value": 0.1}
     task = {key: SLIDER[key] for key in ("env", "base", "threads")}
-    task |= {"randomization": {"noise": noise}, "episodes": 40}
+    task |= {"randomization": {"noise": noise}, "episodes": 40, "ceilings": False}
     # The verdict takes 0.32 s, and a sweep of four values 0.032 s for each of its episodes.
     extras = {"minutes": 0.012, "margin_episodes": 0, "video": {"episodes": 0}}
     fewer = api.compare(**task, **extras, out="fewer", progress=True)

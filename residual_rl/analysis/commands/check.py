@@ -40,7 +40,7 @@ def check(request: Request) -> Outcome:
     faults = [one["topic"] for one in findings if one["status"] == "fault"]
     figures = {"findings": findings, "faults": len(faults)}
     if viser is not None:
-        view(viser, preview(experiment, settings.engine, plays=not faults), settings.viewer)
+        view(viser, preview(experiment, settings.engine), settings.viewer)
     if faults:
         return Outcome(None, figures, failure=f"Mend these before training: {', '.join(faults)}")
     return Outcome(None, figures, next_step=request.same_task_command("train"))

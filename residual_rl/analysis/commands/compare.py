@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ from residual_rl.storage.outputs import dated, holding, is_used, replacing_toget
 
 _FILES = (
     "report.html",
+    "failures.html",
     "comparison.mp4",
     "comparison.gif",
     "tuned_base.yaml",
     "study.csv",
     "verdict.json",  # last, as it marks a comparison that is whole
 )
+_CONDITIONS = ("run", "env", "randomization", "checkpoint", "episodes", "seed", "engine", "camera")
 
 
 def compare(request: Request) -> Outcome:
@@ -52,24 +55,28 @@ def _one_run(
     experiment = chosen_experiment(
         request, run, ", a trained run with run=DIR, or several with runs=DIR"
     )
-    from residual_rl.analysis.comparison import Comparison
+    from residual_rl.analysis.comparison import Comparison, headline
 
-    out, figures, written = _write(
-        Comparison(settings, experiment, run, pool), settings, experiment.settings.name
-    )
-    said = [figures[key] for key in ("sentence", "margins_sentence", "success_rule")]
-    summary = "\n".join(filter(None, [*said, written]))
-    if home := figures["training_engine"]:
-        at_home = f"engine={home['engine']}: {home['sentence']}"
-        summary = f"{at_home}\nengine={figures['engine']}: {summary}"
+    comparison = Comparison(settings, experiment, run, pool, partial(_replay_command, request))
+    out, figures, written = _write(comparison, settings, experiment.settings.name)
+    diagnosis = figures["diagnosis"]
+    limit = diagnosis and f"{diagnosis['sentence']} {diagnosis['advice']}"
+    told = headline(figures)
+    summary = "\n".join(filter(None, [told, limit, figures["margins_sentence"], written]))
     following = next_command("train", env=experiment.settings.name) if run is None else None
     if run is not None and figures["unfinished"]:
-        summary = f"{figures['unfinished']}\n{summary}"
         following = next_command("train", resume=run.path)
-    if figures["edited"]:
-        summary = f"{figures['edited']}\n{summary}"
     faults = {key: key for key in ("unfinished", "edited") if figures[key]}
-    return Outcome(out, figures, summary, following), [figures["verdict"], faults]
+    return Outcome(out, figures, summary, following, told=told), [figures["verdict"], faults]
+
+
+def _replay_command(request: Request, episode: int) -> str:
+    """Return what replays an episode under the conditions of this comparison."""
+    if not request.words:
+        return f"api.replay(episode={episode}), with the run and the conditions that compare had"
+    given = dict(word.lstrip("+").partition("=")[::2] for word in request.words)
+    kept = {key: value for key, value in given.items() if key.partition(".")[0] in _CONDITIONS}
+    return next_command("replay", **kept, episode=str(episode))
 
 
 def _study(

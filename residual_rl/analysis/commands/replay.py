@@ -52,7 +52,7 @@ def replay(request: Request) -> Outcome:
         return Outcome(out, figures, summary)
     say(summary)
     view(viser, subject.show(), settings.viewer)
-    return Outcome(out, figures)
+    return Outcome(out, figures, summary, told=summary)
 
 
 def _refuse_if_used(out: Path, overwrite: bool) -> None:

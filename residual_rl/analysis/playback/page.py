@@ -35,12 +35,6 @@ class Episode:
     drawn: Sequence[Mapping[str, Any]] = ()
     command: str = ""
 
-    @property
-    def numbers(self) -> int:
-        """How many values the page must hold for it."""
-        series = (one for t in self.tracks for one in (*t.readings.values(), *t.commands.values()))
-        return sum(one.size for one in series)
-
 
 @dataclass(frozen=True)
 class Page:
@@ -85,7 +79,7 @@ class Page:
             "drawn": episode.drawn,
             "command": episode.command,
             "first_entry": self._telling_entry(last, values, goal_of),
-            "first_command": int(_motion(last.commands["sent"]).argmax()),
+            "first_command": _busiest(last.commands["sent"]),
             "tracks": [
                 {
                     "label": track.label,
@@ -143,6 +137,11 @@ def drawn_rows(layout: Layout, values: Array, terms: Randomization) -> list[dict
 
 def _motion(values: Array) -> Array:
     return np.abs(np.nan_to_num(np.diff(values, axis=0))).sum(axis=0)
+
+
+def _busiest(values: Array) -> int:
+    """Return the entry that crosses its own range most often. A gripper does so only once."""
+    return int((_motion(values) / (np.ptp(np.nan_to_num(values), axis=0) + 1e-12)).argmax())
 
 
 def _packed(values: Array) -> str:

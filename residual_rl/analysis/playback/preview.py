@@ -1,5 +1,7 @@
 """What `check view=true` shows: a task's scene, its start pose and its goals, and its base."""
 
+from typing import Any
+
 import numpy as np
 
 from residual_rl.analysis.playback.clips import Clip
@@ -13,11 +15,8 @@ from residual_rl.sim.rendering import goal_points
 _EPISODES = 200
 
 
-def preview(experiment: Experiment, engine: str, plays: bool) -> Show:
-    """Return a show of many episodes, with all their goals marked.
-
-    Unless the base `plays`, each has only its start. A base with a fault may be unable to.
-    """
+def preview(experiment: Experiment, engine: str) -> Show:
+    """Return a show of many episodes, with all their goals marked."""
     env = experiment.simulate(1, engine, threads=1)
     seeds = episode_seeds("tune", 0, np.arange(_EPISODES))
     base = Contender("base", experiment.base_controller_spec())
@@ -26,16 +25,18 @@ def preview(experiment: Experiment, engine: str, plays: bool) -> Show:
         env.reset(np.ones(1, dtype=bool), seeds[index : index + 1])
 
     def clips_of(number: int) -> list[Clip]:
-        if plays:
+        try:
             return record_clips(env, [base], seeds, number - 1, None)
-        begin(number - 1)
-        clip = Clip("start", env, 0, None)
-        clip.capture()
-        return [clip]
+        except Exception as error:  # a controller that is not yet written must not hide the scene
+            begin(number - 1)
+            clip = Clip(base.label, env, 0, None)
+            clip.capture()
+            clip.captions = [f"cannot play: {error}"]
+            return [clip]
 
-    goals = []
+    goals: list[Any] = []
     for index in range(_EPISODES if env.spec.has_goal else 0):
         begin(index)
         goals.append(goal_points(env))
-    points = np.vstack(goals) if goals and goals[0] is not None else None  # type: ignore[arg-type]
+    points = np.vstack(goals) if goals and goals[0] is not None else None
     return Show(env, clips_of, 1, _EPISODES, points)

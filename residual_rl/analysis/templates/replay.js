@@ -123,7 +123,8 @@ function drawSpans(id, key, lanes, laneOf, colourOf, hasTimeAxis) {
 }
 
 function phaseLabels(spans) {
-  const fits = ([name, first, after]) => (after - first) / shown.steps > 0.016 * name.length;
+  const letter = 0.01 * shown.episode.tracks.length; // as a share of a plot's width
+  const fits = ([name, first, after]) => (after - first) / shown.steps > letter * name.length;
   return spans.filter(fits).map(([name, first]) => [name, first]);
 }
 
