@@ -48,6 +48,7 @@ nav:
   - Judging:
       - comparing.md
       - no-gain.md
+      - replay.md
   - On a robot:
       - robots.md
       - command-path.md

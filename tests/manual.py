@@ -23,6 +23,7 @@ SHORTER = {
         "video.width=200",
         *TINY_SEARCH,
     ],
+    "replay": ["video.seconds=0.1"],
     "export": ["episodes=8"],
     "rollout": ["episodes=2", "operator=false", "guards.sensor_timeout_s=2"],
     "finetune": ["minutes=0.01", "operator=false", "guards.sensor_timeout_s=2"],

@@ -3,12 +3,13 @@
 import dataclasses
 import json
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from residual_rl.analysis.ceilings.diagnosis import diagnose
-from residual_rl.analysis.ceilings.search import find_ceilings
+from residual_rl.analysis.ceilings.search import _likeliest, find_ceilings
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.config.experiment import parse_terms
 from tests.support import command, experiment, seeds
@@ -63,6 +64,24 @@ def test_a_motor_that_is_weak_in_the_model_itself_is_named(crane):
     model = crane / "model.xml"
     model.write_text(model.read_text().replace("-200 200", "-9 9"))
     assert "twice the torque: a weak motor is" in diagnose(ceilings()).sentence
+
+
+@pytest.mark.parametrize(
+    ("rescued", "named"),
+    [
+        ((38, 40, 10), "nominal physics"),
+        ((20, 40, 10), "twice the time"),
+        ((40, 10, 38), "twice the bound"),
+        ((38, 40, 40), "nominal physics"),
+    ],
+)
+def test_of_two_that_do_as_well_the_cause_is_named_before_what_makes_up_for_it(rescued, named):
+    names = "nominal physics", "twice the time", "twice the bound"
+    tried = [
+        SimpleNamespace(obstacle=SimpleNamespace(name=name), rescued=count)
+        for name, count in zip(names, rescued, strict=True)
+    ]
+    assert _likeliest(tried).obstacle.name == named
 
 
 def test_a_second_way_out_is_told_of(crane):

@@ -158,4 +158,4 @@ def test_a_walkers_report_shows_its_gait(tmp_path, opengl, page):
     assert 0.7 < gait["stride_seconds"] < 1.6 and 0.45 < gait["stance_share"] < 0.7
     page.goto((tmp_path / "out" / "report.html").as_uri())
     assert f"{gait['stride_seconds']:.2f} s" in page.inner_text("#gait")
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4

@@ -19,6 +19,7 @@ from residual_rl.task.randomization import DELAYS_IN_STEPS, Term
 from residual_rl.task.task import measured_fields
 
 MORE_TIME = "twice the time"
+MORE_ROOM = "twice the bound"
 _DELAYS = (*DELAYS_IN_STEPS, "target_ramp")
 _SENSOR_ERRORS = {"sensor_bias": "bias", "sensor_noise": "noise", "sensor_dropout": "dropout"}
 _MOST_SINGLE_TERMS = 12  # more are tried together, by parameter
@@ -259,7 +260,7 @@ def _bound(trial: Trial) -> Iterator[Obstacle]:
     wider.scale = 2 * wider.scale
     actor = policy.actor and _Unbound(policy.actor, wider.residual_size)
     yield Obstacle(
-        "twice the bound",
+        MORE_ROOM,
         "the bound on the correction",
         "Raise env.bounds as far as is safe, and train again.",
         dataclasses.replace(trial, policy=Contender(policy.label, wider, actor)),

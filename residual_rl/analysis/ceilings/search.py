@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.ceilings.obstacles import Obstacle, Trial, obstacles
+from residual_rl.analysis.ceilings.obstacles import MORE_ROOM, MORE_TIME, Obstacle, Trial, obstacles
 from residual_rl.analysis.scoring import Contender, Scores, score
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
@@ -107,6 +107,19 @@ def find_ceilings(
     return found
 
 
+def _likeliest(tried: Sequence[Ceiling]) -> Ceiling:
+    """Return the first of those that rescue about the most, unless the bound is among them.
+
+    A policy that wins with more room has learned to cope, so only its bound holds it back. That
+    does not follow if more time does as well, since more room also buys speed.
+    """
+    most = max(one.rescued for one in tried)
+    equals = {one.obstacle.name: one for one in tried if one.rescued >= AS_GOOD * most}
+    if MORE_ROOM in equals and MORE_TIME not in equals:
+        return equals[MORE_ROOM]
+    return next(iter(equals.values()))
+
+
 class _Search:
     def __init__(
         self, found: Ceilings, seeds: Array, engine: str, threads: int, seconds: float
@@ -144,13 +157,12 @@ class _Search:
         return tried
 
     def _best(self, tried: list[Ceiling], least: float) -> Ceiling | None:
-        """Return the one that rescues most and is a true gain. Of near equals, the first wins."""
+        """Return the one that rescues most and is a true gain."""
         left = [one for one in tried if one.rescued >= least]
         for checked in range(min(len(left), _MOST_CHECKED)):
             if checked and time.monotonic() > self._deadline:
                 break
-            most = max(one.rescued for one in left)
-            best = next(one for one in left if one.rescued >= AS_GOOD * most)
+            best = _likeliest(left)
             if self._is_a_gain(best):
                 return best
             left = [one for one in left if one is not best]

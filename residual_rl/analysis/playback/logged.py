@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.identification.replays import Replays, steady
 from residual_rl.analysis.playback.track import Track, at_bound, bounds_of, predictions
-from residual_rl.analysis.replays import Replays, steady
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
 from residual_rl.core.controller import ControllerSpec
