@@ -1,12 +1,15 @@
 """What a user would build without us: SBX's PPO on EnvPool's FetchPush-v4, over the same base.
 
-It has our delay, noise, reward and features, and the settings that served our learner best. EnvPool
-cannot change a block's friction or mass, so the race leaves those out on both sides.
+It has our randomization, reward and features, and the settings that served our learner best.
+EnvPool cannot change a model between episodes, so there are several pools, each with its own block.
 """
 
 import functools
 import math
+import shutil
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import envpool
@@ -18,10 +21,35 @@ from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.controller import Controller
 
-_SIMULATIONS, _HIDDEN = 64, [128, 128]
+_SIMULATIONS, _POOLS, _HIDDEN = 64, 8, [128, 128]
 _LONGEST_DELAY, _NOISE_M, _REWARD_SCALE = 2, 0.002, 0.1
 _CONFIG = catalog.task_config("push")
-PUSH = Experiment.from_config({**_CONFIG["env"], "arm": "mocap"}, {})
+PUSH = Experiment.from_config({**_CONFIG["env"], "arm": "mocap"}, _CONFIG["randomization"])
+
+
+def _pools(count: int, seed: int) -> list[Any]:
+    """Return pools of `count` simulations in all, whose blocks span our frictions and masses."""
+    shares = (np.arange(_POOLS) + 0.5) / _POOLS
+    terms = PUSH.randomization
+    frictions = np.exp(np.interp(shares, [0, 1], np.log(terms["friction"].support)))
+    masses = np.interp(shares[3 * np.arange(_POOLS) % _POOLS], [0, 1], terms["mass"].support)
+    inside = Path("mujoco", "robotics", "assets")
+    shipped = Path(envpool.make_spec("FetchPush-v4").config.base_path, inside)
+    pools = []
+    with tempfile.TemporaryDirectory() as folder:
+        own = Path(folder, inside)
+        shutil.copytree(shipped / "fetch", own / "fetch")
+        for name in ("stls", "textures"):
+            (own / name).symlink_to(shipped / name)
+        for number, (friction, mass) in enumerate(zip(frictions, masses, strict=True)):
+            rubbing = f'friction="{friction} 0.005 0.0001"'
+            model = (shipped / "fetch" / "push.xml").read_text()
+            model = model.replace('mass="2000"', f'mass="2000" {rubbing}')  # the table
+            model = model.replace('mass="2"', f'mass="{2 * mass}" {rubbing}')
+            (own / "fetch" / "push.xml").write_text(model)
+            size = {"num_envs": count // _POOLS, "num_threads": 1, "seed": count * (seed + number)}
+            pools.append(envpool.make_gymnasium("FetchPush-v4", base_path=folder, **size))
+    return pools
 
 
 class ResidualPush(VecEnv):
@@ -32,7 +60,7 @@ class ResidualPush(VecEnv):
         box = functools.partial(gymnasium.spaces.Box, dtype=np.float32)
         features = box(-np.inf, np.inf, (controller_spec.features.size,))
         super().__init__(count, features, box(-1, 1, (controller_spec.residual_size,)))
-        self._pool = envpool.make_gymnasium("FetchPush-v4", num_envs=count, seed=seed)
+        self._pools = _pools(count, _POOLS * seed)
         self._random = np.random.default_rng(seed)
         self._controller = Controller(controller_spec, count)
         self._noisy = PUSH.spec.observation.indices(["grip_position", "object_position"])
@@ -42,7 +70,7 @@ class ResidualPush(VecEnv):
         self._controller.reset(np.ones(self.num_envs, dtype=bool))
         self._delays = self._random.integers(_LONGEST_DELAY + 1, size=self.num_envs)
         self._commands = np.zeros((_LONGEST_DELAY + 1, self.num_envs, 4))
-        return self._features(_flat(self._pool.reset()[0]))
+        return self._features(np.vstack([_flat(pool.reset()[0]) for pool in self._pools]))
 
     def step_async(self, actions: Any) -> None:
         command = self._controller.controller_spec.command
@@ -52,8 +80,11 @@ class ResidualPush(VecEnv):
 
     def step_wait(self) -> Any:
         arrived = self._commands[self._delays, np.arange(self.num_envs)]
-        observation, _, _, ended, _ = self._pool.step(arrived.astype(np.float32))
-        truth = _flat(observation)
+        for pool, commands in zip(self._pools, np.split(arrived, _POOLS), strict=True):
+            pool.send(commands.astype(np.float32))
+        results = [pool.recv() for pool in self._pools]
+        truth = np.vstack([_flat(result[0]) for result in results])
+        ended = np.concatenate([result[3] for result in results])
         features = self._features(truth)
         infos: list[dict[str, Any]] = [{} for _ in ended]
         if ended.all():
@@ -103,7 +134,7 @@ def learning_curve(seed: int, seconds: float, every: int, episodes: int) -> Any:
     while spent < seconds:
         model.learn(every, reset_num_timesteps=False)
         spent += time.monotonic() - began
-        judge = ResidualPush(10**6, episodes)
+        judge = ResidualPush(10**4, episodes)
         judge.centre = env.centre
         features, ended = judge.reset(), np.zeros(1, dtype=bool)
         while not ended.all():

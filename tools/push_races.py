@@ -22,7 +22,7 @@ _GOAL, _LOOK_EVERY, _EPISODES, _STEPS = 0.9, 24_576, 256, 600_000
 _PEERS_PUSH = {
     "env": {"name": "push", "arm": "mocap"},
     "randomization.action_delay.high": 2,
-    **{f"randomization.{term}": None for term in ("target_delay", "friction", "mass")},
+    "randomization.target_delay": None,
     "recipe": "residual",
 }
 
