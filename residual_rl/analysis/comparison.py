@@ -213,6 +213,8 @@ class Comparison:
         )
         if found.untried:
             warn(f"No time was left to try {', '.join(found.untried)}; give more minutes=.")
+        for name, error in found.errors.items():
+            warn(f"The task cannot be played with {name} ({error}), so that ceiling is left out.")
         diagnosis = diagnose(found)
         return {
             "ceilings": [one.summary() for one in found.tried],

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from residual_rl.analysis.ceilings.diagnosis import diagnose
+from residual_rl.analysis.ceilings.obstacles import Trial, obstacles
 from residual_rl.analysis.ceilings.search import _likeliest, find_ceilings
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.config.experiment import parse_terms
@@ -57,7 +58,7 @@ PLANTED = {
 
 @pytest.mark.parametrize("words", PLANTED)
 def test_the_planted_cause_is_named(crane, words):
-    assert diagnose(ceilings(**PLANTED[words])).sentence.endswith(f"{words}.")
+    assert words in diagnose(ceilings(**PLANTED[words])).sentence
 
 
 def test_a_motor_that_is_weak_in_the_model_itself_is_named(crane):
@@ -107,6 +108,36 @@ def test_a_removal_that_breaks_as_many_as_it_rescues_is_not_the_limit(crane):
     readings = next(one for one in found.tried if one.obstacle.name == "true readings")
     assert readings.rescued > 0.8 * len(found.replayed) and found.limit is None
     assert "but other episodes then fail" in diagnose(found).sentence
+
+
+def test_code_that_breaks_without_an_obstacle_spoils_that_ceiling_alone(crane):
+    with (crane / "base.py").open("a") as base:
+        base.write(
+            "\nclass Planned(Crane):\n"
+            "    def reset(self): self.plan = iter(range(50))\n"
+            "    def __call__(self, seen): return next(self.plan) * 0 + super().__call__(seen)\n"
+        )
+    with (crane / "task.py").open("a") as task:
+        task.write(
+            "\n    def shape(self, engine, ids, draws, variables):\n"
+            "        assert variables['payload'].any(), 'no payload'\n"
+        )
+    found = ceilings(base="base.py:Planned", base_options={"aim": 0.02})
+    assert found.errors == {"nominal physics": "AssertionError: no payload"}
+    longer = next(one for one in found.tried if one.obstacle.name == "twice the time")
+    assert longer.scores.diverged.all()
+
+
+@pytest.mark.parametrize("name", ["insert", "quadruped", "so101", "trifinger", "walker"])
+def test_each_obstacle_of_a_shipped_task_can_be_removed(name):
+    one = experiment(name, episode_seconds=0.12)
+    trial = Trial(one, Contender("", one.base_controller_spec()))
+    for obstacle in obstacles(trial, seeds(1), "mujoco"):
+        for removed in (obstacle, *obstacle.parts[:1]):
+            env = removed.removed.simulate(1, "mujoco", 1)
+            env.reset(np.ones(1, dtype=bool), seeds(1))
+            assert not env.step(env.spec.idle_action[None]).diverged.any()
+            assert (env.observation == env.truth)[:, env.exact].all()
 
 
 def test_what_there_was_no_time_for_is_said(crane):

@@ -33,10 +33,12 @@ def diagnose(found: Ceilings) -> Diagnosis | None:
         counted = "1 failure is" if failures == 1 else f"{failures} failures are"
         advice = "Raise episodes= to see more of them."
         return Diagnosis(None, f"{counted} too few to show a cause.", advice)
-    if limit is not None and limit.rescued >= _MOST * replayed:
-        return _limited(among, found, limit, "is the limit")
     phase, stuck = _stuck(found)
-    if stuck >= _MOST * replayed and not found.untried:
+    is_stuck = stuck >= _MOST * replayed and not found.untried
+    if limit is not None and limit.rescued >= _MOST * replayed:
+        where = f" ({stuck} never leave the phase '{phase}')" if is_stuck else ""
+        return _limited(among, found, limit, f"is the limit{where}")
+    if is_stuck:
         return Diagnosis(
             f"phase {phase}",
             f"{among}, {stuck} never leave the phase '{phase}': the controller sticks there.",

@@ -71,6 +71,7 @@ class Ceilings:
         tried: a ceiling for each obstacle, and then for the parts of the limit.
         limit: the narrowest one that explains the failures, if any does.
         untried: the names of the obstacles for which no time was left.
+        errors: what the user's task raised without an obstacle, by that obstacle's name.
     """
 
     scores: Scores
@@ -78,6 +79,7 @@ class Ceilings:
     tried: list[Ceiling] = field(default_factory=list)
     limit: Ceiling | None = None
     untried: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
 
 
 def find_ceilings(
@@ -151,8 +153,10 @@ class _Search:
         for obstacle in candidates:
             if time.monotonic() > self._deadline:
                 self._found.untried.append(obstacle.name)
-            else:
-                tried.append(Ceiling(obstacle, self._score(obstacle, self._failed), part_of))
+                continue
+            scores = self._score(obstacle, self._failed)
+            if scores is not None:
+                tried.append(Ceiling(obstacle, scores, part_of))
         self._found.tried += tried
         return tried
 
@@ -176,10 +180,21 @@ class _Search:
         failures = len(self._found.scores.success) - successes
         rescued = failures * ceiling.rescued / len(self._failed)
         sample = min(math.ceil(_BROKEN_BY_CHANCE * successes / rescued), _MOST_SUCCESSES)
-        ceiling.kept = self._score(ceiling.obstacle, self._succeeded[:sample]).success
+        scores = self._score(ceiling.obstacle, self._succeeded[:sample])
+        if scores is None:
+            return False
+        ceiling.kept = scores.success
         return bool(successes * (~ceiling.kept).mean() < rescued / 2)
 
-    def _score(self, obstacle: Obstacle, seeds: Array) -> Scores:
+    def _score(self, obstacle: Obstacle, seeds: Array) -> Scores | None:
+        """Return None if the task cannot run so, as when it has a time limit of its own inside."""
         trial = obstacle.removed
-        env = trial.simulate(len(seeds), self._engine, self._threads)
-        return score(env, trial.policy.controller_spec, trial.policy.actor, seeds)
+        # As a changed base, one that raises an error fails that episode and no other.
+        controller_spec = trial.policy.controller_spec
+        forgiven = controller_spec.adapted(controller_spec.adaptation)
+        try:
+            env = trial.simulate(len(seeds), self._engine, self._threads)
+            return score(env, forgiven, trial.policy.actor, seeds)
+        except Exception as error:
+            self._found.errors[obstacle.name] = f"{type(error).__name__}: {error}"
+            return None

@@ -37,7 +37,7 @@ class LoggedEpisode:
         """Raise `UserError` for a damaged log. One that was cut short gives its whole steps."""
         log = read_log(path)
         try:
-            units = [
+            seen_units, sent_units = [
                 {name: str(unit) for name, unit in log[f"{kind}_units"].items()}
                 for kind in ("observation", "command")
             ]
@@ -53,7 +53,8 @@ class LoggedEpisode:
         except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError):
             raise UserError(f"{path} has a damaged header or step; copy it again") from None
         task = log.get("env")
-        return cls(path, task if isinstance(task, str) else None, period_s, *units, track)
+        named = task if isinstance(task, str) else None
+        return cls(path, named, period_s, seen_units, sent_units, track)
 
     def with_policy(self, controller_spec: ControllerSpec, repeat: int) -> "LoggedEpisode":
         """Return it with the policy's bounds and predictions. It decides every `repeat` steps."""

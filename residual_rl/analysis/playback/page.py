@@ -99,7 +99,7 @@ class Page:
     def _goal_entries(self, values: Array) -> dict[int, int]:
         """Return the goal's entry for each entry of the achieved goal, and for any copy of one."""
         names = list(self.observation_units)
-        goal_of = {}
+        goal_of: dict[int, int] = {}
         for index, name in enumerate(names):
             desired = name.replace(ACHIEVED_GOAL, DESIRED_GOAL)
             if name.startswith(ACHIEVED_GOAL) and desired in names:
@@ -164,4 +164,4 @@ def _bokeh() -> list[str]:
     """Read the scripts from Bokeh's package. Its Python side is slow to import, and not needed."""
     package = importlib.metadata.distribution("bokeh")
     files = (package.locate_file(f"bokeh/server/static/js/{name}") for name in _BOKEH_FILES)
-    return [file.read_text(encoding="utf-8") for file in files]
+    return [Path(str(file)).read_text(encoding="utf-8") for file in files]

@@ -35,7 +35,7 @@ def record(
         if all(row in wave for wave in waves):
             waves.append({})
         next(wave for wave in waves if row not in wave)[row] = index
-    tracks = {}
+    tracks: dict[int, Track] = {}
     for wave in waves:
         rows = np.array(sorted(wave))
         own = [wave[row] for row in rows]
@@ -103,7 +103,7 @@ class _Recorder:
             running = running & ~outcome.ended
 
     def _note(self, running: Array, **values: Array) -> None:
-        for row in np.flatnonzero(running):
+        for row in np.flatnonzero(running).tolist():
             for name, value in values.items():
                 self._series[row][name].append(value[row].copy())
 
@@ -112,8 +112,9 @@ class _Recorder:
         self._on_state()
 
     def _note_events(self, running: Array, controller: Controller, correction: Array) -> None:
-        rows, joints = np.flatnonzero(running), self._env.joints
-        for row, phase in zip(rows, controller.base.phase_names(rows), strict=True):
+        rows = np.flatnonzero(running)
+        joints = self._env.joints
+        for row, phase in zip(rows.tolist(), controller.base.phase_names(rows), strict=True):
             fired = joints.fired(row) if joints else []
             self._series[row]["phase"].append(phase)
             self._series[row]["guards"].append(at_bound(correction[row]) + fired)

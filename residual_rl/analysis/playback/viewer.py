@@ -152,7 +152,7 @@ class _Viewer:
         look_at, eye = self._clips[0].view
         forward = look_at - eye
         across = np.cross(forward, [0.0, 0.0, 1.0])
-        across /= max(np.linalg.norm(across), 1e-9)
+        across /= max(float(np.linalg.norm(across)), 1e-9)
         count, spacing = len(self._clips), _APART * self._clips[0].width_along(across)
         self._places = [(number - (count - 1) / 2) * spacing * across for number in range(count)]
         zoom_out = 1.3 + 1.3 * (count - 1) * spacing / np.linalg.norm(forward)
