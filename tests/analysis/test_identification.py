@@ -90,6 +90,25 @@ def test_a_carried_things_delay_is_how_long_it_follows_the_hand(late, is_carried
     assert (found and found.interval) == ((late, late) if is_carried else None)
 
 
+@pytest.mark.parametrize(
+    ("stroke", "limit", "gain", "share"),
+    [(0.8, 0.3, 1.0, 0.3), (0.8, 9.0, 1.0, 1.0), (0.3, 9.0, 0.3, None), (0.05, 0.1, 1.0, None)],
+)
+def test_only_a_finger_that_levels_off_has_a_top_speed(stroke, limit, gain, share):
+    task = experiment("so101").task
+    finger, spec = task.rig().driven[-1], task.spec
+    stated = finger.max_speed * spec.control_period_s
+    targets = np.minimum(stated * np.arange(-5, 95).clip(0), stroke * (finger.high - finger.low))
+    path = [0.0]
+    for target in targets:
+        path.append(path[-1] + min(gain * (target - path[-1]), limit * stated))
+    seen, sent = np.zeros((101, spec.observation.size)), np.zeros((100, 6))
+    seen[:, spec.observation.entries.index(f"joint_position.{finger.name}")] = path
+    sent[:, -1] = targets
+    found = measuring.gripper_speed(task, [Recording("", seen, sent)])
+    assert (found and found.value) == (share and pytest.approx(share))
+
+
 def test_smooth_motion_is_not_taken_for_noise():
     layout, random = Layout([Field("cup_position", XYZ, "m")]), np.random.default_rng(0)
     terms = {"noise": Term("sensor_noise", "uniform", ("cup_position",), 0.0, 0.01)}

@@ -20,6 +20,8 @@ _AT_START = 0.1  # rad or m, for a recording that has no seed to show that it be
 _SHOWS = 0.2  # of a placement's change, as a change of some reading
 _LEAST_PAD = 0.05  # of a placement's declared half range
 _SPEED_STEPS = 2  # over which a speed is taken
+_LEAST_STROKE = 0.2  # of a finger's travel
+_LEVEL, _LEVEL_STEPS = 0.9, 3  # a speed is level within this share of the top, for this long
 _HELD_BACK = 0.85  # of the speed that was asked for
 _FEWEST_READINGS = 12
 _WHITE = (0.8, 1.25)  # the noise by second differences, over that by third
@@ -102,26 +104,29 @@ def gripper_speed(task: Task, recordings: Sequence[Recording]) -> Estimate | Non
 
     If they kept up with their targets, it is at least the fastest that they were asked for.
     """
-    rig, spec, shares = task.rig(), task.spec, []
+    rig, spec, strokes = task.rig(), task.spec, []
     for finger in (joint for joint in (rig.driven if rig else ()) if joint.grips):
         command, position = f"position.{finger.name}", f"joint_position.{finger.name}"
         if command not in spec.action.entries or position not in spec.observation.entries:
             continue
         sent, seen = spec.action.entries.index(command), spec.observation.entries.index(position)
-        series = [(one.command[:, sent], one.observation[:, seen]) for one in recordings]
-        steps = np.array([[_longest_step(values) for values in both] for both in series])
-        steps = steps[np.isfinite(steps).all(axis=1)] / (finger.max_speed * spec.control_period_s)
-        fast = steps[steps[:, 0] > steps[:, 0].max(initial=0.0) / 2]
-        if len(fast):
-            shares.append(np.median(fast, axis=0))
-    if not shares:
+        stated_step = finger.max_speed * spec.control_period_s
+        for one in recordings:
+            # A finger that only trembles, or that is stopped at once, shows nothing of its speed.
+            if np.ptp(one.observation[:, seen]) > _LEAST_STROKE * (finger.high - finger.low):
+                asked = _steps(one.command[:, sent]).max(initial=0.0) / stated_step
+                moves = _steps(one.observation[:, seen]) / stated_step
+                top = moves.max(initial=0.0)
+                strokes.append((asked, top, (moves > _LEVEL * top).sum()))
+    fastest = max((asked for asked, _, _ in strokes), default=0.0)
+    fast = [stroke for stroke in strokes if stroke[0] > fastest / 2]
+    if not fast:
         return None
-    asked, reached = np.minimum(np.mean(shares, axis=0), 1.0).tolist()
-    if not reached > 0:
-        return None
-    if reached < _HELD_BACK * asked:
-        return Estimate(reached, (reached, reached), False)
-    return Estimate(1.0, (reached, 1.0), False)
+    asked, reached, level_steps = np.median(fast, axis=0).tolist()
+    if reached > _HELD_BACK * min(asked, 1.0):
+        return Estimate(1.0, (min(reached, 1.0), 1.0), False)
+    # A finger that merely lags is at its fastest for a moment, and one at its limit stays there.
+    return Estimate(reached, (reached, reached), False) if level_steps >= _LEVEL_STEPS else None
 
 
 def noise(
@@ -167,9 +172,8 @@ def _spread(series: Array, order: int) -> float:
     return float(np.median(sizes)) / _MAD_OF_A_NORMAL / math.sqrt(math.comb(2 * order, order))
 
 
-def _longest_step(series: Array) -> float:
-    moves = np.abs(series[_SPEED_STEPS:] - series[:-_SPEED_STEPS])
-    return float(moves.max(initial=0.0)) / _SPEED_STEPS
+def _steps(series: Array) -> Array:
+    return np.abs(series[_SPEED_STEPS:] - series[:-_SPEED_STEPS]) / _SPEED_STEPS
 
 
 def _is_pose(entry: str) -> bool:
