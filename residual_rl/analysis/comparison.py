@@ -22,7 +22,7 @@ from residual_rl.analysis.playback.failures import FAILURES_PAGE, failures_page
 from residual_rl.analysis.repeatability import require_repeatable
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, Scores, once_each, score_each
-from residual_rl.analysis.shipped import learned_parts, shipped_figures
+from residual_rl.analysis.shipped import learned_parts, retuning_reliance, shipped_figures
 from residual_rl.analysis.sweeps import sweep, sweep_values, terms_to_sweep
 from residual_rl.analysis.tuning.changes import change_figures
 from residual_rl.analysis.workers.pool import Pool
@@ -185,6 +185,7 @@ class Comparison:
             objective,
             self._subject or "base with retuned parameters",
             self._rival_shipped(),
+            retuning_reliance(self._about["shipped"]),
         )
         return scores, {"engine": engine, "sentence": sentence, **figures}
 

@@ -33,6 +33,11 @@ def shipped_sentence(stages: Sequence[Mapping[str, object]]) -> str:
     return f"The run ships the base with {_listed(parts)}."
 
 
+def retuning_reliance(shipped: Mapping[str, Any] | None) -> str | None:
+    """Return what the first retuning relied on, if it did, given verdict.json's `shipped`."""
+    return shipped["stages"][0]["relied_on"] if shipped and shipped["stages"] else None
+
+
 def learned_parts(run: "Run", controller_spec: ControllerSpec, steps: int) -> str:
     """Return what a checkpoint adds to its base, as in "a trim and a residual", or nothing."""
     adaptation = controller_spec.adaptation

@@ -116,7 +116,11 @@ def _gap(paired: Mapping[str, Any], objective: Measure) -> str:
 
 
 def sentence(
-    figures: Mapping[str, Any], objective: Measure, subject: str = "policy", is_rival: str = ""
+    figures: Mapping[str, Any],
+    objective: Measure,
+    subject: str = "policy",
+    is_rival: str = "",
+    relied_on: str | None = None,
 ) -> str:
     """Return the verdict against each rival in words, from the figures of `judge`.
 
@@ -125,6 +129,7 @@ def sentence(
         objective: the figure that was judged.
         subject: what is judged, as in "base with a trim".
         is_rival: the key of the rival that the policy itself is, if it is one.
+        relied_on: what the retuning relied on, if that is why the run did not keep it.
     """
     if figures["residual"] is None:
         values = [
@@ -151,6 +156,8 @@ def sentence(
         said = f"The {subject} is {clauses}."
     if is_one_rival and figures["verdict"]["tuned_base"] is None:
         said += " The base has no parameter to retune."
+    elif is_one_rival and relied_on:
+        said += f" The retuned base was not kept, as it relied on {relied_on}."
     elif is_one_rival:
         said += " Retuning did not improve the base."
     if figures["residual"]["diverged"]:

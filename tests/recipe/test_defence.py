@@ -84,11 +84,14 @@ def test_without_the_defence_the_gain_is_lost_and_compare_says_so(tmp_path, page
 
 
 def test_a_stage_that_cannot_be_cured_is_not_kept(tmp_path):
-    run = train(tmp_path, gains=(0.9, 1.1))
+    run = train(tmp_path / "run", gains=(0.9, 1.1))
     retune = run.stages[0]
     assert retune.after > retune.before + 0.2 and not retune.kept
     assert f"What helped relied on {retune.relied_on}, so the run ships the base" in str(run)
     assert "50 ms" in retune.relied_on and run.shipped_params["gain"] == 0.25
+    extras = {"episodes": 8, "margin_episodes": 0, "video": {"episodes": 0}, "threads": 1}
+    verdict = api.compare(run=run, **extras, out=tmp_path / "verdict")
+    assert verdict.sentence.endswith(f"was not kept, as it relied on {retune.relied_on}.")
 
 
 def test_a_resumed_run_goes_on_under_the_errors_that_it_found(defended, tmp_path, monkeypatch):
