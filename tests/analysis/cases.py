@@ -10,7 +10,13 @@ import numpy as np
 
 from residual_rl import api
 
-NO_EXTRAS = {"sweep_episodes": 0, "margin_episodes": 0, "video": {"episodes": 0}, "threads": 1}
+NO_EXTRAS = {
+    "ceilings": False,
+    "sweep_episodes": 0,
+    "margin_episodes": 0,
+    "video": {"episodes": 0},
+    "threads": 1,
+}
 
 
 def train(out, env, base, episode_steps, steps=600, settings=None, **options):

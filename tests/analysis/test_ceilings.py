@@ -133,6 +133,7 @@ def test_each_obstacle_of_a_shipped_task_can_be_removed(name):
     one = experiment(name, episode_seconds=0.12)
     trial = Trial(one, Contender("", one.base_controller_spec()))
     for obstacle in obstacles(trial, seeds(1), "mujoco"):
+        assert obstacle.name not in [part.name for part in obstacle.parts]
         for removed in (obstacle, *obstacle.parts[:1]):
             env = removed.removed.simulate(1, "mujoco", 1)
             env.reset(np.ones(1, dtype=bool), seeds(1))

@@ -22,7 +22,7 @@ def judged(push_run, tmp_path, monkeypatch):
 
     def compare(**changes):
         played.clear()
-        given = {"episodes": 16, "base_params": tmp_path / "params.yaml", "ceilings": False}
+        given = {"episodes": 16, "base_params": tmp_path / "params.yaml"}
         given |= {"run": run, "out": tmp_path / "out", "overwrite": True, **NO_EXTRAS}
         return dict(api.compare(**given | changes)), bool(played)
 

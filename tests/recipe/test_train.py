@@ -18,7 +18,7 @@ from tests.recipe.support import HURRIED, train
 from tests.support import run_config
 
 NAMES = ["retune", "predictor", "retune_again", "trim", "residual"]
-NO_EXTRAS = {"sweep_episodes": 0, "margin_episodes": 0, "video": {"episodes": 0}}
+NO_EXTRAS = {"ceilings": False, "sweep_episodes": 0, "margin_episodes": 0, "video": {"episodes": 0}}
 
 
 def by_name(result):

@@ -63,7 +63,7 @@ class Obstacle:
     """Something that may make episodes fail.
 
     Attributes:
-        name: of its removal. It completes "they succeed with ...".
+        name: of its removal, and unlike any other's. It completes "they succeed with ...".
         cause: completes "... is the limit".
         advice: the next thing to try, if it is the limit.
         removed: the trial without it.
@@ -111,7 +111,10 @@ def _delay(trial: Trial) -> Iterator[Obstacle]:
         "Measure your robot's latency with identify, and narrow the range if it is less. "
         "Otherwise shorten the latency, or let the controller move more slowly."
     )
-    parts = [Obstacle(f"no {n}", f"the delay ({n})", advice, trial.without([n])) for n in names]
+    parts = [
+        Obstacle(f"no delay from randomization.{name}", "that delay", advice, trial.without([name]))
+        for name in names
+    ]
     if names:
         yield Obstacle("no delay", "the delay", advice, trial.without(names), _several(parts))
 
