@@ -44,7 +44,7 @@ def project_for(name: str, folder: Path) -> Path:
 
 def plain_scores(name: str, project: Path) -> list[float]:
     """Return the outcome of each fresh episode under the project's controller."""
-    line = [sys.executable, "-B", "plain_loop.py", name, str(EPISODES[name])]
+    line = [sys.executable, "-B", "plain_loop.py", str(EPISODES[name]), *CONDITIONS[name]]
     scores: list[float] = json.loads(subprocess.check_output(line, cwd=project))
     return scores
 

@@ -1,7 +1,7 @@
 """Plays a condition's controller as its own author would, with no residual-rl in the loop.
 
-Run it in a copy of this folder: python plain_loop.py NAME EPISODES. It prints each episode's
-success or return as JSON.
+Run it in a copy of this folder: python plain_loop.py EPISODES SETTING... It prints each
+episode's success or return as JSON.
 """
 
 import collections
@@ -14,7 +14,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from conditions import CONDITIONS
 
 _FIRST_SEED = 1_000_000
 
@@ -62,8 +61,8 @@ def episode(env: Any, settings: dict[str, str], seed: int) -> float:
 
 
 if __name__ == "__main__":
-    given = dict(word.lstrip("+").split("=", 1) for word in CONDITIONS[sys.argv[1]])
+    given = dict(word.lstrip("+").split("=", 1) for word in sys.argv[2:])
     played = environment(given)
-    seeds = range(_FIRST_SEED, _FIRST_SEED + int(sys.argv[2]))
+    seeds = range(_FIRST_SEED, _FIRST_SEED + int(sys.argv[1]))
     print(json.dumps([episode(played, given, seed) for seed in seeds]))
     assert "residual_rl" not in sys.modules

@@ -52,7 +52,7 @@ def info_space(env: gymnasium.Env, keys: Sequence[str]) -> spaces.Dict:
         seen = {**info, **seen}
         if terminated or truncated:
             env.reset()
-    boxes = {}
+    boxes: dict[str, spaces.Space] = {}
     for key in keys:
         value = np.asarray(seen.get(key, 0.0))  # one that comes seldom is taken for one number
         if value.dtype.kind not in "biuf":
@@ -60,8 +60,8 @@ def info_space(env: gymnasium.Env, keys: Sequence[str]) -> spaces.Dict:
                 f"info['{key}'] is {seen[key]!r:.60}, but only numbers can be readings; "
                 "leave it out of the controller and of env.info_keys"
             )
-        if value.dtype.kind == "b":
-            boxes[key] = spaces.Box(0, 1, value.shape, np.int8)
-        else:
-            boxes[key] = spaces.Box(-np.inf, np.inf, value.shape, np.float64)
+        is_a_flag = value.dtype.kind == "b"
+        kind: Any = np.int8 if is_a_flag else np.float64
+        ends = (0, 1) if is_a_flag else (-np.inf, np.inf)
+        boxes[key] = spaces.Box(*ends, value.shape, kind)
     return spaces.Dict(boxes)
