@@ -62,6 +62,6 @@ def info_space(env: gymnasium.Env, keys: Sequence[str]) -> spaces.Dict:
             )
         is_a_flag = value.dtype.kind == "b"
         kind: Any = np.int8 if is_a_flag else np.float64
-        ends = (0, 1) if is_a_flag else (-np.inf, np.inf)
-        boxes[key] = spaces.Box(*ends, value.shape, kind)
+        low, high = (0.0, 1.0) if is_a_flag else (-np.inf, np.inf)
+        boxes[key] = spaces.Box(low, high, value.shape, kind)
     return spaces.Dict(boxes)
