@@ -97,6 +97,12 @@ def test_without_failures_nothing_is_replayed(crane):
 def test_an_error_of_aim_is_put_down_to_no_obstacle(crane):
     found = ceilings(base_options={"aim": 0.02}, terms={"noise": None})
     assert found.limit is None and {one.rescued for one in found.tried} == {0}
+    assert "'hold'" in diagnose(found).sentence and "last phase" in diagnose(found).sentence
+
+
+def test_a_bound_that_is_too_tight_even_when_doubled_is_still_pointed_at(crane):
+    found = ceilings(actor=pressing_left, bounds={"position": 0.002}, base_options={"aim": 0.028})
+    assert "100% of their steps: the bound is the likely limit" in diagnose(found).sentence
 
 
 def test_a_removal_that_breaks_as_many_as_it_rescues_is_not_the_limit(crane):

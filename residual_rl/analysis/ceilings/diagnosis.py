@@ -38,18 +38,31 @@ def diagnose(found: Ceilings) -> Diagnosis | None:
     if limit is not None and limit.rescued >= _MOST * replayed:
         where = f" ({stuck} never leave the phase '{phase}')" if is_stuck else ""
         return _limited(among, found, limit, f"is the limit{where}")
-    if is_stuck:
-        return Diagnosis(
-            f"phase {phase}",
-            f"{among}, {stuck} never leave the phase '{phase}': the controller sticks there.",
-            f"Replay one, and check the condition that ends '{phase}' against what it reads.",
-        )
+    if is_stuck and found.scores.success.any():
+        return _sticking(among, phase, stuck, "")
     if limit is not None:
         return _limited(among, found, limit, "is a part of the limit")
     if found.untried:
         sentence = f"{among}, no cause was found in the time allowed."
         return Diagnosis(None, sentence, "Give more minutes=.")
+    pressing = float(found.scores.at_bound[found.replayed].mean())
+    if pressing >= _MOST:
+        sentence = (
+            f"{among}, few succeed with any one obstacle removed, but the correction is at its "
+            f"bound in {pressing:.0%} of their steps: the bound is the likely limit."
+        )
+        return Diagnosis(None, sentence, "Raise env.bounds as far as is safe, and train again.")
+    if is_stuck:  # and no success shows which phase is meant to be the last
+        return _sticking(among, phase, stuck, ", unless that is its last phase and it aims wrongly")
     return Diagnosis(None, f"{among}, {_unexplained(found)}.", _LOOK)
+
+
+def _sticking(among: str, phase: str, stuck: int, doubt: str) -> Diagnosis:
+    return Diagnosis(
+        f"phase {phase}",
+        f"{among}, {stuck} never leave the phase '{phase}': the controller sticks there{doubt}.",
+        f"Replay one, and check the condition that ends '{phase}' against what it reads.",
+    )
 
 
 def _limited(among: str, found: Ceilings, limit: Ceiling, standing: str) -> Diagnosis:
