@@ -3,14 +3,11 @@
 import copy
 import dataclasses
 import pickle
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from residual_rl.analysis.playing import Played, Wave, play_rows
 from residual_rl.analysis.workers.payload import WorkerPayload
-from residual_rl.config.experiment import Experiment
 from residual_rl.config.tunables import numbers_of
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import ControllerSpec
@@ -46,10 +43,7 @@ class Host:
 
     def hold(self, batch: Batch) -> None:
         """Build a batch, in place of any earlier one."""
-        config = batch.payload.config
-        with tempfile.TemporaryDirectory() as folder:
-            holder = batch.payload.unpack(Path(folder))
-            experiment = Experiment.from_config(config["env"], config["randomization"], holder)
+        with batch.payload.opened() as experiment:
             self._env = experiment.simulate(batch.count, batch.engine, threads=1)
         numbers = numbers_of(experiment.base)
         if numbers is not None and numbers.lost:  # as for a notebook's cell, which is in no file

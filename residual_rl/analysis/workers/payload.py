@@ -1,6 +1,8 @@
 """A config with the networks that it names, so that a worker needs no shared disk."""
 
+import contextlib
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,3 +31,10 @@ class WorkerPayload:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
         return folder
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Experiment]:
+        """Yield the experiment. Its files last for the block alone, as a worker may be killed."""
+        with tempfile.TemporaryDirectory() as folder:
+            holder = self.unpack(Path(folder))
+            yield Experiment.from_config(self.config["env"], self.config["randomization"], holder)

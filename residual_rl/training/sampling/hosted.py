@@ -2,15 +2,12 @@
 
 import copy
 import pickle
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, cast
 
 import torch
 
 from residual_rl.analysis.workers.payload import WorkerPayload
-from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array, State
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Environment
@@ -58,13 +55,10 @@ class HostedSamplers:
     def __init__(self, blueprint: Blueprint) -> None:
         torch.set_num_threads(1)
         self._blueprint = blueprint
-        self._folder = tempfile.TemporaryDirectory()
-        config = blueprint.payload.config
-        holder = blueprint.payload.unpack(Path(self._folder.name))
-        self._experiment = Experiment.from_config(config["env"], config["randomization"], holder)
         self._controller_spec = copy.copy(blueprint.controller_spec)
         if blueprint.has_base:
-            self._controller_spec.base = self._experiment.base
+            with blueprint.payload.opened() as experiment:
+                self._controller_spec.base = experiment.base
         inputs = Inputs(self._controller_spec, blueprint.parameters, blueprint.privileged, False)
         kind = learner_type(blueprint.algo.name)
         self._learner = kind(blueprint.algo, inputs, blueprint.floor, seed=0)
@@ -73,7 +67,8 @@ class HostedSamplers:
     def load(self, block: int, count: int, state: State, rows: slice) -> bool:
         """Take over some rows of a block of `count` simulations, from the whole block's state."""
         if block not in self._blocks:
-            env = self._experiment.simulate(count, self._blueprint.engine, threads=1)
+            with self._blueprint.payload.opened() as experiment:
+                env = experiment.simulate(count, self._blueprint.engine, threads=1)
             judged = with_deadline(env, self._blueprint.return_scale)
             self._blocks[block] = Sampler(judged, self._controller_spec, self._learner)
         self._blocks[block].load_state(state, rows)
