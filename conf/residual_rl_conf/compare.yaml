@@ -26,7 +26,7 @@ require: null        # better: exit with status 1 unless the policy beats each r
 camera: null         # by default the task's first
 video:
   episodes: 2        # typical ones; 0 leaves the video out
-  lost: 2            # further ones, in which the policy failed
+  lost: 1            # further ones, in which the policy failed
   seconds: 10        # of each, at most
   width: 360         # of each panel
   height: 288
