@@ -109,6 +109,13 @@ def test_only_a_finger_that_levels_off_has_a_top_speed(stroke, limit, gain, shar
     assert (found and found.value) == (share and pytest.approx(share))
 
 
+@pytest.mark.parametrize(("best", "most", "support"), [(3, 3, (0, 4)), (1, 1, None), (0, 2, None)])
+def test_a_likely_delay_is_trained_for_even_if_none_is_not_ruled_out(best, most, support):
+    sensor = sensor_delays.LateSensor(Term("sensor_delay", "constant", value=0), [], [], True)
+    term = sensor_delays.written(sensor, Estimate(best, (0, most), False), is_declared=False)
+    assert (term and term.support) == support
+
+
 def test_smooth_motion_is_not_taken_for_noise():
     layout, random = Layout([Field("cup_position", XYZ, "m")]), np.random.default_rng(0)
     terms = {"noise": Term("sensor_noise", "uniform", ("cup_position",), 0.0, 0.01)}

@@ -198,8 +198,13 @@ def by_deflection(
 
 
 def written(sensor: LateSensor, estimate: Estimate, is_declared: bool) -> Term | None:
-    """Return the term for a delay that is determined, and is declared or clearly there."""
-    if estimate.interval is None or not (is_declared or estimate.interval[0] > 0):
+    """Return the term for a delay that is determined, and is declared or likely to be there.
+
+    A few episodes may point to a long delay and still not rule out none. The range then has both.
+    """
+    if estimate.interval is None:
+        return None
+    if not (is_declared or estimate.interval[0] > 0 or estimate.value > _JITTER_STEPS):
         return None
     low, high = map(round, estimate.interval)
     ends = max(low - _JITTER_STEPS, 0), high + _JITTER_STEPS
