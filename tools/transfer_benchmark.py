@@ -45,8 +45,8 @@ TASKS = {
     "door": ["40 ms", "ramped"],
     "iiwa": ["40 ms", "ramped"],
 }
-# `train` reports on the test episodes of seed 0, so these are new even to its printed figures.
-JUDGING_SEED = 1
+# These are new to the figures that `train` prints, and to the episodes that shaped the defaults.
+JUDGING_SEED = 1000
 
 
 def plant_for(task: str, experiment: Experiment, link: Link) -> ServoedRobot:
