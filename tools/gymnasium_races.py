@@ -22,7 +22,9 @@ from residual_rl.training.cluster.placement import OnCluster
 from residual_rl.training.cluster.workers import ClusterSettings
 from residual_rl.training.placement import Placement
 
-_ROLLOUT, _BOUND = 6400, 0.5
+_BOUND = 0.5
+# Both sides have the sizes that the recipe derives for the lander.
+_SIMULATIONS, _ROLLOUT, _BATCH, _EPOCHS = 32, 8192, 512, 4
 _GOOD_RETURN, _LOOK_EVERY, _PENDULUM_EPISODES, _MOST_STEPS = -200.0, 500, 32, 20_000
 
 
@@ -63,8 +65,9 @@ def _their_lander_rate(seconds: float) -> float:
 
     rates = []
     policy = {"net_arch": [128, 128], "activation_fn": torch.nn.ReLU}
-    for env in (DummyVecEnv([_OverHeuristic] * 64), SubprocVecEnv([_OverHeuristic] * 8, "fork")):
-        sizes = {"n_steps": _ROLLOUT // env.num_envs, "batch_size": 800, "n_epochs": 4}
+    here = DummyVecEnv([_OverHeuristic] * _SIMULATIONS)
+    for env in (here, SubprocVecEnv([_OverHeuristic] * 8, "fork")):
+        sizes = {"n_steps": _ROLLOUT // env.num_envs, "batch_size": _BATCH, "n_epochs": _EPOCHS}
         model = PPO("MlpPolicy", env, policy_kwargs=policy, **sizes)
         learn = functools.partial(model.learn, _ROLLOUT, reset_num_timesteps=False)
         learn()
@@ -77,7 +80,13 @@ def lander(options: Any) -> None:
     """PPO over Gymnasium's LunarLander heuristic, against the peer and the bare environment."""
     torch.set_num_threads(1)
     two = OnCluster(ClusterSettings(), threads=2)
-    with untrained("lander", options) as path, two.pool:
+    sizes = {
+        "algo.envs": _SIMULATIONS,
+        "algo.rollout_steps": _ROLLOUT // _SIMULATIONS,
+        "algo.batch_size": _BATCH,
+        "algo.epochs": _EPOCHS,
+    }
+    with untrained("lander", options, **sizes) as path, two.pool:
         jobs = learning(Run.open(path), two, 2), learning(Run.open(path), Placement(), 1)
         rows = []
         for job in jobs:
