@@ -188,8 +188,8 @@ class RunConfig:
         if may_grow and is_usual and not is_given:
             stated = self.experiment.settings.default_steps.get("after_stages")
             changes["steps"] = stated or steps_over_a_good_base(self.steps)
-        episode_steps, deadline = self.experiment.spec.episode_steps, bool(settings.deadline)
-        algo = over_a_good_base(self.algo, episode_steps, deadline, settings.pixels, typed)
+        deadline = bool(settings.deadline)
+        algo = over_a_good_base(self.algo, self.experiment.spec, deadline, settings.pixels, typed)
         settings = dataclasses.replace(settings, **changes)  # type: ignore[arg-type]
         return dataclasses.replace(self, settings=settings, algo=algo)
 

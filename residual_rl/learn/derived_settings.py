@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from residual_rl.core.spec import TaskSpec
 from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
 from residual_rl.learn.learner import CollectingSettings
 
@@ -12,37 +13,49 @@ _HORIZON_WITH_DEADLINE, _HORIZON_WITHOUT = 2.0, 0.2  # in episodes
 _ON_A_GOOD_BASE = 0.5  # of a learner's usual exploration, which would derail a phase machine
 # A base that closes a loop cancels white noise, which then shows little of what a correction does.
 _NOISE_CORRELATION = 0.7
-# Whole episodes with a deadline bear wider and slower noise. It tries other ways of doing the task,
-# and turns near misses into failures, from which the learner gains margin.
-_WIDE_NOISE, _SLOW_CORRELATION = 0.35, 0.85
+_AT_A_DEADLINE = 0.7  # of that exploration, since correlated noise costs more time
+# A base that commands steps or forces steers back from wider and slower noise. That tries other
+# ways of doing the task, and turns near misses into failures, from which the learner gains margin.
+# On a position target, the same noise would put the robot off its goal in most episodes.
+_WIDE_NOISE = 0.35
+_SLOW_CORRELATION = 0.85
+_WIDE_LAMBDA = 0.9
 _MOST_SIMULATIONS, _WARM_UP_ROLLOUTS = 128, 3
-_SHORT_LAMBDA, _LONG_LAMBDA, _HIGHEST_ACTOR_RATE = 0.9, 0.95, 5e-4
+_SHORT_LAMBDA, _LONG_LAMBDA, _HIGHEST_ACTOR_RATE = 0.8, 0.95, 5e-4
 _LEAST_ROLLOUT, _LEAST_BATCH, _MOST_EPOCHS = 8192, 512, 4
 # The last few failures take more steps to learn from than the first many.
 _STEPS_FOR_RARE_FAILURES, _MOST_STEPS_FACTOR = 3_000_000, 5
 
 
 def over_a_good_base(
-    algo: CollectingSettings, episode_steps: int, deadline: bool, pixels: bool, typed: Sequence[str]
+    algo: CollectingSettings, spec: TaskSpec, deadline: bool, pixels: bool, typed: Sequence[str]
 ) -> CollectingSettings:
     """Return a learner's settings for the residual stage.
 
     Args:
         algo: the learner's settings. Those that it lacks are not added.
-        episode_steps: the longest episode.
+        spec: the task.
         deadline: whether the learner is rewarded for success at the episode's end.
         pixels: whether the actor sees cameras, whose rollouts must stay small.
         typed: the dotted names of the settings that the caller gave, which stay as they are.
     """
     given = dataclasses.asdict(algo)
+    episode_steps = spec.episode_steps
     horizon = episode_steps * (_HORIZON_WITH_DEADLINE if deadline else _HORIZON_WITHOUT)
     derived: dict[str, Any] = {
         "discount": max(given.get("discount", 0.0), min(1.0 - 1.0 / horizon, _HIGHEST_DISCOUNT)),
         "initial_std": _ON_A_GOOD_BASE * given.get("initial_std", 0.0),
     }
     if "clip_range" in given and not pixels:
+        if deadline:
+            derived["initial_std"] *= _AT_A_DEADLINE
         is_short = deadline and episode_steps <= LONGEST_DEADLINE_STEPS
         derived |= _for_ppo(given, episode_steps if is_short else None, "algo.envs" in typed)
+        commands_targets = len(spec.action.indices(spec.kept_on_stop)) == spec.action.size
+        if is_short and not commands_targets:
+            derived["initial_std"] = min(given["initial_std"], _WIDE_NOISE)
+            derived["noise_correlation"] = _SLOW_CORRELATION
+            derived["gae_lambda"] = max(given["gae_lambda"], _WIDE_LAMBDA)
     untyped = {k: v for k, v in derived.items() if k in given and f"algo.{k}" not in typed}
     return dataclasses.replace(algo, **untyped)
 
@@ -59,13 +72,7 @@ def _for_ppo(
         # Episodes run in step. Fitted to one slice of them at a time, PPO's critic forgets the
         # rest, and its errors drive the actor away from a good base.
         envs = given["envs"] if keeps_envs else min(given["envs"], _MOST_SIMULATIONS)
-        sizes = {
-            "envs": envs,
-            "rollout_steps": whole_episode,
-            "gae_lambda": _SHORT_LAMBDA,
-            "initial_std": min(given["initial_std"], _WIDE_NOISE),
-            "noise_correlation": _SLOW_CORRELATION,
-        }
+        sizes = {"envs": envs, "rollout_steps": whole_episode, "gae_lambda": _SHORT_LAMBDA}
     else:
         envs = given["envs"]
         sizes = {
@@ -74,10 +81,10 @@ def _for_ppo(
             "batch_size": max(given["batch_size"], _LEAST_BATCH),
             "epochs": min(given["epochs"], _MOST_EPOCHS),
             "popart": True,  # the size of the task's reward is unknown
-            "noise_correlation": _NOISE_CORRELATION,
         }
     return sizes | {
         "gae_lambda": max(given["gae_lambda"], sizes["gae_lambda"]),
         "critic_warmup_steps": _WARM_UP_ROLLOUTS * envs * sizes["rollout_steps"],
         "actor_learning_rate": min(given["actor_learning_rate"], _HIGHEST_ACTOR_RATE),
+        "noise_correlation": _NOISE_CORRELATION,
     }
