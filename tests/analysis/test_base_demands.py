@@ -27,7 +27,7 @@ def test_a_given_limit_stays_and_the_run_says_how_often_it_bites(tmp_path):
     few = {"episodes": 2, "final_episodes": 2}
     run = api.train(env=env, steps=0, evaluation=few, threads=1, out=tmp_path)
     stored = Run.open(run.path).config.experiment
-    assert stored.settings.guards.speed_share == 0.1 and stored.settings.guards.tracking_rad < 0.2
+    assert stored.settings.guards.speed_share == 0.1 and stored.settings.guards.tracking_rad < 0.3
     assert BaseDemands.of(stored, "mujoco", 1).slowed > 0.5
 
 

@@ -55,6 +55,7 @@ def test_the_base_alone_is_filmed_without_a_run(tmp_path, opengl):
             "sweep_episodes=0",
             "margin_episodes=0",
             "camera=top",
+            "randomization=none",  # so that the door opens
             "out=out",
             cwd=tmp_path,
         ).returncode

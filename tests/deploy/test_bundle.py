@@ -46,7 +46,8 @@ def test_the_manifest_says_what_goes_in_and_out(push):
 
 def test_a_bundle_runs_with_numpy_and_onnxruntime_alone(trifinger):
     code = f"""
-import importlib.abc, importlib.util, sys
+import importlib.abc, importlib.util, sys, sysconfig
+sysconfig.get_paths()  # it imports a standard module that the list of them lacks
 allowed = {{"numpy", "onnxruntime", "residual_rl", "residual_rl_envs", *sys.stdlib_module_names}}
 class Only(importlib.abc.MetaPathFinder):
     def find_spec(self, name, path, target=None):

@@ -249,4 +249,4 @@ def test_a_parameter_with_a_capital_keeps_its_case(in_arm, tmp_path):
     for text in ("Kp: 7\nKD: 3", "Params: {kp: 7, kd: 3}"):
         (tmp_path / "gains.yaml").write_text(text)
         tuned = apply_base_params(experiment, str(tmp_path / "gains.yaml"))
-        assert tuned.settings.base_params == {"Kp": 7, "kd": 3}
+        assert tuned.settings.base_params == {**experiment.settings.base_params, "Kp": 7, "kd": 3}

@@ -1,5 +1,6 @@
 import dataclasses
 
+import mujoco
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -11,11 +12,13 @@ from residual_rl.toolkit import ModelTask
 from residual_rl_envs.door import Door
 from residual_rl_envs.fetch import Reach
 from residual_rl_envs.fetch.setups import mirror_plane_y
+from residual_rl_envs.fetch.task import FetchTask
 from residual_rl_envs.trifinger import TriFinger
 from residual_rl_envs.walker import Walker
 from residual_rl_envs.walker.spec import JOINTS as WALKER_JOINTS
 from tests.support import TASKS, experiment, seeds, started
 
+ELLIPTIC = int(mujoco.mjtCone.mjCONE_ELLIPTIC)
 MIRRORED = [(name, options) for name, options in TASKS if experiment(name).task.spec.symmetry]
 
 
@@ -91,12 +94,26 @@ def entries_that_break_the_mirror(name, options, mirror=None):
     ]
 
 
+@pytest.fixture
+def round_friction(monkeypatch):
+    """The discrete integrator's friction pyramids have a handedness, of a millimetre or so."""
+
+    def give(name, options):
+        task = experiment(name, {}, **options).task
+        if isinstance(task, FetchTask) and task.has_servos:
+            monkeypatch.setattr(task.scene("mujoco").model.opt, "cone", ELLIPTIC)
+
+    return give
+
+
 @pytest.mark.parametrize(("name", "options"), MIRRORED)
-def test_stepping_commutes_with_flipping(name, options):
+def test_stepping_commutes_with_flipping(name, options, round_friction):
+    round_friction(name, options)
     assert entries_that_break_the_mirror(name, options) == []
 
 
-def test_a_wrong_sign_in_a_mirror_is_noticed():
+def test_a_wrong_sign_in_a_mirror_is_noticed(round_friction):
+    round_friction("push", {})
     (right,) = experiment().task.spec.symmetry
     wrong = Mirror((*right.negate, "object_velocity.x"), right.swap, right.about)
     assert entries_that_break_the_mirror("push", {}, wrong) == ["object_velocity.x"]
