@@ -1,6 +1,11 @@
 """A task on which the whole recipe takes seconds."""
 
+import contextlib
+
+import pytest
+
 from residual_rl import api
+from residual_rl.config.recipe import StageRecord
 
 # The hand must be at its goal after 9 steps, and commands arrive three steps late. A gain that is
 # quick enough overshoots, so retuning alone cannot succeed, and a predictor can.
@@ -28,3 +33,17 @@ HURRIED = {
 
 def train(out, **changes):
     return api.train(**{**HURRIED, "out": out, **changes})
+
+
+@contextlib.contextmanager
+def stopped_after_one_stage():
+    """The block's training is interrupted as soon as it has stored a stage, and must be."""
+
+    def save_and_stop(record, folder, save=StageRecord.save):
+        save(record, folder)
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(StageRecord, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            yield

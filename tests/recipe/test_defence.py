@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from residual_rl import api
-from residual_rl.config.recipe import StageRecord
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.placement import Placement
+from tests.recipe.support import stopped_after_one_stage
 
 LATE = {"late": {"parameter": "action_delay", "distribution": "constant", "value": 1}}
 
@@ -95,14 +95,8 @@ def test_a_stage_that_cannot_be_cured_is_not_kept(tmp_path):
 
 
 def test_a_resumed_run_goes_on_under_the_errors_that_it_found(defended, tmp_path, monkeypatch):
-    def save_and_stop(record, folder, save=StageRecord.save):
-        save(record, folder)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(StageRecord, "save", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            train(tmp_path)
+    with stopped_after_one_stage():
+        train(tmp_path)
     trained_in = []
 
     def noting(self, config, experiment, simulations=Placement.simulations):

@@ -9,12 +9,12 @@ import residual_rl
 from residual_rl import UserError, api
 from residual_rl.analysis import judging
 from residual_rl.analysis.tuning.retuning import Retuned
-from residual_rl.config.recipe import RECORD_FILE, StageRecord
+from residual_rl.config.recipe import RECORD_FILE
 from residual_rl.config.run import Run
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.recipe.budget import Budget
 from residual_rl.training.recipe.summary import bound_advice
-from tests.recipe.support import HURRIED, train
+from tests.recipe.support import HURRIED, stopped_after_one_stage, train
 from tests.support import run_config
 
 NAMES = ["retune", "predictor", "retune_again", "trim", "residual"]
@@ -64,17 +64,9 @@ def test_a_rival_for_other_conditions_is_tuned_anew(recipe_run, tmp_path, monkey
     assert searches[0].generations * searches[0].batch >= recipe_run.search_episodes.recipe
 
 
-def test_a_run_that_is_stopped_between_stages_resumes_to_the_same_policy(
-    recipe_run, tmp_path, monkeypatch
-):
-    def save_and_stop(record, folder, save=StageRecord.save):
-        save(record, folder)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(StageRecord, "save", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            train(tmp_path)
+def test_a_run_that_is_stopped_between_stages_resumes_to_the_same_policy(recipe_run, tmp_path):
+    with stopped_after_one_stage():
+        train(tmp_path)
     assert [stage.name for stage in Run.open(tmp_path).config.record.stages] == ["retune"]
     resumed = api.train(resume=tmp_path, threads=2)
     assert resumed.residual == recipe_run.residual and resumed.tuned_base == recipe_run.tuned_base
