@@ -170,11 +170,14 @@ ROWS = {
 
 class Benchmark:
     def __init__(self, out: Path, seeds: Sequence[int], threads: int) -> None:
-        self._out, self._seeds, self._threads = out, seeds, threads
+        self._out = out
+        self._seeds = seeds
+        self._threads = threads
 
     def measure(self, name: str, row: Row) -> None:
         """Run a row's commands, and print its results."""
-        folder, slug = self._out / name, "_".join(word.split("=")[1] for word in row.task.split())
+        folder = self._out / name
+        slug = "_".join(word.split("=")[1] for word in row.task.split())
         tuned = self._out / f"{slug}_tuned.yaml"
         self._run("tune", f"{row.task} {row.search} episodes=1", tuned)
         for number, variant in enumerate(row.variants):

@@ -22,7 +22,10 @@ FIELDS = [
     "desired_acceleration",
 ]
 DEMONSTRATOR = {"gain": 2.0, "integral_gain": 12.0, "damping_s": 0.02, "friction_rad": 0.03}
-EPISODES, ROWS, UPDATES, WIDTH = 200, 15, 6000, 256
+EPISODES = 200
+ROWS = 15
+UPDATES = 6000
+WIDTH = 256
 POLICY = f'''"""Returns the next {ROWS} joint targets, for a batch of observations."""
 
 from pathlib import Path
@@ -46,14 +49,17 @@ class Policy:
 
 def demonstrations(experiment: Experiment, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Return (steps, episodes, entries) observations, and the commands that were meant."""
-    env, random = experiment.simulate(EPISODES, "mujoco", 1), np.random.default_rng(seed)
+    env = experiment.simulate(EPISODES, "mujoco", 1)
+    random = np.random.default_rng(seed)
     env.reset(
         np.ones(EPISODES, dtype=bool), episode_seeds("tune", 1000 + seed, np.arange(EPISODES))
     )
     demonstrator = Controller(
         experiment.with_base_params(DEMONSTRATOR).base_controller_spec(), EPISODES
     )
-    seen, meant, tremor = [], [], np.zeros((EPISODES, env.spec.action.size))
+    seen = []
+    meant = []
+    tremor = np.zeros((EPISODES, env.spec.action.size))
     for _ in range(env.spec.episode_steps):
         seen.append(env.observation)
         meant.append(demonstrator(env.observation).command)
@@ -64,18 +70,21 @@ def demonstrations(experiment: Experiment, seed: int) -> tuple[np.ndarray, np.nd
 
 def clone(folder: Path, experiment: Experiment, seed: int) -> None:
     """Write policy.py and its weights into a folder, which then serves as a project."""
-    (seen, meant), layout = demonstrations(experiment, seed), experiment.spec.observation
+    (seen, meant) = demonstrations(experiment, seed)
+    layout = experiment.spec.observation
     ahead = np.minimum(np.arange(len(meant))[:, None] + np.arange(ROWS), len(meant) - 1)
     moves = meant[ahead].swapaxes(1, 2) - seen[:, :, None, layout["joint_position"]]
     inputs = np.concatenate([seen[..., layout[name]] for name in FIELDS], axis=2)
     inputs = inputs.reshape(-1, inputs.shape[2])
-    mean, spread = inputs.mean(axis=0), inputs.std(axis=0)
+    mean = inputs.mean(axis=0)
+    spread = inputs.std(axis=0)
     x = torch.tensor((inputs - mean) / spread, dtype=torch.float32)
     y = torch.tensor(moves.reshape(len(x), -1) / 0.1, dtype=torch.float32)
 
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    linear, relu = torch.nn.Linear, torch.nn.ReLU()
+    linear = torch.nn.Linear
+    relu = torch.nn.ReLU()
     network = torch.nn.Sequential(
         linear(x.shape[1], WIDTH), relu, linear(WIDTH, WIDTH), relu, linear(WIDTH, y.shape[1])
     )

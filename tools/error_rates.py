@@ -21,7 +21,8 @@ from residual_rl.analysis.statistics import (
 )
 from residual_rl.core.arrays import Array
 
-PAIRS, EPISODES = 400, 200
+PAIRS = 400
+EPISODES = 200
 Random = np.random.Generator
 Pairs = Callable[[Random], tuple[Array, Array]]  # the candidate's and the rival's figures
 
@@ -77,7 +78,8 @@ def betting(candidate: Array, rival: Array) -> bool:
 
 def asymptotic(candidate: Array, rival: Array) -> bool:
     """Return whether the asymptotic sequence, made sharpest at 200 pairs, decides on these."""
-    differences, count = candidate - rival, len(rival)
+    differences = candidate - rival
+    count = len(rival)
     if count < FEWEST_GRADED_PAIRS:
         return False
     surprise = -2 * np.log(ERROR_RATE)
@@ -90,7 +92,8 @@ def decisions(
     decides: Callable[[Array, Array], bool], draw: Pairs, trials: int, every: int = 4
 ) -> tuple[Array, Array]:
     """Return each trial's pairs until a verdict (or inf), and whether one look at 100 gives one."""
-    random, looks = np.random.default_rng(0), range(every, PAIRS + 1, every)
+    random = np.random.default_rng(0)
+    looks = range(every, PAIRS + 1, every)
     drawn = [draw(random) for _ in range(trials)]
     first = [next((n for n in looks if decides(a[:n], b[:n])), np.inf) for a, b in drawn]
     return np.array(first), np.array([decides(a[:100], b[:100]) for a, b in drawn])
@@ -116,7 +119,8 @@ def successes(rate: float, spread: float) -> Callable[[Random, int], tuple[Array
 def costs(random: Random, seeds: int) -> tuple[Array, Array]:
     """Return each seed's true cost, and its costs on shared episodes of skewed difficulty."""
     means = random.normal(1.0, 0.1, seeds)
-    shared, own = random.exponential(size=EPISODES), random.exponential(size=(seeds, EPISODES))
+    shared = random.exponential(size=EPISODES)
+    own = random.exponential(size=(seeds, EPISODES))
     return means, means[:, None] * (shared + own) / 2
 
 

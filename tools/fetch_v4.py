@@ -30,7 +30,8 @@ def make(name: str) -> gymnasium.Env:
 
 
 def success_rate(policy: residual_rl.Policy, name: str, episodes: int) -> float:
-    env, successes = make(name), 0.0
+    env = make(name)
+    successes = 0.0
     for seed in range(episodes):
         observation, _ = env.reset(seed=seed)
         policy.reset()

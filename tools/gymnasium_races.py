@@ -24,8 +24,14 @@ from residual_rl.training.placement import Placement
 
 _BOUND = 0.5
 # Both sides have the sizes that the recipe derives for the lander.
-_SIMULATIONS, _ROLLOUT, _BATCH, _EPOCHS = 32, 8192, 512, 4
-_GOOD_RETURN, _LOOK_EVERY, _PENDULUM_EPISODES, _MOST_STEPS = -200.0, 500, 32, 20_000
+_SIMULATIONS = 32
+_ROLLOUT = 8192
+_BATCH = 512
+_EPOCHS = 4
+_GOOD_RETURN = -200.0
+_LOOK_EVERY = 500
+_PENDULUM_EPISODES = 32
+_MOST_STEPS = 20_000
 
 
 class _OverHeuristic(gymnasium.Wrapper):
@@ -48,7 +54,8 @@ class _OverHeuristic(gymnasium.Wrapper):
 
 
 def _own_rate(seconds: float) -> float:
-    env, nothing = _OverHeuristic(), np.zeros(2)
+    env = _OverHeuristic()
+    nothing = np.zeros(2)
     env.reset(seed=0)
 
     def step() -> None:
@@ -131,7 +138,8 @@ def _their_pendulum_seconds(name: str, seed: int) -> float:
         settings["learning_starts"] = 1000
         settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
     model = getattr(stable_baselines3, name.upper())("MlpPolicy", "Pendulum-v1", **settings)
-    judge, seconds = make_vec_env("Pendulum-v1", _PENDULUM_EPISODES), 0.0
+    judge = make_vec_env("Pendulum-v1", _PENDULUM_EPISODES)
+    seconds = 0.0
     while model.num_timesteps < _MOST_STEPS:
         started = time.perf_counter()
         model.learn(_LOOK_EVERY, reset_num_timesteps=False)

@@ -33,7 +33,8 @@ from residual_rl.deploy.session import supervised
 from residual_rl.deploy.stand_ins.in_process import InProcessRobot
 from residual_rl.deploy.stand_ins.plant import Plant
 
-LONGEST_LATENCY_S, JOINT_NOISE_RAD = 0.16, 0.001
+LONGEST_LATENCY_S = 0.16
+JOINT_NOISE_RAD = 0.001
 # Each condition's task, its options, and its share of the episodes.
 CONDITIONS: dict[str, tuple[str, dict[str, Any], float]] = {
     "reach": ("reach", {}, 0.14),
@@ -69,7 +70,8 @@ def play(folder: Path, episodes: int, longest_s: float = LONGEST_LATENCY_S, seed
     """Run a bundle's healthy episodes. A stop ends its own episode alone."""
     bundle, experiment = open_bundle(folder)
     plant = Plant(experiment, rig_of(bundle.manifest), "mujoco")
-    robot, tally = InProcessRobot(plant, JOINT_NOISE_RAD), Tally(episodes)
+    robot = InProcessRobot(plant, JOINT_NOISE_RAD)
+    tally = Tally(episodes)
     latencies = np.random.default_rng(seed).uniform(0.0, longest_s, episodes)
     latencies[::4] = longest_s
     seeds = episode_seeds("test", seed, np.arange(episodes)).tolist()

@@ -22,7 +22,9 @@ JUDGING = "seed=1 episodes=1000"
 
 class Benchmark:
     def __init__(self, out: Path, seeds: Sequence[int], threads: int) -> None:
-        self._out, self._seeds, self._threads = out, seeds, threads
+        self._out = out
+        self._seeds = seeds
+        self._threads = threads
 
     def ppod(self) -> None:
         demos = self._run("demos", "five", f"{NOMINAL} episodes=5")
@@ -31,7 +33,8 @@ class Benchmark:
         self._show("PPO", self._trained("ppo", f"{SPARSE} evaluation.times=2 {LIKE_PPOD}"))
 
     def clone(self) -> None:
-        demos, runs = self._run("demos", "fifty", f"{NOMINAL} episodes=50"), []
+        demos = self._run("demos", "fifty", f"{NOMINAL} episodes=50")
+        runs = []
         clones = self._trained("clone", f"{PICK} algo=bc base=none history=0", f"demos={demos}")
         for seed, clone in zip(self._seeds, clones, strict=True):
             bundle = self._run("export", f"bundle{seed}", "", f"run={clone}")

@@ -12,7 +12,8 @@ EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 def on_files(files: Files, config: Any) -> Files:
     for script in sorted(EXAMPLES.glob("*.py")):
         text = f"# {script.name}\n\n```python\n{script.read_text(encoding='utf-8')}```\n"
-        page, unlisted = f"examples/{script.stem}.md", InclusionLevel.NOT_IN_NAV
+        page = f"examples/{script.stem}.md"
+        unlisted = InclusionLevel.NOT_IN_NAV
         files.append(File.generated(config, page, content=text, inclusion=unlisted))
     return files
 

@@ -27,7 +27,9 @@ from residual_rl import UserError, api
 from residual_rl.models import joints
 
 # model.xml keeps six digits.
-_MASS_SHARE, _LIMIT_ERROR, _TOOL_ERROR_M = 1e-4, 2e-4, 1e-4
+_MASS_SHARE = 1e-4
+_LIMIT_ERROR = 2e-4
+_TOOL_ERROR_M = 1e-4
 _GRAM_KG = 1e-3
 
 
@@ -48,9 +50,11 @@ def _pinocchio(path: Path) -> Reading:
     parts = dict(zip(model.names[1:], model.joints[1:], strict=True))
 
     def place(positions: dict[str, float], link: str, point: np.ndarray) -> np.ndarray:
-        q, data = pinocchio.neutral(model), model.createData()
+        q = pinocchio.neutral(model)
+        data = model.createData()
         for name in positions.keys() & parts.keys():
-            at, value = parts[name].idx_q, positions[name]
+            at = parts[name].idx_q
+            value = positions[name]
             q[at : at + parts[name].nq] = (
                 value if parts[name].nq == 1 else (np.cos(value), np.sin(value))
             )
@@ -105,7 +109,9 @@ def _differences(model: mujoco.MjModel, theirs: Reading) -> dict[str, Any]:
             limit_errors += np.abs(model.joint(name).range - (low, high)).tolist()
         elif not low == high != 0 and model.joint(name).limited[0]:
             limit_errors.append(np.inf)
-    data, draws, tool_error = mujoco.MjData(model), np.random.default_rng(0), 0.0
+    data = mujoco.MjData(model)
+    draws = np.random.default_rng(0)
+    tool_error = 0.0
     tip = model.site(joints.TIP)
     points = [(tip.bodyid[0], tip.pos), *((one.id, np.full(3, 0.1)) for one in bodies)]
     for _ in range(3):
@@ -186,7 +192,8 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the paths to survey")
     parser.add_argument("--episodes", type=int, default=200, help="of the base; 0 skips check")
-    arguments, results = parser.parse_args(), []
+    arguments = parser.parse_args()
+    results = []
     for folder in arguments.folders:
         for path in sorted(folder.rglob("*.urdf")):
             if any(text in str(path) for text in arguments.only):

@@ -51,7 +51,8 @@ def plain_scores(name: str, project: Path) -> list[float]:
 
 def measure(name: str, seed: int, out: Path, settings: list[str]) -> None:
     """Tune, patch and score one seed of a row, leaving out what `out` already holds."""
-    result, base = out / name / f"{seed}.json", out / name / "base.json"
+    result = out / name / f"{seed}.json"
+    base = out / name / "base.json"
     if result.exists():
         return
     project = project_for(name, out / name / str(seed))

@@ -21,8 +21,12 @@ from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.controller import Controller
 
-_SIMULATIONS, _POOLS, _HIDDEN = 64, 8, [128, 128]
-_LONGEST_DELAY, _NOISE_M, _REWARD_SCALE = 2, 0.002, 0.1
+_SIMULATIONS = 64
+_POOLS = 8
+_HIDDEN = [128, 128]
+_LONGEST_DELAY = 2
+_NOISE_M = 0.002
+_REWARD_SCALE = 0.1
 _CONFIG = catalog.task_config("push")
 PUSH = Experiment.from_config({**_CONFIG["env"], "arm": "mocap"}, _CONFIG["randomization"])
 
@@ -136,7 +140,8 @@ def learning_curve(seed: int, seconds: float, every: int, episodes: int) -> Any:
         spent += time.monotonic() - began
         judge = ResidualPush(10**4, episodes)
         judge.centre = env.centre
-        features, ended = judge.reset(), np.zeros(1, dtype=bool)
+        features = judge.reset()
+        ended = np.zeros(1, dtype=bool)
         while not ended.all():
             features, _, ended, infos = judge.step(model.predict(features, deterministic=True)[0])
         success = float(np.mean([info["won"] for info in infos]))

@@ -19,7 +19,10 @@ from user_commands import run_once
 
 import residual_rl
 
-SEEDS, EPISODES, HIDDEN, STD = (0, 1, 2), 40, [64, 64], 0.5
+SEEDS = (0, 1, 2)
+EPISODES = 40
+HIDDEN = [64, 64]
+STD = 0.5
 OURS = (
     "recipe=residual "
     "normalization=none evaluation.times=1 evaluation.episodes=1 evaluation.final_episodes=1 "
@@ -101,11 +104,13 @@ class _Theirs:
 def mean_return(env: gymnasium.Env, act: residual_rl.Policy | _Theirs) -> float:
     total = 0.0
     for seed in range(EPISODES):
-        (observation, _), over = env.reset(seed=10**6 + seed), False
+        (observation, _) = env.reset(seed=10**6 + seed)
+        over = False
         act.reset()
         while not over:
             observation, reward, terminated, truncated, _ = env.step(act(observation))
-            total, over = total + float(reward), terminated or truncated
+            total = total + float(reward)
+            over = terminated or truncated
     return total / EPISODES
 
 
@@ -123,19 +128,24 @@ def theirs(name: str, match: Match, seed: int, out: Path) -> float:
     from stable_baselines3.common.noise import NormalActionNoise
 
     def make() -> gymnasium.Env:
-        env, one = gymnasium.make(match.env), np.float32(1)
+        env = gymnasium.make(match.env)
+        one = np.float32(1)
         return env if name == "dqn" else gymnasium.wrappers.RescaleAction(env, -one, one)
 
-    policy, settings = {"net_arch": HIDDEN, "activation_fn": torch.nn.ReLU}, dict(match.theirs)
+    policy = {"net_arch": HIDDEN, "activation_fn": torch.nn.ReLU}
+    settings = dict(match.theirs)
     if "gae_lambda" in settings:
         policy["log_std_init"] = math.log(STD)
     if name in ("ddpg", "td3"):
         settings["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.3))
     if name == "recurrent_ppo":
-        kind, network, policy["lstm_hidden_size"] = sb3_contrib.RecurrentPPO, "MlpLstmPolicy", 64
+        kind = sb3_contrib.RecurrentPPO
+        network = "MlpLstmPolicy"
+        policy["lstm_hidden_size"] = 64
     else:
         library = sb3_contrib if name == "trpo" else stable_baselines3
-        kind, network = getattr(library, name.upper()), "MlpPolicy"
+        kind = getattr(library, name.upper())
+        network = "MlpPolicy"
     model = kind(
         network,
         make_vec_env(make, match.envs, seed),
@@ -155,9 +165,11 @@ if __name__ == "__main__":
     options.out.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
     for learner in options.learners:
-        chosen, cells = MATCHES[learner], []
+        chosen = MATCHES[learner]
+        cells = []
         for side in (ours, theirs):
-            if not (file := options.out / f"{learner}_{side.__name__}.json").exists():
+            file = options.out / f"{learner}_{side.__name__}.json"
+            if not file.exists():
                 file.write_text(json.dumps([side(learner, chosen, s, options.out) for s in SEEDS]))
             cells.append(", ".join(f"{value:.0f}" for value in json.loads(file.read_text())))
         print(

@@ -17,7 +17,10 @@ from residual_rl.config.run import Run
 from residual_rl.training.pretraining import Pretraining
 from residual_rl.training.trainer import Training
 
-_GOAL, _LOOK_EVERY, _EPISODES, _STEPS = 0.9, 24_576, 256, 600_000
+_GOAL = 0.9
+_LOOK_EVERY = 24_576
+_EPISODES = 256
+_STEPS = 600_000
 # FetchPush-v4 has a welded hand, and only its commands can be delayed.
 _PEERS_PUSH = {
     "env": {"name": "push", "arm": "mocap"},

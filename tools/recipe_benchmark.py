@@ -69,8 +69,10 @@ ROWS = {
 
 def measure(name: str, seed: int, out: Path, threads: int) -> None:
     """Train and judge one seed of a row, leaving out what `out` already holds."""
-    row, folder = ROWS[name], out / name / str(seed)
-    run, project = folder / "run", PROJECT if name in CONDITIONS else None
+    row = ROWS[name]
+    folder = out / name / str(seed)
+    run = folder / "run"
+    project = PROJECT if name in CONDITIONS else None
     training = [*row.task.split(), f"seed={seed}", f"threads={threads}"]
     run_once("train", run, *training, project=project)
     # Named, because `compare` would search afresh for episodes of another length.
@@ -131,7 +133,8 @@ def stage_line(name: str, results: list[dict[str, Any]]) -> str:
     """
     cells = []
     for stages in zip(*(result["stages"] for result in results), strict=True):
-        if not (ran := [stage for stage in stages if stage["after"] is not None]):
+        ran = [stage for stage in stages if stage["after"] is not None]
+        if not ran:
             cells.append("skipped")
             continue
         means = (sum(stage[key] for stage in ran) / len(ran) for key in ("before", "after"))
@@ -151,7 +154,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--threads", type=int, default=0)
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
+    unknown = set(arguments.rows) - set(ROWS)
+    if unknown:
         parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
     out = arguments.out.resolve()
     for seed in arguments.seeds:
@@ -159,10 +163,12 @@ def main() -> None:
             measure(name, seed, out, arguments.threads)
     results = {name: _read(out, name, "run/result.json") for name in ROWS}
     for name, runs in results.items():
-        row, minutes = ROWS[name], f"{max((run['seconds'] for run in runs), default=0) / 60:.1f}"
+        row = ROWS[name]
+        minutes = f"{max((run['seconds'] for run in runs), default=0) / 60:.1f}"
         for judging in ("verdict", *row.transfers):
             label = name if judging == "verdict" else f"{name}, engine={judging}"
-            if not (verdicts := _read(out, name, f"{judging}/verdict.json")):
+            verdicts = _read(out, name, f"{judging}/verdict.json")
+            if not verdicts:
                 continue
             if row.figures:
                 print(figure_lines(f"{label}, {minutes} minutes", verdicts, row.figures))

@@ -18,7 +18,8 @@ from residual_rl.config.experiment import parse_terms
 from residual_rl.config.randomization_file import write_randomization
 from residual_rl.task.randomization import Term
 
-MINUTES, EPISODES = 20, 1000
+MINUTES = 20
+EPISODES = 1000
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ def once(command: str, out: Path, *words: str) -> dict[str, Any]:
 
 
 def measure(out: Path, name: str, seed: int, extra: list[str]) -> str:
-    stand_in, folder = STAND_INS[name], out / name
-    start, tuned = out / f"{stand_in.task}_{seed}", folder / "_".join([str(seed), *extra])
+    stand_in = STAND_INS[name]
+    folder = out / name
+    start = out / f"{stand_in.task}_{seed}"
+    tuned = folder / "_".join([str(seed), *extra])
     folder.mkdir(parents=True, exist_ok=True)
     stand_in.write(physics := folder / "physics.yaml")
     once("train", start, f"+env={stand_in.task}", f"seed={seed}")

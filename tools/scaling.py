@@ -56,12 +56,14 @@ def untrained(name: str, options: Any, **more: Any) -> Iterator[Path]:
         (folder / "swing.py").write_text(_SWING)
         settings = {"env": {"name": "gym", "id": "Pendulum-v1", "base": "swing.py:swing"}}
     elif name == "lander":
-        project, settings = PROJECT, _as_settings(CONDITIONS[name])
+        project = PROJECT
+        settings = _as_settings(CONDITIONS[name])
     elif name == "new":
         import pybullet_data
 
         model = Path(pybullet_data.getDataPath(), "kuka_iiwa", "model.urdf")
-        project, settings = api.new(model=model, out=folder / "mine").path, {"env": "mine"}
+        project = api.new(model=model, out=folder / "mine").path
+        settings = {"env": "mine"}
     api.train(**settings, **_UNTRAINED, **more, project=project, out=folder / "run")
     with Project(project).active():
         yield folder / "run"
@@ -76,7 +78,8 @@ def _as_settings(words: list[str]) -> dict[str, Any]:
 
 def _player(run: Run, placement: Placement, threads: int) -> SharedPlayer:
     """Return a player whose workers, if there are any, have started."""
-    config, pool = run.config, placement.pool
+    config = run.config
+    pool = placement.pool
     if pool.size and not pool.has_started:
         placement.player(config, config.experiment, 2).start_workers()
         pool.wait_until_started()
@@ -128,7 +131,8 @@ def learning(run: Run, placement: Placement, threads: int) -> Job:
 
 def cost(job: Job, clock: Callable[[], float], seconds: float) -> float:
     """Return a job's microseconds a step by a clock, over at least that many of its seconds."""
-    began, steps = clock(), 0
+    began = clock()
+    steps = 0
     while clock() - began < seconds:
         steps += job()
     return 1e6 * (clock() - began) / steps
@@ -158,7 +162,8 @@ def _repeated_share(run: Run, has_actor: bool) -> float:
     """Return the share of a wave's time that a worker spends however few of its rows it plays."""
     config = run.config
     env = config.experiment.simulate(_BATCH, config.settings.engine, threads=1)
-    controller_spec, actor = config.experiment.base_controller_spec(), None
+    controller_spec = config.experiment.base_controller_spec()
+    actor = None
     if has_actor:
         controller_spec, actor, _ = run.policy("latest")
     wave = Wave(controller_spec, actor, episode_seeds("test", 0, np.arange(_BATCH)))
@@ -179,7 +184,8 @@ def cluster(options: Any) -> None:
     settings = ClusterSettings(samplers=2)
     for name in options.tasks:
         with connected(settings), untrained(name, options, threads=1) as path:
-            run, spread_out = Run.open(path), OnCluster(settings)
+            run = Run.open(path)
+            spread_out = OnCluster(settings)
             with spread_out.pool:
                 for kind in (searching, learning):
                     jobs = kind(run, spread_out, 1), kind(run, Placement(), 1)
@@ -198,7 +204,8 @@ def _show_share(title: str, jobs: tuple[Job, Job], run: Run, learns: bool, optio
         main = 1e6 * (time.process_time() - began) / steps
         rows.append((whole, main / whole, (1 - main / whole) * _repeated_share(run, learns)))
     wholes, mains, repeats = np.array(rows).T
-    main, repeated = np.median(mains), np.median(repeats)
+    main = np.median(mains)
+    repeated = np.median(repeats)
     print(
         f"{title}: {spread(wholes, '.1f')} microseconds a step alone. The main process has "
         f"{spread(100 * mains, '.1f')}%, and each worker repeats {spread(100 * repeats, '.1f')}%"

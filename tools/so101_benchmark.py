@@ -63,9 +63,11 @@ def without_episode(recording: Path, number: int, copy: Path) -> Path:
 def leave_each_out(folder: Path, recording: Path, name: str, start: Any, **settings: Any) -> None:
     """identify never sees the episode that scores it, not even to choose what it keeps."""
     experiment = experiment_of(name)
-    episodes, spec = read_recordings(recording, experiment.task, {}), experiment.task.spec
+    episodes = read_recordings(recording, experiment.task, {})
+    spec = experiment.task.spec
     joints = ServoedJoints(spec, spec.observation.indices(["joint_position"]))
-    replays, rows = Replays(experiment, threads=1), []
+    replays = Replays(experiment, threads=1)
+    rows = []
     write_randomization(folder / "start.yaml", start, "")
     settings |= {"env": name, "randomization": folder / "start.yaml", "threads": 1}
     for number, episode in enumerate(episodes):
@@ -141,7 +143,8 @@ def fit(folder: Path, options: Any) -> None:
 
 
 def urdf(folder: Path, options: Any) -> None:
-    if not (project := folder / "makers").exists():
+    project = folder / "makers"
+    if not project.exists():
         api.new(model=options.urdf, tip="gripper_frame_link", out=project)
     settings = {"env": "makers", "logs": options.recording, "project": project, "threads": 1}
     settings["windows"] = 128
@@ -155,7 +158,8 @@ def report(name: str, run: Path) -> None:
     """Print the scores of the base, the retuned base and the shipped policy, on test episodes."""
     result = json.loads((run / "result.json").read_text(encoding="utf-8"))
     for key in ("base", "tuned_base", "residual"):
-        if one := result.get(key):
+        one = result.get(key)
+        if one:
             print(f"{name}, {key}: {one['tracking_error']:.2f} mm, {one['success_rate']:.1%}")
     print("  kept:", [stage["name"] for stage in result["stages"] if stage["kept"]], flush=True)
 

@@ -86,7 +86,8 @@ def train(options: Any) -> None:
 def compare(options: Any) -> None:
     """`compare` on that run, or on the one that `--run` names."""
     run = options.run or Timed("train", ["+env=push", *options.settings], options).out
-    wholes, verdicts = [], []
+    wholes = []
+    verdicts = []
     for _ in range(options.repeats):
         done = Timed("compare", [f"run={run}"], options)
         sentence = json.loads((done.out / "verdict.json").read_text())["sentence"].splitlines()[0]
@@ -99,7 +100,8 @@ def compare(options: Any) -> None:
 def physics(options: Any) -> None:
     """MuJoCo's stepping as a share of the processor time of push's whole training, on one core."""
     changes = dict(word.split("=") for word in options.settings)
-    seconds, shares = [], []
+    seconds = []
+    shares = []
     for seed in range(options.repeats):
         began = time.process_time()
         with Stopwatch(Batch, "step", time.process_time) as watch:

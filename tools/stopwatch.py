@@ -18,7 +18,8 @@ def show_ratio(title: str, pairs: Sequence[Sequence[float]], form: str = ",.0f")
 
 
 def rate(work: Callable[[], object], size: int, seconds: float = 2.0) -> float:
-    started, calls = time.perf_counter(), 0
+    started = time.perf_counter()
+    calls = 0
     while (elapsed := time.perf_counter() - started) < seconds:
         work()
         calls += 1
@@ -31,7 +32,8 @@ class Stopwatch:
     def __init__(
         self, owner: Any, name: str, clock: Callable[[], float] = time.perf_counter
     ) -> None:
-        self.seconds, method = 0.0, getattr(owner, name)
+        self.seconds = 0.0
+        method = getattr(owner, name)
 
         def timed(*arguments: Any, **named: Any) -> Any:
             started = clock()

@@ -110,7 +110,8 @@ class Cells:
 
     def _on_plant(self, seed: int, link: Link, mode: str) -> float:
         """Return the success rate. A guard's stop fails its episode, and a new rollout goes on."""
-        played, successes = 0, 0.0
+        played = 0
+        successes = 0.0
         for part in itertools.count():
             if played >= self._episodes:
                 break
@@ -122,7 +123,8 @@ class Cells:
     def _rollout(
         self, seed: int, link: Link, mode: str, part: int, episodes: int
     ) -> dict[str, Any]:
-        bundle, out = self._bundle(seed), self._out(seed, link, f"{mode}_{part}")
+        bundle = self._bundle(seed)
+        out = self._out(seed, link, f"{mode}_{part}")
         done = out / "done"
         if not done.exists():
             shutil.rmtree(out, ignore_errors=True)
@@ -172,7 +174,8 @@ class Cells:
         """Play the shadow rollout's episodes again, with the base's commands sent as they are."""
         with Project(self._project).active():
             bundle, experiment = open_bundle(self._bundle(seed))
-        task, rig = experiment.task, bundle.manifest.rig
+        task = experiment.task
+        rig = bundle.manifest.rig
         assert rig is not None
         plant = plant_for(self._task, experiment, link)
         readings = JointWiring(task, rig, None, task.spec.action_half_range, GuardSettings())

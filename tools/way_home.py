@@ -31,7 +31,8 @@ from residual_rl.deploy.timing import SimulatedClock
 from residual_rl.robot.rig import Rig, pose_channels
 
 # An overlap counts from here on. The Fetch starts a push with its fingers 3 mm deep in the table.
-OVERLAP_M, FINGERS_ON_TABLE_M = 0.001, 0.004
+OVERLAP_M = 0.001
+FINGERS_ON_TABLE_M = 0.004
 _JOINTS = 7
 # The middle and the half sizes of the closed door with its hinge on the left, and all around it.
 _DOOR = [
@@ -71,7 +72,8 @@ class FetchJudge:
 
     def hits(self, pose: Array) -> bool:
         """As `Judge.hits`."""
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         data.qpos[self._first.qposadr[0] :][:_JOINTS] = pose
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
@@ -183,7 +185,8 @@ class Tally:
 def send_home(name: str, folder: Path, poses: int, seed: int = 0) -> Tally:
     """Park the arm of this condition's bundle at random, and send it home, again and again."""
     bundle, experiment = open_bundle(folder)
-    task, rig = experiment.task, bundle.manifest.rig
+    task = experiment.task
+    rig = bundle.manifest.rig
     assert rig is not None
     low, start, high = np.array([(j.low, j.start, j.high) for j in rig.joints[:_JOINTS]]).T
     endless = [joint.endless for joint in rig.joints[:_JOINTS]]
@@ -196,7 +199,9 @@ def send_home(name: str, folder: Path, poses: int, seed: int = 0) -> Tally:
         judge = (
             BulletJudge("kuka_iiwa/model.urdf", _TABLE, start) if name == "new" else FetchJudge()
         )
-    random, robot, tally = np.random.default_rng(seed), LaggingArm(rig), Tally()
+    random = np.random.default_rng(seed)
+    robot = LaggingArm(rig)
+    tally = Tally()
     drawn = (random.uniform(low, high, _JOINTS) for _ in itertools.count())
     with supervised(robot, bundle, task, GuardSettings(), SimulatedClock()) as supervisor:
         for pose in itertools.islice(filter(judge.is_parked, drawn), poses):

@@ -61,10 +61,13 @@ class Checks:
         episodes: int,
         mirrored: bool = True,
     ) -> None:
-        self._experiment, self._engine, self._threads = experiment, engine, threads
+        self._experiment = experiment
+        self._engine = engine
+        self._threads = threads
         self._controller_spec = experiment.controller_spec(history=0)
         self._seeds = episode_seeds("tune", 0, np.arange(max(episodes, _FEW)))
-        self._episodes, self._mirrored = episodes, mirrored
+        self._episodes = episodes
+        self._mirrored = mirrored
 
     def findings(self) -> Iterator[Finding]:
         """Yield each finding as it is made.
@@ -138,7 +141,8 @@ class Checks:
         return Finding("seeds", "ok", "an episode repeats, in any order and after any other")
 
     def _effects(self) -> Iterator[Finding]:
-        terms, idle = self._experiment.randomization, []
+        terms = self._experiment.randomization
+        idle = []
         # A servo's fitted limit need not be reached here.
         tried = {name: t for name, t in terms.items() if t.parameter not in SERVO_PARAMETERS}
         has_servos = len(tried) < len(terms)
@@ -191,9 +195,11 @@ class Checks:
             return Finding("mirror", "skipped", "the task declares none")
         if not self._mirrored:
             return Finding("mirror", "skipped", "symmetry is false, so training does not use it")
-        placed, check = experiment.task.can_place, self._mirror_check()
+        placed = experiment.task.can_place
+        check = self._mirror_check()
         for element in experiment.spec.symmetry:
-            if fault := check.fault(element):
+            fault = check.fault(element)
+            if fault:
                 return Finding("mirror", "fault", fault)
         tested = "the simulator, the reward and the base" if placed else "the reward and the base"
         return Finding("mirror", "ok", f"it holds for {tested}")
@@ -209,7 +215,8 @@ class Checks:
         yield Finding("numbers", "ok" if live else "skipped", listed_numbers(experiment, live))
 
     def _base(self) -> Finding:
-        experiment, count = self._experiment, self._episodes
+        experiment = self._experiment
+        count = self._episodes
         if experiment.base is NoBase:
             return Finding("base", "skipped", "there is none, so training starts from scratch")
         env = experiment.simulate_for_scoring(count, self._engine, self._threads)
@@ -220,7 +227,8 @@ class Checks:
             return Finding(
                 "base", "fault", f"{cause}. Shorten the physics step, or narrow the ranges"
             )
-        if (objective := env.spec.objective) != SUCCESS:
+        objective = env.spec.objective
+        if objective != SUCCESS:
             value = objective.show(scores.of(objective).mean())
             return Finding("base", "ok", f"its {objective.label} is {value} over {count} episodes")
         if not scores.success.any():

@@ -75,9 +75,12 @@ class Comparison:
         pool: Pool,
         replay_command: Callable[[int], str],
     ) -> None:
-        self._settings, self._experiment, self._run = settings, experiment, run
+        self._settings = settings
+        self._experiment = experiment
+        self._run = run
         training_engine = experiment.task.engines[0] if run is None else run.config.settings.engine
-        self._seeds, self._spec = settings.test_seeds(experiment), experiment.spec
+        self._seeds = settings.test_seeds(experiment)
+        self._spec = experiment.spec
         self._pool = pool
         self._replay_command = replay_command
         self._episode_s = 0.0  # that the verdict's episodes took, for all the policies together
@@ -146,7 +149,8 @@ class Comparison:
         }
         say(headline(figures))
 
-        began, extras_s = time.monotonic(), self._settings.extras_seconds(self._experiment)
+        began = time.monotonic()
+        extras_s = self._settings.extras_seconds(self._experiment)
         last = list(scores.values())[-1]
         figures |= self._ceilings(last, _CEILINGS_SHARE * extras_s)
         replays = []
@@ -178,7 +182,8 @@ class Comparison:
         scored = self._recalled(engine) or self._scored(engine)
         if engine == self._engine:
             self._episode_s = scored.seconds / len(self._seeds)
-        scores, objective = scored.scores, self._spec.objective
+        scores = scored.scores
+        objective = self._spec.objective
         figures = verdict.judge(scores, objective, self._can_retune)
         sentence = verdict.sentence(
             figures,
@@ -197,7 +202,8 @@ class Comparison:
         return recall_scores(run, self._experiment, player, self._contenders, self._seeds)
 
     def _scored(self, engine: str) -> Scored:
-        player, contenders = self._players[engine], self._contenders
+        player = self._players[engine]
+        contenders = self._contenders
         before_s = player.seconds
         with progress_bar("scoring", len(contenders) * len(self._seeds), "episode") as bar:
             scores = score_each(player, contenders, self._seeds, bar.update)
@@ -208,7 +214,8 @@ class Comparison:
         if not self._settings.ceilings:
             return {"ceilings": [], "diagnosis": None}
         policy = list(self._contenders.values())[-1]
-        experiment, threads = self._experiment.for_scoring(), self._settings.threads
+        experiment = self._experiment.for_scoring()
+        threads = self._settings.threads
         found = find_ceilings(
             experiment, policy, self._seeds, scores, self._engine, threads, seconds
         )
@@ -261,7 +268,8 @@ class Comparison:
         return once_each(shown, lambda one: gait.gait_figures(self._env, one, seeds))
 
     def _sweep_episodes(self) -> int:
-        count, default = self._settings.sweep_episodes, self._experiment.settings.default_episodes
+        count = self._settings.sweep_episodes
+        default = self._experiment.settings.default_episodes
         return min(default.sweep if count is None else count, len(self._seeds))
 
     def _swept_terms(self) -> list[str]:
@@ -283,7 +291,8 @@ class Comparison:
 
     def _sweeps(self, deadline: float) -> dict[str, Any]:
         """Sweep as many terms as can be done by `deadline`, with fewer episodes if need be."""
-        terms, swept = self._experiment.randomization, self._swept_terms()
+        terms = self._experiment.randomization
+        swept = self._swept_terms()
         if not swept:
             return {}
         points = {name: len(sweep_values(terms[name])) for name in swept}
@@ -295,7 +304,8 @@ class Comparison:
                 share = _SWEPT_SHARE * len(self._seeds) / sum(points.values())
                 fitting = max(share, _USUAL_SWEEP_EPISODES)
             episodes = int(min(episodes, max(fitting, _FEWEST_SWEEP_EPISODES)))
-        seeds, point_s = self._seeds[:episodes], episodes * episode_s
+        seeds = self._seeds[:episodes]
+        point_s = episodes * episode_s
         trained = terms if self._run is None else self._run.config.experiment.randomization
         sweeps = {}
         with progress_bar("sweeping", len(swept), "parameter") as bar:
@@ -342,7 +352,8 @@ class Comparison:
         return ""
 
     def _takes(self, index: int, draw: Callable[[int], Array]) -> list[video.Take]:
-        contenders, seconds = self._shown, self._settings.video.seconds
+        contenders = self._shown
+        seconds = self._settings.video.seconds
         takes = once_each(
             contenders, lambda one: video.film(self._env, one, self._seeds, index, draw, seconds)
         )
@@ -351,7 +362,8 @@ class Comparison:
     def _frames(
         self, draw: Callable[[int], Array], scores: Mapping[str, Scores], deadline: float
     ) -> Iterator[Image.Image]:
-        env, settings = self._env, self._settings.video
+        env = self._env
+        settings = self._settings.video
         episodes = video.choose_episodes(
             scores, settings.episodes, settings.lost, self._spec.objective
         )

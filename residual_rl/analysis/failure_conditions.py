@@ -24,7 +24,8 @@ def failure_conditions(layout: Layout, parameters: Array, success: Array) -> lis
         parameters: shape (episodes, entries).
         success: shape (episodes,).
     """
-    failed, found = ~success, []
+    failed = ~success
+    found = []
     cuts = {name: _cuts(values) for name, values in zip(layout.entries, parameters.T, strict=True)}
     level = ERROR_RATE / max(sum(map(len, cuts.values())), 1)
     for name, own in cuts.items():
@@ -49,7 +50,9 @@ def _cuts(values: Array) -> list[tuple[str, float, Array]]:
 
 def _chance_of_as_many(inside: Array, failed: Array) -> float:
     """Return the hypergeometric tail, which is Fisher's exact test on one side."""
-    episodes, drawn, failures = len(failed), int(inside.sum()), int(failed.sum())
+    episodes = len(failed)
+    drawn = int(inside.sum())
+    failures = int(failed.sum())
     counts = range(int(failed[inside].sum()), min(drawn, failures) + 1)
     every_way = _log_choose(episodes, drawn)
     return sum(

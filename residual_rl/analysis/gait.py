@@ -18,14 +18,18 @@ _TOUCHING = 0.05  # body weights
 # A strike follows a swing of at least this long, so a bounce is none.
 _SHORTEST_SWING_S = 0.15
 # Strides in the first seconds, and in the last one before a fall, are not the steady gait.
-_SETTLING_S, _FALLING_S = 2.0, 1.0
+_SETTLING_S = 2.0
+_FALLING_S = 1.0
 
 
 def gait_figures(env: Environment, one: Contender, seeds: Array) -> dict[str, Any] | None:
     """Return mean curves and their asymmetry, or None if no episode has a steady stride."""
-    gait, layout, period_s = env.spec.gait, env.spec.observation, env.spec.control_period_s
+    gait = env.spec.gait
+    layout = env.spec.observation
+    period_s = env.spec.control_period_s
     assert gait is not None
-    truths, lengths = [], np.zeros(env.count, dtype=int)
+    truths = []
+    lengths = np.zeros(env.count, dtype=int)
     for running, _, outcome in play(
         env, Controller(one.controller_spec, env.count, one.actor), seeds
     ):

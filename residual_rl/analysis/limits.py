@@ -8,7 +8,8 @@ from residual_rl.core.measures import Limit
 
 _MARGIN = 0.1  # a search aims this share inside a limit, so that new episodes keep to it too
 # The price's integral and proportional gains. With the first alone, a search swings about a limit.
-_RATE, _GAIN = 0.5, 3.0
+_RATE = 0.5
+_GAIN = 3.0
 # Candidates fail more often than the controller in their middle, so a rare cause's price would rise
 # without end, until a search saw nothing else. This is in failures of any other kind.
 _DEAREST_CAUSE = 3.0

@@ -20,15 +20,15 @@ class MirrorCheck:
     def __init__(
         self, env: Any, controller_spec: ControllerSpec, seeds: Array, simulated: bool
     ) -> None:
-        self._env, self._controller_spec, self._seeds, self._simulated = (
-            env,
-            controller_spec,
-            seeds,
-            simulated,
-        )
+        self._env = env
+        self._controller_spec = controller_spec
+        self._seeds = seeds
+        self._simulated = simulated
         self._restart()
-        random, controller = np.random.default_rng(0), Controller(controller_spec, env.count)
-        truths, commands = [env.truth], []
+        random = np.random.default_rng(0)
+        controller = Controller(controller_spec, env.count)
+        truths = [env.truth]
+        commands = []
         for _ in range(min(3 * _STEPS, env.spec.episode_steps - 1) or 1):
             residual = random.uniform(-0.5, 0.5, (env.count, controller_spec.residual_size))
             commands.append(
@@ -36,7 +36,8 @@ class MirrorCheck:
             )
             env.step(commands[-1])
             truths.append(env.truth)
-        self._truths, self._commands = np.array(truths), np.array(commands)
+        self._truths = np.array(truths)
+        self._commands = np.array(commands)
         self._every = -(-len(commands) // _STEPS)
         self._plain = self._responses(self._truths, self._commands)
 
@@ -48,8 +49,10 @@ class MirrorCheck:
     def fault(self, element: Transform) -> str | None:
         """Return a sentence on how this element of the symmetry fails, or None if it holds."""
         spec = self._env.spec
-        seen, sent = element.on(spec.observation), element.on(spec.action)
-        if not (broken := self._broken(seen, sent)):
+        seen = element.on(spec.observation)
+        sent = element.on(spec.action)
+        broken = self._broken(seen, sent)
+        if not broken:
             return None
         for name, other_seen, other_sent in _one_change(spec.observation, spec.action, seen, sent):
             if not self._broken(other_seen, other_sent):
@@ -82,7 +85,8 @@ class MirrorCheck:
         return broken
 
     def _responses(self, truths: Array, commands: Array) -> dict[str, Array]:
-        env, controller = self._env, Controller(self._controller_spec, self._env.count)
+        env = self._env
+        controller = Controller(self._controller_spec, self._env.count)
         responses = {}
         if self._simulated:
             following = []

@@ -54,7 +54,8 @@ def _scale(axis: Axis, objective: Measure) -> None:
     """Call it after plotting. Every scale starts at zero, and that of success ends at 100%."""
     axis.set_label_text(objective.label)
     low, high = (0.0, 1.0) if objective == SUCCESS else axis.get_data_interval()
-    low, high = min(low, 0.0), max(high, 1e-9)
+    low = min(low, 0.0)
+    high = max(high, 1e-9)
     axis.set_view_interval(low - 0.03 * (high - low), high + 0.03 * (high - low), ignore=True)
     axis.axes.autoscale(False, "x" if axis is axis.axes.xaxis else "y")
     if objective == SUCCESS:
@@ -187,7 +188,8 @@ def gait(quantity: str, gaits: Mapping[str, Any], labels: Mapping[str, str]) -> 
         axes.axhline(0.0, color="#e8e8e8", zorder=0)
         for key, one in gaits.items():
             left, right = np.array(list(one["curves"][quantity][name].values()))
-            cycle, style = np.linspace(0, 100, len(left)), {**_STYLES[key], "marker": ""}
+            cycle = np.linspace(0, 100, len(left))
+            style = {**_STYLES[key], "marker": ""}
             axes.plot(cycle, (left + right) / 2, label=labels[key], **style)
             axes.fill_between(cycle, left, right, color=style["color"], alpha=0.25, lw=0)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
@@ -199,7 +201,8 @@ def gait(quantity: str, gaits: Mapping[str, Any], labels: Mapping[str, str]) -> 
 @_as_image
 def traces(figures: Mapping[str, Any]) -> Figure:
     """A row for each entry, and a column for each recording."""
-    names, entries = figures["recordings"], figures["entries"]
+    names = figures["recordings"]
+    entries = figures["entries"]
     figure = Figure((max(3.3 * len(names), 6.5), 1.8 * len(entries) + 0.9), layout="constrained")
     grid = figure.subplots(len(entries), len(names), sharex=True, squeeze=False)
     looks = {

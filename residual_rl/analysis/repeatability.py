@@ -78,7 +78,8 @@ class RepeatTest:
 
     def _play(self, seeds: Array, commands: Array | None) -> _Played:
         """Play the base, or else (steps, episodes, entries) commands."""
-        env, controller = self._env, Controller(self._base, _EPISODES)
+        env = self._env
+        controller = Controller(self._base, _EPISODES)
         running = np.ones(_EPISODES, dtype=bool)
         reward = np.zeros(_EPISODES)
         env.reset(running, seeds)
@@ -122,7 +123,8 @@ class RepeatTest:
         )
 
     def _base_fault(self) -> str | None:
-        shared, dice = self._shared_state(), _global_dice()
+        shared = self._shared_state()
+        dice = _global_dice()
         with _watching_clocks() as clocks:
             difference = self._difference(self.observations(0), 0)
         for episode in range(1, _REPLAYED_ALONE):

@@ -59,11 +59,13 @@ def _listed(parts: Sequence[str]) -> str:
 
 def shipped_figures(run: "Run", controller_spec: ControllerSpec) -> dict[str, Any] | None:
     """Return verdict.json's `shipped`, or None for a run that learned a residual alone."""
-    record, adaptation = run.config.record, controller_spec.adaptation
+    record = run.config.record
+    adaptation = controller_spec.adaptation
     if record is None or run.config.why_no_stages():
         return None
     stages = [dataclasses.asdict(stage) for stage in record.stages]
-    entries, trim = np.array(controller_spec.spec.observation.entries), adaptation.trim
+    entries = np.array(controller_spec.spec.observation.entries)
+    trim = adaptation.trim
     trimmed = [] if trim is None else entries[(trim.reading_gain != 1) | (trim.reading_offset != 0)]
     return {
         "sentence": shipped_sentence(stages),

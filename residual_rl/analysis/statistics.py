@@ -58,7 +58,8 @@ class _Bets:
         return bool(np.logaddexp.reduce(log_wealth) >= np.log(len(_STAKES) / chance))
 
     def _lowest(self) -> float:
-        refuted, possible = -1.0, float(self.outcomes @ self.counts / max(self.counts.sum(), 1))
+        refuted = -1.0
+        possible = float(self.outcomes @ self.counts / max(self.counts.sum(), 1))
         while possible - refuted > 1e-9:
             middle = (refuted + possible) / 2.0
             refuted, possible = (middle, possible) if self.exceeds(middle) else (refuted, middle)
@@ -79,7 +80,8 @@ class PairedTest:
     @classmethod
     def of(cls, candidate: Array, rival: Array) -> "PairedTest":
         """Count two boolean arrays of successes, with one entry for each shared episode."""
-        wins, losses = int((candidate & ~rival).sum()), int((rival & ~candidate).sum())
+        wins = int((candidate & ~rival).sum())
+        losses = int((rival & ~candidate).sum())
         return cls(wins, losses, len(candidate) - wins - losses)
 
     @property
@@ -198,7 +200,8 @@ def seed_interval(scores: Array) -> tuple[float, float] | None:
     """
     if len(scores) < 2:
         return None
-    means, episodes = scores.mean(axis=1), scores.shape[1]
+    means = scores.mean(axis=1)
+    episodes = scores.shape[1]
     centre = float(interquartile_mean(means))
     if scores.dtype == bool:
         of_seeds = np.maximum(_trimmed_margin(means), _log_odds_margins(means, episodes))
@@ -213,7 +216,8 @@ def seed_interval(scores: Array) -> tuple[float, float] | None:
 
 def _trimmed_margin(values: Array) -> float:
     """Return the margin of Yuen's t interval, which is Student's for up to three values."""
-    ordered, cut = np.sort(values), len(values) // 4
+    ordered = np.sort(values)
+    cut = len(values) // 4
     kept = len(values) - 2 * cut
     winsorized = np.clip(ordered, ordered[cut], ordered[-1 - cut])
     squares = np.sum((winsorized - winsorized.mean()) ** 2)

@@ -76,7 +76,8 @@ class Study:
         self, label: str, experiment: Experiment, engine: str, runs: Sequence[Run]
     ) -> dict[str, Any]:
         settings = self._settings
-        seeds, spec = settings.test_seeds(experiment), experiment.spec
+        seeds = settings.test_seeds(experiment)
+        spec = experiment.spec
         player = SharedPlayer.for_scoring(
             experiment.for_scoring(), len(seeds), engine, settings.threads, self._pool
         )
@@ -90,7 +91,8 @@ class Study:
                 warn(f"{run.path}: {run.edited_note()}")
         can_retune = bool(experiment.base.tunables)
         tuned = self._retuned(experiment, runs)
-        results, episodes = [], []
+        results = []
+        episodes = []
         with progress_bar(f"scoring {label}", (len(runs) + 2) * len(seeds), "episode") as bar:
             rivals = score_each(player, rival_contenders(experiment, tuned), seeds, bar.update)
             for run, (controller_spec, actor, steps) in zip(runs, policies, strict=True):
@@ -133,19 +135,22 @@ class Study:
 
     def _retuned(self, experiment: Experiment, runs: Sequence[Run]) -> Experiment:
         engine = runs[0].config.settings.engine
-        if (key := repr(task_settings(experiment, engine))) not in self._tuned:
+        key = repr(task_settings(experiment, engine))
+        if key not in self._tuned:
             found = self._settings.retuned(experiment, engine, runs, self._pool)
             self._tuned[key] = experiment.with_base_params(found.params)
         return self._tuned[key]
 
 
 def _table_block(task: Mapping[str, Any], objective: Measure) -> list[str]:
-    name, show = objective.name, objective.show
+    name = objective.name
+    show = objective.show
     rivals = {key: verdict.RIVALS[key] for key in task["rivals"]}
     rows = [(label, f"{show(task[key][name]):>6}") for key, label in rivals.items()]
     strongest = task["rivals"][-1]
     for variant in task["variants"]:
-        ends, count = variant["interval"], len(variant["runs"])
+        ends = variant["interval"]
+        count = len(variant["runs"])
         spread = f"{show(ends[0])} to {show(ends[1])}, {count} seeds" if ends else "one seed"
         better = f"{variant['seeds_better'][strongest]} better than the {rivals[strongest]}"
         rows.append((variant["label"], f"{show(variant[name]):>6}  ({spread}; {better})"))
@@ -158,7 +163,8 @@ def _table_block(task: Mapping[str, Any], objective: Measure) -> list[str]:
 def _refuse_repeated_seeds(runs: Sequence[Run]) -> None:
     seen: dict[int, Run] = {}
     for run in runs:
-        if (first := seen.setdefault(run.config.settings.seed, run)) is not run:
+        first = seen.setdefault(run.config.settings.seed, run)
+        if first is not run:
             raise UserError(
                 f"{first.path} and {run.path} have the same settings and seed, "
                 "so one result would count twice; move one of them away"

@@ -34,13 +34,12 @@ def sweep_values(term: Term) -> list[float]:
     if term.parameter == "target_ramp":
         return [0.0, 1.0]
     low, high = term.support
-    width, is_delay = high - low, term.parameter in DELAYS_IN_STEPS
+    width = high - low
+    is_delay = term.parameter in DELAYS_IN_STEPS
     if term.is_count:
         reach = max(width, 2)
-        first, last = (
-            max(low - reach, min(low, 0 if is_delay else 1)),
-            high + reach,
-        )
+        first = max(low - reach, min(low, 0 if is_delay else 1))
+        last = high + reach
         last = min(last, MAX_DELAY_STEPS) if is_delay else last
         values = np.r_[np.linspace(first, last, 6).round(), low, high]
     elif not width:
@@ -63,7 +62,8 @@ def sweep(
     seeds: Array,
 ) -> dict[str, Any]:
     """Hold one term at each value in turn. The others are drawn as ever."""
-    term, values = randomization[name], sweep_values(randomization[name])
+    term = randomization[name]
+    values = sweep_values(randomization[name])
     scores: dict[str, list[Scores]] = {key: [] for key in contenders}
     for value in values:
         player = Player.of(simulate({**randomization, name: term.fixed_at(value)}))

@@ -91,7 +91,8 @@ def learning_figures(
     rows: Sequence[Mapping[str, float]], objective: Measure = SUCCESS
 ) -> dict[str, Any] | None:
     """Return a run's curve and its worst dip below the base, if the rows have the objective."""
-    name, sign = objective.name, objective.sign
+    name = objective.name
+    sign = objective.sign
     if name not in rows[0]:  # a run on a robot makes no evaluations
         return None
     worst = min(rows, key=lambda row: sign * row[name])

@@ -23,7 +23,10 @@ from residual_rl.core.layout import Layout
 from residual_rl.core.measures import SUCCESS, Measure
 from residual_rl.core.spec import TaskSpec
 
-_HEADER, _FOOTER, _LINE, _GAP = 28, 26, 18, 4
+_HEADER = 28
+_FOOTER = 26
+_LINE = 18
+_GAP = 4
 _PAPER, _INK, _FAINT, _BAR = "#ffffff", "#1c2430", "#d5dae1", "#0072b2"
 OUTCOMES = {True: ("success", "#1a7f37"), False: ("failure", "#c62828"), None: ("end", _INK)}
 _HOLD_S = 0.8
@@ -67,9 +70,11 @@ def choose_episodes(
 def ending(scores: Scores, index: int, spec: TaskSpec) -> tuple[str, str]:
     """Return the words and the colour for how a whole episode went, filmed to its end or not."""
     word, colour = OUTCOMES[bool(scores.success[index])]
-    if (cause := scores.causes[scores.cause[index]]) in spec.causes and not scores.success[index]:
+    cause = scores.causes[scores.cause[index]]
+    if cause in spec.causes and not scores.success[index]:
         word = cause.replace("_", " ")
-    if (objective := spec.objective) != SUCCESS:
+    objective = spec.objective
+    if objective != SUCCESS:
         word = f"{objective.label} {objective.show(scores.of(objective)[index])}"
     return word, colour
 
@@ -96,11 +101,15 @@ def film(
     longest_s: float,
 ) -> Take:
     """Replay a scored episode in the batch row that scored it, so that it goes the same way."""
-    row, period_s = index % env.count, env.spec.control_period_s
+    row = index % env.count
+    period_s = env.spec.control_period_s
     controller = Controller(contender.controller_spec, env.count, contender.actor)
-    every, last = round(frame_period_s(env.spec) / period_s), max(1, round(longest_s / period_s))
+    every = round(frame_period_s(env.spec) / period_s)
+    last = max(1, round(longest_s / period_s))
     steps = itertools.islice(play(env, controller, seeds[index : index + 1], row), last)
-    images, seconds, sizes = [], [], []
+    images = []
+    seconds = []
+    sizes = []
     for step, (_, decision, outcome) in enumerate(steps, start=1):
         if step % every == 0 or step == last or outcome.ended[row]:
             images.append(draw(row))
@@ -157,15 +166,18 @@ def side_by_side(
 def _draw_panel(frame: Image.Image, left: int, take: Take, step: int, end: tuple[str, str]) -> None:
     height, width, _ = take.images[step].shape
     frame.paste(Image.fromarray(take.images[step]), (left, _HEADER))
-    pen, middle = ImageDraw.Draw(frame), _HEADER + height + _FOOTER // 2
+    pen = ImageDraw.Draw(frame)
+    middle = _HEADER + height + _FOOTER // 2
     pen.text((left + 6, _HEADER // 2), take.label, _INK, _font(17), "lm")
-    status, colour = f"{take.seconds[step]:.1f} s", _INK
+    status = f"{take.seconds[step]:.1f} s"
+    colour = _INK
     if step == len(take.images) - 1:
         status, colour = end
         pen.rectangle((left, _HEADER, left + width - 1, _HEADER + height - 1), None, colour, 4)
     pen.text((left + width - 6, _HEADER // 2), status, colour, _font(15), "rm")
     if take.sizes is not None:
-        start, stop = left + 64, left + width - 50
+        start = left + 64
+        stop = left + width - 50
         pen.text((left + 6, middle), "learned", _INK, _font(13), "lm")
         pen.text((left + width - 6, middle), "bound", _INK, _font(13), "rm")
         pen.rectangle((start, middle - 5, stop, middle + 5), _FAINT)

@@ -37,7 +37,8 @@ def call(
         settings: the keyword arguments, with `project`, `objects` and `progress` among them.
     """
     given = dict(settings)
-    folder, objects = given.pop("project", None), given.pop("objects", ())
+    folder = given.pop("project", None)
+    objects = given.pop("objects", ())
     with contextlib.ExitStack() as stack:
         warnings = stack.enter_context(reporting(bool(given.pop("progress", False))))
         if request is None:
@@ -68,7 +69,8 @@ def project_of(folder: Folder | None, objects: Objects, arguments: Iterable[Any]
     earlier = [one.project for one in arguments if isinstance(one, Result)]
     known = {name: found for one in earlier for name, found in one.objects.items()}
     if folder is not None:
-        if not (path := Path(folder).expanduser()).is_dir():
+        path = Path(folder).expanduser()
+        if not path.is_dir():
             raise UserError(f"project={path} is not a folder; name the one that holds your code")
         return Project(path.resolve(), known | by_name(objects), named=True)
     home = next((one for one in earlier if one.folder), None) or Project.from_environment()

@@ -52,7 +52,9 @@ class Result(Record):
 
     def __init__(self, outcome: Outcome, project: Project, warnings: Sequence[str]) -> None:
         super().__init__(outcome.figures)
-        self.outcome, self.project, self.warnings = outcome, project, list(warnings)
+        self.outcome = outcome
+        self.project = project
+        self.warnings = list(warnings)
 
     @property
     def path(self) -> Path:

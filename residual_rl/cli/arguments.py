@@ -50,7 +50,9 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
     if sweep and command != "train":
         raise UserError("only train takes -m; run this command once for each setting")
     flags = [argument for argument in arguments if argument in ("-m", "--multirun")]
-    result, given, groups = [], {}, catalog.groups(command)
+    result = []
+    given = {}
+    groups = catalog.groups(command)
     for argument in arguments:
         match = _OVERRIDE.fullmatch(argument)
         if match is None or match[2].startswith("hydra"):
@@ -72,7 +74,8 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
             result.append(f"++{key}={value}")
     if sweep and given.get("out", "null") == "null":
         result.append(f"++out={_literal('out', str(dated('runs', 'study')))}")
-    if (own := catalog.project_configs()) is not None:
+    own = catalog.project_configs()
+    if own is not None:
         result.insert(0, f"hydra.searchpath=[{_literal('project', search_path_of(own))}]")
     return flags + result
 

@@ -41,7 +41,8 @@ def launch(function: Callable[..., Result], description: str | None) -> None:
         function: its name is also that of the command, and of the command's config file.
         description: the top of the text of `--help`.
     """
-    name, words = function.__name__, tuple(sys.argv[1:])
+    name = function.__name__
+    words = tuple(sys.argv[1:])
     plugins = plugins_in(words)
 
     def job(config: DictConfig) -> float | None:
@@ -56,7 +57,8 @@ def launch(function: Callable[..., Result], description: str | None) -> None:
     # torch reads this on import. Its threads spin, which is several times slower on a busy machine.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     with _reporting():
-        origin, project = Path.cwd(), project_for(list(words))
+        origin = Path.cwd()
+        project = project_for(list(words))
         with project.active():
             if {"-h", "--help"} & set(words):
                 print(_help(name, description or ""), flush=True)

@@ -35,7 +35,9 @@ def search(launcher: Any, arguments: list[str], trials: int, at_once: int, seed:
         at_once: how many of them go to the launcher together.
         seed: of the sampler.
     """
-    fixed, space, out = [], {}, Path(launcher.config.hydra.sweep.dir)
+    fixed = []
+    space = {}
+    out = Path(launcher.config.hydra.sweep.dir)
     seeds: list[list[str]] = [[]]
     for override in OverridesParser.create().parse_overrides(arguments):
         key = override.get_key_element()
@@ -52,7 +54,8 @@ def search(launcher: Any, arguments: list[str], trials: int, at_once: int, seed:
         )
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
-    study, failure = optuna.create_study(direction="maximize", sampler=sampler), None
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    failure = None
     for first in range(0, trials, at_once):
         asked = [study.ask(space) for _ in range(min(at_once, trials - first))]
         words = [[f"{key}={value}" for key, value in trial.params.items()] for trial in asked]
@@ -60,7 +63,8 @@ def search(launcher: Any, arguments: list[str], trials: int, at_once: int, seed:
         results = iter(launcher.launch(jobs, initial_job_idx=first * len(seeds)))
         for trial in asked:
             own = [next(results) for _ in seeds]
-            if failed := [one for one in own if one.status != JobStatus.COMPLETED]:
+            failed = [one for one in own if one.status != JobStatus.COMPLETED]
+            if failed:
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
                 failure = failed[0]
             else:

@@ -61,10 +61,12 @@ def _take_choices(
     values: dict[str, Any], groups: set[str]
 ) -> tuple[dict[str, str], dict[str, Any]]:
     """Remove each group's choice from `values`. Return those, and the terms of a named file."""
-    chosen, terms = {}, {}
+    chosen = {}
+    terms = {}
     for group in sorted(groups):
         name = values.pop(group, None)
-        if isinstance(own := name, dict):
+        own = name
+        if isinstance(own, dict):
             name = None if group == "randomization" else own.pop("name", None)
             if own:
                 values[group] = own
@@ -74,7 +76,8 @@ def _take_choices(
             raise UserError(f"{group} must be a name or a mapping of settings, not {name!r}")
         if group == "randomization" and is_randomization_file(name):
             stored = read_randomization(Path(name).expanduser())
-            name, terms = "none", _plain({k: term.to_config() for k, term in stored.items()}, group)
+            name = "none"
+            terms = _plain({k: term.to_config() for k, term in stored.items()}, group)
         catalog.require(group, name)
         chosen[group] = name
     return chosen, terms

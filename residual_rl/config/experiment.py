@@ -138,7 +138,8 @@ class Experiment:
         )
 
     def _with_estimator(self, holder: Path | None) -> "Experiment":
-        if (named := self.settings.vision.estimator) is None:
+        named = self.settings.vision.estimator
+        if named is None:
             return self
         path, kept_name = kept_networks.locate(named, holder, "estimator")
         return dataclasses.replace(self.with_vision(estimator=kept_name), files={kept_name: path})
@@ -154,7 +155,8 @@ class Experiment:
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, guards=guards))
 
     def _with_base(self, holder: Path | None) -> "Experiment":
-        named, rescale = self.settings, self.settings.rescale_actions
+        named = self.settings
+        rescale = self.settings.rescale_actions
         chunks = named.base_chunks
         is_frozen = chunks != Chunks() or named.base == frozen_policies.LEROBOT
         if references.is_code(named.base) and is_frozen:
@@ -256,10 +258,12 @@ class Experiment:
         settings = EnvSettings(
             name=self.settings.name, task=self.settings.task, base="none", default_steps={}
         )
-        vision, files = self.settings.vision, {}
+        vision = self.settings.vision
+        files = {}
         if vision.estimator is not None:  # by its path, so that another process finds it
             path = self.files[vision.estimator].resolve()
-            vision, files = dataclasses.replace(vision, estimator=str(path)), {str(path): path}
+            vision = dataclasses.replace(vision, estimator=str(path))
+            files = {str(path): path}
         settings = dataclasses.replace(settings, vision=vision, guards=self.settings.guards)
         return Experiment(settings, self.task, NoBase, self.randomization, files)
 
@@ -278,7 +282,8 @@ class Experiment:
         self, history: int, memory: int = 0, pixels: bool = False, clock: bool = False
     ) -> ControllerSpec:
         """Return the controller that is the base with a residual."""
-        settings, spec = self.settings, self.spec
+        settings = self.settings
+        spec = self.spec
         absent = set(self.task.optional) - {*spec.action.names, *spec.observation.names}
         controller_spec = ControllerSpec(
             spec,
@@ -306,7 +311,8 @@ class Experiment:
         A task's own bounds may cover several kinds, so one that is left over counts only if the
         caller `typed` it, or if no other bound remains.
         """
-        bounds, names = self.settings.bounds, self.spec.action.names
+        bounds = self.settings.bounds
+        names = self.spec.action.names
         absent = [name for name in bounds if name in self.task.optional and name not in names]
         if len(absent) < len(bounds):
             absent = [name for name in absent if f"env.bounds.{name}" in typed]
@@ -326,7 +332,8 @@ class Experiment:
 
     def _bounds(self, given: Mapping[str, float]) -> Mapping[str, float]:
         """Return them in the action's own units. If none is given, each entry gets the default."""
-        action, half_range = self.spec.action, self.spec.action_half_range
+        action = self.spec.action
+        half_range = self.spec.action_half_range
         if given and not self.settings.rescale_actions:
             return given
         is_discrete = self.spec.codec and self.spec.codec.choices
@@ -344,7 +351,8 @@ class Experiment:
 
     def from_scratch(self) -> "Experiment":
         """With no base, the network has the whole range of each group that it may move."""
-        spec, bounds = self.spec, dict(self.settings.bounds)
+        spec = self.spec
+        bounds = dict(self.settings.bounds)
         for group in filter(bounds.get, {*spec.action.names, *spec.action.entries}):
             widest = float(spec.action_half_range[spec.action.indices([group])].max())
             bounds[group] = 1.0 if self.settings.rescale_actions else widest
@@ -363,11 +371,13 @@ class Experiment:
         """
         from residual_rl.sim.batch_env import BatchEnv
 
-        repeat, vision = self.settings.action_repeat, self.settings.vision
+        repeat = self.settings.action_repeat
+        vision = self.settings.vision
         estimator = None
         if vision.estimator is not None:
             estimator = onnx_estimator(self.files[vision.estimator], vision, self.spec.observation)
-        terms, limits = self.randomization, self.settings.guards
+        terms = self.randomization
+        limits = self.settings.guards
         env = BatchEnv(self.task, terms, count, engine, threads, repeat, vision, estimator, limits)
         env.spec = self.spec  # which has the limits too
         return env

@@ -53,7 +53,8 @@ def code_policy(
     """Return a function of (batch, entries) observations. The policy loads at its first call."""
     if reference == LEROBOT:
         return _lerobot(parse(_LeRobotOptions, options, "env.base_options"), task)
-    if not (own := references.own_reference(reference)):
+    own = references.own_reference(reference)
+    if not own:
         raise UserError(
             f"env.base_chunks is for FILE.py:NAME, an ONNX file or {LEROBOT}, and not {reference}"
         )
@@ -75,7 +76,8 @@ def _parts(spec: TaskSpec, observations: Array) -> dict[str, Array]:
 
 
 def _lerobot(options: _LeRobotOptions, task: Task) -> Callable[[Array], Array]:
-    spec, rig = task.spec, task.rig()
+    spec = task.spec
+    rig = task.rig()
     joints = rig.driven if rig else []
     if spec.action.entries != [f"position.{joint.name}" for joint in joints]:
         raise UserError(f"{LEROBOT} needs a task whose commands are joint positions, such as so101")
@@ -92,7 +94,8 @@ def _lerobot(options: _LeRobotOptions, task: Task) -> Callable[[Array], Array]:
     )
     positions = spec.observation.indices(f"joint_position.{joint.name}" for joint in joints)
     others = spec.observation.indices(options.environment_state, "observation field")
-    file, given = Path(lerobot_policy.__file__), {"path": str(folder)}
+    file = Path(lerobot_policy.__file__)
+    given = {"path": str(folder)}
     process = functools.cache(lambda: PolicyProcess(LEROBOT, file, "Policy", None, given))
 
     def ask(observations: Array) -> Array:
@@ -125,6 +128,7 @@ def _refuse_unsimulated_inputs(file: Path) -> None:
 
 def _in_project(name: str) -> Path:
     """A checkpoint names classes to import, so it is trusted only as the project's code is."""
-    if (path := PurePath(name)).anchor or ".." in path.parts:
+    path = PurePath(name)
+    if path.anchor or ".." in path.parts:
         raise UserError(f"{name} must lie within the project's folder; copy or link it there")
     return project.trusted_folder(LEROBOT) / path

@@ -41,7 +41,9 @@ class Project:
     def __init__(
         self, folder: Path | None, objects: Mapping[str, Any] | None = None, named: bool = False
     ) -> None:
-        self.folder, self.objects, self.named = folder, dict(objects or {}), named
+        self.folder = folder
+        self.objects = dict(objects or {})
+        self.named = named
         self._code: dict[Path, types.CodeType] = {}
         self._modules: dict[Path, types.ModuleType] = {}
         self._imported: dict[str, types.ModuleType] = {}
@@ -53,8 +55,10 @@ class Project:
     @classmethod
     def from_environment(cls) -> "Project":
         """Return the project that the variable names, or else the current folder if it is one."""
-        if named := os.environ.get(VARIABLE):
-            if not (path := Path(named).expanduser()).is_dir():
+        named = os.environ.get(VARIABLE)
+        if named:
+            path = Path(named).expanduser()
+            if not path.is_dir():
                 raise UserError(
                     f"{VARIABLE} is {named}, which is not a folder; correct or unset it"
                 )
@@ -151,7 +155,8 @@ class Project:
         if self.folder is None or self._importing:
             yield
             return
-        entry, before = str(self.folder), set(sys.modules)
+        entry = str(self.folder)
+        before = set(sys.modules)
         was_on_path = entry in sys.path
         if self.named:
             sys.path.insert(0, entry)  # as if Python had been started there

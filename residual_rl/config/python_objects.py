@@ -44,7 +44,8 @@ def name_objects(
             raise UserError(f"two different objects are both called {name}; rename one")
         return f"{OBJECTS_FILE}:{name}"
 
-    if _is_object(robot := given.get("robot")):
+    robot = given.get("robot")
+    if _is_object(robot):
         make = robot if isinstance(robot, type) else lambda: robot
         given["robot"] = {"name": "custom", "driver": reference(make, "robot")}
     env = given.get("env")

@@ -27,7 +27,8 @@ def write_randomization(path: Path, terms: Randomization, comment: str) -> None:
 def read_randomization(path: Path) -> Randomization:
     """Return the checked terms of a file, by name."""
     data = read_yaml(path)
-    if version := re.match(r"\s*#\s*format_version:\s*(\d{1,9})", read_text(path)):
+    version = re.match(r"\s*#\s*format_version:\s*(\d{1,9})", read_text(path))
+    if version:
         check_version(int(version[1]), FORMAT_VERSION, path)
     try:
         for name in data:

@@ -125,7 +125,8 @@ class StageRecord:
     @classmethod
     def load(cls, folder: Path, spec: TaskSpec) -> "StageRecord | None":
         """Return the record in a run's folder, or None if it has none."""
-        if not (path := folder / RECORD_FILE).exists():
+        path = folder / RECORD_FILE
+        if not path.exists():
             return None
         state = load_checkpoint(path)
         try:

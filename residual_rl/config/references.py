@@ -23,7 +23,8 @@ def is_code(reference: str) -> bool:
 
 def task_class(reference: str) -> type[Task]:
     """Return the task that `env.task` names: shipped, as in fetch:Push, or as FILE.py:NAME."""
-    if not (own := _OWN.fullmatch(reference)):
+    own = _OWN.fullmatch(reference)
+    if not own:
         return _shipped(reference, Task)
     found = own_code(own[1], own[2])
     if not (isinstance(found, type) and issubclass(found, Task)):
@@ -45,7 +46,8 @@ def base_class(reference: str) -> type[BasePolicy] | None:
 
 def _shipped(reference: str, kind: type[T]) -> type[T]:
     found = None
-    if match := _SHIPPED.fullmatch(reference):
+    match = _SHIPPED.fullmatch(reference)
+    if match:
         package = f"residual_rl_envs.{match[1]}"
         if importlib.util.find_spec(package):
             found = getattr(importlib.import_module(package), match[2], None)

@@ -78,7 +78,8 @@ def next_command(name: str, **arguments: str | Path) -> str:
     words = [f"python -m residual_rl.{name}"]
     for key, value in arguments.items():
         words.append(f"{'+' if key == 'env' else ''}{key}={shlex.quote(str(value))}")
-    if (own := project.current()).named:
+    own = project.current()
+    if own.named:
         place = "." if own.folder == Path.cwd() else shlex.quote(str(own.folder))
         words.insert(0, f"{project.VARIABLE}={place}")
     return " ".join(words)

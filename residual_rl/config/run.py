@@ -105,7 +105,8 @@ class Run(RunFolder):
 
         A default may have become the value that the run found for it.
         """
-        config, edited = self.config, self.edited()
+        config = self.config
+        edited = self.edited()
         experiment = config.experiment
         found = self._found_params()
         for name, was in (experiment.settings.written_params or {}).get("code", {}).items():
@@ -134,7 +135,8 @@ class Run(RunFolder):
 
     def network(self, which: str | int) -> tuple[ControllerSpec, ActorNetwork, int]:
         """Return a checkpoint's controller spec, its actor as a torch module, and its steps."""
-        config, checkpoint = self.config, self.checkpoint(which)
+        config = self.config
+        checkpoint = self.checkpoint(which)
         self.require_stages()
         controller_spec = config.controller_spec()
         actor = config.untrained_actor(controller_spec)

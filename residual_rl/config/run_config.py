@@ -128,7 +128,8 @@ class RunConfig:
         off = set(_OPTIONAL) & set(self.refused()) - set(typed)
         changes: dict[str, Any] = dict.fromkeys(off, False)
         for key in ("demos", "agent_demos"):  # so that a run resumes from any folder
-            if (path := getattr(self.settings, key)) is not None:
+            path = getattr(self.settings, key)
+            if path is not None:
                 changes[key] = str(Path(path).expanduser().absolute())
         for key in typed if not self.settings.has_demos else ():
             if key.startswith(("cloning", "algo.demo_share")):
@@ -147,7 +148,8 @@ class RunConfig:
 
     def _derived(self, typed: Sequence[str]) -> "RunConfig":
         """Work out from the task what the caller did not type, for a residual on a tuned base."""
-        settings, spec = self.settings, self.experiment.spec
+        settings = self.settings
+        spec = self.experiment.spec
         for key in typed if settings.recipe == "residual" else ():
             if key.startswith("stages"):
                 raise UserError(f"{key} applies only to recipe=full; leave one of them out")
@@ -178,7 +180,8 @@ class RunConfig:
         return run._over_a_good_base(typed) if derives else run
 
     def _over_a_good_base(self, typed: Sequence[str]) -> "RunConfig":
-        settings, changes = self.settings, {}
+        settings = self.settings
+        changes = {}
         if "history" not in typed and not settings.pixels and not is_wide(self.experiment.spec):
             history = max(settings.history, _LEAST_HISTORY, self.longest_delay() + 1)
             changes["history"] = min(history, _LONGEST_HISTORY)
@@ -215,9 +218,11 @@ class RunConfig:
         return math.ceil(steps / self.experiment.settings.action_repeat)
 
     def _check(self, learner: type[Learner]) -> None:
-        settings, name = self.settings, f"algo={self.algo.name}"
+        settings = self.settings
+        name = f"algo={self.algo.name}"
         for option, cause in self.refused().items():
-            if value := getattr(settings, option):
+            value = getattr(settings, option)
+            if value:
                 fix = f"set {option}=false" if value is True else f"leave out {option}="
                 raise UserError(f"{option} does not apply with {cause}; {fix}")
         if settings.pixels and not (settings.privileged_critic or learner.sees_by_reward):
@@ -237,7 +242,8 @@ class RunConfig:
 
     def refused(self) -> dict[str, str]:
         """Return the options that cannot be on, each with what rules it out."""
-        settings, learner = self.settings, learner_type(self.algo.name)
+        settings = self.settings
+        learner = learner_type(self.algo.name)
         refused = learner.refused(self.algo)
         refused.pop("cloning", None)
         if settings.pixels and not self.experiment.settings.vision.mirrored:
@@ -266,7 +272,8 @@ class RunConfig:
     @property
     def evaluation(self) -> Evaluation:
         """The settings under `evaluation`, with the counts of any plan."""
-        given, plan = self.settings.evaluation, self.plan
+        given = self.settings.evaluation
+        plan = self.plan
         return (
             given if plan is None else Evaluation(given.times, plan.episodes, plan.final_episodes)
         )
@@ -301,7 +308,8 @@ def _completed(
     settings: TrainSettings, experiment: Experiment, learner: type[Learner]
 ) -> TrainSettings:
     """Fill in the defaults that depend on the task or the learner."""
-    steps, updates = settings.steps, settings.cloning.updates
+    steps = settings.steps
+    updates = settings.cloning.updates
     if steps is None:
         steps = (
             0 if "steps" in learner.lacks else experiment.settings.default_steps.get(learner.family)
@@ -316,7 +324,8 @@ def _completed(
 
 def _parse_algo(learner: type[Learner], config: Any) -> CollectingSettings:
     given = dict(config)
-    if (share := given.pop("final_learning_rate_share", None)) is not None:  # short for a schedule
+    share = given.pop("final_learning_rate_share", None)
+    if share is not None:  # short for a schedule
         given["schedules"] = {**given.get("schedules", {}), "learning_rate": {"end": share}}
     valid = [field.name for field in dataclasses.fields(learner.settings_type)]
     for name in given:
@@ -335,7 +344,8 @@ def with_task_defaults(config: Mapping[str, Any], typed: Sequence[str]) -> RunCo
     A default for a setting that the learner lacks is dropped.
     """
     result = {key: value for key, value in config.items() if key not in ("algo_defaults", "plan")}
-    algo, task_defaults = dict(config["algo"]), config.get("algo_defaults", {})
+    algo = dict(config["algo"])
+    task_defaults = config.get("algo_defaults", {})
     for key, value in task_defaults.get(algo["name"], {}).items():
         if not any(f"{word}.".startswith(f"algo.{key}.") for word in typed):
             algo[key] = value

@@ -19,7 +19,8 @@ def check_stored_env(env: object, holder: Path) -> None:
     """
     if not isinstance(env, Mapping):
         return
-    named, options = env.get("id"), env.get("options")
+    named = env.get("id")
+    options = env.get("options")
     if isinstance(named, str) and ":" in named and not references.own_reference(named):
         _check_module(named)
     if isinstance(named, str) and "ResidualRL/" in named:  # its options are an `env` in turn
@@ -57,7 +58,8 @@ def _check_module(named: str) -> None:
 
 def _check_model(env: Mapping[str, Any], holder: Path) -> None:
     """A xacro file is a program, so a model must be the user's own."""
-    model, own = env["model"], project.current()
+    model = env["model"]
+    own = project.current()
     path = Path(model).expanduser()
     task = references.own_reference(str(env.get("task")))
     is_plain_name = path.name == model

@@ -53,8 +53,10 @@ def changed_for_a_robot(trained: Experiment, source: Path, request: Request) -> 
 
 def changed_experiment(experiment: Experiment, source: Path, request: Request) -> Experiment:
     """Return the experiment stored in `source`, with the changes that its policy can bear."""
-    typed, stored = request.typed, experiment.to_config()
-    env, randomization = request.config.get("env", {}), request.config.get("randomization", {})
+    typed = request.typed
+    stored = experiment.to_config()
+    env = request.config.get("env", {})
+    randomization = request.config.get("randomization", {})
     if "env" in typed:
         if env["name"] != stored["env"]["name"]:
             raise UserError(

@@ -41,12 +41,14 @@ class Oracle:
     """
 
     def __init__(self, ask: Callable[[Array], Any]) -> None:
-        self._ask, self._turn = ask, threading.Lock()
+        self._ask = ask
+        self._turn = threading.Lock()
         self._started: dict[bytes, Future[Any]] = {}
 
     def start(self, observations: Array) -> None:
         """Begin on an answer in the background, so that a robot's loop need not wait for it."""
-        if (key := observations.tobytes()) not in self._started:
+        key = observations.tobytes()
+        if key not in self._started:
             if len(self._started) == _KEPT_ANSWERS:
                 del self._started[next(iter(self._started))]
             self._started[key] = answer = Future[Any]()
@@ -92,15 +94,19 @@ class ChunkedBase(ForeignBase):
 
     def act(self, observation: Array) -> Array:
         """Return this step's row of each episode's chunk, shape (batch, action entries)."""
-        steps, latency = self.chunks.steps, self.chunks.latency_steps
+        steps = self.chunks.steps
+        latency = self.chunks.latency_steps
         age, row, asked, chunk = (self.state[name] for name in ("age", "row", "asked", "chunk"))
-        first, asking = age == 0, age % steps == 0
+        first = age == 0
+        asking = age % steps == 0
         at_once = first if latency else asking
         asked[at_once] = observation[at_once]
-        if (due := first | (row == self._rows)).any():
+        due = first | (row == self._rows)
+        if due.any():
             chunk[due] = self._chunks(self.oracle(asked[due]), int(due.sum()))
             row[due] = np.where(first[due], 0, latency)
-        if (later := asking & ~at_once).any():
+        later = asking & ~at_once
+        if later.any():
             asked[later] = observation[later]
             if self.count == 1:
                 self.oracle.start(asked.copy())

@@ -82,8 +82,11 @@ class Controller:
     def __init__(
         self, controller_spec: ControllerSpec, count: int, actor: Actor | None = None
     ) -> None:
-        self.controller_spec, self.actor, self.reach = controller_spec, actor, 1.0
-        spec, adaptation = controller_spec.spec, controller_spec.adaptation
+        self.controller_spec = controller_spec
+        self.actor = actor
+        self.reach = 1.0
+        spec = controller_spec.spec
+        adaptation = controller_spec.adaptation
         self.base = controller_spec.base(spec, count, controller_spec.base_params)
         # A base that cannot be put back a step gets a twin, which follows the raw readings.
         self._twin = None
@@ -118,7 +121,8 @@ class Controller:
             if part is not None:
                 part.reset(mask)
         self._commands[mask] = self.controller_spec.spec.idle_action
-        self._steps[mask], self._memory[mask] = 0, 0.0
+        self._steps[mask] = 0
+        self._memory[mask] = 0.0
 
     def retire(self, mask: Array) -> None:
         """Note that these episodes are over, so that the base may skip them until `reset`."""
@@ -138,7 +142,8 @@ class Controller:
         It gets the base's action on the raw reading, and the whole correction.
         """
         features, base_action, raw_action = self._advance(observation, image)
-        controller_spec, size = self.controller_spec, self.controller_spec.residual_size
+        controller_spec = self.controller_spec
+        size = self.controller_spec.residual_size
         if self.actor is None:
             residual = np.zeros((len(observation), size))
         else:
@@ -199,7 +204,8 @@ class Controller:
         """Return the features, and the base's action on the corrected and on the raw reading."""
         self._observations[:, 1:] = self._observations[:, :-1]
         self._observations[:, 0] = observation
-        if (first := self._steps == 0).any():
+        first = self._steps == 0
+        if first.any():
             self._observations[first] = observation[first, None]
         base_action, raw_action = self._run_base(observation)
         features = self.controller_spec.features(
@@ -214,7 +220,8 @@ class Controller:
         return np.hstack([features, *extras]) if extras else features, base_action, raw_action
 
     def _run_base(self, observation: Array) -> tuple[Array, Array]:
-        controller_spec, adaptation = self.controller_spec, self.controller_spec.adaptation
+        controller_spec = self.controller_spec
+        adaptation = self.controller_spec.adaptation
         self._broken = False
         if not adaptation.corrects:
             action = self._ask(self.base, observation)

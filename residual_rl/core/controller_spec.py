@@ -46,7 +46,8 @@ class ControllerSpec:
         vision: Vision | None = None,
         clock: bool = False,
     ) -> None:
-        self.memory, self.vision = memory, vision
+        self.memory = memory
+        self.vision = vision
         self.image = vision.shape if vision else ()
         self.estimated = spec.observation.indices(vision.estimates if vision else ())
         self.spec = spec

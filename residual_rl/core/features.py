@@ -32,7 +32,8 @@ class Features:
         clock: bool = False,
     ) -> None:
         self.spec = spec
-        self.history, self.clock = history, clock
+        self.history = history
+        self.clock = clock
         layout = spec.observation
         self.phases = Layout(Field(phase.name.lower()) for phase in phases)
         self.visible = np.setdiff1d(
@@ -42,7 +43,8 @@ class Features:
         self._achieved = layout.indices([ACHIEVED_GOAL] if spec.has_goal else [])
         shown = np.isin(self._desired, self.visible) & np.isin(self._achieved, self.visible)
         self._changing = np.setdiff1d(self.visible, np.r_[self._desired, self._achieved])
-        self._desired, self._achieved = self._desired[shown], self._achieved[shown]
+        self._desired = self._desired[shown]
+        self._achieved = self._achieved[shown]
         # Parts 2 and 3 are one subtraction, of entries of the observations laid end to end.
         past = [ago * layout.size + self._changing for ago in range(1, history + 1)]
         self._differing = np.concatenate([self._desired, *past])
@@ -85,7 +87,8 @@ class Features:
 
     def describe(self) -> list[tuple[str, str]]:
         """Return each feature's name and unit."""
-        seen, sent = list(self.spec.observation.units.items()), self.spec.action.units.items()
+        seen = list(self.spec.observation.units.items())
+        sent = self.spec.action.units.items()
         ago = range(1, self.history + 1)
         return [
             *(seen[i] for i in self.visible),
@@ -100,7 +103,8 @@ class Features:
     def map_under(self, transform: Transform) -> AffineMap:
         """Return what a symmetry of the task does to the features."""
         layout = self.spec.observation
-        observation, action = transform.on(layout), transform.on(self.spec.action)
+        observation = transform.on(layout)
+        action = transform.on(self.spec.action)
         visible, desired, changing = (
             observation.restricted(kept, layout, "env.hidden")
             for kept in (self.visible, self._desired, self._changing)

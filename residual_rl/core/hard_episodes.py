@@ -25,7 +25,9 @@ class HardEpisodes:
     """
 
     def __init__(self, random: np.random.Generator, doubt: float = 0.0) -> None:
-        self._random, self._doubt, self.started = random, doubt, 0
+        self._random = random
+        self._doubt = doubt
+        self.started = 0
         self._numbers = np.zeros(0, dtype=np.int64)
         self._failures: Array = np.zeros(0)
         self._plays: Array = np.zeros(0)
@@ -71,7 +73,9 @@ class HardEpisodes:
         failures = np.bincount(rows, np.r_[fading * self._failures, failed.sum(axis=1)])
         plays = np.bincount(rows, np.r_[fading * self._plays, [failed.shape[1]] * len(numbers)])
         kept = failures >= _FORGOTTEN_BELOW
-        self._numbers, self._failures, self._plays = joined[kept], failures[kept], plays[kept]
+        self._numbers = joined[kept]
+        self._failures = failures[kept]
+        self._plays = plays[kept]
 
     def state(self) -> State:
         """Return all that it knows, for a checkpoint."""
@@ -85,7 +89,8 @@ class HardEpisodes:
 
     def load_state(self, state: State) -> None:
         """Go on from what `state` returned."""
-        self.started, self._random.bit_generator.state = state["started"], state["random"]
+        self.started = state["started"]
+        self._random.bit_generator.state = state["random"]
         self._numbers, self._failures, self._plays = (
             state[name].copy() for name in ("numbers", "failures", "plays")
         )

@@ -29,7 +29,8 @@ class Policy:
         if mask is None:
             self._controller = None
         elif self._controller is not None:
-            chosen, count = np.atleast_1d(mask), self._controller.base.count
+            chosen = np.atleast_1d(mask)
+            count = self._controller.base.count
             if chosen.dtype != bool or chosen.shape != (count,):
                 raise UserError(f"mask must hold {count} booleans, one for each batch entry")
             self._controller.reset(chosen)

@@ -37,7 +37,9 @@ class PredictorInputs:
     def __init__(
         self, spec: TaskSpec, seen: Array, predicted: Array, history: int, count: int
     ) -> None:
-        self._idle, self._seen, self._predicted = spec.idle_action, seen, predicted
+        self._idle = spec.idle_action
+        self._seen = seen
+        self._predicted = predicted
         self._history = history
         self._readings = np.zeros((count, history + 1, len(predicted)))
         self._commands = np.tile(self._idle, (count, history, 1))
@@ -51,10 +53,13 @@ class PredictorInputs:
 
     def __call__(self, observation: Array) -> Array:
         """Advance by one (batch, entries) observation, and return (batch, size) inputs."""
-        count, readings, reading = len(observation), self._readings, observation[:, self._predicted]
+        count = len(observation)
+        readings = self._readings
+        reading = observation[:, self._predicted]
         readings[:, 1:] = readings[:, :-1]
         readings[:, 0] = reading
-        if (first := self._steps == 0).any():
+        first = self._steps == 0
+        if first.any():
             readings[first] = reading[first, None]
         self._steps += 1
         share = np.maximum(1.0 / self._steps, _FORGETTING)
@@ -109,7 +114,8 @@ class Predictor:
     """
 
     def __init__(self, spec: TaskSpec, weights: Mapping[str, Array]) -> None:
-        self._spec, self.weights = spec, dict(weights)
+        self._spec = spec
+        self.weights = dict(weights)
         try:
             self.predicted = weights["predicted"]
             self._layers = [(weights[f"weight{n}"], weights[f"bias{n}"]) for n in range(LAYERS)]

@@ -4,13 +4,15 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, columns, direction, length
 
-_IDENTITY, _IDENTITY_4 = np.eye(3), np.eye(4)
+_IDENTITY = np.eye(3)
+_IDENTITY_4 = np.eye(4)
 _SKEW = np.cross(_IDENTITY[None], _IDENTITY[:, None]).reshape(3, 9)
 
 
 def _outer_less_identity(matrix: Array) -> Array:
     """Return 4 q q^T - I, which is linear in the rotation matrix of q."""
-    axis, trace = _SKEW @ matrix.ravel(), np.trace(matrix)
+    axis = _SKEW @ matrix.ravel()
+    trace = np.trace(matrix)
     return np.block([[trace, axis], [axis[:, None], matrix + matrix.T - trace * _IDENTITY]])
 
 
@@ -26,9 +28,12 @@ def euler_from_quaternion(quaternion: Array) -> Array:
 
 def quaternion_from_euler(angles: Array) -> Array:
     """The inverse of `euler_from_quaternion`."""
-    (cx, cy, cz), (sx, sy, sz) = np.cos(angles.T / 2), np.sin(angles.T / 2)
-    w, x = cx * cy * cz - sx * sy * sz, sx * cy * cz + cx * sy * sz
-    y, z = cx * sy * cz - sx * cy * sz, cx * cy * sz + sx * sy * cz
+    (cx, cy, cz) = np.cos(angles.T / 2)
+    (sx, sy, sz) = np.sin(angles.T / 2)
+    w = cx * cy * cz - sx * sy * sz
+    x = sx * cy * cz + cx * sy * sz
+    y = cx * sy * cz - sx * cy * sz
+    z = cx * cy * sz + sx * sy * cz
     return columns(w, x, y, z)
 
 

@@ -42,7 +42,8 @@ def parse(cls: type[T], data: object, where: str = "") -> T:
 
 def convert(hint: Any, value: Any, where: str) -> Any:
     """Return `value` as the annotated type, or explain why it is not one."""
-    origin, options = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    options = typing.get_args(hint)
     if hint is Any:
         return value
     if origin in (types.UnionType, typing.Union):

@@ -42,7 +42,8 @@ class AffineMap:
         dropped = np.setdiff1d(np.arange(layout.size), kept)
         rows, columns = np.nonzero(self.matrix[np.ix_(kept, dropped)])
         if len(rows):
-            one, other = layout.entries[kept[rows[0]]], layout.entries[dropped[columns[0]]]
+            one = layout.entries[kept[rows[0]]]
+            other = layout.entries[dropped[columns[0]]]
             raise UserError(
                 f"{setting} leaves out '{other}' but keeps its symmetric image '{one}'. "
                 "Treat both alike, or set symmetry=false"
@@ -108,7 +109,8 @@ class Rotation:
     def on(self, layout: Layout) -> AffineMap:
         """Return the map that turns a vector of this layout about z."""
         matrix = np.zeros((layout.size, layout.size))
-        cos, sin = np.cos(self.angle_rad), np.sin(self.angle_rad)
+        cos = np.cos(self.angle_rad)
+        sin = np.sin(self.angle_rad)
         for row, entry in enumerate(layout.entries):
             source = _source(entry, self.cycles, layout)
             vector, _, axis = source.rpartition(".")
@@ -138,10 +140,13 @@ def group_of(generators: Sequence[Transform], *layouts: Layout) -> tuple[Transfo
     def effect(element: Transform) -> AffineMap:
         return side_by_side([element.on(layout) for layout in layouts])
 
-    known, elements, waiting = [effect(Mirror())], [], list(generators)
+    known = [effect(Mirror())]
+    elements = []
+    waiting = list(generators)
     while waiting:
         element = waiting.pop(0)
-        if not any(map((image := effect(element)).matches, known)):
+        image = effect(element)
+        if not any(map(image.matches, known)):
             known.append(image)
             elements.append(element)
             waiting += [Product(element, generator) for generator in generators]

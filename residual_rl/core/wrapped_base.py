@@ -118,7 +118,8 @@ class WrappedBase(ForeignBase):
     def reset(self, mask: Array) -> None:
         """Give the episodes in `mask` new controllers, at their next step."""
         super().reset(mask)
-        self._shown[mask], self._retired[mask] = math.inf, False
+        self._shown[mask] = math.inf
+        self._retired[mask] = False
 
     def retire(self, mask: Array) -> None:
         """Stop calling these entries' controllers. Each repeats its last action."""
@@ -126,7 +127,8 @@ class WrappedBase(ForeignBase):
 
     def act(self, observation: Array) -> Array:
         """Ask each episode's controller, and return the actions, shape (batch, action entries)."""
-        ages, rows = self.state["age"].astype(np.intp), np.arange(self.count)
+        ages = self.state["age"].astype(np.intp)
+        rows = np.arange(self.count)
         slots = np.minimum(ages, self.spec.episode_steps)
         # A learner looks at an observation ahead of its step. The controller gets it once.
         answered = (self._shown == ages + 1) & (self._seen[rows, slots] == observation).all(axis=1)
@@ -217,5 +219,6 @@ class WrappedBase(ForeignBase):
         """Go back to what `snapshot` returned."""
         super().restore(snapshot)
         if snapshot["seen"] is not self._seen:
-            self._seen[...], self._shown[...] = snapshot["seen"], math.inf
+            self._seen[...] = snapshot["seen"]
+            self._shown[...] = math.inf
             self._retired[...] = False

@@ -13,7 +13,8 @@ from residual_rl.data.channels import MAX_VALUES
 
 FLAT = "observation"  # the key of an observation that has no parts
 MAX_EXPANDED_BYTES = 20_000_000_000
-MAX_RATIO, ANY_RATIO_BYTES = 200, 100_000_000
+MAX_RATIO = 200
+ANY_RATIO_BYTES = 100_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,8 @@ class Demonstration:
         for part, values in [*self.observation.items(), ("action", self.action), *rewards.items()]:
             if values.dtype.kind not in "fiub" or not values.ndim:
                 raise self._fault(f"its {part} is not a series of numbers")
-            if not (sound := np.isfinite(values)).all():
+            sound = np.isfinite(values)
+            if not sound.all():
                 raise self._fault(
                     f"its {part} is NaN or infinite at step {np.argwhere(~sound)[0, 0]}"
                 )

@@ -25,7 +25,8 @@ def _parsed(unit: str, step_s: float) -> tuple[str, float] | None:
     parts = [known.get(_SPELLINGS.get(p, p)) for p in _SPELLINGS.get(text, text).split("/")]
     if len(parts) > 2 or parts[0] is None or parts[-1] is None:
         return None
-    (kind, size), (per, duration) = parts[0], parts[-1]
+    (kind, size) = parts[0]
+    (per, duration) = parts[-1]
     return (kind, size) if len(parts) == 1 else (f"{kind}/{per}", size / duration)
 
 
@@ -38,9 +39,11 @@ def factor(unit: str, wanted: str, step_s: float) -> float:
     """Return what turns `unit` into `wanted`, which may offer several, as in "rad or m"."""
     if unit in ("", wanted):
         return 1.0
-    if (given := _parsed(unit, step_s)) is None:
+    given = _parsed(unit, step_s)
+    if given is None:
         raise unknown_name("unit", unit, [*_UNITS, "rpm", "deg/s and other rates"])
     for option in wanted.split(" or "):
-        if (target := _parsed(option, step_s)) and target[0] == given[0]:
+        target = _parsed(option, step_s)
+        if target and target[0] == given[0]:
             return given[1] / target[1]
     raise UserError(f"'{unit}' cannot be turned into '{wanted or 'a plain number'}'")

@@ -44,7 +44,8 @@ def _is_servoed(supervisor: Supervisor) -> bool:
 
 
 def _changed_limits(supervisor: Supervisor) -> list[str]:
-    wiring, guards = supervisor.wiring, supervisor.guards
+    wiring = supervisor.wiring
+    guards = supervisor.guards
     changed = [
         f"guards.{name} is {getattr(guards, name):g}"
         for name in ("rate_share", "torque_share")

@@ -17,7 +17,8 @@ def with_edited_base(bundle: Bundle, policy_drives: bool) -> Bundle:
     The policy keeps the parameters that it was judged with. If it is to drive, and has more of
     one than the user has since lowered it to, raise a `UserError`: that may have been a limit.
     """
-    env, controller_spec = bundle.manifest.env, copy.copy(bundle.controller_spec)
+    env = bundle.manifest.env
+    controller_spec = copy.copy(bundle.controller_spec)
     now = written_params(env["name"], env["base"], controller_spec.base)
     if env.get("written_params") is not None:
         edited = edits(env["written_params"], now)
@@ -31,7 +32,8 @@ def with_edited_base(bundle: Bundle, policy_drives: bool) -> Bundle:
     for name, (value, source) in edited.items():
         if name not in params:
             continue
-        was, used = float(params[name]), float(controller_spec.base_params[name])
+        was = float(params[name])
+        used = float(controller_spec.base_params[name])
         most = max(abs(used), abs(retuned.get(name, 0.0)))
         is_retuned = math.isclose(value, retuned.get(name, used), rel_tol=_ROUNDING)
         if policy_drives and abs(value) < min(abs(was), most) and not is_retuned:

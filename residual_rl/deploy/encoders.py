@@ -28,7 +28,8 @@ class Encoders:
     """
 
     def __init__(self, wiring: Wiring) -> None:
-        self._wiring, joints = wiring, wiring.joints
+        self._wiring = wiring
+        joints = wiring.joints
         self._is_read = np.array([name in wiring.inputs for name in wiring.sensors], dtype=bool)
         self.inputs = [name for name in wiring.sensors if name in wiring.inputs]
         self._furniture = None if self._is_read.all() else Furniture(wiring.rig)
@@ -63,9 +64,12 @@ class Encoders:
         raw = self._read(values)
         elapsed_s = max(measured_at - self._measured_at, self._wiring.spec.control_period_s)
         # A reading that came after a stall may have been older than its driver knew.
-        longest_s, self._elapsed_s = max(elapsed_s, self._elapsed_s), elapsed_s
-        change, wrap = raw - self._raw, np.zeros_like(raw)
-        if (far := self._endless & (np.abs(change) > math.pi)).any():
+        longest_s = max(elapsed_s, self._elapsed_s)
+        self._elapsed_s = elapsed_s
+        change = raw - self._raw
+        wrap = np.zeros_like(raw)
+        far = self._endless & (np.abs(change) > math.pi)
+        if far.any():
             wrap = -_whole_turns(change) * (far & _within_one_turn(raw, self._raw))
         most = _NOISE_RAD * self._wiring.scale + self._top_speed * longest_s
         # After a long gap a whole turn would pass for motion.
@@ -81,7 +85,8 @@ class Encoders:
         speeds = ((change + wrap) / elapsed_s).tolist()
         self.velocities = np.array(list(map(values.get, self._speed_inputs, speeds)))
         if change[self._is_read].any():  # a tracker's noise must not hide frozen encoders
-            self.changed_at, self.last_velocities = measured_at, self.velocities
+            self.changed_at = measured_at
+            self.last_velocities = self.velocities
         self._accept(raw, measured_at)
 
     def in_task_frame(self, values: Mapping[str, float]) -> dict[str, float]:
@@ -102,7 +107,8 @@ class Encoders:
         return raw
 
     def _accept(self, raw: Array, measured_at: float) -> None:
-        self._raw, self._measured_at = raw, measured_at
+        self._raw = raw
+        self._measured_at = measured_at
         self.positions = raw + self._wraps - self.turns
 
 
@@ -112,5 +118,6 @@ def _whole_turns(angle: Array) -> Array:
 
 def _within_one_turn(one: Array, other: Array) -> Array:
     """Whether both angles could come from a sensor that wraps, at ±π or at 0 and 2π."""
-    low, high = np.minimum(one, other), np.maximum(one, other)
+    low = np.minimum(one, other)
+    high = np.maximum(one, other)
     return (np.maximum(-low, high) <= math.pi + _SEAM_RAD) | ((low >= 0) & (high <= _TURN))

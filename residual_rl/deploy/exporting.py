@@ -39,7 +39,8 @@ from residual_rl.storage.manifest import (
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
 
-_TEST_EPISODES, _TEST_STEPS = 2, 100
+_TEST_EPISODES = 2
+_TEST_STEPS = 100
 _TEST_NUMBERS = 200_000  # in each episode, or a wide observation would outgrow the manifest
 
 
@@ -47,7 +48,8 @@ def build_bundle(
     run: Run, checkpoint: str | int, episodes: int, threads: int
 ) -> tuple[Manifest, bytes]:
     """Return the manifest and the network. Nothing is written."""
-    experiment, settings = run.config.experiment, run.config.settings
+    experiment = run.config.experiment
+    settings = run.config.settings
     controller_spec, actor, steps = run.network(checkpoint)
     env = experiment.simulate_for_scoring(episodes, settings.engine, threads)
     network = actor_as_onnx(actor)
@@ -108,8 +110,10 @@ class _Deflection:
     """
 
     def __init__(self, env: "BatchEnv") -> None:
-        spec, rig = env.spec, env.task.rig() or Rig(joints=())
-        self._env, self._rig = env, rig
+        spec = env.spec
+        rig = env.task.rig() or Rig(joints=())
+        self._env = env
+        self._rig = rig
         names = [n for n in spec.action.entries if f"joint_{n}" in spec.observation.entries]
         self._names = [name for name in names if name.startswith("position.")]
         self._commands = spec.action.indices(self._names)
@@ -140,22 +144,28 @@ def _experience(
     env: "BatchEnv", controller_spec: ControllerSpec, actor: Actor, episodes: int
 ) -> Experience:
     """Play the user's base, with which training began, and the policy, with which it ended."""
-    spec, seeds = env.spec, episode_seeds("normalize", 0, np.arange(episodes))
+    spec = env.spec
+    seeds = episode_seeds("normalize", 0, np.arange(episodes))
     images = [element.on(spec.observation) for element in spec.symmetry]
     turns = [element.on(spec.action).linear() for element in spec.symmetry]
     lowest, highest = np.full((2, spec.observation.size), [[np.inf], [-np.inf]])
-    largest, deflection = np.zeros(spec.action.size), _Deflection(env)
+    largest = np.zeros(spec.action.size)
+    deflection = _Deflection(env)
     policies = (controller_spec.as_given(), None), (controller_spec, actor)
     for (which, policy), first in itertools.product(policies, range(0, episodes, env.count)):
-        controller, last = Controller(which, env.count, policy), spec.idle_action
+        controller = Controller(which, env.count, policy)
+        last = spec.idle_action
         deflection.window.clear()
         for running, decision, _ in play(env, controller, seeds[first : first + env.count]):
             deflection.add(decision.command, env.truth, running)
-            seen, step = env.observation[running], (decision.asked - last)[running]
+            seen = env.observation[running]
+            step = (decision.asked - last)[running]
             seen = np.vstack([seen, *(image(seen) for image in images)])
             step = np.vstack([step, *(turn(step) for turn in turns)])
-            lowest, highest = np.minimum(lowest, seen.min(0)), np.maximum(highest, seen.max(0))
-            largest, last = np.maximum(largest, np.abs(step).max(axis=0)), decision.asked
+            lowest = np.minimum(lowest, seen.min(0))
+            highest = np.maximum(highest, seen.max(0))
+            largest = np.maximum(largest, np.abs(step).max(axis=0))
+            last = decision.asked
     return Experience(
         tuple(lowest.tolist()),
         tuple(highest.tolist()),
@@ -169,7 +179,9 @@ def _test_vector(
 ) -> TestVector:
     first = np.arange(env.count) == 0
     env.reset(first, episode_seeds("normalize", 1, np.array([number])))
-    controller, observations, commands = Controller(controller_spec, 1, actor), [], []
+    controller = Controller(controller_spec, 1, actor)
+    observations = []
+    commands = []
     for step in range(min(_TEST_STEPS, _TEST_NUMBERS // env.spec.observation.size)):
         observations.append(env.observation[0].round(6))
         commands.append(

@@ -35,10 +35,12 @@ class ForceGuard:
             joint = by_name.get(last)
             if unit not in ("N", "N m") or (joint and joint.grips and last not in guards.torque_nm):
                 continue
-            most, setting = guards.force_n * (_LEVER_M if unit == "N m" else 1.0), "force_n"
+            most = guards.force_n * (_LEVER_M if unit == "N m" else 1.0)
+            setting = "force_n"
             if joint:
                 most = min(most, _OVER_RATED * joint.max_torque or math.inf)
-                most, setting = guards.torque_nm.get(last, most), f"torque_nm.{last}"
+                most = guards.torque_nm.get(last, most)
+                setting = f"torque_nm.{last}"
             label = group if last in (*XYZ, *ROLL_PITCH_YAW) and not joint else name
             self._parts[label, unit, most, setting].append(name)
             self.inputs[name] = unit
@@ -55,7 +57,8 @@ class ForceGuard:
     def check(self, values: Mapping[str, float]) -> None:
         """Raise a `MotionFault` if a force or torque is over its limit."""
         for (label, unit, most, setting), names in self._parts.items():
-            if (size := math.hypot(*(values[name] for name in names))) > most:
+            size = math.hypot(*(values[name] for name in names))
+            if size > most:
                 raise MotionFault(
                     f"{label} reads {size:.3g} {unit}, over its limit of {most:.3g}. See what the "
                     f"robot is pushing on, or raise guards.{setting}"

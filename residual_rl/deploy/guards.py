@@ -10,7 +10,8 @@ from residual_rl.core.controller import Actor, ControllerSpec
 from residual_rl.deploy.timing import Clock
 from residual_rl.storage.manifest import Experience
 
-_FADE_OUT_S, _FADE_IN_S = 0.2, 1.0
+_FADE_OUT_S = 0.2
+_FADE_IN_S = 1.0
 # An entry that hardly moved in simulation counts as having had a range this wide.
 _NARROWEST_RANGE = 0.02
 
@@ -21,21 +22,22 @@ class OutOfDistributionGuard:
     def __init__(
         self, controller_spec: ControllerSpec, experience: Experience, margin: float
     ) -> None:
-        self._spec, self._watched = controller_spec.spec, controller_spec.features.visible
+        self._spec = controller_spec.spec
+        self._watched = controller_spec.features.visible
         self._usual = np.array([experience.lowest, experience.highest])[:, self._watched]
         room = margin * np.maximum(self._usual[1] - self._usual[0], _NARROWEST_RANGE)
-        self._low, self._high = self._usual[0] - room, self._usual[1] + room
+        self._low = self._usual[0] - room
+        self._high = self._usual[1] + room
         self.weight = 1.0
         self.complaints: dict[str, str] = {}
 
     def __call__(self, observation: Array, fired: list[str]) -> float:
-        values, period_s = observation[self._watched], self._spec.control_period_s
+        values = observation[self._watched]
+        period_s = self._spec.control_period_s
         strange = ((values < self._low) | (values > self._high)).nonzero()[0].tolist()
         for index in strange:
-            name, (low, high) = (
-                self._spec.observation.entries[self._watched[index]],
-                self._usual.T[index],
-            )
+            name = self._spec.observation.entries[self._watched[index]]
+            (low, high) = self._usual.T[index]
             fired.append(f"unfamiliar: {name}")
             self.complaints.setdefault(
                 name,
@@ -54,7 +56,10 @@ class DeadlineGuard:
 
     def __init__(self, actor: Actor, size: int, deadline_s: float, clock: Clock) -> None:
         self.trouble = ""
-        self._actor, self._size, self._deadline_s, self._clock = actor, size, deadline_s, clock
+        self._actor = actor
+        self._size = size
+        self._deadline_s = deadline_s
+        self._clock = clock
         self._busy = False
         self._questions: queue.SimpleQueue[Array] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
@@ -75,7 +80,8 @@ class DeadlineGuard:
 
     def _ask(self, features: Array) -> Array | None:
         if not self._clock.real_time:  # a thread would race against the wrong clock
-            asked_at, residual = self._clock.now(), self._answer(features)
+            asked_at = self._clock.now()
+            residual = self._answer(features)
             if self._clock.now() - asked_at > self._deadline_s:
                 raise queue.Empty
             return residual

@@ -18,7 +18,8 @@ class HandLimiter:
     """Positions follow `wiring.joints`. Outputs are the wiring's."""
 
     def __init__(self, wiring: Wiring, workspace: Workspace, experience: Experience) -> None:
-        self._wiring, self._workspace = wiring, workspace
+        self._wiring = wiring
+        self._workspace = workspace
         self._hands_at = _forward_kinematics(wiring, workspace.hands, experience)
 
     def leaves(self, outputs: Array, positions: Array, own_only: bool = False) -> bool:
@@ -32,7 +33,8 @@ class HandLimiter:
     def along_the_edge(self, outputs: Array, positions: Array) -> Array:
         """Return the outputs with the least change that puts the hands on the workspace's edge."""
         assert self._hands_at is not None
-        joints, targets = self._wiring.position_joints, self._targets(outputs, positions)
+        joints = self._wiring.position_joints
+        targets = self._targets(outputs, positions)
         nudged = targets + _NUDGE * np.eye(len(targets))[joints]
         hands = self._hands_at(np.vstack([targets, nudged])).reshape(1 + len(joints), -1)
         jacobian = (hands[1:] - hands[0]).T / _NUDGE
@@ -58,7 +60,9 @@ def _forward_kinematics(
     wiring: Wiring, hands: list[str], experience: Experience
 ) -> Callable[[Array], Array] | None:
     """Return a function from (batch, joints) to (batch, hands, 3), if the task has one."""
-    task, layout, arm = wiring.task, wiring.spec.observation, wiring.rig.arm
+    task = wiring.task
+    layout = wiring.spec.observation
+    arm = wiring.rig.arm
     if not hands or not len(wiring.position_outputs):
         return None
     if arm is not None:
@@ -67,7 +71,8 @@ def _forward_kinematics(
     entries = [f"joint_position.{joint.name}" for joint in wiring.joints]
     if not (set(hands) <= set(task.computed) and set(entries) <= set(layout.entries)):
         return None
-    joints, points = layout.indices(entries), layout.indices(hands)
+    joints = layout.indices(entries)
+    points = layout.indices(hands)
 
     def tips(positions: Array) -> Array:
         observation = np.tile(experience.highest, (len(positions), 1))

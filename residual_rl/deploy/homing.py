@@ -17,11 +17,14 @@ if TYPE_CHECKING:
     from residual_rl.deploy.collision.guard import CollisionGuard
 
 # How near its start a joint must come, in radians or metres, or as a share of a smaller range.
-_AT_START, _SETTLING_S = 0.1, 3.0
+_AT_START = 0.1
+_SETTLING_S = 3.0
 # The joints catch up at each corner, or they would cut it. This is near enough, or long enough.
-_AT_CORNER, _CORNER_S = 0.01, 1.0
+_AT_CORNER = 0.01
+_CORNER_S = 1.0
 # Shares of a finger's range: it holds something at this lead, and opens by this much to let go.
-_SQUEEZING, _OPENING = 0.1, 0.3
+_SQUEEZING = 0.1
+_OPENING = 0.3
 
 
 class Homing:
@@ -30,8 +33,10 @@ class Homing:
     def __init__(
         self, wiring: Wiring, motors: Motors, tracking: TrackingGuard, clock: Clock
     ) -> None:
-        self._wiring, self._motors = wiring, motors
-        self._tracking, self._clock = tracking, clock
+        self._wiring = wiring
+        self._motors = motors
+        self._tracking = tracking
+        self._clock = clock
         self._grips = np.array([wiring.joints[n].grips for n in wiring.position_joints], dtype=bool)
 
     def corners(
@@ -41,10 +46,12 @@ class Homing:
 
         `leaves` says whether outputs take the hand out of the user's workspace.
         """
-        wiring, last = self._wiring, self._wiring.limiter.last
+        wiring = self._wiring
+        last = self._wiring.limiter.last
         if collisions is None:
             return []
-        fingers, outputs = collisions.fingers, wiring.position_outputs
+        fingers = collisions.fingers
+        outputs = wiring.position_outputs
         released = wiring.start.copy()
         released[outputs] = last[outputs]
         released[fingers] = self._let_go(fingers)
@@ -58,7 +65,8 @@ class Homing:
         for corner in corners:
             if not np.allclose(self._wiring.limiter.last, corner, atol=1e-3):
                 yield from self._steps_to(corner, _AT_CORNER, _CORNER_S, ~self._grips)
-        start, everything = self._wiring.start, np.ones_like(self._grips)
+        start = self._wiring.start
+        everything = np.ones_like(self._grips)
         yield from self._steps_to(start, _AT_START, _SETTLING_S, everything)
         for index in np.flatnonzero(self._behind(start, _AT_START)):
             name = self._wiring.limiter.names[self._wiring.position_outputs[index]]
@@ -67,7 +75,8 @@ class Homing:
     def _steps_to(
         self, corner: Array, tolerance: float, patience_s: float, awaited: Array
     ) -> Iterator[Array]:
-        limiter, arrived_at = self._wiring.limiter, math.inf
+        limiter = self._wiring.limiter
+        arrived_at = math.inf
         while self._clock.now() <= arrived_at + patience_s:
             if np.allclose(limiter.last, corner, atol=1e-3):
                 if not (self._behind(corner, tolerance) & awaited).any():
@@ -77,8 +86,10 @@ class Homing:
 
     def _step(self, corner: Array) -> Array:
         """All joints keep pace with the slowest, since only the straight line was checked."""
-        wiring, outputs = self._wiring, self._wiring.position_outputs
-        last, wanted = wiring.limiter.last[outputs], corner.copy()
+        wiring = self._wiring
+        outputs = self._wiring.position_outputs
+        last = wiring.limiter.last[outputs]
+        wanted = corner.copy()
         left = corner[outputs] - last
         moving = np.abs(left) > 1e-9
         most = (wiring.homing_share * wiring.limiter.step)[outputs]
@@ -91,18 +102,22 @@ class Homing:
         return self._motors.limited(wanted, [], wiring.homing_share)
 
     def _behind(self, corner: Array, tolerance: float) -> Array:
-        limiter, outputs = self._wiring.limiter, self._wiring.position_outputs
+        limiter = self._wiring.limiter
+        outputs = self._wiring.position_outputs
         allowed = tolerance * np.minimum(limiter.high - limiter.low, 1.0)[outputs]
         distance = np.abs(self._motors.positions - corner[outputs])
         return distance > allowed + self._tracking.deflection
 
     def _let_go(self, fingers: Array) -> Array:
         """Return the fingers' start, or a wider opening if they would squeeze something there."""
-        wiring, limiter = self._wiring, self._wiring.limiter
+        wiring = self._wiring
+        limiter = self._wiring.limiter
         measured = limiter.last.copy()
         measured[wiring.position_outputs] = self._motors.positions
-        here, start = measured[fingers], wiring.start[fingers]
-        low, high = limiter.low[fingers], limiter.high[fingers]
+        here = measured[fingers]
+        start = wiring.start[fingers]
+        low = limiter.low[fingers]
+        high = limiter.high[fingers]
         closing = np.sign(start - here)
         squeezing = closing * (limiter.last[fingers] - here) > _SQUEEZING * (high - low)
         opened = clip(here - closing * _OPENING * (high - low), low, high)

@@ -38,9 +38,14 @@ class Motors:
         watchdog: Watchdog,
         clock: Clock,
     ) -> None:
-        self._robot, self._wiring, self._sensors = robot, wiring, sensors
-        self._tracking, self._watchdog, self._clock = tracking, watchdog, clock
-        self._limiter, self._outputs = wiring.limiter, wiring.position_outputs
+        self._robot = robot
+        self._wiring = wiring
+        self._sensors = sensors
+        self._tracking = tracking
+        self._watchdog = watchdog
+        self._clock = clock
+        self._limiter = wiring.limiter
+        self._outputs = wiring.position_outputs
         self._scale = wiring.scale[wiring.position_joints]
         self._sending = self._everything = np.ones(len(wiring.outputs), dtype=bool)
         self._commanded = False
@@ -52,8 +57,11 @@ class Motors:
 
     def start_where_it_is(self, earlier: Array | None) -> None:
         """Take the targets from a robot at rest, last seen at `earlier` unless it was reset."""
-        limiter, outputs, here = self._limiter, self._outputs, self.positions
-        low, high = limiter.low[outputs], limiter.high[outputs]
+        limiter = self._limiter
+        outputs = self._outputs
+        here = self.positions
+        low = limiter.low[outputs]
+        high = limiter.high[outputs]
         room = _PAST_LIMIT * np.minimum(high - low, 1.0)
         for index in np.flatnonzero((here < low - room) | (here > high + room)):
             raise SensorFault(
@@ -62,7 +70,8 @@ class Motors:
                 "back by hand"
             )
         if earlier is None or not self._commanded:
-            targets, self._commanded = self._wiring.start.copy(), False
+            targets = self._wiring.start.copy()
+            self._commanded = False
             targets[outputs] = here
         else:  # a joint that has stayed keeps its target, and so its grip and its load
             targets = limiter.last.copy()
@@ -81,7 +90,8 @@ class Motors:
 
     def send(self, outputs: Array, chosen: Array | None = None) -> dict[str, float]:
         """Write `limited` outputs, or those `chosen`, unless their reading has grown old."""
-        watchdog, age_s = self._watchdog, self._clock.now() - self._sensors.measured_at
+        watchdog = self._watchdog
+        age_s = self._clock.now() - self._sensors.measured_at
         if age_s > watchdog.patience_s:
             raise RobotFault(
                 f"the loop was paused or is too slow: a command would have come from a reading "
@@ -96,9 +106,11 @@ class Motors:
 
     def write(self, outputs: Array, chosen: Array | None = None) -> dict[str, float]:
         """Write outputs in the robot's own count of turns. Return what it says that it sent."""
-        self._limiter.last, counted = outputs, outputs.copy()
+        self._limiter.last = outputs
+        counted = outputs.copy()
         counted[self._outputs] += self._sensors.encoders.turns[self._wiring.position_joints]
-        self._sending, self._commanded = self._everything if chosen is None else chosen, True
+        self._sending = self._everything if chosen is None else chosen
+        self._commanded = True
         rows = zip(self._limiter.names, counted.tolist(), self._sending, strict=True)
         self._watchdog.allow("the driver's write")
         with driver_call("write"):
@@ -107,8 +119,12 @@ class Motors:
 
     def holding(self, cause: BaseException | None) -> Array:
         """Return the outputs of a stop for this cause, and prepare the limiter to reach them."""
-        wiring, limiter, outputs = self._wiring, self._limiter, self._outputs
-        holding, positions, room = wiring.idling(), self.positions, _HOLD_RAD * self._scale
+        wiring = self._wiring
+        limiter = self._limiter
+        outputs = self._outputs
+        holding = wiring.idling()
+        positions = self.positions
+        room = _HOLD_RAD * self._scale
         if isinstance(cause, MotionFault):
             most_lead = np.zeros(len(outputs))
         elif self._sensors.trusted:  # servos keep the lead with which they bear their load

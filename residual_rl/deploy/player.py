@@ -41,7 +41,8 @@ def playable_seeds(
     skipped = 0
     for number in itertools.count(first):
         drawn = episode_seeds(purpose, seed, np.array([number])).item()
-        if not (complaint := supervisor.plan(drawn, goal)):
+        complaint = supervisor.plan(drawn, goal)
+        if not complaint:
             skipped = 0
             yield drawn
         elif (skipped := skipped + 1) < _MOST_SKIPPED:
@@ -86,9 +87,14 @@ class Player:
         consent: Consent,
         on_abandon: Callable[[RobotFault], None],
     ) -> None:
-        self._bundle, self._runtime, self._supervisor = bundle, runtime, runtime.supervisor
-        self._goal, self._on_abandon, self._wiring = goal, on_abandon, self._supervisor.wiring
-        self._consent, self._operator = consent, consent.operator_for(self._supervisor)
+        self._bundle = bundle
+        self._runtime = runtime
+        self._supervisor = runtime.supervisor
+        self._goal = goal
+        self._on_abandon = on_abandon
+        self._wiring = self._supervisor.wiring
+        self._consent = consent
+        self._operator = consent.operator_for(self._supervisor)
         self._starts = Starts(self._wiring, bundle.manifest)
         self.spec = dataclasses.replace(self._wiring.spec, limits=runtime.limits)
         self._voiced = 0
@@ -143,7 +149,8 @@ class Player:
         about: Mapping[str, Any],
         twin: Episode | None,
     ) -> Episode:
-        supervisor, operator = self._supervisor, self._operator
+        supervisor = self._supervisor
+        operator = self._operator
         placed = supervisor.begin(seed, self._goal)
         with contextlib.ExitStack() as stack:
             if operator:
@@ -181,7 +188,8 @@ class Player:
         return {**{name: score[name] for name in names}, **cut_short, "score": score}
 
     def _tell_of_guards(self) -> None:
-        if ended := self._supervisor.ended:
+        ended = self._supervisor.ended
+        if ended:
             guard = "aborted" if ended == ABORTED else "object left the workspace"
             self._runtime.statistics.guards[guard] += 1
             say(f"  The robot stopped early: {ended}")
@@ -216,7 +224,8 @@ class Player:
                 end(error)
                 raise
             finally:
-                supervisor.record, supervisor.why_end = lambda step: None, lambda: ""
+                supervisor.record = lambda step: None
+                supervisor.why_end = lambda: ""
                 supervisor.on_start = lambda observation: None
                 supervisor.on_abandon = self._on_abandon
 
@@ -232,7 +241,8 @@ class Player:
         return ", ".join(parts) or "the scene"
 
     def _header(self, seed: int) -> dict[str, Any]:
-        manifest, controller_spec = self._bundle.manifest, self._bundle.controller_spec
+        manifest = self._bundle.manifest
+        controller_spec = self._bundle.controller_spec
         return {
             "seed": seed,
             "started": time.strftime("%Y-%m-%dT%H:%M:%S%z"),

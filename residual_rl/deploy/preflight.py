@@ -99,7 +99,8 @@ def _require_passive_joints(rig: Rig, robot: Robot) -> None:
 
 
 def _match(verb: str, needed: Mapping[str, str], offered: Mapping[str, str]) -> None:
-    if missing := [name for name in needed if name not in offered]:
+    missing = [name for name in needed if name not in offered]
+    if missing:
         others = _listed([name for name in offered if name not in needed]) or "nothing else"
         raise UserError(
             f"pre-flight: the robot {verb} no {_listed(missing)}. It {verb} {others}. "

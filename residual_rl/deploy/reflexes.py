@@ -21,17 +21,21 @@ LOOK_AHEAD_STEPS = 2
 _END_STOP_RAD = 0.05
 _SPEED_FACTOR = 2.0  # times the fastest that simulation saw
 # Shares of the torque limit that must move the robot at all, one joint at all, and one clearly.
-_MOVES_ROBOT, _MOVES_JOINT, _SATURATED = 0.01, 0.1, 0.9
+_MOVES_ROBOT = 0.01
+_MOVES_JOINT = 0.1
+_SATURATED = 0.9
 _CLEARLY_RAD = 0.01
 # No robot goes from this speed to a reading that keeps its every digit for this long.
-_MOVING_RAD_S, _FROZEN_S = 0.2, 0.05
+_MOVING_RAD_S = 0.2
+_FROZEN_S = 0.05
 
 
 class TorqueReflexes:
     """Arrays follow the wiring's torque outputs."""
 
     def __init__(self, wiring: Wiring, experience: Experience, guards: GuardSettings) -> None:
-        self._wiring, self._response_s = wiring, guards.response_s
+        self._wiring = wiring
+        self._response_s = guards.response_s
         joints = [wiring.joints[index] for index in wiring.torque_joints]
         self._names = [joint.name for joint in joints]
         self._scale = wiring.scale[wiring.torque_joints]
@@ -72,8 +76,10 @@ class TorqueReflexes:
 
     def check(self, encoders: Encoders, measured_at: float) -> None:
         """Raise a `MotionFault` for a joint that is about to pass a limit, or is stuck."""
-        joints, period_s = self._wiring.torque_joints, self._wiring.spec.control_period_s
-        positions, velocities = encoders.positions[joints], encoders.velocities[joints]
+        joints = self._wiring.torque_joints
+        period_s = self._wiring.spec.control_period_s
+        positions = encoders.positions[joints]
+        velocities = encoders.velocities[joints]
         if measured_at - encoders.changed_at > max(1.5 * period_s, _FROZEN_S):
             was_moving = np.abs(encoders.last_velocities[joints]) > _MOVING_RAD_S * self._scale
             for index in np.flatnonzero(was_moving):

@@ -49,9 +49,12 @@ class Runtime:
     """
 
     def __init__(self, supervisor: Supervisor, bundle: Bundle, actor: Actor | None = None) -> None:
-        controller_spec, guards = bundle.controller_spec, supervisor.guards
-        self.supervisor, self._controller_spec = supervisor, controller_spec
-        self._task, spec = supervisor.wiring.task, supervisor.wiring.spec
+        controller_spec = bundle.controller_spec
+        guards = supervisor.guards
+        self.supervisor = supervisor
+        self._controller_spec = controller_spec
+        self._task = supervisor.wiring.task
+        spec = supervisor.wiring.spec
         self.limits = controller_spec.spec.limits
         self._checked(supervisor.sensors.reading.image)
         self.out_of_distribution = OutOfDistributionGuard(
@@ -75,18 +78,23 @@ class Runtime:
         `share` gives each step's share of the policy, from 0 to 1, and never falls. The rest is
         the user's own base, with its original parameters.
         """
-        supervisor, spec, now = self.supervisor, self._task.spec, self.supervisor.clock.now
+        supervisor = self.supervisor
+        spec = self._task.spec
+        now = self.supervisor.clock.now
         controller = Controller(self._controller_spec, 1, self._actor)
-        self._fallback, self._trust = Fallback(self._bundle, controller), 1.0
+        self._fallback = Fallback(self._bundle, controller)
+        self._trust = 1.0
         self._given = None
         if self._controller_spec.is_adapted:
             self._given = Controller(self._controller_spec.as_given(), 1)
-        self.out_of_distribution.weight, self._answered_at = 1.0, np.inf
+        self.out_of_distribution.weight = 1.0
+        self._answered_at = np.inf
         decisions: list[Decision] = []
         outcomes: list[Outcome] = []
         while True:
             observation = supervisor.observe()[None]
-            reading, read_at = supervisor.sensors.reading, supervisor.sensors.read_at
+            reading = supervisor.sensors.reading
+            read_at = supervisor.sensors.read_at
             seen = {
                 "read_at": read_at,
                 "sensors": dict(reading.values),
@@ -101,7 +109,9 @@ class Runtime:
                 steps = list(zip(decisions, outcomes, strict=True))
                 return self._charged_in_full(steps) if supervisor.ended else steps
 
-            observed_at, asked, fired = now(), share(), supervisor.fired
+            observed_at = now()
+            asked = share()
+            fired = supervisor.fired
             if len(decisions) % supervisor.repeat == 0:
                 trust = self.out_of_distribution(observation[0], fired)
                 decision = self._decide(controller, observation, reading.image, asked, trust)
@@ -109,7 +119,8 @@ class Runtime:
             self.statistics.controller_s.append(now() - observed_at)
             outputs = supervisor.outputs_for(decision.command[0])
             self.statistics.step_s.append(now() - read_at)
-            sent, sent_at = supervisor.send(outputs), now()
+            sent = supervisor.send(outputs)
+            sent_at = now()
 
             # The robot has its command, so the rest costs it no time.
             command = supervisor.as_sent(decision.command[0], sent)
@@ -150,7 +161,8 @@ class Runtime:
         `trust` fades the whole correction, of the predictor and the actor alike, and with it the
         policy's parameters into the fallback's.
         """
-        supervisor, given = self.supervisor, None
+        supervisor = self.supervisor
+        given = None
         bases: list[Array] = []
 
         def combine(base_action: Array, correction: Array) -> Array:
@@ -187,8 +199,11 @@ class Runtime:
 
     def _without_base(self, middle: Array, residual: Array, weight: float) -> Array:
         """Fall back on standing still, since the middle of the range may be far away."""
-        supervisor, spec, trouble = self.supervisor, self._task.spec, self._actor.trouble
-        last, now = supervisor.commands.last, supervisor.clock.now()
+        supervisor = self.supervisor
+        spec = self._task.spec
+        trouble = self._actor.trouble
+        last = supervisor.commands.last
+        now = supervisor.clock.now()
         self._answered_at = min(self._answered_at, now) if trouble else now
         if (
             now - self._answered_at > supervisor.guards.sensor_timeout_s
@@ -204,7 +219,8 @@ class Runtime:
                 complaint = list(self.out_of_distribution.complaints.values())[-1]
                 raise RobotFault(f"{complaint}, and there is no base to take over")
             return last if trouble else wanted
-        still, kept = spec.idle_action, spec.action.indices(spec.kept_on_stop)
+        still = spec.idle_action
+        kept = spec.action.indices(spec.kept_on_stop)
         still[kept] = last[kept]
         return still if trouble else still + weight * (wanted - still)
 
@@ -225,7 +241,8 @@ class Runtime:
         return {} if (seen := self._checked(image)) is None else {IMAGE: packed(seen[0])}
 
     def _checked(self, image: Any) -> Array | None:
-        if not (shape := self._controller_spec.image):
+        shape = self._controller_spec.image
+        if not shape:
             return None
         if getattr(image, "shape", None) != shape or image.dtype != np.uint8:
             raise RobotFault(

@@ -28,9 +28,13 @@ class Sensors:
     def __init__(
         self, robot: Robot, wiring: Wiring, guards: GuardSettings, watchdog: Watchdog, clock: Clock
     ) -> None:
-        self._robot, self._wiring, self._guards = robot, wiring, guards
-        self._watchdog, self._clock = watchdog, clock
-        self.encoders, self.reading = Encoders(wiring), Reading({})
+        self._robot = robot
+        self._wiring = wiring
+        self._guards = guards
+        self._watchdog = watchdog
+        self._clock = clock
+        self.encoders = Encoders(wiring)
+        self.reading = Reading({})
         self.read_at = self.measured_at = 0.0
         self.trusted = False
         self.tare = Tare({}, guards)

@@ -15,11 +15,14 @@ from residual_rl.storage.manifest import Manifest
 if TYPE_CHECKING:
     from residual_rl.sim.batch_env import BatchEnv
 
-AT_GOAL, UNPAIRED = "began at its goal", "starts differ"
+AT_GOAL = "began at its goal"
+UNPAIRED = "starts differ"
 # How far apart a pair's two starts may be: about what a person can place by eye.
-_OBJECT_M, _JOINT_RAD = 0.03, 0.1
+_OBJECT_M = 0.03
+_JOINT_RAD = 0.1
 # Where a task has no rig, nothing says what an entry is. It may differ by this share of its range.
-_SHARE_OF_RANGE, _NARROWEST_RANGE = 0.2, 0.1
+_SHARE_OF_RANGE = 0.2
+_NARROWEST_RANGE = 0.1
 # A task that begins at its goal this often in simulation is about staying there, as balancing is.
 _USUALLY = 0.5
 
@@ -56,7 +59,8 @@ class Starts:
             raise BadStart(AT_GOAL, "it begins at its goal")
 
     def _is_at_goal(self, observation: Array) -> bool:
-        task, batch = self._wiring.task, observation[None]
+        task = self._wiring.task
+        batch = observation[None]
         return bool(
             np.all(task.succeeded(batch) & task.has_done_enough(batch, self._wiring.memory))
         )
@@ -81,7 +85,8 @@ def share_at_goal(env: "BatchEnv") -> float:
 
 def _tolerances(wiring: Wiring, manifest: Manifest) -> Array:
     """Return how far each entry may differ in a pair. Homing has seen to the driven joints."""
-    layout, rig = wiring.spec.observation, wiring.rig
+    layout = wiring.spec.observation
+    rig = wiring.rig
     if not rig.joints:
         ranges = np.subtract(manifest.experience.highest, manifest.experience.lowest)
         return _SHARE_OF_RANGE * np.maximum(ranges, _NARROWEST_RANGE)

@@ -44,7 +44,9 @@ if TYPE_CHECKING:
 _SMALLEST_STEP = 0.02
 _MOVED_RAD = 0.03  # while its way to the start was sought, so that the way is no longer its own
 # The watchdog allows a step this much beyond the sensors' timeout, and longer while nothing moves.
-_SLACK_S, AT_REST_S, _RESET_S = 0.1, 5.0, 180.0
+_SLACK_S = 0.1
+AT_REST_S = 5.0
+_RESET_S = 180.0
 _SECOND_TRY_S = 0.03  # for a read that has failed once already
 
 
@@ -70,9 +72,14 @@ class Supervisor:
         interrupts: Interrupts,
         clock: Clock,
     ) -> None:
-        experience, spec = bundle.manifest.experience, task.spec
-        self.robot, self.guards, self.interrupts, self.clock = robot, guards, interrupts, clock
-        self.simulated, self._period_s = isinstance(robot, SimulatedRobot), spec.control_period_s
+        experience = bundle.manifest.experience
+        spec = task.spec
+        self.robot = robot
+        self.guards = guards
+        self.interrupts = interrupts
+        self.clock = clock
+        self.simulated = isinstance(robot, SimulatedRobot)
+        self._period_s = spec.control_period_s
         self.repeat = round(bundle.controller_spec.spec.control_period_s / self._period_s)
         step = np.maximum(experience.largest_step, _SMALLEST_STEP * spec.action_half_range)
         step *= guards.rate_share
@@ -108,7 +115,8 @@ class Supervisor:
         self.why_end: Callable[[], str] = lambda: ""
         self.on_start: Callable[[Array], None] = lambda observation: None
         self.fired: list[str] = []
-        self.ended, self.late_s = "", 0.0
+        self.ended = ""
+        self.late_s = 0.0
         self._steps: int | None = None  # None outside an episode
         self._planned = self._moving = self._needs_stop = False
 
@@ -150,12 +158,14 @@ class Supervisor:
         Return whether the robot is a simulation that has set itself up for it.
         """
         self.stop()
-        if complaint := self.plan(seed, goal):
+        complaint = self.plan(seed, goal)
+        if complaint:
             raise UserError(f"{complaint}. Try another seed, or widen the workspace")
         self.watchdog.allow("the driver's reset", _RESET_S)
         with driver_call("reset"):
             placed = self.robot.reset(seed, self.wiring.view.placements)
-        self.ended, self._planned = "", True
+        self.ended = ""
+        self._planned = True
         self._start_where_it_is(placed)
         return placed
 
@@ -164,7 +174,8 @@ class Supervisor:
 
         Raise a `UserError`, before anything moves, if every way there would hit something.
         """
-        wiring, motors = self.wiring, self._motors
+        wiring = self.wiring
+        motors = self._motors
         self._start_where_it_is()
         self._tracking.restart(homing=True)
         if self.simulated:  # it is there, whatever its sensors' noise says
@@ -185,8 +196,11 @@ class Supervisor:
 
         An episode's first call takes the robot to its start.
         """
-        wiring, sensors, encoders = self.wiring, self.sensors, self.sensors.encoders
-        first, last_read_at = self._steps is None, sensors.read_at
+        wiring = self.wiring
+        sensors = self.sensors
+        encoders = self.sensors.encoders
+        first = self._steps is None
+        last_read_at = sensors.read_at
         if first:
             if not self._planned:
                 self.begin()
@@ -195,7 +209,8 @@ class Supervisor:
             self._tracking.rest_at(self._motors.positions)
             self._reflexes.restart()
             self.commands.start_from(wiring.spec.idle_action)
-            self._steps, self._beat = 0, Metronome(self._period_s, self.clock)
+            self._steps = 0
+            self._beat = Metronome(self._period_s, self.clock)
         self._next_reading()
         self.fired = ["overrun"] if self.late_s > self._period_s / 2 else []
         if len(wiring.torque_joints) and not first:
@@ -219,7 +234,8 @@ class Supervisor:
 
     def act(self, command: ArrayLike) -> Array:
         """Limit one of the task's commands and send it. Return the command as it was limited."""
-        wanted, size = np.asarray(command, dtype=float), self.wiring.spec.action.size
+        wanted = np.asarray(command, dtype=float)
+        size = self.wiring.spec.action.size
         if wanted.shape != (size,):
             raise UserError(f"a command must be {size} numbers, not of the shape {wanted.shape}")
         if not np.isfinite(wanted).all():
@@ -234,7 +250,9 @@ class Supervisor:
 
     def outputs_for(self, command: Array) -> Array:
         """Return the robot's limited outputs for a command that has passed `commands`."""
-        wiring, motors, positions = self.wiring, self._motors, self.sensors.encoders.positions
+        wiring = self.wiring
+        motors = self._motors
+        positions = self.sensors.encoders.positions
         if self._steps is None:
             raise UserError("call observe() before each act(): a command needs a fresh reading")
         if self.ended:
@@ -255,7 +273,8 @@ class Supervisor:
         """Write what `outputs_for` gave. Return what the robot sent."""
         self._moving = self._needs_stop = True
         sent = self._motors.send(outputs, self.wiring.driving)
-        if len(joints := self.wiring.torque_joints):
+        joints = self.wiring.torque_joints
+        if len(joints):
             self._reflexes.note(outputs, self.sensors.encoders.positions[joints], self.clock.now())
         self._steps = (self._steps or 0) + 1
         return sent
@@ -279,7 +298,8 @@ class Supervisor:
         """
         self.watchdog.rest()
         if self._steps is not None:
-            self._steps, self._planned = None, False
+            self._steps = None
+            self._planned = False
         try:
             if self._moving and self.wiring.joints:
                 self.sensors.try_update(_SECOND_TRY_S if isinstance(cause, SensorFault) else None)
@@ -290,7 +310,8 @@ class Supervisor:
     def _way_home(self) -> list[Array]:
         """Return the way's corners. Finding them takes time, so the robot is then read again."""
         while True:
-            positions, last = self.sensors.encoders.positions, self.wiring.limiter.last
+            positions = self.sensors.encoders.positions
+            last = self.wiring.limiter.last
             leaves = functools.partial(self._hand.leaves, positions=positions, own_only=True)
             corners = self._homing.corners(self._collisions, positions, leaves)
             if self.clock.now() - self.sensors.read_at < self._period_s:
@@ -300,7 +321,8 @@ class Supervisor:
                 return corners
 
     def _clear_of_solids(self, outputs: Array) -> Array:
-        wiring, positions = self.wiring, self.sensors.encoders.positions
+        wiring = self.wiring
+        positions = self.sensors.encoders.positions
         if not self._collisions or not wiring.driving[wiring.position_outputs].any():
             return outputs
 
@@ -314,7 +336,8 @@ class Supervisor:
         if not self._moving:  # it is holding already, and may have been moved by hand since
             return
         self._moving = False
-        holding, beat = self._motors.holding(cause), Metronome(self._period_s, self.clock)
+        holding = self._motors.holding(cause)
+        beat = Metronome(self._period_s, self.clock)
         while True:
             self.watchdog.allow("the stop", self._period_s + AT_REST_S)
             beat.wait()
@@ -327,7 +350,8 @@ class Supervisor:
                 return
 
     def _stop_driver(self) -> None:
-        needed, self._needs_stop = self._needs_stop, False
+        needed = self._needs_stop
+        self._needs_stop = False
         try:
             if needed:
                 self.watchdog.allow("the driver's stop", AT_REST_S)

@@ -50,7 +50,8 @@ class Metronome:
     """Beats every `period_s`, starting now."""
 
     def __init__(self, period_s: float, clock: Clock | None = None) -> None:
-        self._period_s, self._clock = period_s, clock or Clock()
+        self._period_s = period_s
+        self._clock = clock or Clock()
         self._due = self._clock.now()
 
     @property

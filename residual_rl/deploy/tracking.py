@@ -25,7 +25,8 @@ _DEFLECTION_FACTOR = 1.25
 _STALL_SHARE = 0.8
 # An arm's targets are a step from its measured angles, so they never run far from a blocked joint.
 # It has stalled at a smaller lead if there is nothing to touch, or its reading has not a tremor.
-_FREE_ARM_STALL_RAD, _FROZEN_ARM_STALL_RAD = 0.02, 0.01
+_FREE_ARM_STALL_RAD = 0.02
+_FROZEN_ARM_STALL_RAD = 0.01
 # A finger that squeezed an object in simulation with nearly all of its lead looks, as it does so,
 # like a blocked one. It pushes no harder than in that work, so it is given this long to let go.
 _SQUEEZE_S = 1.0
@@ -53,8 +54,10 @@ class TrackingGuard:
     """
 
     def __init__(self, wiring: Wiring, experience: Experience, guards: GuardSettings) -> None:
-        self._wiring, self._guards = wiring, guards
-        self._outputs, joints = wiring.position_outputs, wiring.position_joints
+        self._wiring = wiring
+        self._guards = guards
+        self._outputs = wiring.position_outputs
+        joints = wiring.position_joints
         self._scale = wiring.scale[joints]
         self._watched = np.array([not wiring.joints[j].grips for j in joints], dtype=bool)
         self._is_arm = wiring.rig.arm is not None
@@ -123,7 +126,8 @@ class TrackingGuard:
 
     def check(self, positions: Array, measured_at: float) -> None:
         """Raise a `MotionFault` if a joint has had time to answer its target, and has not."""
-        history, response_s = self._history, self._guards.response_s
+        history = self._history
+        response_s = self._guards.response_s
         while (
             len(history) > self._response_steps
             and measured_at - history[1].sent_at >= 2 * response_s
@@ -141,7 +145,8 @@ class TrackingGuard:
                 return
         leads = np.array([sample.leads for sample in history])
         path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]
-        gap, travel = steady_lead(leads[due - 1 :]), np.ptp(path, axis=0)
+        gap = steady_lead(leads[due - 1 :])
+        travel = np.ptp(path, axis=0)
         # However far its target may lead, a joint that creeps towards it is only slow.
         least_travel = STILL_SHARE * np.minimum(gap, self._usual_lead)
         stalled = (gap > self._stall) & (travel < least_travel)
@@ -187,15 +192,18 @@ class HandTrackingGuard:
     """For a robot that takes hand commands and reports no joints: a told hand must move."""
 
     def __init__(self, wiring: Wiring, guards: GuardSettings) -> None:
-        self._spec, self._response_s = wiring.spec, guards.response_s
+        self._spec = wiring.spec
+        self._response_s = guards.response_s
         self._moving = np.ones(self._spec.action.size, dtype=bool)
         self._moving[self._spec.action.indices(self._spec.kept_on_stop)] = False
-        self._hand, self._still_since = np.zeros(0), np.inf
+        self._hand = np.zeros(0)
+        self._still_since = np.inf
 
     def check(self, hand: Array, command: Array, measured_at: float) -> None:
         """Raise a `MotionFault` if `hand` has not changed at all, against the last `command`."""
         asked = np.abs(command - self._spec.idle_action) > 0.1 * self._spec.action_half_range
         if not (asked & self._moving).any() or not np.array_equal(hand, self._hand):
-            self._hand, self._still_since = hand, measured_at
+            self._hand = hand
+            self._still_since = measured_at
         if measured_at - self._still_since >= self._response_s:
             raise MotionFault(f"the hand does not follow its commands. {NOT_FOLLOWING}")

@@ -26,7 +26,8 @@ from residual_rl.storage.files import write_json, write_text
 from residual_rl.storage.log import log_path
 
 RESULT_VERSION = 1
-_EPISODES, _AB_EPISODES = 5, 200
+_EPISODES = 5
+_AB_EPISODES = 200
 _MOST_BROKEN_PAIRS = 3  # in a row
 
 # Files keep the whole policy under the key "residual", whether or not it has a network.
@@ -69,7 +70,9 @@ class Trials:
     """A rollout's episodes. Building one checks the mode and the goal, and moves nothing."""
 
     def __init__(self, settings: RolloutSettings, bundle: Bundle, runtime: Runtime) -> None:
-        self._settings, self._bundle, self._runtime = settings, bundle, runtime
+        self._settings = settings
+        self._bundle = bundle
+        self._runtime = runtime
         self._player = Player(bundle, runtime, settings.goal, settings.consent, self._abandon)
         self._spec = self._player.spec
         self._played: dict[str, list[dict[str, Array]]] = {"base": [], "residual": []}
@@ -99,9 +102,11 @@ class Trials:
 
     def summary(self) -> str:
         """Return the results so far in one sentence."""
-        if figures := self._judged():
+        figures = self._judged()
+        if figures:
             return figures["sentence"]
-        if not (scores := self._scores()):
+        scores = self._scores()
+        if not scores:
             return "No episode was finished."
         policy, one = list(scores.items())[-1]
         shown = ", ".join(f"{m.label} {m.show(one.of(m).mean())}" for m in self._spec.reported)
@@ -114,7 +119,8 @@ class Trials:
 
     def _play_pairs(self) -> None:
         """Only whole pairs count, and only those whose two episodes began alike."""
-        random, broken = np.random.default_rng(self._settings.seed), 0
+        random = np.random.default_rng(self._settings.seed)
+        broken = 0
         while self._count + 2 <= self._settings.most_episodes:
             one, other = random.permutation(list(self._played)).tolist()
             first = self._episode(one)
@@ -135,7 +141,8 @@ class Trials:
 
     def _episode(self, policy: str, twin: Episode | None = None) -> Episode:
         number = self._count + 1
-        log, about = log_path(self._out, number), {**self._about(), "policy": policy}
+        log = log_path(self._out, number)
+        about = {**self._about(), "policy": policy}
         share = functools.partial(self._share, policy)
         episode = self._player.play(log, number, self._seeds, share, about, twin)
         self._count = number
@@ -151,7 +158,8 @@ class Trials:
         return min(next(self._ramp), 1.0) if ramping else float(policy == "residual")
 
     def _about(self) -> dict[str, Any]:
-        robot, stage = self._settings.robot["name"], self._settings.stage
+        robot = self._settings.robot["name"]
+        stage = self._settings.stage
         return {"env": self._bundle.manifest.env["name"], "robot": robot, "mode": stage}
 
     def _scores(self) -> dict[str, Scores]:
@@ -162,15 +170,18 @@ class Trials:
         }
 
     def _judged(self) -> dict[str, Any]:
-        if len(scores := self._scores()) < 2:
+        scores = self._scores()
+        if len(scores) < 2:
             return {}
         figures = verdict.judge(scores, self._spec.objective)
         return {**figures, "sentence": verdict.sentence(figures, self._spec.objective)}
 
     def _write_results(self, stopped: str | None) -> None:
-        out, about = self._out, self._about()
+        out = self._out
+        about = self._about()
         write_result(out, about, self._scores(), self._runtime.statistics, stopped)
-        if figures := self._judged():
+        figures = self._judged()
+        if figures:
             self._write_report(out, {"format_version": verdict.FORMAT_VERSION, **about, **figures})
 
     def _write_report(self, out: Path, figures: Mapping[str, Any]) -> None:

@@ -36,12 +36,15 @@ class Watchdog:
     """
 
     def __init__(self, patience_s: float, clock: Clock, interrupts: Interrupts) -> None:
-        self.patience_s, self._clock, self._interrupts = patience_s, clock, interrupts
+        self.patience_s = patience_s
+        self._clock = clock
+        self._interrupts = interrupts
         self.last_resort: Callable[[RobotFault], None] = lambda fault: None
         self._task = "", 0.0, math.inf  # what, since when, and for how long
         self._raised = False
         self._loop = threading.current_thread()
-        self._done, self._taking_over = threading.Event(), threading.Lock()
+        self._done = threading.Event()
+        self._taking_over = threading.Lock()
         self._pipe: int | None = None
         self._undo = contextlib.ExitStack()
 
@@ -70,7 +73,8 @@ class Watchdog:
             return
         with self._taking_over:  # a loop that wakes too late must leave the robot to the thread
             seconds = self.patience_s if seconds is None else seconds
-            self._task, self._raised = (what, self._clock.now(), seconds), False
+            self._task = (what, self._clock.now(), seconds)
+            self._raised = False
             self._tell_outside(seconds)
 
     def rest(self) -> None:
@@ -87,7 +91,8 @@ class Watchdog:
         what, since, seconds = self._task
         if what and self._interrupts.pending:
             seconds = min(seconds, max(self.patience_s, 1.0))
-        if (taken_s := self._clock.now() - since) <= seconds:
+        taken_s = self._clock.now() - since
+        if taken_s <= seconds:
             return None
         return RobotFault(
             f"{what} hung, or the process was paused: it had taken {taken_s:.2f} s, and the "
@@ -99,13 +104,16 @@ class Watchdog:
             self.check()
 
     def _watch(self, signals: bool) -> None:
-        late_task, ticks = None, 0
+        late_task = None
+        ticks = 0
         while not self._done.wait(_TICK_S):
             task = self._task
-            if not (fault := self._overdue()):
+            fault = self._overdue()
+            if not fault:
                 continue
             if task is not late_task:
-                late_task, ticks = task, 0
+                late_task = task
+                ticks = 0
                 if signals:
                     signal.pthread_kill(self._loop.ident or 0, signal.SIGUSR1)
             elif (ticks := ticks + 1) >= _TICKS_TO_UNWIND:

@@ -15,13 +15,16 @@ _GRACE_TICKS = 20  # for the parent's own watchdog, which can stop the robot fir
 
 def watch(parent: int) -> None:
     """Return when the parent has gone. Time that it spends paused is not held against it."""
-    deadline, late_ticks = math.inf, 0
+    deadline = math.inf
+    late_ticks = 0
     while os.getppid() == parent and late_ticks < _GRACE_TICKS:
         time.sleep(_TICK_S)
         if select.select([0], [], [], 0)[0]:
-            if not (deadlines := os.read(0, 1 << 16)):
+            deadlines = os.read(0, 1 << 16)
+            if not deadlines:
                 return
-            (deadline,), late_ticks = struct.unpack("d", deadlines[-8:]), 0
+            (deadline,) = struct.unpack("d", deadlines[-8:])
+            late_ticks = 0
         elif time.monotonic() > deadline:
             state = Path(f"/proc/{parent}/stat").read_bytes().rpartition(b")")[2].split()[0]
             late_ticks = 0 if state in b"Tt" else late_ticks + 1

@@ -44,11 +44,14 @@ class Wiring:
     driving: Array
 
     def __init__(self, task: Task, rig: Rig, run_limits: RunLimits | None) -> None:
-        self.task, self.spec, self.rig = task, task.spec, rig
+        self.task = task
+        self.spec = task.spec
+        self.rig = rig
         self.run_limits = run_limits
         self.view = JointView(rig, has_unmeasured=bool(task.unmeasured))
         self.memory: dict[str, Array] = {}
-        self._unmeasured, self._is_first = self.spec.observation.indices(task.unmeasured), True
+        self._unmeasured = self.spec.observation.indices(task.unmeasured)
+        self._is_first = True
 
     def begin(self, seed: int) -> None:
         """Draw an episode's goal and placements, as the simulator would from this seed."""
@@ -93,7 +96,8 @@ class Wiring:
         """Keep the outputs within a robot's own limits too."""
         limiter = self.limiter
         for name in own.keys() & self.outputs.keys():
-            index, (low, high) = limiter.names.index(name), own[name]
+            index = limiter.names.index(name)
+            (low, high) = own[name]
             if not low <= self.start[index] <= high:
                 raise UserError(
                     f"pre-flight: the robot limits {name} to {low:.4g} to {high:.4g}, but the task "
@@ -104,14 +108,16 @@ class Wiring:
 
     def _watch(self, sensors: Mapping[str, Joint], guards: GuardSettings) -> None:
         """Put the joints' limits on their outputs."""
-        self.sensors, self.joints = list(sensors), list(sensors.values())
+        self.sensors = list(sensors)
+        self.joints = list(sensors.values())
         self.scale = limits.tolerance_scales(self.joints)
         self.ranges = _position_ranges(self.rig, guards)
         self.position_outputs, self.position_joints = self._places("position")
         self.torque_outputs, self.torque_joints = self._places("torque")
         limiter = self.limiter
         self.homing_share = np.full(len(self.outputs), guards.homing_share)
-        outputs, period_s = self.position_outputs, self.spec.control_period_s
+        outputs = self.position_outputs
+        period_s = self.spec.control_period_s
         servoed = [self.joints[index] for index in self.position_joints]
         stated = limits.longest_steps(servoed, 1.0, period_s)
         if guards.speed_share is not None:
@@ -129,7 +135,8 @@ class Wiring:
             limiter.low[output], limiter.high[output] = self.ranges[joint.name]
         for output, index in zip(self.torque_outputs, self.torque_joints, strict=True):
             most = guards.torque_share * self.joints[index].max_torque
-            limiter.low[output], limiter.high[output] = -most, most
+            limiter.low[output] = -most
+            limiter.high[output] = most
 
     def _places(self, kind: str) -> Array:
         names = self.limiter.names
@@ -154,14 +161,17 @@ class TaskWiring(Wiring):
         simulated: bool,
     ) -> None:
         super().__init__(task, rig, run_limits)
-        layout, action = self.spec.observation, self.spec.action
+        layout = self.spec.observation
+        action = self.spec.action
         self._read = layout.indices(measured_fields(task))
         self.inputs = {layout.entries[i]: layout.units[layout.entries[i]] for i in self._read}
         self._read_names = list(self.inputs)
         self.outputs = dict(action.units)
-        low, high = self.spec.action_low.astype(float), self.spec.action_high.astype(float)
+        low = self.spec.action_low.astype(float)
+        high = self.spec.action_high.astype(float)
         self.limiter = Limiter(action.entries, low, high, largest_step.copy())
-        self.start, self.driving = self.spec.idle_action, np.ones(action.size, dtype=bool)
+        self.start = self.spec.idle_action
+        self.driving = np.ones(action.size, dtype=bool)
         sensors = {f"joint_position.{joint.name}": joint for joint in rig.joints}
         given = guards.joint_limits or guards.tracking_rad
         given = given or min(guards.speed_share or 1.0, guards.torque_share) < 1
@@ -193,7 +203,8 @@ class TaskWiring(Wiring):
 
     def idling(self) -> Array:
         """Return the task's idle command, with the groups that it keeps on a stop."""
-        command, kept = self.spec.idle_action, self.spec.action.indices(self.spec.kept_on_stop)
+        command = self.spec.idle_action
+        kept = self.spec.action.indices(self.spec.kept_on_stop)
         command[kept] = self.limiter.last[kept]
         return command
 

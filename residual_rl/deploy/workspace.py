@@ -16,9 +16,11 @@ from residual_rl.storage.manifest import Experience
 
 _HAND_FIELD = re.compile(r"(grip|tip(_\w+)?)_position")
 _SHARE_BELOW = 0.2  # of the margin: what lies below is usually a table
-_MEASURING_ERROR_M, _TOUCHING_M = 0.03, 0.015
+_MEASURING_ERROR_M = 0.03
+_TOUCHING_M = 0.015
 # An object that gets outside faster than this was not pushed or dropped there.
-_OBJECT_SPEED_M_S, _OBJECT_NOISE_M = 5.0, 0.1
+_OBJECT_SPEED_M_S = 5.0
+_OBJECT_NOISE_M = 0.1
 _PASSES = 4
 # An object this far below both its start and the goal has fallen. The box cannot tell, since
 # objects fall in simulation too, and a controller that goes after one drives into the table.
@@ -38,7 +40,8 @@ class Workspace:
         points = [field.name for field in layout.fields if len(field.entries) == 3]
         self.objects = [f"{name}_position" for name in rig.objects if f"{name}_position" in points]
         self.hands = [n for n in points if _HAND_FIELD.fullmatch(n) and n not in self.objects]
-        self._layout, self._own = layout, dict(_regions(settings))
+        self._layout = layout
+        self._own = dict(_regions(settings))
         if self._own and not self.hands:
             raise UserError("this task has no hand or tip, so guards.workspace cannot apply")
         self._margin = settings.margin_m * np.array([[-1, -1, -_SHARE_BELOW], [1, 1, 1]])
@@ -103,9 +106,11 @@ class Workspace:
         """
         for name in self.hands:
             hand = observation[self._layout[name]]
-            if complaint := self.complaint(name, hand, _MEASURING_ERROR_M):
+            complaint = self.complaint(name, hand, _MEASURING_ERROR_M)
+            if complaint:
                 raise MotionFault(complaint)
-        last, self._last = self._last, (observation, poses_measured_at)
+        last = self._last
+        self._last = (observation, poses_measured_at)
         if last is None:
             self._first = observation
         for name in self.objects:

@@ -113,7 +113,8 @@ class ActorCritic(OffPolicyLearner):
 
     def _encoded(self, states: Tensor) -> Tensor:
         """Return states with the encoding of each image, shifted at random, in its place."""
-        encoder, numbers = self._shared_encoder, states[:, : self.actor.inputs]
+        encoder = self._shared_encoder
+        numbers = states[:, : self.actor.inputs]
         assert encoder is not None
         images = shifted(states[:, self.inputs.pixels], encoder.shape, self.shifts(len(states)))
         return torch.cat([numbers, encoder.report(images, self.actor.normalizer(numbers))], dim=1)

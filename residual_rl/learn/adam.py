@@ -21,7 +21,9 @@ class Adam:
     def __init__(
         self, parameters: Iterable[Tensor], rate: float = 1e-3, decay: float = 0.0
     ) -> None:
-        self.parameters, self.rate, self._decay = list(parameters), rate, decay
+        self.parameters = list(parameters)
+        self.rate = rate
+        self._decay = decay
         self._moments = {
             part: [p.new_zeros(() if part == "step" else p.shape) for p in self.parameters]
             for part in _PARTS

@@ -32,7 +32,8 @@ class AdrSettings:
         """Return the terms at their limits, for which the simulations must have room."""
         if not self.enabled:
             return terms
-        if not (names := _ranged(terms)):
+        names = _ranged(terms)
+        if not names:
             raise UserError("adr needs a term with low and high; choose a randomization")
         return {**terms, **{name: terms[name].widened(self.most) for name in names}}
 
@@ -47,7 +48,8 @@ class AutomaticRandomization:
     def __init__(
         self, settings: AdrSettings, terms: Randomization, layout: Layout, count: int
     ) -> None:
-        self._settings, self._layout = settings, layout
+        self._settings = settings
+        self._layout = layout
         self._terms = {name: terms[name] for name in _ranged(terms)}
         sizes = settings.most ** np.linspace(0, 1, _NOTCHES + 1)
         ends = [
@@ -66,7 +68,8 @@ class AutomaticRandomization:
 
     def parameters(self, seeds: Array) -> Array:
         """Return the parameters of new episodes, with NaN where the environment is to draw."""
-        draws, values = Draws(seeds), np.full((len(seeds), self._layout.size), np.nan)
+        draws = Draws(seeds)
+        values = np.full((len(seeds), self._layout.size), np.nan)
         testing = self._ends_tested_by(seeds)
         for number, (name, term) in enumerate(self.terms().items()):
             own = values[:, self._layout[name]]

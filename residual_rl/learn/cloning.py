@@ -13,7 +13,8 @@ from residual_rl.learn.buffers.trajectories import Trajectory
 from residual_rl.learn.learner import Learner
 
 USUAL_UPDATES = 4000
-_CHECKS, _MOST_CHECKED = 20, 20_000
+_CHECKS = 20
+_MOST_CHECKED = 20_000
 # A tanh that is driven all the way to its limit has no slope left for later learning.
 _LARGEST_TARGET = 0.98
 
@@ -30,7 +31,8 @@ class CloningSettings:
 
 def split(count: int, share: float, random: np.random.Generator) -> tuple[list[int], list[int]]:
     """Return the episodes to learn from, and those held out. Steps of one are too alike to part."""
-    order, held_out = random.permutation(count).tolist(), min(round(share * count), count - 1)
+    order = random.permutation(count).tolist()
+    held_out = min(round(share * count), count - 1)
     return order[held_out:], order[:held_out]
 
 
@@ -38,7 +40,9 @@ def clone(
     learner: Learner, shown: Sequence[Trajectory], settings: CloningSettings
 ) -> dict[str, float]:
     """Keep the weights that did best on the held-out episodes, or else the last."""
-    actor, inputs, updates = learner.actor, learner.inputs, settings.updates or 0
+    actor = learner.actor
+    inputs = learner.inputs
+    updates = settings.updates or 0
     random = np.random.default_rng(learner.seed)
     taught, held_out = split(len(shown), settings.validation, random)
 
@@ -53,7 +57,9 @@ def clone(
 
     states, targets = examples(taught)
     judged = [part[:_MOST_CHECKED] for part in examples(held_out or taught)]
-    optimizer, best, weights = Adam(actor.parameters()), np.inf, {}
+    optimizer = Adam(actor.parameters())
+    best = np.inf
+    weights = {}
     for update in range(1, updates + 1):
         optimizer.rate = settings.learning_rate * (1 - (update - 1) / updates)
         rows = torch.as_tensor(random.integers(len(states), size=settings.batch_size))
@@ -62,7 +68,8 @@ def clone(
         optimizer.descend(error(*batch), 1.0)
         checked = held_out and update % max(updates // _CHECKS, 1) == 0
         if (checked or update == updates) and (loss := error(*judged).item()) < best:
-            best, weights = loss, {k: v.clone() for k, v in actor.state_dict().items()}
+            best = loss
+            weights = {k: v.clone() for k, v in actor.state_dict().items()}
     learner.take_weights(weights)
     figures = {"cloning_error": error(states[:_MOST_CHECKED], targets[:_MOST_CHECKED]).item()}
     return figures | ({"cloning_validation_error": best} if held_out else {})

@@ -17,7 +17,8 @@ from residual_rl.learn.steps import Steps
 
 # Replays, of which about half fail, bring the share of failed episodes up to this. Where more fail
 # already, they would only take the place of new ones.
-_WANTED_FAILURES, _REPLAYS_FAIL = 0.3, 0.5
+_WANTED_FAILURES = 0.3
+_REPLAYS_FAIL = 0.5
 _RATE_EPISODES = 400  # the new episodes over which the failure rate is averaged
 _NOT_CHOSEN = -1
 _FIRST_SPARE = 2**48  # an episode's number that no count of chosen episodes reaches
@@ -170,7 +171,8 @@ class Collector:
 
     def recent(self) -> dict[str, float]:
         """Return how the new episodes since the last call went, exploration included."""
-        totals, ended = self._totals, self._totals["ended"]
+        totals = self._totals
+        ended = self._totals["ended"]
         if not ended:
             return {}
         means = {
@@ -205,7 +207,8 @@ class Collector:
         if "episodes" in state:
             self._hard.load_state(state["episodes"])
             self._failure_rate = state["failure_rate"]
-            self._numbers[...], self._is_new[...] = state["numbers"], state["is_new"]
+            self._numbers[...] = state["numbers"]
+            self._is_new[...] = state["is_new"]
         else:  # it was stored without replays
             self._hard.started = int(self._totals.pop("started"))
         self._next_numbers[...] = state.get("next_numbers", _NOT_CHOSEN)

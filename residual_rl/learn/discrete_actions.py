@@ -28,7 +28,8 @@ class ChoiceSettings:
 
 def discrete_action_set(controller_spec: ControllerSpec, levels: tuple[float, ...]) -> Array:
     """Return no correction, then each level either way along each axis, or each native action."""
-    axes, codec = np.eye(controller_spec.residual_size), controller_spec.spec.codec
+    axes = np.eye(controller_spec.residual_size)
+    codec = controller_spec.spec.codec
     nothing = np.zeros((1, controller_spec.residual_size))
     if not (codec and codec.choices):
         return np.vstack([nothing, *(sign * size * axes for size in levels for sign in (1, -1))])
@@ -68,7 +69,8 @@ class ChoiceLearner(Learner):
     @torch.no_grad()
     def follow_critic(self) -> None:
         """Copy the critic's weights to the actor, which then makes the best-valued choice."""
-        (body, last), choices = self.critics.members[0], len(self.actor.action_set)
+        (body, last) = self.critics.members[0]
+        choices = len(self.actor.action_set)
         for ours, theirs in zip(self.actor.body.parameters(), body.parameters(), strict=True):
             ours.copy_(theirs)
         # The part that all choices share does not change which is best.
@@ -82,7 +84,9 @@ class ChoiceLearner(Learner):
     @torch.no_grad()
     def chances(self, states: Tensor) -> Tensor:
         """Return how likely exploration is to choose each row."""
-        settings, actor, factor = self.settings, self.actor, self.factor("exploration")
+        settings = self.settings
+        actor = self.actor
+        factor = self.factor("exploration")
         scores = actor.head(actor.trunk(states))
         if settings.exploration == "boltzmann":
             scale = getattr(self.critics.popart, "std", 1.0)

@@ -35,9 +35,11 @@ class EstimatorNetwork(nn.Module):
 
     def __init__(self, data: ImageSet) -> None:
         super().__init__()
-        known, truth = torch.tensor(data.known), torch.tensor(data.truth)
+        known = torch.tensor(data.known)
+        truth = torch.tensor(data.truth)
         self.image_encoder = ImageEncoder(data.image.shape[1:], truth.shape[1], known.shape[1])
-        self.inputs, self.errors = Normalizer(known.shape[1]), Normalizer(truth.shape[1], 1e-4)
+        self.inputs = Normalizer(known.shape[1])
+        self.errors = Normalizer(truth.shape[1], 1e-4)
         self.inputs.observe(known)
         terms = torch.cat([self.inputs(known), torch.ones(len(known), 1)], dim=1).double()
         ridge = terms.T @ terms + 1e-3 * len(terms) * torch.eye(terms.shape[1])

@@ -13,7 +13,8 @@ from residual_rl.core.settings import within
 from residual_rl.learn.adam import Adam
 from residual_rl.learn.on_policy import OnPolicyLearner, OnPolicySettings, Rollout
 
-_SATURATED, _SATURATION_WEIGHT = 2.0, 0.05
+_SATURATED = 2.0
+_SATURATION_WEIGHT = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,9 +83,11 @@ class GaussianLearner(OnPolicyLearner):
 
     def explore(self, features: Array) -> Array:
         """Return the actor's answer, a row for each simulation, with noise on the residual."""
-        answer, std = self.actor.act(features), self.log_std.detach().exp().cpu().numpy()
+        answer = self.actor.act(features)
+        std = self.log_std.detach().exp().cpu().numpy()
         noise = self.random.standard_normal((len(answer), len(std)))
-        if kept := self.settings.noise_correlation:
+        kept = self.settings.noise_correlation
+        if kept:
             # Each step's noise is still standard normal, and the update treats it as independent
             # (Hollenstein et al., 2024).
             carried = kept * self.noise + math.sqrt(1.0 - kept**2) * noise
@@ -144,7 +147,8 @@ class GaussianLearner(OnPolicyLearner):
 
         An image shares its original's advantage and return.
         """
-        inputs, group = self.inputs, self.inputs.group_size
+        inputs = self.inputs
+        group = self.inputs.group_size
         states = inputs.all_transformed_states(self.tensor(rollout.states)).flatten(0, 1)
         sampled = self.tensor(rollout.residuals)
         residuals = torch.cat([inputs.transformed_residuals(sampled, g) for g in range(group)])

@@ -26,11 +26,9 @@ class Inputs:
     def __init__(
         self, controller_spec: ControllerSpec, parameters: Layout, privileged: bool, symmetric: bool
     ) -> None:
-        self.controller_spec, spec, numbers = (
-            controller_spec,
-            controller_spec.spec,
-            controller_spec.features.size,
-        )
+        self.controller_spec = controller_spec
+        spec = controller_spec.spec
+        numbers = controller_spec.features.size
         self.feature_size = (
             numbers + controller_spec.memory + math.prod(controller_spec.image or [0])
         )
@@ -85,7 +83,8 @@ class Inputs:
         """Return the states under one element of the group. Element 0 is the identity."""
         if not (element and self.controller_spec.image):
             return _transformed(self._state_maps, states, element)
-        start, numbers = self.extras.start, without_columns(states, self.extras)
+        start = self.extras.start
+        numbers = without_columns(states, self.extras)
         numbers = _transformed(self._state_maps, numbers, element)
         flipped = states[:, self.pixels].reshape(-1, *self.controller_spec.image).flip(2).flatten(1)
         return torch.cat([numbers[:, :start], flipped, numbers[:, start:]], dim=1)
@@ -100,7 +99,8 @@ class Inputs:
 
     def command(self, states: Tensor, residuals: Tensor) -> Tensor:
         """Return the corrected entries of base plus residual, from -1 to 1 across their range."""
-        controller_spec, spec = self.controller_spec, self.controller_spec.spec
+        controller_spec = self.controller_spec
+        spec = self.controller_spec.spec
         first = self.extras.start - len(self._open_phases) - spec.action.size
         low, half, scale = (
             states.new_tensor(values)

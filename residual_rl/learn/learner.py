@@ -22,7 +22,9 @@ from residual_rl.learn.schedules import Schedule
 
 # More rows than this would cost time and hardly move the normalizers.
 _OBSERVED_AT_ONCE = 1024
-_LESSON_IMAGES, _LESSON_BATCH, _ENCODER_LEARNING_RATE = 1024, 16, 1.5e-3
+_LESSON_IMAGES = 1024
+_LESSON_BATCH = 16
+_ENCODER_LEARNING_RATE = 1.5e-3
 _NOT_EXPLORING = ("critics.members", "critics.normalizer", "target_")  # beginnings of names
 
 
@@ -75,8 +77,12 @@ class Learner:
     def __init__(
         self, settings: Any, inputs: Inputs, floor: float, seed: int, device: str = "cpu"
     ) -> None:
-        self.settings, self.inputs, self.floor = settings, inputs, floor
-        self.device, self.progress, self.seed = torch.device(device), 0.0, seed
+        self.settings = settings
+        self.inputs = inputs
+        self.floor = floor
+        self.device = torch.device(device)
+        self.progress = 0.0
+        self.seed = seed
         self.random = np.random.default_rng(seed)
         self.noise = np.zeros((settings.envs, 0))
         self.networks = nn.ModuleDict()
@@ -126,7 +132,8 @@ class Learner:
 
         Each takes a state and `actions` more numbers.
         """
-        settings, inputs = self.settings, self.inputs
+        settings = self.settings
+        inputs = self.inputs
         layer_norm = settings.layer_norm or getattr(settings, "critic_layer_norm", False)
         shape = (settings.hidden, layer_norm, self.floor, inputs.extras)
         self.critics = Critics(inputs.number_size, actions, count, *shape, **outputs)
@@ -207,9 +214,11 @@ class Learner:
 
     def learn_to_see(self, states: Tensor, most: int = _LESSON_IMAGES) -> dict[str, float]:
         """Regress the encoder on the truth, from shifted images. Rewards would teach it slowly."""
-        if (image_encoder := self.actor.image_encoder) is None or not self.inputs.privileged:
+        image_encoder = self.actor.image_encoder
+        if image_encoder is None or not self.inputs.privileged:
             return {}
-        chosen, losses = self.random.permutation(len(states))[:most], []
+        chosen = self.random.permutation(len(states))[:most]
+        losses = []
         for rows in np.array_split(chosen, max(len(chosen) // _LESSON_BATCH, 1)):
             batch = states[torch.as_tensor(rows)]
             truth = self.critics.normalizer(self.critics.numbers(batch))[:, self.inputs.estimated]
@@ -229,7 +238,8 @@ class Learner:
 
     def value_errors(self, values_of: Callable[[], Tensor], targets: Tensor) -> Tensor:
         """Return the critics' errors, in units of the targets' spread if Pop-Art is on."""
-        if not isinstance(popart := self.critics.popart, PopArt):
+        popart = self.critics.popart
+        if not isinstance(popart, PopArt):
             return values_of() - targets
         sharing = [net for net in self.networks.values() if isinstance(net, Critics)]
         popart.adapt(targets, [member[-1] for net in sharing for member in net.members])

@@ -22,7 +22,8 @@ from residual_rl.learn.networks.parameter_noise import ParameterNoise
 
 # Control steps between bursts of updates. Sampling for a whole burst at once is much cheaper.
 _BURST_STEPS = 10
-_SAMPLED_TOGETHER, _PRIORITIZED_TOGETHER = 64, 8
+_SAMPLED_TOGETHER = 64
+_PRIORITIZED_TOGETHER = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +85,8 @@ class OffPolicyLearner(Learner):
         """Return `try_out`'s residuals within the scheduled bound, and zero where they are off."""
         reach = self.factor("bound")
         residual = clip(self.try_out(features), -reach, reach)
-        if (share := self.factor("residual_on")) < 1:
+        share = self.factor("residual_on")
+        if share < 1:
             residual *= self.random.random((len(residual), 1)) < share
         return residual
 
@@ -169,7 +171,8 @@ class OffPolicyLearner(Learner):
     def batches(self, replay: Replay, count: int) -> list[Batch]:
         """Sample batches in which an equal share lies under each element of the symmetry group."""
         settings: OffPolicySettings = self.settings
-        size, shown = settings.batch_size, self._shown_in_batch
+        size = settings.batch_size
+        shown = self._shown_in_batch
         drawing = settings.n_step, settings.discount, self.random
         sample = replay.sample(count * (size - shown), *drawing)
         # The correction for sampling by priority becomes whole as the run ends.
@@ -193,7 +196,8 @@ class OffPolicyLearner(Learner):
 
     def new_replay(self, penalties: Penalties) -> Replay:
         """Return an empty replay of `replay_size`, whose rewards bear these penalties."""
-        settings, inputs = self.settings, self.inputs
+        settings = self.settings
+        inputs = self.inputs
         prioritized = settings.priority_exponent > 0
         return Replay(settings.replay_size, inputs.controller_spec, inputs, penalties, prioritized)
 
@@ -210,7 +214,8 @@ class OffPolicyLoop:
         self, learner: OffPolicyLearner, collector: Collector, penalties: Penalties, running: bool
     ) -> None:
         settings: OffPolicySettings = learner.settings
-        controller_spec, env = collector.controller.controller_spec, collector.env
+        controller_spec = collector.controller.controller_spec
+        env = collector.env
         least = settings.envs * (env.spec.episode_steps + 1) * (learner.copies + 1)
         if settings.replay_size < least:
             raise UserError(
@@ -242,7 +247,8 @@ class OffPolicyLoop:
         return learner.learn_from(self.replay, learner.earned_updates(length * settings.envs), warm)
 
     def _collect(self, length: int) -> None:
-        learner, collector = self.learner, self.collector
+        learner = self.learner
+        collector = self.collector
         steps = collector.collect(length)
         for _, episodes in self._recorder.add(steps):
             learner.store(self.replay, episodes, collector.env.reward)

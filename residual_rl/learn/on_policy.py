@@ -125,7 +125,8 @@ class OnPolicyLoop:
         warm = self.collector.steps >= settings.critic_warmup_steps
         least = self.collector.env.spec.episode_steps if self.learner.whole_episodes else 0
         length = min(max(settings.rollout_steps, least), -(-most_steps // settings.envs))
-        if not len((rollout := self.collect(length)).returns):
+        rollout = self.collect(length)
+        if not len(rollout.returns):
             return {}
         losses = self.learner.update(rollout, move_actor=warm)
         # Only after the update, which must see the policy that collected the rollout.
@@ -135,10 +136,12 @@ class OnPolicyLoop:
 
     def collect(self, length: int) -> Rollout:
         """Step every simulation `length` times, and return the samples with their advantages."""
-        learner, inputs = self.learner, self.learner.inputs
+        learner = self.learner
+        inputs = self.learner.inputs
         settings: OnPolicySettings = learner.settings
         steps = self.collector.collect(length, looks_ahead=True)
-        residuals, ended = steps.residual, steps.ended
+        residuals = steps.residual
+        ended = steps.ended
         if self.episode_selector:
             for episodes, rewarded in self.episode_selector.add(steps):
                 learner.remember(self._learned(episodes), rewarded)
@@ -155,7 +158,8 @@ class OnPolicyLoop:
         following = np.where(ended, final_values, values[1:])
         gains = learner.advantages(settings.reward_scale * rewards, values[:-1], following, ended)
         columns = (states[:-1], residuals, gains, gains + values[:-1])
-        if (unknown := np.isnan(gains)).any():
+        unknown = np.isnan(gains)
+        if unknown.any():
             return Rollout(*(column[~unknown] for column in columns))
         return Rollout(*(column.reshape(gains.size, *column.shape[2:]) for column in columns))
 

@@ -16,7 +16,10 @@ from residual_rl.core.symmetry import Transform
 from residual_rl.learn.adam import Adam
 from residual_rl.learn.networks.dense import dense
 
-_WIDTH, _BATCH, _LEARNING_RATE, _WARM_UP = 128, 512, 2.5e-3, 50
+_WIDTH = 128
+_BATCH = 512
+_LEARNING_RATE = 2.5e-3
+_WARM_UP = 50
 _CONTINUING_RATE = 5e-4
 _HUBER_FROM = 0.5  # of an entry's mean error
 _LEAST_SPREAD = 1e-4
@@ -42,7 +45,8 @@ class PredictorFitting:
         symmetry: Sequence[Transform],
         seed: int,
     ) -> None:
-        self._spec, self._layout = spec, (seen, predicted, history)
+        self._spec = spec
+        self._layout = (seen, predicted, history)
         self._maps = [(one.on(spec.observation), one.on(spec.action)) for one in symmetry]
         self._rate = _LEARNING_RATE
         self._random = np.random.default_rng(seed)
@@ -72,7 +76,8 @@ class PredictorFitting:
     def add(self, trace: Trace) -> None:
         """Turn a wave of episodes into rows of inputs and targets."""
         trace = self._transformed(trace)
-        memory, rows = PredictorInputs(self._spec, *self._layout, len(trace.length)), []
+        memory = PredictorInputs(self._spec, *self._layout, len(trace.length))
+        rows = []
         errors, known = trace.errors()
         for observation, command, mask in zip(trace.observation, trace.command, known, strict=True):
             rows.append(memory(observation)[mask])
@@ -101,7 +106,8 @@ class PredictorFitting:
             hidden = torch.from_numpy(inputs[rows])
             for layer in self._layers[:-1]:
                 hidden = dense(layer, hidden, relu=True)
-            estimate, target = self._layers[-1](hidden), torch.from_numpy(targets[rows])
+            estimate = self._layers[-1](hidden)
+            target = torch.from_numpy(targets[rows])
             optimizer.descend(nn.functional.smooth_l1_loss(estimate, target, beta=_HUBER_FROM), 1.0)
         return self._predictor()
 

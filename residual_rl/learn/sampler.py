@@ -91,11 +91,13 @@ class Sampler:
         return Steps(**steps, noise=carried[self._rows])
 
     def _play(self, order: Order) -> State:
-        env, rows = self.env, self._rows
+        env = self.env
+        rows = self._rows
         own = self._own()
         restarts = np.zeros(env.count, dtype=np.intp)
         columns: dict[str, list[Array]] = collections.defaultdict(list)
-        before, final = [], []
+        before = []
+        final = []
         for taken in range(1, len(order.seeds) + 1):
             moment, decision, outcome = self._step(own)
             cut = (order.cuts == taken) & (restarts == 0) & own & ~outcome.ended
@@ -123,7 +125,8 @@ class Sampler:
 
     def _step(self, own: Array) -> tuple[Moments, Decision, Outcome]:
         """Take a step. An error of the base's ends its episode, as a divergence does."""
-        env, controller = self.env, self.controller
+        env = self.env
+        controller = self.controller
         decision = controller(env.observation, image=controller.look(env))
         moment = self._moment(decision.features, decision.base_action, decision.phase)
         outcome = env.step(decision.command)

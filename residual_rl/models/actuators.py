@@ -96,7 +96,8 @@ def _move_sensors(spec: mujoco.MjSpec, moved: list[list[str]], repairs: Repairs)
     """`moved` has the joints that each actuator moves. Their servos will have their names."""
     successors = dict(zip((one.name for one in spec.actuators), moved, strict=True))
     for sensor in [one for one in spec.sensors if one.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR]:
-        label, servos = sensor.name or sensor.objname, successors[sensor.objname]
+        label = sensor.name or sensor.objname
+        servos = successors[sensor.objname]
         if len(servos) != 1:
             repairs["dropped sensors whose actuator has no one servo in its place"].append(label)
             spec.delete(sensor)

@@ -16,7 +16,9 @@ BASE = "floating_base"  # the free joint, and a site whose x axis points forward
 _FREE = mujoco.mjtJoint.mjJNT_FREE
 # A quadruped's servo, as a share of its weight times its leg's length for each radian. That is 60
 # N m/rad on a Unitree A1.
-_LEG_STIFFNESS, _LEG_DAMPING_S, _LEG_ROTOR_S2 = 1.2, 0.025, 1.7e-4
+_LEG_STIFFNESS = 1.2
+_LEG_DAMPING_S = 0.025
+_LEG_ROTOR_S2 = 1.7e-4
 _WHEEL_RAD_S = 20.0
 _TOO_WEAK = 0.3  # of those gains
 
@@ -31,8 +33,10 @@ def free_base(spec: mujoco.MjSpec) -> list[str]:
         return []
     model = spec.compile()
     moving = find_locomotion(model)
-    root, notes = spec.bodies[moving.root], []
-    if was_free := bool(root.joints and root.joints[0].type == _FREE):
+    root = spec.bodies[moving.root]
+    notes = []
+    was_free = bool(root.joints and root.joints[0].type == _FREE)
+    if was_free:
         root.joints[0].name = BASE
     else:
         notes += _unbolt(spec, model, moving)
@@ -57,7 +61,8 @@ def bolt_down(spec: mujoco.MjSpec) -> list[str]:
     root = spec.bodies[carrier := find_locomotion(model).root]
     if not (root.joints and root.joints[0].type == _FREE):
         return []
-    free, name = model.joint(root.joints[0].id), root.joints[0].name
+    free = model.joint(root.joints[0].id)
+    name = root.joints[0].name
     keys = [
         (key.name, qpos, ctrl)
         for key, qpos, ctrl in zip(spec.keys, model.key_qpos, model.key_ctrl, strict=True)
@@ -84,7 +89,8 @@ def _delete_unless_sensed(spec: mujoco.MjSpec, site: mujoco.MjsSite) -> None:
 
 
 def _unbolt(spec: mujoco.MjSpec, model: mujoco.MjModel, moving: Locomotion) -> list[str]:
-    root, notes = spec.bodies[moving.root], []
+    root = spec.bodies[moving.root]
+    notes = []
     if root.joints:
         raise ValueError(
             f"its first link '{root.name}' hangs on the joint '{root.joints[0].name}', so its base "
@@ -92,13 +98,17 @@ def _unbolt(spec: mujoco.MjSpec, model: mujoco.MjModel, moving: Locomotion) -> l
         )
     if not np.allclose(upright := _upright(model, moving), np.eye(3)):
         turned = upright @ matrix_from_quaternion(model.body_quat[moving.root])
-        root.quat, root.alt.type = quaternion_from_matrix(turned[None])[0], 0
+        root.quat = quaternion_from_matrix(turned[None])[0]
+        root.alt.type = 0
         notes.append(f"turned the robot so that z is up and x is forwards: {root.name}")
     if model.body_mass[model.body_weldid == 0][1:].sum() <= 0:
-        root.mass, root.inertia, root.explicitinertial = 1e-3, [1e-7] * 3, True
+        root.mass = 1e-3
+        root.inertia = [1e-7] * 3
+        root.explicitinertial = True
     before = int(model.jnt_qposadr[model.jnt_bodyid > moving.root].min())
     for key, qpos in zip(spec.keys, model.key_qpos, strict=True):
-        key.qpos, key.qvel = np.insert(qpos, before, [*root.pos, *root.quat]), []
+        key.qpos = np.insert(qpos, before, [*root.pos, *root.quat])
+        key.qvel = []
     root.add_freejoint(name=BASE)
     for body in np.flatnonzero(model.body_rootid == moving.root):
         spec.bodies[body].gravcomp = 0.0
@@ -135,7 +145,8 @@ def _stand(spec: mujoco.MjSpec, keep_joints: bool) -> None:
     level = [0, 0, floor_height(spec)]
     plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[1, 1, 1], pos=level)
     model = spec.compile()
-    moving, qpos = find_locomotion(model), model.key_qpos[0].copy()
+    moving = find_locomotion(model)
+    qpos = model.key_qpos[0].copy()
     if moving.kind == "quadruped" and not keep_joints:
         legs = LegKinematics(model, BASE)
         qpos[model.jnt_qposadr[legs.joint_ids]] = legs.crouch()
@@ -145,7 +156,8 @@ def _stand(spec: mujoco.MjSpec, keep_joints: bool) -> None:
             qpos[address] = np.clip(model.qpos0[address], *joints.travel(model, joint))
     model.key_qpos[0] = qpos
     data = at_start(model)
-    if not len(geoms := solid_geoms(model, moving.root)):
+    geoms = solid_geoms(model, moving.root)
+    if not len(geoms):
         raise ValueError("it has no collision shape to stand on. Add some, or give template=reach")
     lowest = min(mujoco.mj_geomDistance(model, data, plane.id, g, 100.0, None) for g in geoms)
     qpos[model.joint(BASE).qposadr[0] + 2] -= lowest
@@ -156,8 +168,11 @@ def _stand(spec: mujoco.MjSpec, keep_joints: bool) -> None:
 def _strengthen_servos(spec: mujoco.MjSpec) -> list[str]:
     """Servos that were sized for a limb's own inertia cannot carry the trunk."""
     model = spec.compile()
-    moving, data, servos = find_locomotion(model), at_start(model), joints.servos(model)
-    mass, wanted = model.body_subtreemass[moving.root], dict[int, tuple[float, float]]()
+    moving = find_locomotion(model)
+    data = at_start(model)
+    servos = joints.servos(model)
+    mass = model.body_subtreemass[moving.root]
+    wanted = dict[int, tuple[float, float]]()
     for leg in moving.legs:
         foot = data.xpos[leg.end] + data.xmat[leg.end].reshape(3, 3) @ foot_point(model, leg)
         reach = length(np.diff([*data.xanchor[list(leg.joints)], foot], axis=0))[-2:].sum()

@@ -80,7 +80,8 @@ def size_for_grip(
 
 def name_weak_grips(model: mujoco.MjModel) -> list[str]:
     """Return a sentence if a finger's own servo is too soft to use the force that it may."""
-    servos, weak = joints.servos(model), []
+    servos = joints.servos(model)
+    weak = []
     for joint in filter(servos.__contains__, fingers(model)):
         low, high = joints.travel(model, joint)
         reached = model.actuator_gainprm[servos[joint], 0] * (high - low) / 2

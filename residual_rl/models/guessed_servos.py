@@ -23,17 +23,20 @@ def guess_servos(
     spec: mujoco.MjSpec, model: mujoco.MjModel, bare: list[int], repairs: Repairs
 ) -> None:
     """Add a critically damped servo, sized to the inertia that it carries, to each of `bare`."""
-    own, coupling = joints.own_joints(model), joints.coupling(model)
+    own = joints.own_joints(model)
+    coupling = joints.coupling(model)
     data = at_start(model)
     mujoco.mj_fwdPosition(model, data)
     inertia = model.dof_M0[model.jnt_dofadr].copy()
     for joint in np.flatnonzero(coupling.any(axis=0)).tolist():
-        unit, force = np.eye(model.nv)[model.jnt_dofadr[joint]], np.zeros(model.nv)
+        unit = np.eye(model.nv)[model.jnt_dofadr[joint]]
+        force = np.zeros(model.nv)
         mujoco.mj_mulM(model, data, force, unit)
         inertia[joint] = unit @ force
     fingers = grippers.fingers(model)
     for joint in bare:
-        part, name = spec.joints[joint], spec.joints[joint].name
+        part = spec.joints[joint]
+        name = spec.joints[joint].name
         carried = coupling[own.index(joint)] ** 2 @ inertia
         if not part.armature:
             part.armature = _ROTOR_SHARE * inertia[model.jnt_type == model.jnt_type[joint]].max()
@@ -64,7 +67,8 @@ def add_servo(
 ) -> mujoco.MjsActuator:
     """Add a position servo with no name or limit, and none of the file's actuator defaults."""
     servo = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint)
-    servo.gear, servo.dyntype = [1, 0, 0, 0, 0, 0], mujoco.mjtDyn.mjDYN_NONE
+    servo.gear = [1, 0, 0, 0, 0, 0]
+    servo.dyntype = mujoco.mjtDyn.mjDYN_NONE
     servo.ctrllimited = servo.forcelimited = servo.actlimited = mujoco.mjtLimited.mjLIMITED_FALSE
     for setting in (
         servo.ctrlrange,

@@ -8,12 +8,15 @@ from residual_rl.robot.kinematics import SerialChain
 from residual_rl.sim.backends.mujoco_parameters import position_servos
 
 TIP = "tip"
-HINGE, SLIDE = int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+HINGE = int(mujoco.mjtJoint.mjJNT_HINGE)
+SLIDE = int(mujoco.mjtJoint.mjJNT_SLIDE)
 # A model keeps these as custom numerics, each named by its prefix and its joint.
-SPEED_PREFIX, SOFT_LIMITS_PREFIX = "max_speed/", "soft_limits/"
+SPEED_PREFIX = "max_speed/"
+SOFT_LIMITS_PREFIX = "soft_limits/"
 EFFORT_PREFIX = "max_effort/"  # a finger's own, where its servo also presses for a second finger
 # For a joint that does not state its own, by its unit.
-USUAL_SPEED, USUAL_TRAVEL = {"rad": 2.0, "m": 0.2}, {"rad": 2 * np.pi, "m": 1.0}
+USUAL_SPEED = {"rad": 2.0, "m": 0.2}
+USUAL_TRAVEL = {"rad": 2 * np.pi, "m": 1.0}
 
 
 def followers(model: mujoco.MjModel) -> dict[int, tuple[int, float, float]]:
@@ -42,7 +45,8 @@ def travel(model: mujoco.MjModel, joint: int) -> tuple[float, float]:
     With no limits, that is 2 pi rad or 1 m each way.
     """
     name = SOFT_LIMITS_PREFIX + model.joint(joint).name
-    if (soft := mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name)) >= 0:
+    soft = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name)
+    if soft >= 0:
         return float(model.numeric(soft).data[0]), float(model.numeric(soft).data[-1])
     if model.jnt_limited[joint]:
         return float(model.jnt_range[joint, 0]), float(model.jnt_range[joint, 1])

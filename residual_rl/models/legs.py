@@ -25,14 +25,16 @@ class LegKinematics:
     """
 
     def __init__(self, model: mujoco.MjModel, base: str) -> None:
-        moving, data = find_locomotion(model), at_start(model)
+        moving = find_locomotion(model)
+        data = at_start(model)
         if moving.kind != "quadruped":
             found = ", ".join(str(len(leg.joints)) for leg in moving.legs) or "no"
             raise UserError(
                 f"a quadruped needs four legs of three joints, and this model has legs of {found} "
                 "joints. Start from template=floating instead"
             )
-        origin, axes = data.site(base).xpos, data.site(base).xmat.reshape(3, 3)
+        origin = data.site(base).xpos
+        axes = data.site(base).xmat.reshape(3, 3)
 
         def points(leg: Limb) -> Array:
             foot = data.xpos[leg.end] + data.xmat[leg.end].reshape(3, 3) @ foot_point(model, leg)
@@ -88,7 +90,8 @@ class LegKinematics:
 
     def mirror_signs(self) -> Array | None:
         """Return each joint's sign in the opposite leg, (12,), or None if the sides differ."""
-        across, flip = [1, 0, 3, 2], np.array([1.0, -1.0, 1.0])
+        across = [1, 0, 3, 2]
+        flip = np.array([1.0, -1.0, 1.0])
         signs = np.sign(np.vecdot(-flip * self._axes, self._axes[across])).ravel()
         poses = self.start + np.random.default_rng(0).uniform(-0.3, 0.3, (8, 12))
         images = signs * poses.reshape(-1, 4, 3)[:, across].reshape(-1, 12)

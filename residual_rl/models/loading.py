@@ -56,7 +56,9 @@ class RobotModel:
                     part.name = part.name or source.stem
                     part.file = f"{kind}_{number}_{source.name}"
                     assets[part.file] = source.read_bytes()
-        spec.assets, spec.meshdir, spec.texturedir = assets, _ASSETS, _ASSETS
+        spec.assets = assets
+        spec.meshdir = _ASSETS
+        spec.texturedir = _ASSETS
         for name, data in assets.items():
             (path.parent / _ASSETS).mkdir(exist_ok=True)
             (path.parent / _ASSETS / name).write_bytes(data)

@@ -12,7 +12,8 @@ _PLURALS = {"body": "bodies"}
 
 def named(spec: mujoco.MjSpec, kind: str, name: str, asker: str) -> Any:
     """Return the body, geom, site or joint of this name, or say which there are to `asker`."""
-    if (found := getattr(spec, kind)(name)) is None:
+    found = getattr(spec, kind)(name)
+    if found is None:
         valid = (one.name for one in getattr(spec, _PLURALS.get(kind, f"{kind}s")) if one.name)
         raise unknown_name(f"{kind} for {asker}", name, valid)
     return found

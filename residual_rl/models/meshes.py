@@ -74,7 +74,8 @@ def _in_any_case(path: Path) -> Path | None:
 
 
 def _converted(path: Path) -> Mesh:
-    if (kind := path.suffix.lower()) not in _READABLE:
+    kind = path.suffix.lower()
+    if kind not in _READABLE:
         raise BadMesh(f"is of a kind that is not read. Save it as one of: {', '.join(_READABLE)}")
     if path.stat().st_size > MAX_MESH_BYTES:
         raise BadMesh(f"is larger than the limit of {MAX_MESH_BYTES:,} bytes. Simplify it")
@@ -116,6 +117,7 @@ def _triangles(data: bytes, kind: str) -> Array:
     parts = [np.zeros((0, 3, 3))]
     for node in scene.graph.nodes_geometry:
         placed, name = scene.graph[node]
-        if isinstance(part := scene.geometry[name], trimesh.Trimesh):
+        part = scene.geometry[name]
+        if isinstance(part, trimesh.Trimesh):
             parts.append(part.triangles @ placed[:3, :3].T + placed[:3, 3])
     return np.concatenate(parts) * (float(unit[1].replace(b",", b".")) if unit else 1.0)

@@ -119,11 +119,13 @@ def _build_scene(
         longest_s = min(longest_s, _TORQUE_STEP_S)
         for actuator in spec.actuators:
             actuator.set_to_motor()
-            actuator.biasprm[:], actuator.ctrllimited = 0, mujoco.mjtLimited.mjLIMITED_FALSE
+            actuator.biasprm[:] = 0
+            actuator.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
         spec.keys[0].ctrl = np.zeros(model.nu)
     spec.option.timestep = period_s / math.ceil(period_s / longest_s - 1e-9)
     if not spec.lights:
-        spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.35] * 3, [0.6] * 3
+        spec.visual.headlight.ambient = [0.35] * 3
+        spec.visual.headlight.diffuse = [0.6] * 3
     model = spec.compile()
     coupled = list(joints.followers(model))
     return ModelScene(
@@ -138,12 +140,14 @@ def _build_scene(
 
 
 def _joint(model: mujoco.MjModel, index: int, control: str) -> Joint:
-    name, unit = model.joint(index).name, "rad" if model.jnt_type[index] == HINGE else "m"
+    name = model.joint(index).name
+    unit = "rad" if model.jnt_type[index] == HINGE else "m"
     low, high = joints.travel(model, index)
     start = float(model.key_qpos[0, model.jnt_qposadr[index]])
     place = {"name": name, "simulated": name, "unit": unit, "low": low, "high": high}
     place["endless"] = unit == "rad" and not model.jnt_limited[index] and high - low >= 2 * np.pi
-    if (servo := joints.servos(model).get(index)) is None:
+    servo = joints.servos(model).get(index)
+    if servo is None:
         return Joint(**place, start=start)
     numerics = {model.numeric(i).name: model.numeric(i).data[0] for i in range(model.nnumeric)}
     gains = tuple((-model.actuator_biasprm[servo, 1:3]).tolist())
@@ -186,8 +190,10 @@ def _track_objects(spec: mujoco.MjSpec) -> list[str]:
 
 def _scene(model: mujoco.MjModel) -> Scene:
     data = at_start(model)
-    low, high = data.xpos[1:].min(axis=0), data.xpos[1:].max(axis=0)
-    size, (x, y, z) = max(float(np.linalg.norm(high - low)), 0.2), ((low + high) / 2).tolist()
+    low = data.xpos[1:].min(axis=0)
+    high = data.xpos[1:].max(axis=0)
+    size = max(float(np.linalg.norm(high - low)), 0.2)
+    (x, y, z) = ((low + high) / 2).tolist()
     views = {"corner": 135.0, "side": 90.0, "front": 180.0}
     cameras = {name: Camera((x, y, z), 2 * size, turn, -20.0) for name, turn in views.items()}
     action = Camera((x, y, z), 2 * size, 135.0, -20.0, frames=TIP)

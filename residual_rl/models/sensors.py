@@ -51,7 +51,8 @@ def describe(model: mujoco.MjModel, name: str, field: str, is_first: bool) -> tu
         field: the name for its field.
         is_first: whether it gets the driver's usual name for its kind, such as `force` or `gyro`.
     """
-    sensor, kind = model.sensor(name), kind_of(model, name)
+    sensor = model.sensor(name)
+    kind = kind_of(model, name)
     size = int(sensor.dim[0])
     if kind in _OF_A_JOINT:
         index = sensor.objid[0]

@@ -12,7 +12,9 @@ from residual_rl.models.joints import HINGE, TipKinematics
 
 _BENDS = (0.5, -0.5, 1.0, -1.0, 1.5, -1.5)
 # The tip's height as a share of its distance from the base.
-_HANGING, _LOW, _RAISED = -0.3, 0.3, 0.6
+_HANGING = -0.3
+_LOW = 0.3
+_RAISED = 0.6
 _MOST_LIFTING_JOINTS = 8
 
 
@@ -53,14 +55,17 @@ def _freedom(jacobians: Array) -> Array:
 def _raised(model: mujoco.MjModel, kinematics: TipKinematics, poses: Array, pose: Array) -> Array:
     """Return the freest of `poses` with the tip high and the elbow up, or `pose` if none has."""
     tips, jacobians = kinematics(poses)
-    data, best = mujoco.MjData(model), 0.0
+    data = mujoco.MjData(model)
+    best = 0.0
     freedom = _freedom(jacobians)
     for index in np.flatnonzero(tips[:, 2] > _RAISED * length(tips)):
         data.qpos[:] = _with_followers(model, poses[index])
         mujoco.mj_kinematics(model, data)
         # The mean height of the joints tells an elbow that is up from one that is down.
-        if (score := freedom[index] * data.xanchor[:, 2].mean()) > best:
-            pose, best = poses[index], score
+        score = freedom[index] * data.xanchor[:, 2].mean()
+        if score > best:
+            pose = poses[index]
+            best = score
     return pose
 
 

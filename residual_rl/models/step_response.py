@@ -98,7 +98,8 @@ class _Bench:
 
     def step_response(self, joint: str, target: float) -> Array:
         """Return the joint's position at `_TIMES_S`, after it is sent to `target`."""
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         self._send(joint, target, filters_settled=False)
         position = data.joint(joint).qpos
         positions = [position[0]]
@@ -109,7 +110,8 @@ class _Bench:
 
     def blocked_force(self, joint: str, target: float) -> float:
         """Return the actuators' force on a joint, and on those tied to it, before it has moved."""
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         self._send(joint, target, filters_settled=True)
         mujoco.mj_forward(model, data)
         direction = self._pose(joint, target + 1.0) - self._pose(joint, target)
@@ -117,7 +119,8 @@ class _Bench:
 
     def _send(self, joint: str, target: float, filters_settled: bool) -> None:
         """Start at rest, with each actuator given the input that asks for the joint's target."""
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         start = self._pose()
         before = self._inputs(start)
         after = self._inputs(self._pose(joint, target))
@@ -139,7 +142,8 @@ class _Bench:
 
     def _pose(self, joint: str | None = None, position: float = 0.0) -> Array:
         """Return the start pose as this model's `qpos`, with one joint and its followers moved."""
-        posed, model = self._posed, self._model
+        posed = self._posed
+        model = self._model
         theirs = posed.key_qpos[0].copy()
         if joint is not None:
             theirs[posed.joint(joint).qposadr] = position

@@ -8,9 +8,11 @@ import numpy as np
 
 from residual_rl.core.arrays import Array
 
-GROUND, BUMPS = "ground", "ground_bumps"
+GROUND = "ground"
+BUMPS = "ground_bumps"
 HIGHEST_M = 0.15
-HALF_WIDTH_M, _CELL_M = 10.0, 0.125
+HALF_WIDTH_M = 10.0
+_CELL_M = 0.125
 _POINTS = round(2 * HALF_WIDTH_M / _CELL_M) + 1
 _CONTACT = ("condim", "friction", "solref", "solimp", "margin", "gap")
 
@@ -23,16 +25,20 @@ def add_ground(spec: mujoco.MjSpec, rough: bool) -> None:
     planes = [geom for geom in spec.geoms if geom.type == mujoco.mjtGeom.mjGEOM_PLANE]
     ground = planes[0] if planes else _plain_floor(spec)
     _rename(spec, ground, GROUND)
-    ground.material, ground.rgba = _chequered(spec), [0.5, 0.5, 0.5, 1]
+    ground.material = _chequered(spec)
+    ground.rgba = [0.5, 0.5, 0.5, 1]
     ground.size = [HALF_WIDTH_M, HALF_WIDTH_M, 1]
     if not rough:
         return
-    size, level = [HALF_WIDTH_M, HALF_WIDTH_M, HIGHEST_M, 0.1], floor_height(spec)
+    size = [HALF_WIDTH_M, HALF_WIDTH_M, HIGHEST_M, 0.1]
+    level = floor_height(spec)
     heights = np.random.default_rng(0).uniform(size=_POINTS**2)
     spec.add_hfield(name=BUMPS, nrow=_POINTS, ncol=_POINTS, size=size, userdata=heights)
     sunk = spec.worldbody.add_body(name=BUMPS, pos=[0, 0, level - HIGHEST_M])
     bumps = sunk.add_geom(name=BUMPS, type=mujoco.mjtGeom.mjGEOM_HFIELD, hfieldname=BUMPS)
-    bumps.group, bumps.material, bumps.rgba = 0, "", [0.66, 0.56, 0.42, 1]
+    bumps.group = 0
+    bumps.material = ""
+    bumps.rgba = [0.66, 0.56, 0.42, 1]
     for setting in ("contype", "conaffinity", "priority", *_CONTACT):
         setattr(bumps, setting, getattr(ground, setting))
     for pair in [pair for pair in spec.pairs if GROUND in (pair.geomname1, pair.geomname2)]:

@@ -21,7 +21,8 @@ _NO_TOOL = r"cam|optical|sensor|imu\b|laser|lidar|depth|force|ft\b|accel|range|l
 _CHOSE = "put the tip, which tip=LINK can move, on"
 _STILL_M = 0.005  # for a radian
 _FINGER = r"\b(jaw|finger|grip)"
-_LEAST_ARM_JOINTS, _MOST_FINGER_JOINTS = 3, 2
+_LEAST_ARM_JOINTS = 3
+_MOST_FINGER_JOINTS = 2
 
 
 def add_tip(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: str | None, repairs: Repairs) -> None:
@@ -37,9 +38,11 @@ def add_tip(spec: mujoco.MjSpec, model: mujoco.MjModel, tip: str | None, repairs
         middle = "the middle of " * bool(kind == "body" and model.body_jntnum[index])
         repairs[_CHOSE].append(middle + name)
     elif spec.site(tip) is not None:
-        kind, index = "site", model.site(tip).id
+        kind = "site"
+        index = model.site(tip).id
     elif tip in names[1:]:
-        kind, index = "body", names.index(tip)
+        kind = "body"
+        index = names.index(tip)
     else:
         sites = (site.name for site in spec.sites)
         raise unknown_name("link for tip=", tip, filter(None, [*names[1:], *sites]))
@@ -57,10 +60,12 @@ def _point_on(model: mujoco.MjModel, body: int) -> Array:
 
 def _rim_if_still(model: mujoco.MjModel, body: int) -> Array | None:
     """Return a point that moves, in the body's frame, if its own is on the axis, as a rotor's."""
-    data, jacobian = mujoco.MjData(model), np.zeros((3, model.nv))
+    data = mujoco.MjData(model)
+    jacobian = np.zeros((3, model.nv))
     mujoco.mj_kinematics(model, data)
     mujoco.mj_comPos(model, data)
-    origin, axes = data.xpos[body], data.xmat[body].reshape(3, 3)
+    origin = data.xpos[body]
+    axes = data.xmat[body].reshape(3, 3)
 
     def lever(point: Array) -> float:
         mujoco.mj_jac(model, data, jacobian, None, point, body)

@@ -12,7 +12,9 @@ from residual_rl.models.lookup import at_start, set_start
 from residual_rl.robot.kinematics import ToolPose
 
 _DOWN = np.array([0.0, 0.0, -1.0])
-_TRIES, _ITERATIONS, _ARRIVED = 64, 150, 1e-4
+_TRIES = 64
+_ITERATIONS = 150
+_ARRIVED = 1e-4
 
 
 class ToolKinematics(TipKinematics):
@@ -44,7 +46,8 @@ def point_tool_down(spec: mujoco.MjSpec, at: Array | None = None) -> None:
         at: where the tip must then be. By default it is somewhere in easy reach.
     """
     model = spec.compile()
-    kinematics, own = ToolKinematics(model, model.key_qpos[0]), joints.own_joints(model)
+    kinematics = ToolKinematics(model, model.key_qpos[0])
+    own = joints.own_joints(model)
     start = kinematics.tool(kinematics.start[None])
     pointing = _tool_axis(model, start)
     if length(pointing - _DOWN) < 1e-3 and (at is None or length(start.position - at) < 1e-3):
@@ -68,8 +71,10 @@ def _tool_axis(model: mujoco.MjModel, start: ToolPose) -> Array:
     hinges = np.flatnonzero(length(start.angular[0]) > 0.5)
     if not len(hinges):
         return _DOWN
-    data, own = at_start(model), np.array(joints.own_joints(model))
-    axis, wrist = start.angular[0, hinges[-1]], data.xanchor[own[hinges[-3:]]]
+    data = at_start(model)
+    own = np.array(joints.own_joints(model))
+    axis = start.angular[0, hinges[-1]]
+    wrist = data.xanchor[own[hinges[-3:]]]
     # The nearest joint that is not level with the tip tells which way is outwards.
     ahead = next((d for d in (start.position[0] - wrist[::-1]) @ axis if abs(d) > 1e-3), 1.0)
     return np.sign(ahead) * axis
@@ -81,7 +86,8 @@ def _easy_places(model: mujoco.MjModel, start: ToolPose) -> list[Array]:
     points = np.vstack(
         [at_start(model).xanchor[np.array(joints.own_joints(model))[hinges]], start.position]
     )
-    reach, foot = length(np.diff(points, axis=0)).sum(), points[0] * [1, 1, 0]
+    reach = length(np.diff(points, axis=0)).sum()
+    foot = points[0] * [1, 1, 0]
     ahead = start.position[0] * [1, 1, 0] - foot
     ahead = direction(ahead) if length(ahead) > 0.1 * reach else np.array([1.0, 0.0, 0.0])
     shares = ((0.45, 0.0), (0.35, 0.0), (0.55, -0.1), (0.45, 0.2))
@@ -97,7 +103,8 @@ def _solve(kinematics: ToolKinematics, limits: Array, axis: Array, place: Array)
     poses = kinematics.start + spread * np.random.default_rng(0).normal(size=spread.shape)
     for _ in range(_ITERATIONS):
         tool = kinematics.tool(poses)
-        move, pointing = place - tool.position, tool.axes @ axis
+        move = place - tool.position
+        pointing = tool.axes @ axis
         step = tool.joint_step(move, cross(pointing, _DOWN), movable)
         step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / 0.3, 1.0)
         poses = np.where(movable, np.clip(poses + step, low, high), poses)

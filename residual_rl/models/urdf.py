@@ -13,7 +13,8 @@ from residual_rl.models.urdf_shapes import gather_shapes
 from residual_rl.models.urdf_spelling import correct_spelling
 
 _STEP_S = 0.005
-_LEAST_MASS_KG, _LEAST_INERTIA = 1e-3, 1e-7
+_LEAST_MASS_KG = 1e-3
+_LEAST_INERTIA = 1e-7
 _MOMENTS = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
 
 
@@ -77,7 +78,8 @@ def _mass(link: Element) -> float:
 
 def _weightless(robot: Element) -> set[str]:
     """Return the links that a joint moves, where neither they nor what is fixed to them weighs."""
-    fixed_to, moving = {}, set()
+    fixed_to = {}
+    moving = set()
     for joint in robot.findall("joint"):
         parent, child = _ends(joint)
         if joint.get("type") == "fixed":
@@ -94,10 +96,12 @@ def _weightless(robot: Element) -> set[str]:
 
 
 def _repair_inertia(link: Element, needs_mass: bool, repairs: Repairs) -> None:
-    name, inertial = link.get("name", ""), link.find("inertial")
+    name = link.get("name", "")
+    inertial = link.find("inertial")
     if inertial is None:
         inertial = ElementTree.SubElement(link, "inertial")
-    mass, inertia = inertial.find("mass"), inertial.find("inertia")
+    mass = inertial.find("mass")
+    inertia = inertial.find("inertia")
     mass = ElementTree.SubElement(inertial, "mass") if mass is None else mass
     inertia = ElementTree.SubElement(inertial, "inertia") if inertia is None else inertia
     tensor = np.array([float(inertia.get(key, 0)) for key in _MOMENTS]).reshape(3, 3)
@@ -122,4 +126,5 @@ def _sort_geoms(body: mujoco.MjsBody) -> None:
     """The robot touches whatever is added around it, and not itself: its hulls often overlap."""
     solid = [geom for geom in body.geoms if geom.conaffinity]
     for geom in solid:
-        geom.contype, geom.group = 0, 3 if len(solid) < len(body.geoms) else 0
+        geom.contype = 0
+        geom.group = 3 if len(solid) < len(body.geoms) else 0

@@ -31,7 +31,8 @@ def read_joints(robot: Element, repairs: Repairs) -> dict[str, Extras]:
     extras = {}
     moving = {one.get("name") for one in robot.findall("joint") if one.get("type") in _UNITS}
     for joint in robot.findall("joint"):
-        name, mimic = joint.get("name", ""), joint.find("mimic")
+        name = joint.get("name", "")
+        mimic = joint.find("mimic")
         if mimic is not None:
             joint.remove(mimic)
         if joint.get("type") not in _UNITS:
@@ -39,7 +40,8 @@ def read_joints(robot: Element, repairs: Repairs) -> dict[str, Extras]:
                 for unused in joint.findall(tag):
                     joint.remove(unused)
             continue
-        if (limit := joint.find("limit")) is None:
+        limit = joint.find("limit")
+        if limit is None:
             limit = ElementTree.SubElement(joint, "limit")
         # A joint that follows another takes no command, so nothing about it is guessed.
         notes = repairs if mimic is None or mimic.get("joint") not in moving else Repairs(list)
@@ -48,7 +50,8 @@ def read_joints(robot: Element, repairs: Repairs) -> dict[str, Extras]:
             limit.attrib.pop("effort", None)
             notes["set no limit of force, as the effort is missing, 0 or -1, for"].append(name)
         if not 0 < (speed := float(limit.get("velocity", 0))) < math.inf:
-            unit, speed = _UNITS[joint.get("type", "")], 0.0
+            unit = _UNITS[joint.get("type", "")]
+            speed = 0.0
             notes[f"guessed a top speed of {USUAL_SPEED[unit]:g} {unit}/s for"].append(name)
         extras[name] = Extras(speed, soft, mimic)
     return extras
@@ -56,17 +59,21 @@ def read_joints(robot: Element, repairs: Repairs) -> dict[str, Extras]:
 
 def _set_range(joint: Element, limit: Element, repairs: Repairs) -> tuple[float, float] | None:
     """Return the soft limits, if they are tighter than the range that `limit` is left with."""
-    name, unit = joint.get("name", ""), _UNITS[joint.get("type", "")]
+    name = joint.get("name", "")
+    unit = _UNITS[joint.get("type", "")]
     usual = f"-{USUAL_TRAVEL[unit]:.4g} to {USUAL_TRAVEL[unit]:.4g} {unit}"
     low, high = (float(limit.attrib.pop(side, 0)) for side in ("lower", "upper"))
     if joint.get("type") == "continuous":
         repairs[f"kept to {usual} the commands of the endless joints"].append(name)
         return None
     if low == high != 0:
-        low, high = low - _PLAY, high + _PLAY
+        low = low - _PLAY
+        high = high + _PLAY
         repairs[f"gave {_PLAY:g} {unit} of play to joints whose limits are equal"].append(name)
-    if not (is_limited := low < high and high - low < 2 * _ENDLESS):
-        low, high = -USUAL_TRAVEL[unit], USUAL_TRAVEL[unit]
+    is_limited = low < high and high - low < 2 * _ENDLESS
+    if not is_limited:
+        low = -USUAL_TRAVEL[unit]
+        high = USUAL_TRAVEL[unit]
     safety = joint.find("safety_controller")
     stated = {} if safety is None else safety.attrib
     soft = (
@@ -103,10 +110,12 @@ def add_extras(spec: mujoco.MjSpec, extras: dict[str, Extras], repairs: Repairs)
 def _couple(
     spec: mujoco.MjSpec, name: str, mimic: Element, extras: dict[str, Extras], repairs: Repairs
 ) -> None:
-    if (leader := mimic.get("joint")) not in extras:
+    leader = mimic.get("joint")
+    if leader not in extras:
         repairs["gave commands of their own to mimic joints whose leader is missing"].append(name)
         return
     coupling = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=name, name2=leader)
     coupling.data[:5] = float(mimic.get("offset", 0)), float(mimic.get("multiplier", 1)), 0, 0, 0
-    coupling.solref, coupling.solimp[:2] = [0.01, 1.0], 0.999
+    coupling.solref = [0.01, 1.0]
+    coupling.solimp[:2] = 0.999
     repairs["coupled mimic joints to their leaders"].append(name)

@@ -59,7 +59,8 @@ class _Meshes:
 
     def __init__(self, robot: Element, path: Path) -> None:
         self.assets: dict[str, bytes] = {}
-        self._path, self._folder = path, path.resolve().parent
+        self._path = path
+        self._folder = path.resolve().parent
         self._read: dict[str, Mesh | BadMesh] = {}
         self._names: dict[Path, str] = {}
         compiler = robot.find("mujoco/compiler")  # of a URDF that was prepared for MuJoCo
@@ -70,7 +71,8 @@ class _Meshes:
         reference = form.get("filename", "")
         if reference not in self._read:
             self._read[reference] = self._find(reference)
-        if isinstance(mesh := self._read[reference], BadMesh):
+        mesh = self._read[reference]
+        if isinstance(mesh, BadMesh):
             if collides:
                 raise UserError(f"{self._path}: the collision mesh {reference} {mesh}")
             repairs["left out visual meshes that are missing or unreadable"].append(reference)

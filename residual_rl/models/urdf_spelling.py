@@ -34,7 +34,8 @@ def correct_spelling(robot: Element, repairs: Repairs) -> None:
                     repairs[f"took the first of several <{tag}> in"].append(name)
             for key in element.attrib.keys() & _COUNTS.keys() if element.tag in _NUMERIC else ():
                 given = element.attrib.pop(key)
-                if (numbers := _numbers(given, key)) is None:
+                numbers = _numbers(given, key)
+                if numbers is None:
                     raise ValueError(
                         f"<{element.tag}> of '{name}' has {key}=\"{given:.60}\", which is not "
                         + ("a number" if _COUNTS[key] == 1 else "three numbers")
@@ -48,7 +49,8 @@ def correct_spelling(robot: Element, repairs: Repairs) -> None:
 
 def _numbers(given: str, key: str) -> list[str] | None:
     """Commas are decimal marks if spaces alone part the text into as many numbers as it needs."""
-    count, text = _COUNTS[key], given.replace("\N{MINUS SIGN}", "-")
+    count = _COUNTS[key]
+    text = given.replace("\N{MINUS SIGN}", "-")
     words = text.split()
     if len(words) == count and all(re.fullmatch(r"[^,.]*\d(,\d[^,.]*)?", word) for word in words):
         words = [word.replace(",", ".") for word in words]

@@ -101,7 +101,8 @@ class SerialChain:
         self._hinges = np.ones((count, 1), bool) if hinges is None else hinges[:, None]
         self._origin = points[0]
         self._links_and_axes = np.stack([np.diff(points, axis=0), axes], axis=-1)
-        self._unmoved, self._onwards = np.eye(3), np.triu(np.ones((count, count)))
+        self._unmoved = np.eye(3)
+        self._onwards = np.triu(np.ones((count, count)))
         self._skew = skew(axes * self._hinges)
         self._skew_twice = self._skew @ self._skew
 
@@ -114,7 +115,8 @@ class SerialChain:
         for joint in range(1, len(self._skew)):
             turns[..., joint, :, :] = turns[..., joint - 1, :, :] @ turns[..., joint, :, :]
         turned = turns @ self._links_and_axes
-        links, axes = turned[..., 0], turned[..., 1]
+        links = turned[..., 0]
+        axes = turned[..., 1]
         to_tip = self._onwards @ (links + moved[..., None] * axes * ~self._hinges)
         linear = np.where(self._hinges, cross(axes, to_tip), axes)
         tip = self._origin + to_tip[..., :1, :].sum(axis=-2)  # a chain may have no joint

@@ -56,13 +56,15 @@ class BatchEnv:
             raise unknown_name(f"engine for the task {type(task).__name__}", engine, task.engines)
         self.task = task
         self.spec = task.spec.repeated(repeat)
-        self._repeat, self._vision = repeat, vision or Vision()
+        self._repeat = repeat
+        self._vision = vision or Vision()
         self._estimate = None
         if estimator is not None:
             entries = EstimatedEntries(task, self._vision)
             self._estimate = functools.partial(entries.estimate, estimator)
         self.count = count
-        scene, period_s = task.scene(engine), task.spec.control_period_s
+        scene = task.scene(engine)
+        period_s = task.spec.control_period_s
         self.engine = engine_type(engine)(scene, count, period_s, threads)
         self._randomizer = Randomizer(randomization, task, self.engine)
         limits = limits or RunLimits()
@@ -85,7 +87,8 @@ class BatchEnv:
         self.truth = np.zeros((count, self.spec.observation.size))
         self.observation = np.zeros_like(self.truth)
         self.running = np.zeros(count, dtype=bool)
-        self._images, self._undrawn = np.zeros(0, dtype=np.uint8), np.zeros(count, dtype=bool)
+        self._images = np.zeros(0, dtype=np.uint8)
+        self._undrawn = np.zeros(count, dtype=bool)
         self.wild = np.zeros(self.spec.observation.size, dtype=bool)
         self.exact = np.zeros(0, dtype=np.intp)
         self._memory = {name: np.zeros((count, *shape)) for name, shape in task.memory.items()}
@@ -109,7 +112,9 @@ class BatchEnv:
         ids = np.flatnonzero(mask)
         if not len(ids):
             return
-        self._seeds[ids], self._steps[ids], self.running[ids] = seeds, 0, True
+        self._seeds[ids] = seeds
+        self._steps[ids] = 0
+        self.running[ids] = True
         draws = Draws(self._seeds[ids])
         self.engine.restore_model(ids)
         variables = self._randomizer.draw(ids, draws, parameters)
@@ -159,12 +164,14 @@ class BatchEnv:
 
         Return it as the limits left it, or None if there are none.
         """
-        randomizer, command = self._randomizer, self.spec.limit(command)
+        randomizer = self._randomizer
+        command = self.spec.limit(command)
         fresh = self._steps == 0
         if randomizer.delays_targets and fresh.any():
             self._hold()
             randomizer.hold_targets(fresh)
-        arrived, sent = randomizer.delay(command), None
+        arrived = randomizer.delay(command)
+        sent = None
         if self.joints is None:
             self.task.apply(self.engine, arrived, self._memory)
         else:
@@ -205,13 +212,15 @@ class BatchEnv:
             else:
                 diverged = self.drives.step(np.flatnonzero(running), self._randomizer.ramped)
             truth = self._observe()
-        if (wild := ~(np.abs(truth) < LARGEST_OBSERVATION)).any():
+        wild = ~(np.abs(truth) < LARGEST_OBSERVATION)
+        if wild.any():
             self.wild |= wild[running & ~diverged].any(axis=0)
             diverged |= wild.any(axis=1)
         diverged &= running
         # A diverged episode keeps its last good observation, so no NaN leaves this class.
         self._record(np.flatnonzero(running & ~diverged), truth, first=False)
-        sound, judged = running & ~diverged, judge_step(self.task, self.truth, self._memory)
+        sound = running & ~diverged
+        judged = judge_step(self.task, self.truth, self._memory)
         terminated = sound & judged.terminated
         over = (self._steps >= self.task.spec.episode_steps) | judged.truncated
         truncated = running & ~terminated & (diverged | over)
@@ -240,8 +249,10 @@ class BatchEnv:
         """Draw what has changed since the last call."""
         if not self._images.size:
             self._images = np.zeros((self.count, *self._vision.shape), dtype=np.uint8)
-        if len(ids := np.flatnonzero(self._undrawn)):
-            self._images[ids], self._undrawn[ids] = self._cameras.draw(ids, self._seeds[ids]), False
+        ids = np.flatnonzero(self._undrawn)
+        if len(ids):
+            self._images[ids] = self._cameras.draw(ids, self._seeds[ids])
+            self._undrawn[ids] = False
         return self._images
 
     @functools.cached_property

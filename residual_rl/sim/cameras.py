@@ -36,7 +36,8 @@ class Cameras:
         views = {**scene.policy_cameras, **scene.cameras}
         for name in set(vision.cameras) - set(views):
             raise unknown_name("camera in env.vision.cameras", name, views)
-        self._engine, self._vision = engine, vision
+        self._engine = engine
+        self._vision = vision
         self._views = [views[name] for name in vision.cameras]
         self._model, self._materials = textured(scene.source, vision.texture_set)
         self._model.geom_sameframe[:] = self._model.body_sameframe[:] = 0
@@ -54,13 +55,17 @@ class Cameras:
         return np.concatenate([self._draw_together(ids[part], seeds[part]) for part in parts])
 
     def _draw_together(self, ids: Array, seeds: Array) -> Array:
-        model, data, engine, count = self._model, self._data, self._engine, len(self._views)
+        model = self._model
+        data = self._data
+        engine = self._engine
+        count = len(self._views)
         draws = Draws(seeds)
         patterns = (TEXTURES * draws.uniform("textures", len(self._backdrop))).astype(int)
         lights = draws.uniform("light", 6)
         moves = self._vision.perturbation_m * draws.uniform("camera/place", 3 * count, -1, 1)
         turns = self._vision.perturbation_rad * draws.uniform("camera/turn", 3 * count, -1, 1)
-        moves, turns = moves.reshape(-1, count, 3), matrix_from_turn(turns.reshape(-1, count, 3))
+        moves = moves.reshape(-1, count, 3)
+        turns = matrix_from_turn(turns.reshape(-1, count, 3))
         fields = [(getattr(model, name), engine.values(name)) for name in _SEEN_FIELDS]
         for row, index in enumerate(ids.tolist()):
             for ours, values in fields:
@@ -80,15 +85,21 @@ class Cameras:
 
     def _aim(self, view: Camera, move: Array, turn: Array) -> None:
         across, down = np.radians([view.azimuth, view.elevation])
-        level, up = np.array([np.cos(across), np.sin(across), 0.0]), np.array([0.0, 0.0, 1.0])
+        level = np.array([np.cos(across), np.sin(across), 0.0])
+        up = np.array([0.0, 0.0, 1.0])
         forward = np.cos(down) * level + np.sin(down) * up
         place = view.look_at - view.distance * forward + move
-        forward, up = turn @ forward, turn @ (np.cos(down) * up - np.sin(down) * level)
+        forward = turn @ forward
+        up = turn @ (np.cos(down) * up - np.sin(down) * level)
         if view.mounted is not None:
             site = self._data.site(view.mounted)
             axes = site.xmat.reshape(3, 3)
-            place, forward, up = site.xpos + axes @ place, axes @ forward, axes @ up
+            place = site.xpos + axes @ place
+            forward = axes @ forward
+            up = axes @ up
         scene = self._canvas.scene
         for eye in scene.camera:
-            eye.pos, eye.forward, eye.up = place, forward, up
+            eye.pos = place
+            eye.forward = forward
+            eye.up = up
         scene.lights[0].dir = forward  # the headlight

@@ -55,9 +55,11 @@ class Canvas:
     """An offscreen surface of `width` by `height` pixels for one model. Close it after use."""
 
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
-        self._viewport, self._options = mujoco.MjrRect(0, 0, width, height), mujoco.MjvOption()
+        self._viewport = mujoco.MjrRect(0, 0, width, height)
+        self._options = mujoco.MjvOption()
         context_type = _context_type()
-        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
+        model.vis.global_.offwidth = width
+        model.vis.global_.offheight = height
         model.vis.quality.offsamples = model.vis.quality.shadowsize = 0  # slow without a GPU
         try:
             self._gl = context_type(width, height)
@@ -85,7 +87,8 @@ class Canvas:
 
     def paint(self, top: int = 0, height: int = 0) -> None:
         """Draw the scene on the whole canvas, or on a band of it."""
-        width, whole = self._viewport.width, self._viewport.height
+        width = self._viewport.width
+        whole = self._viewport.height
         band = mujoco.MjrRect(0, whole - top - height, width, height) if height else self._viewport
         self._gl.make_current()
         mujoco.mjr_render(band, self.scene, self._context)

@@ -19,8 +19,10 @@ class EstimatedEntries:
     """
 
     def __init__(self, task: Task, vision: Vision) -> None:
-        self._task, layout = task, task.spec.observation
-        self._wanted, self._known = layout.indices(vision.estimates), layout.indices(vision.known)
+        self._task = task
+        layout = task.spec.observation
+        self._wanted = layout.indices(vision.estimates)
+        self._known = layout.indices(vision.known)
         computed = layout.indices([name for name in task.computed if name in layout])
         self._is_computed = np.isin(self._wanted, computed)
         held = np.concatenate([computed, self._wanted, self._known])

@@ -80,7 +80,8 @@ class GuardedJoints:
 
     def send(self, command: Array, memory: Mapping[str, Array]) -> Array:
         """Give the engine the limited targets. Return the commands as the limits left them."""
-        engine, positions = self._engine, self._positions()
+        engine = self._engine
+        positions = self._positions()
         self.wanted = self._conversion.targets(engine, command, self.sent, memory)
         self._near, self._too_far = self._lead.next(self.wanted, positions)
         targets = self._limiter.next(self._near, None)

@@ -30,7 +30,8 @@ class _Face:
     def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
         if render_mode not in (None, "rgb_array"):
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
-        self.env, self._form = env, form
+        self.env = env
+        self._form = form
         self._keys = {} if form.flatten else env.spec.keys
         if form.image:
             self._keys = self._keys or {"observation": slice(0, env.spec.observation.size)}
@@ -39,7 +40,8 @@ class _Face:
             "render_modes": ["rgb_array"],
             "render_fps": round(1 / env.spec.control_period_s),
         }
-        spec, bound = env.spec, LARGEST_OBSERVATION
+        spec = env.spec
+        bound = LARGEST_OBSERVATION
         sizes = {key: part.stop - part.start for key, part in self._keys.items()}
         self.observation_space: spaces.Space = (
             spaces.Dict({k: spaces.Box(-bound, bound, (n,), np.float64) for k, n in sizes.items()})
@@ -48,7 +50,8 @@ class _Face:
         )
         if isinstance(self.observation_space, spaces.Dict) and form.image:
             self.observation_space[IMAGE] = spaces.Box(0, 255, form.image, np.uint8)
-        low, high = spec.action_low.astype(np.float32), spec.action_high.astype(np.float32)
+        low = spec.action_low.astype(np.float32)
+        high = spec.action_high.astype(np.float32)
         self.action_space = (
             spaces.Box(-1.0, 1.0, low.shape) if form.rescale else spaces.Box(low, high)
         )
@@ -86,8 +89,10 @@ class SingleEnv(gymnasium.Env):
 
     def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
         self._face = face = _Face(env, form, render_mode)
-        self.metadata, self.render_mode = face.metadata, render_mode
-        self.observation_space, self.action_space = face.observation_space, face.action_space
+        self.metadata = face.metadata
+        self.render_mode = render_mode
+        self.observation_space = face.observation_space
+        self.action_space = face.action_space
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -133,7 +138,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     def __init__(self, env: BatchEnv, form: Form, render_mode: str | None) -> None:
         self._face = face = _Face(env, form, render_mode)
-        self.num_envs, self.render_mode = env.count, render_mode
+        self.num_envs = env.count
+        self.render_mode = render_mode
         self.metadata = {
             **face.metadata,
             "autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP,

@@ -113,7 +113,8 @@ class Randomizer:
         if self._servos is not None:
             self._servos.restart(ids)
         for field in self._order:
-            name, term = field.name, self._terms[field.name]
+            name = field.name
+            term = self._terms[field.name]
             values = term.draw(draws, f"randomization/{name}", len(field.entries))
             if given is not None:
                 chosen = given[:, self.layout[name]]
@@ -150,7 +151,8 @@ class Randomizer:
         steps = sum((values[:, 0] for _, values in self._drawn(parameter)), np.zeros(len(newest)))
         whole = steps.astype(np.intp)
         arrived = queue[self._everyone, whole]
-        if (late := steps - whole).any():
+        late = steps - whole
+        if late.any():
             # It comes part of the way through the step, so the step gets the mean of the two.
             earlier = queue[self._everyone, np.ceil(steps).astype(np.intp)]
             arrived += (late * (earlier - arrived).T).T
@@ -173,7 +175,8 @@ class Randomizer:
         pushes = self._drawn("push")
         if not pushes:
             return
-        draws, forces = Draws(seeds, steps), self._engine.external_forces()
+        draws = Draws(seeds, steps)
+        forces = self._engine.external_forces()
         forces[...] = 0.0
         for name, newtons in pushes:
             moment, turn = draws.uniform(f"push/{name}", 2).T
@@ -198,7 +201,8 @@ class Randomizer:
             self._truths[rows, 1:] = self._truths[rows, :-1]
             self._truths[rows, 0] = truth
         observation = truth.copy()
-        if delays := self._drawn("sensor_delay"):
+        delays = self._drawn("sensor_delay")
+        if delays:
             _, depth, size = self._truths.shape
             places = ids[:, None] * depth * size + np.arange(size)
             for name, steps in delays:
@@ -309,7 +313,8 @@ class Randomizer:
         return tuple(names)
 
     def _measured_entries(self, term: Term) -> Array:
-        layout, computed = self._spec.observation, self._task.computed
+        layout = self._spec.observation
+        computed = self._task.computed
         measured = measured_fields(self._task)
         for target in term.target:
             if target.partition(".")[0] in computed:

@@ -77,14 +77,17 @@ def _views_of_the_model(model: mujoco.MjModel) -> dict[str, Camera]:
 
 def _aimed(view: Camera, data: mujoco.MjData) -> mujoco.MjvCamera:
     camera = mujoco.MjvCamera()
-    camera.lookat[:], camera.distance = view.look_at, view.distance
-    camera.azimuth, camera.elevation = view.azimuth, view.elevation
+    camera.lookat[:] = view.look_at
+    camera.distance = view.distance
+    camera.azimuth = view.azimuth
+    camera.elevation = view.elevation
     if view.follows is not None:
         camera.lookat[0] += data.body(view.follows).xpos[0]
     if view.tracks is not None:
         camera.lookat[:] += data.body(view.tracks).xpos
     if view.fixed is not None:
-        camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, data.camera(view.fixed).id
+        camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        camera.fixedcamid = data.camera(view.fixed).id
     return camera
 
 
@@ -112,7 +115,8 @@ class Renderer:
 
     def _mark_goal(self, position: Array) -> None:
         size = np.full(3, self._env.engine.scene.goal_radius)
-        marker, sphere = self._scene.geoms[self._scene.ngeom], mujoco.mjtGeom.mjGEOM_SPHERE
+        marker = self._scene.geoms[self._scene.ngeom]
+        sphere = mujoco.mjtGeom.mjGEOM_SPHERE
         mujoco.mjv_initGeom(marker, sphere, size, position, np.eye(3).ravel(), _GOAL_COLOUR)
         marker.transparent = 1
         self._scene.ngeom += 1
@@ -121,7 +125,8 @@ class Renderer:
         """Ring the goal on top of the picture, because the arm often hides the marker."""
         left_eye, right_eye = self._scene.camera
         offset = position - (left_eye.pos + right_eye.pos) / 2
-        depth, (height, width, _) = offset @ left_eye.forward, image.shape
+        depth = offset @ left_eye.forward
+        (height, width, _) = image.shape
         picture = Image.fromarray(image)
         if depth > left_eye.frustum_near:
             pixels_per_m = height / 2 * left_eye.frustum_near / left_eye.frustum_top / depth
@@ -141,7 +146,8 @@ class OwnRenderer:
     """The pictures that a Gymnasium environment makes of itself."""
 
     def __init__(self, env: BatchEnv, width: int, height: int) -> None:
-        self._engine, self._size = env.engine, (width, height)
+        self._engine = env.engine
+        self._size = (width, height)
         try:
             self.frame(0)
         except Exception as error:  # each library has errors of its own

@@ -32,7 +32,8 @@ class Servos:
     """
 
     def __init__(self, engine: Any) -> None:
-        self._engine, model = engine, engine.model
+        self._engine = engine
+        model = engine.model
         found = position_servos(model)
         self._joints, self._actuators = np.array(list(found.items()), dtype=int).reshape(-1, 2).T
         self._dofs = model.jnt_dofadr[self._joints]
@@ -64,7 +65,8 @@ class Servos:
     def setter(self, parameter: str, targets: Sequence[str], weights: Sequence[float]) -> Setter:
         """Return what gives a parameter its drawn value on the named joints."""
         (joints,) = find(self._engine.model, targets, "joint")
-        if not len(columns := np.flatnonzero(np.isin(self._joints, joints))):
+        columns = np.flatnonzero(np.isin(self._joints, joints))
+        if not len(columns):
             raise UserError(f"{', '.join(targets)} has no position servo; name a joint with one")
         self._used.add(parameter)
 
@@ -88,7 +90,9 @@ class Servos:
 
     def drive(self, ids: Array, controls: Array, seconds: float) -> None:
         """Turn the targets in `controls`, (simulations, actuators), into what the servos act on."""
-        engine, values, rows = self._engine, self._values, ids[:, None]
+        engine = self._engine
+        values = self._values
+        rows = ids[:, None]
         target = controls[rows, self._actuators]
         if "speed_limit" in self._used:
             reach = values["speed_limit"][ids] * seconds
@@ -96,7 +100,8 @@ class Servos:
             last = self._slewed[ids]
             target = self._slewed[ids] = np.fmin(np.fmax(target, last - reach), last + reach)
         if "backlash" in self._used:
-            play, last = values["backlash"][ids] / 2, self._taken_up[ids]
+            play = values["backlash"][ids] / 2
+            last = self._taken_up[ids]
             last = np.where(np.isnan(last), target, last)
             target = self._taken_up[ids] = np.clip(last, target - play, target + play)
         target = target + values["servo_offset"][ids]
@@ -107,7 +112,8 @@ class Servos:
             target += np.einsum("sjw,sjw->sj", features, self._weights[ids])
         controls[rows, self._actuators] = target
         if "load_friction" in self._used:
-            friction, dry = engine.parameter("dof_frictionloss"), self._dry[ids]
+            friction = engine.parameter("dof_frictionloss")
+            dry = self._dry[ids]
             dry = self._dry[ids] = np.where(np.isnan(dry), friction[rows, self._dofs], dry)
             gain, damping = (part[ids] for part in self._gain_and_damping())
             # Half-way through the step, the joint has made up part of its lag.
@@ -128,14 +134,16 @@ class Servos:
 
         They are tents at even steps along the joint's range, the target's lead, and the speed.
         """
-        low, width = self.ranges[0], self.ranges[1] - self.ranges[0]
+        low = self.ranges[0]
+        width = self.ranges[1] - self.ranges[0]
         place = np.clip((target - low) / width, 0.0, 1.0) * (_KNOTS - 1)
         tents = np.maximum(1.0 - np.abs(place[..., None] - np.arange(_KNOTS)), 0.0)
         motion = [(target - position) / (_SMALL_LEAD * width), velocity / (_SLOW * width)]
         return np.concatenate([tents, np.tanh(np.stack(motion, axis=-1))], axis=-1)
 
     def _change_model(self, parameter: str, rows: Array, columns: Array, values: Array) -> None:
-        field, model = self._engine.parameter, self._engine.model
+        field = self._engine.parameter
+        model = self._engine.model
         joints, actuators, dofs = (
             part[columns] for part in (self._joints, self._actuators, self._dofs)
         )

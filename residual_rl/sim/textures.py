@@ -24,7 +24,8 @@ def pattern(random: np.random.Generator) -> Array:
 
 def textured(source: mujoco.MjSpec, texture_set: int) -> tuple[mujoco.MjModel, Array]:
     """Return the model with a material for each pattern of the set, and those materials."""
-    spec, random = source.copy(), np.random.default_rng(texture_set)
+    spec = source.copy()
+    random = np.random.default_rng(texture_set)
     names = [f"pattern_{number}" for number in range(TEXTURES)]
     for name in names:
         kind = mujoco.mjtTexture.mjTEXTURE_CUBE

@@ -43,7 +43,9 @@ class Bundle:
     """`controller_spec` is what this release builds from the manifest's settings."""
 
     def __init__(self, path: Path, manifest: Manifest, controller_spec: ControllerSpec) -> None:
-        self.path, self.manifest, self.controller_spec = path, manifest, controller_spec
+        self.path = path
+        self.manifest = manifest
+        self.controller_spec = controller_spec
         network = self._read_network()
         for key, value in describe(controller_spec).items():
             if key != "meaning" and manifest.interface.get(key) != value:
@@ -62,7 +64,8 @@ class Bundle:
 
     def actor(self, features: Array) -> Array:
         """Implements `core.controller.Actor`."""
-        controller_spec, numbers = self.controller_spec, self.controller_spec.features.size
+        controller_spec = self.controller_spec
+        numbers = self.controller_spec.features.size
         inputs = {"features": features[:, :numbers]}
         if controller_spec.memory:
             inputs["memory"] = features[:, numbers : numbers + controller_spec.memory]
@@ -83,7 +86,8 @@ class Bundle:
         return network
 
     def _replay(self) -> float:
-        errors, scale = [], np.maximum(self.controller_spec.spec.action_half_range, 1.0)
+        errors = []
+        scale = np.maximum(self.controller_spec.spec.action_half_range, 1.0)
         for vector in self.manifest.test_vectors:
             controller = Controller(self.controller_spec, 1, self.actor)
             commands = [

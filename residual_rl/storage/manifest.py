@@ -21,7 +21,8 @@ from residual_rl.storage.files import check_version, parse_json, read_json_text,
 from residual_rl.storage.migrations import current_manifest
 
 FORMAT_VERSION = 3
-MANIFEST, NETWORK = "manifest.json", "policy.onnx"
+MANIFEST = "manifest.json"
+NETWORK = "policy.onnx"
 MAX_MANIFEST_BYTES = 20_000_000
 _ARRAY = "$npy"
 _LONG = ("solids", "test_vectors")
@@ -42,7 +43,8 @@ class Experience:
 
     def joined(self, other: "Experience") -> "Experience":
         """Return what either of two policies met and did."""
-        ours, theirs = self.deflection or {}, other.deflection or {}
+        ours = self.deflection or {}
+        theirs = other.deflection or {}
         return Experience(
             tuple(map(min, self.lowest, other.lowest)),
             tuple(map(max, self.highest, other.highest)),
@@ -142,7 +144,8 @@ def test_image(controller_spec: ControllerSpec, step: int) -> Array | None:
 
 def describe(controller_spec: ControllerSpec) -> dict[str, Any]:
     """Return the names, units, limits and rate by which a controller meets the world."""
-    spec, bounds = controller_spec.spec, np.zeros(controller_spec.spec.action.size)
+    spec = controller_spec.spec
+    bounds = np.zeros(controller_spec.spec.action.size)
     bounds[controller_spec.corrected] = controller_spec.scale
     limits = np.column_stack([spec.action_low, spec.action_high, bounds]).tolist()
     return {

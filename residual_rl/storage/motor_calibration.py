@@ -56,7 +56,8 @@ class Motor:
 
     def scale(self, unit: MotorUnit, joint: Joint) -> Scale:
         """Return how a position in `unit` becomes the angle of this motor's joint."""
-        whole, sign = RAD_PER_TICK * self.span, -1 if self.drive_mode else 1
+        whole = RAD_PER_TICK * self.span
+        sign = -1 if self.drive_mode else 1
         middle = joint.low + whole / 2 if is_gripper(joint.name) else 0.0
         if unit == "percent":  # LeRobot has applied the drive mode to these two, and to no other
             return Scale(whole / 200, middle)
@@ -80,7 +81,8 @@ def is_gripper(name: str) -> bool:
 
 def read_calibration(file: str | Path) -> dict[str, Motor]:
     """Return the motors of a calibration file, by name."""
-    if not (path := Path(file).expanduser()).is_file():
+    path = Path(file).expanduser()
+    if not path.is_file():
         raise UserError(f"the calibration file {path} does not exist. {WHERE}")
     entries = read_json(path)
     try:

@@ -23,7 +23,8 @@ def onnx_base(path: Path, spec: TaskSpec, rescale: bool) -> type[BasePolicy]:
     policy = onnx_policy(path, spec)
 
     class OnnxBase(ForeignBase):
-        label, rescaled = path.name, rescale
+        label = path.name
+        rescaled = rescale
 
         def act(self, observation: Array) -> Array:
             return self.as_command(list(policy(observation)))

@@ -38,7 +38,8 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping, seen = super().construct_mapping(node, deep), set()
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
         for key, _ in node.value:
             if key.value in seen:
                 raise yaml.YAMLError(f"'{key.value}' appears twice; keep one")

@@ -183,7 +183,8 @@ class Term:
         if self.scales:
             return self.between(low / times, high * times)
         reach = (times - 1) * (max(high - low, 1) if self.is_count else high - low or abs(high))
-        low, high = low - reach if low < 0 else max(low - reach, 0), high + reach
+        low = low - reach if low < 0 else max(low - reach, 0)
+        high = high + reach
         if self.parameter in DELAYS_IN_STEPS:
             high = min(high, MAX_DELAY_STEPS)
         elif self.parameter in SHARES:

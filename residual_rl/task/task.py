@@ -251,7 +251,8 @@ def ends_here(task: Task, truth: Array) -> Array:
 
 def judge_step(task: Task, truth: Array, memory: Mapping[str, Array]) -> Outcome:
     """Return what arriving at true observations, (batch, entries), means. It knows no clock."""
-    measures, failures = task.measure(truth, memory), task.failed_by(truth)
+    measures = task.measure(truth, memory)
+    failures = task.failed_by(truth)
     never = np.zeros(len(truth), dtype=bool)
     failed = np.logical_or.reduce([never, *failures.values()])
     return Outcome(

@@ -87,7 +87,8 @@ class Assembly:
         unread = {*marked, *(name for handle in self.handles for name in handle.joints)}
         self.unread = tuple(name for name in passive if name in unread)
         driven = [joint for action in self.actions for joint in action.joints]
-        if twice := [joint for joint in driven if driven.count(joint) > 1]:
+        twice = [joint for joint in driven if driven.count(joint) > 1]
+        if twice:
             raise UserError(f"two of the task's parts drive '{twice[0]}'; keep one of them")
 
     def all_of(self, kind: type[P]) -> list[P]:

@@ -16,7 +16,8 @@ class WithParts:
     """An attribute that is `own` on the class, and on a task has what its parts add as well."""
 
     def __init__(self, own: Any, extend: Callable[[Any, Assembly], Any]) -> None:
-        self.own, self.extend = own, extend
+        self.own = own
+        self.extend = extend
 
     def __get__(self, task: Any, owner: type) -> Any:
         return self.own if task is None else self.extend(self.own, task._assembly)

@@ -10,19 +10,24 @@ from residual_rl.models.loading import RobotModel
 from residual_rl.models.scene_building import ModelScene
 
 # Factors on a value that the file states, and on one that is a guess.
-_STATED, _GUESSED = (0.5, 2.0), (0.3, 3.0)
-_STATED_GRIP, _GUESSED_GRIP = (0.5, 1.5), (0.25, 3.0)
+_STATED = (0.5, 2.0)
+_GUESSED = (0.3, 3.0)
+_STATED_GRIP = (0.5, 1.5)
+_GUESSED_GRIP = (0.25, 3.0)
 # Shares of a top speed. A gripper is usually run far below its data sheet's.
-_ARM_SPEED, _GRIPPER_SPEED = (0.5, 1.0), (0.25, 1.0)
+_ARM_SPEED = (0.5, 1.0)
+_GRIPPER_SPEED = (0.25, 1.0)
 _EACH_JOINT = (0.7, 1.4)
 
 
 def guessed_terms(robot: RobotModel, built: ModelScene) -> dict[str, str]:
     """Return each term as a line of YAML, by its name."""
-    model, driven = built.scene.model, built.rig.driven
+    model = built.scene.model
+    driven = built.rig.driven
     limbs = [joint.name for joint in driven if not joint.grips]
     furniture = [model.joint(joint).name for joint in furniture_joints(model)]
-    changes, terms = robot.changes, {}
+    changes = robot.changes
+    terms = {}
 
     def among_limbs(what: str) -> list[str]:
         return [name for name in changes.get(what, ()) if name in limbs]

@@ -128,7 +128,8 @@ class ModelTask(Task):
     @functools.cached_property
     def spec(self) -> TaskSpec:
         """The task's layouts, limits, measures and causes of failure, from its parts."""
-        built, (measures, causes) = self._assembly, declared(type(self))
+        built = self._assembly
+        (measures, causes) = declared(type(self))
         objectives = {"success": SUCCESS, **{one.name: one for one in measures}}
         objective = getattr(self, "objective", "success") if measures else "success"
         if objective not in objectives:
@@ -169,7 +170,8 @@ class ModelTask(Task):
 
     def shape(self, engine: Any, ids: Array, draws: Draws, variables: Mapping[str, Array]) -> None:
         """Add each new episode's payload, in kilograms, at the tip, and let the parts vary too."""
-        if (mass := np.maximum(variables["payload"], 0.0)).any():
+        mass = np.maximum(variables["payload"], 0.0)
+        if mass.any():
             body = self._assembly.robot.payload
             engine.parameter("body_mass")[ids, body] += mass[:, 0]
             engine.parameter("body_inertia")[ids, body] += 0.4 * mass * _PAYLOAD_RADIUS_M**2
@@ -180,7 +182,8 @@ class ModelTask(Task):
         self, engine: Engine, ids: Array, draws: Draws, variables: Mapping[str, Array]
     ) -> dict[str, Array]:
         """Return the memory of the new episodes `ids`, with a goal from `draw_goal`."""
-        built, memory = self._assembly, dict[str, Array]()
+        built = self._assembly
+        memory = dict[str, Array]()
         for part in built.parts:
             memory |= part.reset(engine, ids, draws, variables)
         if built.goal is not None:
@@ -200,10 +203,8 @@ class ModelTask(Task):
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
         """Set the driven joints' targets, or torques, from (batch, action entries) commands."""
         built = self._assembly
-        commands, reading = (
-            Fields(built.action, command),
-            self._fields(memory.get(READING, command)),
-        )
+        commands = Fields(built.action, command)
+        reading = self._fields(memory.get(READING, command))
         for action in built.actions:
             targets = action.drive(commands, reading, memory)
             engine.set_controls(action.joints, targets)
@@ -244,7 +245,8 @@ class ModelTask(Task):
         """Put what the tracked handles show in place of the joints that have no encoder."""
         if not self._assembly.unread:
             return
-        seen, places = self._fields(reading), self._furniture.places
+        seen = self._fields(reading)
+        places = self._furniture.places
 
         def pose_of(handle: Handle) -> Array:
             return np.hstack([seen[f"{handle.body}_position"], seen[f"{handle.body}_orientation"]])

@@ -138,7 +138,8 @@ def _guessed_speeds(robot: RobotModel, built: ModelScene) -> list[str]:
 
 def _prepare(robot: RobotModel, template: str | None) -> tuple[str, list[str]]:
     model = robot.spec.compile()
-    moving, notes = find_locomotion(model), list(robot.repairs)
+    moving = find_locomotion(model)
+    notes = list(robot.repairs)
     # A robot on a rail or a boom has its own joints to the world, and keeps them.
     is_mounted = bool(model.body_dofnum[moving.root] not in (0, 6))
     kind = None if is_mounted else moving.kind

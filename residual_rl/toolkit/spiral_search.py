@@ -52,16 +52,18 @@ class SpiralSearch(BasePolicy):
 
     def act(self, observation: Array) -> Array:
         """Return the spring's target, rotation, stiffness and damping, (batch, action entries)."""
-        layout, params, state = self.spec.observation, self.params, self.state
-        tip, offset = (
-            observation[:, layout["tip_position"]],
-            observation[:, layout["peg_from_hole"]],
-        )
+        layout = self.spec.observation
+        params = self.params
+        state = self.state
+        tip = observation[:, layout["tip_position"]]
+        offset = observation[:, layout["peg_from_hole"]]
         is_new = state["started"] == 0
-        state["taught"][is_new], state["started"][...] = (tip - offset)[is_new, 2], 1.0
+        state["taught"][is_new] = (tip - offset)[is_new, 2]
+        state["started"][...] = 1.0
         height = tip[:, 2] - state["taught"]
         self._change_phase(height, observation[:, layout["tip_force"]][:, 2], tip[:, :2])
-        searching, inserting = self.during(Phase.SEARCH), self.during(Phase.INSERT)
+        searching = self.during(Phase.SEARCH)
+        inserting = self.during(Phase.INSERT)
         state["path"] += searching * params["speed"] * self.spec.control_period_s
 
         stiffness = np.where(inserting, params["guide_stiffness"], params["search_stiffness"])
@@ -92,8 +94,10 @@ class SpiralSearch(BasePolicy):
         )
 
     def _change_phase(self, height: Array, force: Array, place: Array) -> None:
-        params, state = self.params, self.state
-        approaching, searching = self.during(Phase.APPROACH), self.during(Phase.SEARCH)
+        params = self.params
+        state = self.state
+        approaching = self.during(Phase.APPROACH)
+        searching = self.during(Phase.SEARCH)
         touches = (height < params["touch_from"]) & (
             force > params["contact_share"] * params["touch_force"]
         )

@@ -17,12 +17,15 @@ from residual_rl.models.tool import point_tool_down
 
 PERIOD_S = 0.04
 # Of how far the tip moves for a radian.
-_TOLERANCE_SHARE, _DAMPING_SHARE = 0.01, 0.03
+_TOLERANCE_SHARE = 0.01
+_DAMPING_SHARE = 0.03
 _PAYLOAD_SHARE, _CARRIED_SHARE = 0.05, 0.4  # of the moving mass, at a tip and on a trunk
 # An admittance is steady under two steps of delay if a step takes up this share of a force.
-_ADMITTANCE_GAIN, _DAMPING_RANGE = 0.3, (300.0, 2000.0)
+_ADMITTANCE_GAIN = 0.3
+_DAMPING_RANGE = (300.0, 2000.0)
 # The default bound on a correction of a joint's target, and the most for a finger's, of its travel.
-_BOUND, _BOUND_SHARE = 0.1, 0.1
+_BOUND = 0.1
+_BOUND_SHARE = 0.1
 _LONGEST_PULL_M = 0.25
 _A1_HEIGHT_M = 0.3  # the shipped quadruped's, from whose ranges the others are scaled
 
@@ -35,7 +38,9 @@ class Template(NamedTuple):
 
 
 def _reach_facts(built: ModelScene) -> dict[str, Any]:
-    model, rig, kinematics = built.scene.model, built.rig, built.kinematics
+    model = built.scene.model
+    rig = built.rig
+    kinematics = built.kinematics
     (tip,), (jacobian,) = kinematics(kinematics.start[None])
     lever_m = max(float(np.linalg.norm(jacobian, ord=2)), 0.01)
     first = model.joint(rig.driven[0].name).id
@@ -55,7 +60,8 @@ def _reach_facts(built: ModelScene) -> dict[str, Any]:
 
 
 def _grasp_facts(built: ModelScene, grasp: str) -> dict[str, Any]:
-    model, data = built.scene.model, at_start(built.scene.model)
+    model = built.scene.model
+    data = at_start(built.scene.model)
     body, joint = grasps.graspable(model)[grasp]
     slides = bool(model.jnt_type[joint] == joints.SLIDE)
     finger = next(one for one in built.rig.driven if one.grips)
@@ -104,7 +110,8 @@ def _prepare_insertion(spec: mujoco.MjSpec) -> list[str]:
 
 
 def _insertion_facts(built: ModelScene) -> dict[str, Any]:
-    model, driven = built.scene.model, [joint.name for joint in built.rig.driven]
+    model = built.scene.model
+    driven = [joint.name for joint in built.rig.driven]
     jacobian = built.kinematics(built.kinematics.start[None])[1][0, built.places(driven)]
     gains = np.array([model.actuator(name).gainprm[0] for name in driven])
     stiffness = 1.0 / (jacobian[:, 2] ** 2 / gains).sum()
@@ -112,12 +119,17 @@ def _insertion_facts(built: ModelScene) -> dict[str, Any]:
 
 
 def _floating_facts(built: ModelScene) -> dict[str, Any]:
-    model, driven = built.scene.model, built.rig.driven
-    moving, data = find_locomotion(model), at_start(model)
-    mass, rolling = model.body_subtreemass[moving.root], np.zeros((2, len(driven)))
+    model = built.scene.model
+    driven = built.rig.driven
+    moving = find_locomotion(model)
+    data = at_start(model)
+    mass = model.body_subtreemass[moving.root]
+    rolling = np.zeros((2, len(driven)))
     for row, joint in enumerate(driven):
-        if (index := model.joint(joint.name).id) in moving.wheels:
-            axle, radius_m = data.xaxis[index], max(data.xanchor[index, 2], 1e-3)
+        index = model.joint(joint.name).id
+        if index in moving.wheels:
+            axle = data.xaxis[index]
+            radius_m = max(data.xanchor[index, 2], 1e-3)
             side = data.xanchor[index, 1] - data.xanchor[list(moving.wheels), 1].mean()
             rolling[:, row] = axle[1] / radius_m * np.array([1.0, -side])
     speeds = np.array([joint.max_speed for joint in driven])

@@ -60,10 +60,15 @@ class Trot(BasePolicy):
 
     def act(self, observation: Array) -> Array:
         """Return each foot's place in the trunk's frame, as (batch, 12) in metres."""
-        layout, params, state = self.spec.observation, self.params, self.state
-        gravity, spin = observation[:, layout["gravity"]], observation[:, layout["base_spin"]]
-        period_s, rest = self.spec.control_period_s, self.spec.idle_action.reshape(4, 3)
-        size, column = abs(rest[0, 2]), {name: value[:, None] for name, value in params.items()}
+        layout = self.spec.observation
+        params = self.params
+        state = self.state
+        gravity = observation[:, layout["gravity"]]
+        spin = observation[:, layout["base_spin"]]
+        period_s = self.spec.control_period_s
+        rest = self.spec.idle_action.reshape(4, 3)
+        size = abs(rest[0, 2])
+        column = {name: value[:, None] for name, value in params.items()}
         frequency = column["frequency"] * np.sqrt(0.3 / size)
         desired = observation[:, layout["desired_velocity"]]
         measured = np.hstack([observation[:, layout["base_velocity"]][:, :2], spin[:, 2:]])
@@ -94,7 +99,8 @@ class Trot(BasePolicy):
         state["shift"][...] = limit_length(shift, 0.65 * size)
 
         x, y = np.moveaxis(place := home + state["shift"], 2, 0)
-        low_by_pitch, low_by_roll = gravity[:, :1] * x, gravity[:, 1:2] * y
+        low_by_pitch = gravity[:, :1] * x
+        low_by_roll = gravity[:, 1:2] * y
         level = (
             column["pitch_damping_s"] * -spin[:, 1:2] * x
             + column["roll_damping_s"] * spin[:, :1] * y
@@ -109,7 +115,9 @@ class Trot(BasePolicy):
 
     def _velocities(self, desired: Array, measured: Array) -> tuple[Array, Array, Array]:
         """Return the eased command, the smoothed velocity, and how far that is ahead of it."""
-        params, state, period_s = self.params, self.state, self.spec.control_period_s
+        params = self.params
+        state = self.state
+        period_s = self.spec.control_period_s
         most = period_s * params["acceleration"][:, None]
         state["command"] += clip(desired - state["command"], -most, most)
         share = -np.expm1(-period_s / params["smoothing_s"])[:, None]

@@ -20,11 +20,9 @@ class CheckpointSelector:
     """Holds the simulations and the fixed episodes on which each checkpoint is scored."""
 
     def __init__(self, config: RunConfig, threads: int, device: str, pool: Pool) -> None:
-        settings, self._experiment, self._controller_spec = (
-            config.settings,
-            config.experiment,
-            config.controller_spec(),
-        )
+        settings = config.settings
+        self._experiment = config.experiment
+        self._controller_spec = config.controller_spec()
         episodes = config.evaluation.episodes
         self._player = SharedPlayer.for_scoring(
             self._experiment, episodes, settings.engine, threads, pool
@@ -40,7 +38,8 @@ class CheckpointSelector:
         controller_spec = controller_spec.adapted(
             Adaptation.from_state(controller_spec.spec, adaptation)
         )
-        player, base = self._player, {}
+        player = self._player
+        base = {}
         if with_base:
             alone = self._base_scores
             base = {f"base_{m.name}": float(alone.of(m).mean()) for m in player.spec.reported}

@@ -27,12 +27,11 @@ class DemoFeed:
     """Each file is taken once, and whole or not at all."""
 
     def __init__(self, config: RunConfig, controller_spec: ControllerSpec, parameters: int) -> None:
-        self._experiment, self._controller_spec, self._parameters = (
-            config.experiment,
-            controller_spec,
-            parameters,
-        )
-        self._settings, self._imitates = config.settings, learner_type(config.algo.name).imitates
+        self._experiment = config.experiment
+        self._controller_spec = controller_spec
+        self._parameters = parameters
+        self._settings = config.settings
+        self._imitates = learner_type(config.algo.name).imitates
         self._taken: dict[str, int] = {}
         self._refused: dict[Path, list[tuple[int, int]]] = {}
         self._looked = time.monotonic()
@@ -75,10 +74,13 @@ class DemoFeed:
         return episodes
 
     def _take(self, source: Path) -> list[Episodes]:
-        experiment, episodes, steps = self._experiment, [], 0
+        experiment = self._experiment
+        episodes = []
+        steps = 0
         room = MAX_SHOWN_STEPS - sum(self._taken.values())
         for shown in read_source(source):
-            if (steps := steps + shown.steps) > room:
+            steps = steps + shown.steps
+            if steps > room:
                 raise UserError(
                     f"with {source}, the demonstrations pass the limit of {MAX_SHOWN_STEPS:,} "
                     "steps; give fewer"

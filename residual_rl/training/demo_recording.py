@@ -23,16 +23,19 @@ def _played(
     env: BatchEnv, controller: Controller, seeds: Array, images: bool
 ) -> Iterator[Demonstration]:
     env.reset(np.arange(env.count) < len(seeds), seeds)
-    pictures, taken = [env.image().copy()] if images else [], []
+    pictures = [env.image().copy()] if images else []
+    taken = []
     for step in play(env, controller, seeds):
         taken.append(step)
         pictures += [env.image().copy()] if images else []
     running, decisions, outcomes = zip(*taken, strict=True)
     seen = np.array([*(decision.observation for decision in decisions), env.observation])
     sent = np.array([decision.asked for decision in decisions])
-    earned, spec = np.array([outcome.reward for outcome in outcomes]), env.task.spec
+    earned = np.array([outcome.reward for outcome in outcomes])
+    spec = env.task.spec
     for row, (seed, steps) in enumerate(zip(seeds.tolist(), np.sum(running, 0), strict=False)):
-        if not (last := outcomes[steps - 1]).diverged[row]:
+        last = outcomes[steps - 1]
+        if not last.diverged[row]:
             yield Demonstration(
                 name=f"the episode of seed {seed}",
                 observation={FLAT: seen[: steps + 1, row]},
@@ -59,13 +62,15 @@ def from_policy(
 
     With no actor, the base's.
     """
-    controller, kept = Controller(controller_spec, env.count, actor), 0
+    controller = Controller(controller_spec, env.count, actor)
+    kept = 0
     for first in range(0, MOST_TRIES * wanted, env.count):
         seeds = episode_seeds("demonstrate", seed, first + np.arange(env.count))
         for episode in _played(env, controller, seeds, images):
             if episode.success or not successes:
                 yield episode
-                if (kept := kept + 1) == wanted:
+                kept = kept + 1
+                if kept == wanted:
                     return
     raise UserError(
         f"only {kept} of {first + env.count} episodes could be kept; "
@@ -106,10 +111,8 @@ def from_person(
         ) as window,
         contextlib.closing(open_renderer(env, *SIZE, None)) as renderer,
     ):
-        controller, kept = (
-            Controller(controller_spec, 1, lambda _: window.ask(renderer.frame(0))[None]),
-            0,
-        )
+        controller = Controller(controller_spec, 1, lambda _: window.ask(renderer.frame(0))[None])
+        kept = 0
         for index in itertools.count():
             seeds = episode_seeds("demonstrate", seed, np.array([index]))
             env.reset(np.ones(1, dtype=bool), seeds)
@@ -125,5 +128,6 @@ def from_person(
                     raise UserError("no episode was finished, so nothing was written") from None
                 return
             yield from episodes
-            if (kept := kept + len(episodes)) == wanted:
+            kept = kept + len(episodes)
+            if kept == wanted:
                 return

@@ -20,7 +20,8 @@ def final_scores(run: Run, placement: Placement) -> dict[str, Any]:
     If no search retuned the base, `tuned_base` is the base. With recipe=residual it is None.
     """
     experiment = run.config.experiment.for_scoring()
-    episodes, record = run.config.evaluation.final_episodes, run.config.record
+    episodes = run.config.evaluation.final_episodes
+    record = run.config.record
     player = placement.player(run.config, experiment, min(episodes, SCORED_TOGETHER))
     # Every run is judged on the same test episodes, so that runs can be compared in pairs.
     seeds = episode_seeds("test", 0, np.arange(episodes))

@@ -35,8 +35,10 @@ RESULT_VERSION = 2
 START = "policies/start"
 # The incumbent is watched until there is motion enough for a fit, and then until it has failed
 # often enough for a gain to be worth seeking. Each has a share of the time at most.
-_EPISODES_FOR_A_FIT, _SHARE_FOR_A_FIT = 40, 0.12
-_FAILURES_TO_SEE, _SHARE_FOR_FAILURES = 4, 0.4
+_EPISODES_FOR_A_FIT = 40
+_SHARE_FOR_A_FIT = 0.12
+_FAILURES_TO_SEE = 4
+_SHARE_FOR_FAILURES = 0.4
 _EXPLORING_SHARE = 0.5  # of the time that is left
 _EPISODES_A_ROW = 25
 
@@ -53,7 +55,10 @@ class Finetuning:
     def __init__(
         self, settings: FinetuneSettings, driving: Driving, out: Path, earlier: Sequence[Recording]
     ) -> None:
-        self._settings, self._driving, self._out, self._earlier = settings, driving, out, earlier
+        self._settings = settings
+        self._driving = driving
+        self._out = out
+        self._earlier = earlier
         self._start = self._incumbent = Policy(out / START)
         self._spec = self._start.run.config.experiment.spec
         self._watched: list[bool] = []  # the incumbent's successes
@@ -61,7 +66,10 @@ class Finetuning:
 
     def run(self) -> dict[str, Any]:
         """Go through the plan, and return the figures of result.json."""
-        out, driving, began, stopped = self._out, self._driving, time.monotonic(), None
+        out = self._out
+        driving = self._driving
+        began = time.monotonic()
+        stopped = None
         (out / "result.json").unlink(missing_ok=True)  # it marks a run as finished
         if not Policy.exists(out):
             self._ship()
@@ -94,7 +102,8 @@ class Finetuning:
         return result
 
     def _watch(self) -> None:
-        driving, policy = self._driving, self._incumbent
+        driving = self._driving
+        policy = self._incumbent
         with driving.session(policy):
             driving.ramp(policy)
             while not driving.played or (driving.episodes_left and self._needs_watching()):
@@ -102,7 +111,8 @@ class Finetuning:
                 self._watched.append(driving.episode(slot).success)
 
     def _needs_watching(self) -> bool:
-        used, watched = self._driving.steps / self._driving.budget_steps, self._watched
+        used = self._driving.steps / self._driving.budget_steps
+        watched = self._watched
         if len(watched) < _EPISODES_FOR_A_FIT and used < _SHARE_FOR_A_FIT:
             return True
         fails_rarely = self._spec.objective == SUCCESS and watched.count(False) < _FAILURES_TO_SEE
@@ -110,7 +120,8 @@ class Finetuning:
 
     def _why_no_gain(self) -> str | None:
         """Return why not even a flawless challenger could win in the time left, if it could not."""
-        pairs, watched = self._driving.episodes_left // 2, self._watched
+        pairs = self._driving.episodes_left // 2
+        watched = self._watched
         failures = watched.count(False)
         rate = (failures + np.sqrt(failures) + 1) / (len(watched) + 1)
         chance = chance_for(self._challenges + 1)
@@ -126,9 +137,13 @@ class Finetuning:
 
     def _stage(self, name: str, make: Callable[[Path], Policy]) -> dict[str, Any]:
         """Make a challenger and try it. Return the stage's entry in result.json."""
-        driving, began, steps, trial = self._driving, time.monotonic(), self._driving.steps, Trial()
+        driving = self._driving
+        began = time.monotonic()
+        steps = self._driving.steps
+        trial = Trial()
         is_on = getattr(self._settings.stages, name)
-        if not (skipped := self._why_no_gain() if is_on else f"stages.{name} is false"):
+        skipped = self._why_no_gain() if is_on else f"stages.{name} is false"
+        if not skipped:
             try:
                 challenger = make(self._out / "policies" / name)
             except _NoChallenger as reason:
@@ -145,7 +160,8 @@ class Finetuning:
 
     def _take_note(self, trial: Trial, challenger: Policy) -> None:
         if trial.kept:
-            self._incumbent, self._watched = challenger, []
+            self._incumbent = challenger
+            self._watched = []
             self._ship()
         self._watched += [
             attempts[-1].success
@@ -155,7 +171,8 @@ class Finetuning:
         ]
 
     def _refit(self, folder: Path) -> Policy:
-        settings, seed = self._settings, self._driving.seed
+        settings = self._settings
+        seed = self._driving.seed
         try:
             terms = self._fitted()
         except UserError as error:
@@ -178,7 +195,8 @@ class Finetuning:
         return Policy.written(folder, config, incumbent.checkpoint)
 
     def _residual(self, folder: Path) -> Policy:
-        driving, incumbent = self._driving, self._incumbent
+        driving = self._driving
+        incumbent = self._incumbent
         if Policy.exists(folder):
             driving.recall(EXPLORING)
             return Policy(folder)
@@ -198,7 +216,8 @@ class Finetuning:
         return Policy.written(folder, config, learner.checkpoint(incumbent.checkpoint))
 
     def _fitted(self) -> Randomization:
-        config, threads = self._start.run.config, self._settings.threads
+        config = self._start.run.config
+        threads = self._settings.threads
         return refit.fitted_randomization(self._out / "fit", config, self._recordings(), threads)
 
     def _terms(self) -> Randomization:
@@ -219,12 +238,15 @@ class Finetuning:
         return steps * self._start.run.config.experiment.task.spec.control_period_s / 60
 
     def _metrics(self) -> list[dict[str, float]]:
-        played, rows, steps = self._driving.ledger.in_order(), [{"steps": 0.0, "seconds": 0.0}], 0
+        played = self._driving.ledger.in_order()
+        rows = [{"steps": 0.0, "seconds": 0.0}]
+        steps = 0
         for first in range(0, len(played), _EPISODES_A_ROW):
             group = played[first : first + _EPISODES_A_ROW]
             steps += sum(one.steps for one in group)
             row = {"steps": steps, "seconds": 60 * self._minutes(steps)}
-            if scores := [one.score for one in group if one.score is not None]:
+            scores = [one.score for one in group if one.score is not None]
+            if scores:
                 for name, key in (("train_success", "success"), ("train_return", "returns")):
                     row[name] = float(np.mean([score[key] for score in scores]))
             rows.append(row)

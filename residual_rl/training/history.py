@@ -35,7 +35,8 @@ class History:
 
     def add(self, row: dict[str, float], actor: State, rest: State) -> None:
         """Write an evaluation's row and checkpoints. `rest` is what resuming needs besides."""
-        run, steps = self._run, int(row["steps"])
+        run = self._run
+        steps = int(row["steps"])
         self.rows.append(row)
         policy: State = {"steps": steps, "actor": actor, "metrics": self.rows}
         save_checkpoint(run.checkpoint_path(steps), policy)

@@ -14,7 +14,8 @@ from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.learn.estimating import ImageSet
 from residual_rl.storage.checkpoint import load_checkpoint, save_checkpoint
 
-_TOGETHER, _EVERY = 32, 4
+_TOGETHER = 32
+_EVERY = 4
 _EXPLORATION = 0.6
 
 
@@ -27,8 +28,10 @@ def render_set(
 ) -> ImageSet:
     """The base drives from its usual sensors, with noise, so that the set has near misses."""
     experiment = experiment.with_vision(estimator=None)
-    vision, controller_spec = experiment.camera_settings(), experiment.controller_spec(history=0)
-    env, random = experiment.simulate(_TOGETHER, "mujoco", threads), np.random.default_rng(0)
+    vision = experiment.camera_settings()
+    controller_spec = experiment.controller_spec(history=0)
+    env = experiment.simulate(_TOGETHER, "mujoco", threads)
+    random = np.random.default_rng(0)
     known, wanted = (env.spec.observation.indices(n) for n in (vision.known, vision.estimates))
     data = ImageSet(
         np.empty((count, *vision.shape), dtype=np.uint8),
@@ -38,7 +41,8 @@ def render_set(
     def wander(features: np.ndarray) -> np.ndarray:
         return random.normal(0, _EXPLORATION, (_TOGETHER, controller_spec.residual_size))
 
-    controller, done = Controller(controller_spec, _TOGETHER, wander), 0
+    controller = Controller(controller_spec, _TOGETHER, wander)
+    done = 0
     for wave in itertools.count():
         seeds = episode_seeds(purpose, 0, wave * _TOGETHER + np.arange(_TOGETHER))
         # Precision matters most early on, before the hand has hold of anything.
@@ -48,7 +52,8 @@ def render_set(
         ):
             rows = np.flatnonzero(running)[: count - done]
             into = slice(done, done := done + len(rows))
-            data.image[into], data.known[into] = env.image()[rows], env.observation[rows][:, known]
+            data.image[into] = env.image()[rows]
+            data.known[into] = env.observation[rows][:, known]
             data.truth[into] = env.truth[rows][:, wanted]
             on_images(len(rows))
             if done == count:

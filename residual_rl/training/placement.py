@@ -40,7 +40,9 @@ class Placement:
 
     def simulations(self, config: RunConfig, experiment: Experiment) -> TrainingBatch:
         """Return the simulations to train in. Their blocks do not depend on the workers."""
-        settings, count, base = config.settings, config.algo.envs, experiment.base
+        settings = config.settings
+        count = config.algo.envs
+        base = experiment.base
         blocks = -(-count // _BLOCK) if has_separate_rows(base) and not stays_here(base) else 1
         edges = np.linspace(0, count, blocks + 1).round().astype(int).tolist()
         sizes = [end - begin for begin, end in itertools.pairwise(edges)]
@@ -50,7 +52,9 @@ class Placement:
 
     def samplers(self, config: RunConfig, batch: TrainingBatch, learner: Learner) -> Samplers:
         """Return those who play the learner's rollouts."""
-        settings, pool, experiment = config.settings, self.pool, batch.experiment
+        settings = config.settings
+        pool = self.pool
+        experiment = batch.experiment
         controller_spec = learner.inputs.controller_spec
         scale = None
         if settings.deadline:

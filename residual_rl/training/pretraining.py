@@ -25,7 +25,9 @@ class Pretraining:
     """Building one reads the files, so that a bad one is refused before anything is written."""
 
     def __init__(self, config: RunConfig, loop: Any, feed: DemoFeed) -> None:
-        self._config, self._learner, self._collector = config, loop.learner, loop.collector
+        self._config = config
+        self._learner = loop.learner
+        self._collector = loop.collector
         self._controller_spec = self._learner.inputs.controller_spec
         self._shown: list[Episodes] = []
         if config.settings.logs is not None:
@@ -35,7 +37,8 @@ class Pretraining:
             self._describe_demos()
 
     def _store_logs(self, logs: str, loop: Any) -> None:
-        task, env = self._config.experiment.task, self._collector.env
+        task = self._config.experiment.task
+        env = self._collector.env
         if self._learner.family != "off_policy":
             raise UserError(f"algo={self._config.algo.name} cannot learn from logs; use algo=td3")
         for recording in read_recordings(logs, task, {}):
@@ -43,7 +46,8 @@ class Pretraining:
             self._learner.store(loop.replay, episode, env.reward)
 
     def _describe_demos(self) -> None:
-        settings, bound = self._config.settings, BoundCheck(self._controller_spec)
+        settings = self._config.settings
+        bound = BoundCheck(self._controller_spec)
         if not self._shown and (settings.cloning.updates or self._learner.imitates != "rewards"):
             folder = settings.demos or settings.agent_demos
             raise UserError(f"{folder} holds no demonstrations; record some with residual_rl.demos")
@@ -53,8 +57,10 @@ class Pretraining:
 
     def prepare(self) -> dict[str, float]:
         """Fit the normalizers, and clone. Return the cloning's errors."""
-        settings, learner = self._config.settings, self._learner
-        normalized, inputs = settings.normalization != "none", learner.inputs
+        settings = self._config.settings
+        learner = self._learner
+        normalized = settings.normalization != "none"
+        inputs = learner.inputs
         shown = [t for one in self._shown for t in trajectories(one, inputs, settings.penalties)]
         if shown and normalized:
             learner.observe(np.concatenate([one.states for one in shown]))
@@ -67,7 +73,8 @@ class Pretraining:
 
     def _fit_normalizers(self) -> None:
         """Take the statistics of rollouts of the first policy, with the learner's exploration."""
-        learner, collector = self._learner, self._collector
+        learner = self._learner
+        collector = self._collector
         before = collector.state()
         adr = copy.deepcopy(collector.adr)
         rollouts = Collector(collector.samplers, "normalize", self._config.settings.seed, adr)

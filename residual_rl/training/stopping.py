@@ -16,7 +16,8 @@ def has_stopped_gaining(rows: Sequence[dict[str, float]], patience: int | None) 
     """
     if patience is None or len(rows) <= patience:
         return False
-    earlier, recent = rows[:-patience], rows[-patience:]
+    earlier = rows[:-patience]
+    recent = rows[-patience:]
     if max(map(merit, recent)) > max(map(merit, earlier)):
         return False
     for name in ("mean_return", "train_return"):

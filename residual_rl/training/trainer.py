@@ -74,9 +74,11 @@ class Training:
         self._typed = typed
         self._spent_s = spent_s
         self._timekeeper = Timekeeper(run, self._elapsed)
-        self.run, self.history = run, History(run)
+        self.run = run
+        self.history = History(run)
         self._placement = placement = placement or Placement()
-        config, settings = run.config, run.config.settings
+        config = run.config
+        settings = run.config.settings
         check_device(settings.device)
         # Networks this small gain nothing from more, and results then repeat at any `threads`.
         torch.set_num_threads(1)
@@ -95,9 +97,11 @@ class Training:
 
     def _build_learner(self) -> None:
         """Set up the residual stage, over what the early stages have made so far."""
-        config, settings = self.run.config, self.run.config.settings
+        config = self.run.config
+        settings = self.run.config.settings
         self._controller_spec = controller_spec = config.controller_spec()
-        terms, adr = config.experiment.randomization, None
+        terms = config.experiment.randomization
+        adr = None
         layout = self._simulations.blocks[0].parameter_layout
         inputs = Inputs(controller_spec, layout, settings.privileged_critic, settings.symmetry)
         self.learner = learner_type(config.algo.name)(
@@ -145,7 +149,8 @@ class Training:
         `callback` gets each evaluation's row. If it returns False, training stops there.
         """
         run = self.run
-        self._callback, self._stopped = callback, False
+        self._callback = callback
+        self._stopped = False
         evaluation = run.config.evaluation
         with self._timekeeper.keeping_time(self._placement, self._typed):
             if run.config.evaluation != evaluation:
@@ -161,7 +166,9 @@ class Training:
         return self._spent_s + time.monotonic() - self._started
 
     def _learn_residual(self, total: int) -> None:
-        run, collector, timekeeper = self.run, self._collector, self._timekeeper
+        run = self.run
+        collector = self._collector
+        timekeeper = self._timekeeper
         (run.path / "checkpoints").mkdir(exist_ok=True)
         rows = self.history.rows
         self.history.drop_unfinished_work()
@@ -183,7 +190,8 @@ class Training:
                     say(f"The residual stops at step {collector.steps:,}, as it no longer gains.")
                     break
                 self._feed.look_again(self._loop)
-                before, before_s = collector.steps, self._elapsed()
+                before = collector.steps
+                before_s = self._elapsed()
                 self._follow_schedules(course.progress(before))
                 losses |= self._iterate(course.steps_left(before))
                 timekeeper.cut_if_due(course, collector.steps, began_s, self._elapsed() - before_s)
@@ -235,13 +243,15 @@ class Training:
             ) from None
 
     def _evaluate(self, losses: dict[str, float]) -> None:
-        collector, evaluator = self._collector, self._idle.pop()
+        collector = self._collector
+        evaluator = self._idle.pop()
         actor = to_arrays(self.learner.actor.state_dict())
         is_first = not (self.history.rows or self._waiting)
         began = time.monotonic()
         evaluator.send("figures", actor, is_first, self._controller_spec.adaptation.state())
         if isinstance(evaluator, LocalEvaluator):  # the first has the base's episodes too
-            episodes, seconds = self.run.config.evaluation.episodes, time.monotonic() - began
+            episodes = self.run.config.evaluation.episodes
+            seconds = time.monotonic() - began
             self._timekeeper.note_evaluation((1 + is_first) * episodes, episodes, seconds)
         row = {
             "steps": collector.steps,
@@ -267,14 +277,17 @@ class Training:
 
     def _record(self, board: Board, bar: tqdm, wait_for: int = 0) -> None:
         """Write out, in order, the evaluations that are done, and at least `wait_for`."""
-        rows, objective = self.history.rows, self._controller_spec.spec.objective
+        rows = self.history.rows
+        objective = self._controller_spec.spec.objective
         while self._waiting and (wait_for > 0 or self._waiting[0].evaluator.is_done()):
-            moment, wait_for = self._waiting.popleft(), wait_for - 1
+            moment = self._waiting.popleft()
+            wait_for = wait_for - 1
             base = {k: v for first in rows[:1] for k, v in first.items() if k.startswith("base_")}
             when = {key: moment.row[key] for key in ("steps", "seconds")}
             row = when | base | moment.evaluator.receive() | moment.row
             self._idle.append(moment.evaluator)
-            if episode_selector := getattr(self._loop, "episode_selector", None):
+            episode_selector = getattr(self._loop, "episode_selector", None)
+            if episode_selector:
                 save_episodes(
                     self.run.path / "best_episodes",
                     episode_selector.best,
@@ -294,7 +307,9 @@ class Training:
 
     def _judge_residual(self, seconds: float) -> Stage:
         """Ship a checkpoint only if it beats the policy that the early stages made."""
-        run, history, steps = self.run, self.history, self._collector.steps
+        run = self.run
+        history = self.history
+        steps = self._collector.steps
         shipped = run.checkpoint("best")["steps"]
         if not history.needs_evidence:
             kept = bool(shipped or run.config.settings.cloning.updates)
@@ -326,7 +341,8 @@ class Training:
         }
         if record and record.findings:
             result["joined_errors"] = [finding.error for finding in record.findings]
-        if ranges := self._reached_ranges():
+        ranges = self._reached_ranges()
+        if ranges:
             result["reached_ranges"] = ranges
         result["seconds"] = round(time.monotonic() - self._started, 1)
         write_json(self.run.path / "result.json", result)

@@ -32,7 +32,9 @@ class _Seeded:
 
     def __init__(self: Any, render_mode: str | None = None) -> None:
         super().__init__(render_mode=render_mode)  # type: ignore[call-arg]
-        self._set_task_called, self._freeze_rand_vec, self.seeded_rand_vec = True, False, True
+        self._set_task_called = True
+        self._freeze_rand_vec = False
+        self.seeded_rand_vec = True
         self._partially_observable = False
         del self.sawyer_observation_space  # it is cached, with the goal hidden
         self.observation_space = self.sawyer_observation_space
@@ -41,7 +43,8 @@ class _Seeded:
         """Set the values that Meta-World does. Its row of 11 no longer fits MuJoCo's row of 12."""
         welds = self.model.eq_type == mujoco.mjtEq.mjEQ_WELD
         self.model.eq_data[welds] = 0.0
-        self.model.eq_data[welds, 6], self.model.eq_data[welds, 10] = -1.0, 5.0
+        self.model.eq_data[welds, 6] = -1.0
+        self.model.eq_data[welds, 10] = 5.0
 
     def reset(self: Any, *, seed: int | None = None, options: Any = None) -> Any:
         """Draw a goal from `seed`, then reset to it as Meta-World does to one of its 50."""
@@ -61,8 +64,10 @@ class _Seeded:
         """Return the hand, its opening and the one object's pose, in a fraction of the time."""
         gap = math.dist(self.data.body("rightclaw").xpos, self.data.body("leftclaw").xpos)
         frame = np.zeros(18)  # the last 7 are for a second object
-        frame[:3], frame[3] = self.get_endeff_pos(), min(gap / 0.1, 1.0)
-        frame[4:7], frame[7:11] = self._get_pos_objects(), self._get_quat_objects()
+        frame[:3] = self.get_endeff_pos()
+        frame[3] = min(gap / 0.1, 1.0)
+        frame[4:7] = self._get_pos_objects()
+        frame[7:11] = self._get_quat_objects()
         return frame
 
 

@@ -31,7 +31,8 @@ def bring_up_loopback() -> None:
     """Refuse to go on in any network that has more than that."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("error: this network has more than loopback; run tools/test_with_rclpy")
-    set_flags, up_and_running = 0x8914, 0x41
+    set_flags = 0x8914
+    up_and_running = 0x41
     fcntl.ioctl(socket.socket(), set_flags, struct.pack("16sH22x", b"lo", up_and_running))
 
 

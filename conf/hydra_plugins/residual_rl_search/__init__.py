@@ -24,7 +24,8 @@ class SearchSweeper(Sweeper):
         self._settings = trials, at_once, seed
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.config, self.hydra_context = config, hydra_context
+        self.config = config
+        self.hydra_context = hydra_context
         self.launcher = Plugins.instance().instantiate_launcher(
             hydra_context=hydra_context, task_function=task_function, config=config
         )

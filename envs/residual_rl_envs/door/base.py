@@ -66,10 +66,8 @@ class DoorBase(BasePolicy):
         roll, _, yaw = seen["grip_rotation"].T[..., None]
         level = -params["wrist_gain"] * roll
         face = params["wrist_gain"] * (params["follow_share"] * door_yaw - yaw)
-        gain, centre = (
-            params["approach_gain"],
-            _beside(params["centring_gain"] * off_line, 0 * roll),
-        )
+        gain = params["approach_gain"]
+        centre = _beside(params["centring_gain"] * off_line, 0 * roll)
         latched = seen["door_angle"] < _AJAR
         move = self.by_phase(
             lambda: _beside(gain * (to_handle - params["standoff"] * normal), level),
@@ -85,7 +83,8 @@ class DoorBase(BasePolicy):
         return _beside(move, face, np.where(self.phase >= int(Phase.GRASP), -1.0, 1.0)[:, None])
 
     def _advance(self, seen: dict[str, Array], off_line: Array) -> None:
-        params, closing = self.params, self.state["closing_steps"]
+        params = self.params
+        closing = self.state["closing_steps"]
         distance = length(seen["handle_from_grip"])
         lost = (seen["finger_gap"][:, 0] < _EMPTY_GAP) | (distance > 0.07)
         self.phase[(self.phase >= int(Phase.TURN)) & lost] = int(Phase.APPROACH)
@@ -102,7 +101,8 @@ class DoorBase(BasePolicy):
     def _turn(self, seen: dict[str, Array], params: dict[str, Array], normal: Array) -> Array:
         """Twist the wrist, and also press a lever down along its own arc."""
         lever, _, pull = seen["handle_type"].T[..., None]
-        side, angle = seen["hinge_side"], seen["handle_angle"]
+        side = seen["hinge_side"]
+        angle = seen["handle_angle"]
         to_hinge = side * cross(_UP, normal)
         down = -np.sin(angle) * to_hinge - np.cos(angle) * _UP
         effort = params["turn_effort"] * clip(5.0 * (params["turn_angle"] - angle) + 1.0, 0, 1)

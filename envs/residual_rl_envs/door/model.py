@@ -178,7 +178,8 @@ def hang_door(engine: MujocoEngine, ids: Array, side: Array, away: Array, offset
     strike = model.geom("strike").id
     engine.parameter("geom_pos")[ids, strike, 0] *= away
 
-    positions, frame = engine.parameter("body_pos"), model.body("frame").id
+    positions = engine.parameter("body_pos")
+    frame = model.body("frame").id
     positions[ids, frame, 0] = np.where(away > 0, _DOOR_X["push"], _DOOR_X["pull"])
     positions[ids, frame, :2] += offset[:, :2]
     positions[rows, [model.body("handle").id, model.body("bolt").id], 2] += offset[:, 2:]

@@ -109,8 +109,10 @@ def _add_gripper(spec: mujoco.MjSpec) -> None:
         **shape,
     )
     for name, side, sign in zip(FINGER_JOINTS, ("left", "right"), (1, -1), strict=True):
-        joint, finger = spec.joint(name), spec.body(f"panda_{side}finger")
-        joint.armature, joint.damping[0] = 2.0, 200.0
+        joint = spec.joint(name)
+        finger = spec.body(f"panda_{side}finger")
+        joint.armature = 2.0
+        joint.damping[0] = 200.0
         joint.actfrcrange = [-_GRIP_FORCE_N, _GRIP_FORCE_N]
         actuator = spec.add_actuator(name=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
         actuator.set_to_position(kp=4000.0)

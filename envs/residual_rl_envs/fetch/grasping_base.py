@@ -34,7 +34,8 @@ class GraspingBase(BasePolicy):
 
     def grasp(self, observation: Array, to_handle: Array) -> list[Move]:
         """Advance the grasp's phases, and return how to work out the hand's move in each."""
-        params, closing = self.params, self.state["closing_steps"]
+        params = self.params
+        closing = self.state["closing_steps"]
         gap = observation[:, self.spec.observation["finger_position"]].sum(axis=1)
         lost = (gap < _EMPTY_GAP) | (length(to_handle) > 0.12)
         self.phase[(self.phase >= Grasp.HOLD) & lost] = Grasp.APPROACH

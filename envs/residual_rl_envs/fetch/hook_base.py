@@ -49,14 +49,13 @@ class HookBase(GraspingBase):
 
     def act(self, observation: Array) -> Array:
         """Return the hand's and the gripper's commands, shape (batch, 4)."""
-        layout, params = self.spec.observation, self.params
+        layout = self.spec.observation
+        params = self.params
         moves = self.grasp(
             observation, observation[:, layout["hook_from_grip"]] + _GRIP_ABOVE_SHAFT
         )
-        hook, block = (
-            observation[:, layout["hook_position"]],
-            observation[:, layout["object_position"]],
-        )
+        hook = observation[:, layout["hook_position"]]
+        block = observation[:, layout["object_position"]]
         to_goal = (observation[:, layout["desired_goal"]] - block)[:, :2]
         to_snug = block[:, :2] + _SNUG - hook[:, :2]
         to_behind = to_snug + params["clearance"][:, None] * [1.0, 0.0]

@@ -44,7 +44,9 @@ class ArmJoint(NamedTuple):
         return f"robot0:{self.name}_joint"
 
 
-_ROLL, _PITCH, _YAW = "1 0 0", "0 1 0", "0 0 1"
+_ROLL = "1 0 0"
+_PITCH = "0 1 0"
+_YAW = "0 0 1"
 ARM = (
     ArmJoint("shoulder_pan", 0.0, _YAW, (-1.6056, 1.6056), 1.256, 2.6, 9000.0, 420.0),
     ArmJoint("shoulder_lift", 0.117, _PITCH, (-1.221, 1.518), 1.454, 2.7, 9000.0, 270.0),

@@ -36,11 +36,13 @@ class PushBase(BasePolicy):
 
     def act(self, observation: Array) -> Array:
         """Return the commands, shape (batch, 4). The gripper's is zero."""
-        layout, params = self.spec.observation, self.params
+        layout = self.spec.observation
+        params = self.params
         block = observation[:, layout["object_position"]]
         hand = observation[:, layout["grip_position"]] - block
         to_goal = (observation[:, layout["desired_goal"]] - block)[:, :2]
-        forward, remaining = direction(to_goal), length(to_goal)
+        forward = direction(to_goal)
+        remaining = length(to_goal)
         ahead = np.vecdot(hand[:, :2], forward)
         off_line = hand[:, :2] - ahead[:, None] * forward
         to_standoff = -params["standoff"][:, None] * forward - hand[:, :2]

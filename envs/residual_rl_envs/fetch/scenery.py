@@ -5,7 +5,8 @@ import mujoco
 from residual_rl.sim.scene import track_sites
 from residual_rl_envs.fetch.setups import HOOK_BAR, HOOK_HALF_WIDTH, HOOK_LENGTH, TABLE_TOP, Setup
 
-_BOX, _CYLINDER = mujoco.mjtGeom.mjGEOM_BOX, mujoco.mjtGeom.mjGEOM_CYLINDER
+_BOX = mujoco.mjtGeom.mjGEOM_BOX
+_CYLINDER = mujoco.mjtGeom.mjGEOM_CYLINDER
 
 
 def add_scenery(spec: mujoco.MjSpec, setup: Setup) -> None:
@@ -23,7 +24,8 @@ def add_scenery(spec: mujoco.MjSpec, setup: Setup) -> None:
     if setup.object is not None:
         height = setup.object_half_height
         # Parked out of the hand's way until an episode places it.
-        x, y = setup.table_center[0] - 0.05, setup.table_center[1] - 0.22
+        x = setup.table_center[0] - 0.05
+        y = setup.table_center[1] - 0.22
         body = _add_free_body(spec, "object", [x, y, TABLE_TOP + height])
         body.add_geom(
             name="object",
@@ -42,7 +44,8 @@ def add_scenery(spec: mujoco.MjSpec, setup: Setup) -> None:
         )
     if setup.hook:
         body = _add_free_body(spec, "hook", [1.33, 0.45, TABLE_TOP + HOOK_HALF_WIDTH])
-        half, butt = HOOK_HALF_WIDTH, 0.05
+        half = HOOK_HALF_WIDTH
+        butt = 0.05
         shaft = [(HOOK_LENGTH + butt) / 2, half, half], [(HOOK_LENGTH - butt) / 2, 0, 0]
         bar = [half, HOOK_BAR / 2, half], [HOOK_LENGTH - half, half + HOOK_BAR / 2, 0]
         for name, mass, (size, pos) in (("hook_shaft", 0.4, shaft), ("hook_bar", 0.1, bar)):

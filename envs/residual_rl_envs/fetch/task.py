@@ -115,7 +115,8 @@ class FetchTask(Task):
             name: observation[:, self.spec.observation[name]]
             for name in self.spec.observation.names
         }
-        ids, hand_velocity = np.arange(engine.count), seen["grip_velocity"] / CONTROL_PERIOD_S
+        ids = np.arange(engine.count)
+        hand_velocity = seen["grip_velocity"] / CONTROL_PERIOD_S
         memory["goal"][...] = seen[DESIRED_GOAL]
         hand = self._as_reported(seen["grip_position"], -hand_velocity)
         if self.has_servos:

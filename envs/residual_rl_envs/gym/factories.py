@@ -26,7 +26,8 @@ def made_by(
         options: the factory's keyword arguments.
         **wishes: further ones, such as `render_mode`, which it gets only if it takes them.
     """
-    name, signature = getattr(factory, "__name__", "the factory"), inspect.signature(factory)
+    name = getattr(factory, "__name__", "the factory")
+    signature = inspect.signature(factory)
     takes_any = any(one.kind is one.VAR_KEYWORD for one in signature.parameters.values())
     taken = {k: v for k, v in wishes.items() if takes_any or k in signature.parameters}
     try:

@@ -47,12 +47,14 @@ class SpaceCodec:
     """Implements `core.spec.Codec`. A discrete value is a score for each choice; the best wins."""
 
     def __init__(self, observations: Any, actions: Any) -> None:
-        self._observations, self._actions = observations, actions
+        self._observations = observations
+        self._actions = actions
         self.observation = Layout([*_fields(observations, "observation"), OUTCOME])
         self.action = Layout(_fields(actions, "action"))
         self.choices = int(actions.n) if isinstance(actions, spaces.Discrete) else 0
         flat: Any = spaces.flatten_space(actions)
-        self.low, self.high = flat.low.astype(float), flat.high.astype(float)
+        self.low = flat.low.astype(float)
+        self.high = flat.high.astype(float)
         if not (np.isfinite([self.low, self.high]).all() and (self.low < self.high).all()):
             raise UserError(
                 "the actions need a finite range, so that the residual has a bound; "

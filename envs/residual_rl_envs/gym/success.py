@@ -101,7 +101,8 @@ class ReportedSuccess(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, key: str | None, latch: bool) -> None:
         super().__init__(env)
-        self._keys, self._latch = (key,) if key else USUAL_KEYS, latch
+        self._keys = (key,) if key else USUAL_KEYS
+        self._latch = latch
         self._reported = self._success = False
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:

@@ -76,7 +76,8 @@ class Gym(Task):
         """The layouts, limits and timing, read from one instance of the environment."""
         with contextlib.closing(self._make_own()) as env:
             codec = SpaceCodec(env.observation_space, env.action_space)
-            steps, fps = env.spec.max_episode_steps, env.metadata.get("render_fps")
+            steps = env.spec.max_episode_steps
+            fps = env.metadata.get("render_fps")
             period_s = getattr(env.unwrapped, "dt", 1 / fps if fps else _USUAL_PERIOD_S)
         if not steps:
             raise UserError(f"{self.id} has no time limit; give env.episode_steps=N")

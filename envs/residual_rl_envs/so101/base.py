@@ -38,9 +38,11 @@ class PathBase(BasePolicy):
 
     def act(self, observation: Array) -> Array:
         """Return the joints' targets, shape (batch, 6), in radians."""
-        layout, step_s = self.spec.observation, self.spec.control_period_s
+        layout = self.spec.observation
+        step_s = self.spec.control_period_s
         params = {name: value[:, None] for name, value in self.params.items()}
-        planned, integral = self.state["planned"], self.state["integral"]
+        planned = self.state["planned"]
+        integral = self.state["integral"]
         jacobian = observation[:, layout["tip_jacobian"]].reshape(len(observation), -1, 3)
         inverse = damped_inverse(observation[:, layout["tip_jacobian"]])
 

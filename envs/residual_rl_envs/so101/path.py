@@ -17,7 +17,8 @@ from residual_rl_envs.so101.base import damped_inverse
 REST = 0.1  # the path rests at its start, and at its end, for this share of the episode
 _LEGS = 3
 # Waypoints lie in this box, in metres from the middle of the base, and so clear of the table.
-_NEAREST, _FARTHEST = np.array([0.17, -0.09, 0.06]), np.array([0.27, 0.09, 0.17])
+_NEAREST = np.array([0.17, -0.09, 0.06])
+_FARTHEST = np.array([0.27, 0.09, 0.17])
 _START_SCATTER_RAD = 0.05  # a real arm has sagged and stuck somewhere near its start
 _IN_JOINTS = {"path_error": "rad", "path_velocity": "rad/s", "path_acceleration": "rad/s^2"}
 
@@ -42,8 +43,10 @@ class PathGoal(PointGoal):
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
         """Learn the joints' start, and where the tip then is."""
-        self._names, self._start = [j.name for j in robot.rig.joints], robot.kinematics.start
-        self._first_point, self._period_s = robot.kinematics(self._start[None])[0], period_s
+        self._names = [j.name for j in robot.rig.joints]
+        self._start = robot.kinematics.start
+        self._first_point = robot.kinematics(self._start[None])[0]
+        self._period_s = period_s
         self.fields = (
             *PointGoal.fields,
             Field("desired_velocity", XYZ, "m/s"),
@@ -77,9 +80,11 @@ class PathGoal(PointGoal):
         """Return the path's point, velocity and acceleration at this step."""
         leg_s = (1 - 2 * REST) * self.seconds / _LEGS
         legs = np.clip((memory["seen"] * self._period_s - REST * self.seconds) / leg_s, 0.0, _LEGS)
-        leg, rows = np.minimum(legs.astype(np.intp), _LEGS - 1), np.arange(len(legs))
+        leg = np.minimum(legs.astype(np.intp), _LEGS - 1)
+        rows = np.arange(len(legs))
         points = np.concatenate([memory["waypoints"], memory["goal"][:, None]], axis=1)
-        way, t = points[rows, leg + 1] - points[rows, leg], (legs - leg)[:, None]
+        way = points[rows, leg + 1] - points[rows, leg]
+        t = (legs - leg)[:, None]
         return {
             DESIRED_GOAL: points[rows, leg] + way * t**3 * (10 - 15 * t + 6 * t**2),
             "desired_velocity": way * 30 * (t * (1 - t)) ** 2 / leg_s,

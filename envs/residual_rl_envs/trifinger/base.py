@@ -103,12 +103,15 @@ class TriFingerBase(BasePolicy):
 
     def act(self, observation: Array) -> Array:
         """Return the nine joints' commands in the task's action type, (batch, action entries)."""
-        seen, state = self._read(observation), self.state
+        seen = self._read(observation)
+        state = self.state
         self._advance(seen)
-        points, squeeze = state["points"], state["squeeze"]
+        points = state["points"]
+        squeeze = state["squeeze"]
         if self._turns:
             turned = matrix_from_turn(state["turn"]).mT
-            points, squeeze = points @ turned, squeeze @ turned
+            points = points @ turned
+            squeeze = squeeze @ turned
         points = state["centre"][:, None] + points
         targets = self.by_phase(
             lambda: seen.tips,
@@ -147,8 +150,10 @@ class TriFingerBase(BasePolicy):
 
     def _advance(self, seen: Seen) -> None:
         """Each phase's test is made only if some entry is in that phase, which saves much time."""
-        state, before = self.state, self.phase.copy()
-        seconds, present = state["phase_seconds"], set(before.tolist())
+        state = self.state
+        before = self.phase.copy()
+        seconds = state["phase_seconds"]
+        present = set(before.tolist())
         seconds += self.spec.control_period_s
         for phase, following, is_over in (
             (Phase.RECOVER, Phase.CHOOSE, lambda: seconds > _RECOVERY_S),
@@ -168,25 +173,31 @@ class TriFingerBase(BasePolicy):
 
         waiting = self.phase[:, None] <= int(Phase.APPROACH)
         np.copyto(state["centre"][:, :2], seen.cube[:, :2], where=waiting)
-        if (moving := self.during(Phase.MOVE)).any():
+        moving = self.during(Phase.MOVE)
+        if moving.any():
             self._carry(seen, self.spec.control_period_s * moving)
 
     def _is_ready(self, seen: Seen) -> Array:
         """Whether each tip is as near to its standoff as it can get."""
-        state, params = self.state, self.params
+        state = self.state
+        params = self.params
         standoffs = state["points"] + params["standoff"][:, None, None] * state["normals"]
         reachable = robot.Fingers(robot.angles_for(state["centre"][:, None] + standoffs)).tips()
         return length(reachable - seen.tips).max(axis=1) < params["approach_tolerance"]
 
     def _choose(self, seen: Seen, rows: Array) -> None:
-        params, state = {name: values[rows] for name, values in self.params.items()}, self.state
-        cube, axes, goal = seen.cube[rows], seen.axes[rows], seen.goal[rows]
+        params = {name: values[rows] for name, values in self.params.items()}
+        state = self.state
+        cube = seen.cube[rows]
+        axes = seen.axes[rows]
+        goal = seen.goal[rows]
         regrasp = next_regrasp(axes, seen.turn_to_goal[rows], params)
         needed = regrasp.needed & (state["regrasps"][rows] < _MOST_REGRASPS)
         flips = needed & regrasp.thumb_side.any(axis=1)
         for name in ("thumb_share", "setback", "grip_height"):
             params[name] = np.where(flips, params[f"flip_{name}"], params[name])
-        state["is_regrasp"][rows], state["regrasp_turn"][rows] = needed, regrasp.turn
+        state["is_regrasp"][rows] = needed
+        state["regrasp_turn"][rows] = regrasp.turn
         state["regrasps"][rows] += needed
         needed = needed[:, None]
         turn = np.where(needed, regrasp.turn, self._within_reach(seen.turn_to_goal)[rows])
@@ -208,7 +219,8 @@ class TriFingerBase(BasePolicy):
 
     def _turn_over(self, period: Array) -> None:
         """Turn it above the middle of the arena, where the fingers reach best, and lower it."""
-        state, params = self.state, self.params
+        state = self.state
+        params = self.params
         left = state["regrasp_turn"] - state["turn"]
         flips = state["regrasp_turn"][:, 2] == 0
         speed = np.where(flips, params["flip_speed"], params["turn_speed"])
@@ -226,7 +238,8 @@ class TriFingerBase(BasePolicy):
 
     def _carry_to_goal(self, seen: Seen, period: Array) -> None:
         """Move and turn it towards the goal, and trim that once the camera has caught up."""
-        state, params = self.state, self.params
+        state = self.state
+        params = self.params
         remaining = seen.goal + state["trim"] - state["centre"]
         state["centre"] += limit_length(remaining, period * params["move_speed"])
         error = limit_length(seen.goal - seen.cube, 0.01)
@@ -238,13 +251,15 @@ class TriFingerBase(BasePolicy):
             np.copyto(state["turn"], turned, where=state["is_regrasp"][:, None] == 0)
 
     def _within_reach(self, turn: Array) -> Array:
-        tilt, yaw = self.params["most_tilt"], self.params["most_yaw"]
+        tilt = self.params["most_tilt"]
+        yaw = self.params["most_yaw"]
         scale = np.maximum(columns(tilt, tilt, yaw), 1e-6)
         return scale * limit_length(turn / scale, 1.0)
 
     def _has_slipped(self, seen: Seen) -> Array:
         """Whether the tips have closed on nothing, or have left the cube below them."""
-        state, normals = self.state, self.state["normals"]
+        state = self.state
+        normals = self.state["normals"]
         # The pinching fingers' normals cancel, which leaves the thumb's.
         thumb = normals.sum(axis=1, keepdims=True)
         pinching = normals - thumb * np.vecdot(normals, thumb)[..., None]
@@ -273,7 +288,8 @@ class TriFingerBase(BasePolicy):
 
     def _command(self, seen: Seen, pull: Array, force: Array) -> Array:
         """With position commands, the robot's own joint loop takes the place of the springs."""
-        fingers, action = robot.Fingers(seen.angles), self.spec.action
+        fingers = robot.Fingers(seen.angles)
+        action = self.spec.action
         jacobians = fingers.jacobians()
         if "position" not in action:
             velocity = np.vecdot(jacobians.mT, seen.speeds[:, :, None])

@@ -31,11 +31,13 @@ def see(
     pose: Array, ids: Array, draws: Draws, memory: Mapping[str, Array], elapsed_s: float | None
 ) -> Array:
     """Return the newest frame that has arrived. `elapsed_s` is None at an episode's start."""
-    frames, clock = memory["frames"], memory["camera_clock"]
+    frames = memory["frames"]
+    clock = memory["camera_clock"]
     clock[ids] += elapsed_s or 0.0
     due = (clock[ids] >= PERIOD_S) | (elapsed_s is None)
     if due.any():
-        noise, taking = draws.normal("camera_noise", 6)[due], ids[due]
+        noise = draws.normal("camera_noise", 6)[due]
+        taking = ids[due]
         frame = pose[due].reshape(-1, 4, 3)
         frame[:, 0] += POSITION_NOISE_M * noise[:, :3]
         frame[:, 1:] = frame[:, 1:] @ matrix_from_turn(ANGLE_NOISE_RAD * noise[:, 3:])

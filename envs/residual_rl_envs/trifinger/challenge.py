@@ -21,7 +21,8 @@ _FACE_UP = matrix_from_turn(
 
 def cost(to_goal: Array, turn_to_goal: Array | None) -> Array:
     """The horizontal, vertical and any angular error, each as a share of its range."""
-    across, up = length(to_goal[..., :2]), np.abs(to_goal[..., 2])
+    across = length(to_goal[..., :2])
+    up = np.abs(to_goal[..., 2])
     position = (across / (2 * ARENA_RADIUS_M) + up / HIGHEST_GOAL_M) / 2
     return position if turn_to_goal is None else (position + length(turn_to_goal) / np.pi) / 2
 
@@ -48,5 +49,6 @@ def goal(draws: Draws, difficulty: int) -> tuple[Array, Array]:
 
 def _in_arena(draws: Draws, name: str) -> Array:
     area, turn = draws.uniform(name, 2).T
-    radius, angle = (ARENA_RADIUS_M - _CORNER_M) * np.sqrt(area), 2 * np.pi * turn
+    radius = (ARENA_RADIUS_M - _CORNER_M) * np.sqrt(area)
+    angle = 2 * np.pi * turn
     return radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])

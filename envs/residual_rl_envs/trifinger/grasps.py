@@ -58,8 +58,10 @@ def choose_grasp(
 
 def _with_each_thumb(faces: Array, setback: Array, thumb_share: Array) -> Grasp:
     """Return (batch, 12, finger, ...) grasps."""
-    beside, none = np.cross(_UP, faces), np.zeros_like(faces)
-    setback, thumb_share = setback[:, None, None, None], thumb_share[:, None, None, None]
+    beside = np.cross(_UP, faces)
+    none = np.zeros_like(faces)
+    setback = setback[:, None, None, None]
+    thumb_share = thumb_share[:, None, None, None]
     normals = np.stack([faces, -beside, beside], axis=2)
     behind = np.stack([none, faces, faces], axis=2)
     weights = np.array([thumb_share, np.ones_like(thumb_share), np.ones_like(thumb_share)])
@@ -84,5 +86,6 @@ def _awkwardness(tips: Array, normals: Array, params: dict[str, Array]) -> Array
     short = length(robot.Fingers(angles).tips() - tips)
     leaning = np.sum((tips - robot.Fingers(angles).elbows()) * normals, axis=-1) / robot.LINK_M
     averted = 1.0 - np.sum(normals * _HOME, axis=-1)
-    reach, lean = params["reach_weight"][:, None, None], params["lean_weight"][:, None, None]
+    reach = params["reach_weight"][:, None, None]
+    lean = params["lean_weight"][:, None, None]
     return np.sum(reach * short + lean * np.maximum(leaning, 0.0) + averted, axis=-1)

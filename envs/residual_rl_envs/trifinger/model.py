@@ -16,7 +16,9 @@ from residual_rl_envs.trifinger.spec import TICK_S
 
 # The position loop is stable only at the robot's own rate. Torques allow a longer physics step.
 _MOST_TICKS = 4
-_WALL_PANELS, _WALL_LEAN_RAD, _WALL_HALF_HEIGHT_M = 18, 0.45, 0.04
+_WALL_PANELS = 18
+_WALL_LEAN_RAD = 0.45
+_WALL_HALF_HEIGHT_M = 0.04
 _FACE_COLOURS = ("d62728", "e377c2", "2ca02c", "f2c811", "1f5fd0", "17becf")
 
 # With less `impratio`, a held cube would creep out of the fingers within a long episode.
@@ -54,7 +56,8 @@ _SHELLS: dict[str, list[tuple[float, ...]]] = {
     "middle": [(0, 0, 0, 0.045, 0, 0, 0.016), (0.045, 0, 0, 0.045, 0, -0.16, 0.018)],
     "lower": [(0.015, 0, 0, 0.019, 0, -0.07, 0.013), (0.019, 0, -0.13, 0.019, 0, -0.16, 0.006)],
 }
-_SPHERE, _CAPSULE = mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CAPSULE
+_SPHERE = mujoco.mjtGeom.mjGEOM_SPHERE
+_CAPSULE = mujoco.mjtGeom.mjGEOM_CAPSULE
 
 
 @functools.cache
@@ -101,7 +104,8 @@ def _add_wall(spec: mujoco.MjSpec) -> None:
 
 def _paint_cube(spec: mujoco.MjSpec, full_pose: bool) -> None:
     texture = spec.add_texture(name="faces", type=mujoco.mjtTexture.mjTEXTURE_CUBE, nchannel=3)
-    texture.width, texture.height = 4, 4 * len(_FACE_COLOURS)
+    texture.width = 4
+    texture.height = 4 * len(_FACE_COLOURS)
     texture.data = b"".join(16 * bytes.fromhex(colour) for colour in _FACE_COLOURS)
     spec.add_material(name="cube").textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "faces"
     if full_pose:

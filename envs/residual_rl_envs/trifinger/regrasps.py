@@ -37,7 +37,8 @@ def next_regrasp(axes: Array, turn_to_goal: Array, params: Mapping[str, Array]) 
         params: in radians, `regrasp_angle` may be left to the last grasp, `regrasp_yaw` is the
             most for one turn about the vertical, and `flip_turn` is a flip's.
     """
-    rows, wanted = np.arange(len(axes)), matrix_from_turn(turn_to_goal) @ axes
+    rows = np.arange(len(axes))
+    wanted = matrix_from_turn(turn_to_goal) @ axes
     top = np.abs(wanted[:, 2]).argmax(axis=1)
     face = axes[rows, :, top] * np.sign(wanted[rows, 2, top])[:, None]
     flips = face[:, 2] < _UPRIGHT
@@ -46,7 +47,8 @@ def next_regrasp(axes: Array, turn_to_goal: Array, params: Mapping[str, Array]) 
     side = direction(side * [1.0, 1.0, 0.0])
 
     # The yaw that leaves the smallest turn is the twist of the turn about the vertical.
-    angle, tolerance = length(turn_to_goal), params["regrasp_angle"]
+    angle = length(turn_to_goal)
+    tolerance = params["regrasp_angle"]
     yaw = 2 * np.arctan2(np.sin(angle / 2) * direction(turn_to_goal)[:, 2], np.cos(angle / 2))
     needed = (angle > tolerance) & (flips | (np.abs(yaw) > tolerance))
     twist = np.outer(np.clip(yaw, -params["regrasp_yaw"], params["regrasp_yaw"]), _UP)

@@ -58,15 +58,15 @@ class Fingers:
 
     def __init__(self, angles: Array) -> None:
         slopes = angles @ _SLOPES
-        sines, cosines = np.sin(slopes), np.cos(slopes)
-        self._sin, self._cos = sines[..., 0], cosines[..., 0]
+        sines = np.sin(slopes)
+        cosines = np.cos(slopes)
+        self._sin = sines[..., 0]
+        self._cos = cosines[..., 0]
         # How far the middle and the lower link reach forward and down, in their plane.
         self._forward = LINK_M * sines[..., 1], LINK_M * sines[..., 2]
         self._down = LINK_M * cosines[..., 1], LINK_M * cosines[..., 2]
-        self._ahead, self._below = (
-            self._forward[0] + self._forward[1],
-            self._down[0] + self._down[1],
-        )
+        self._ahead = self._forward[0] + self._forward[1]
+        self._below = self._down[0] + self._down[1]
 
     def tips(self) -> Array:
         """Return the fingertips' positions in the world, shape (..., finger, 3), in metres."""
@@ -78,7 +78,10 @@ class Fingers:
 
     def jacobians(self) -> Array:
         """Return (..., finger, joint, 3): how fast each joint moves its tip."""
-        sin, cos, ahead, below = self._sin, self._cos, self._ahead, self._below
+        sin = self._sin
+        cos = self._cos
+        ahead = self._ahead
+        below = self._below
         local = columns(
             *(-_SIDEWAYS * sin - below * cos, 0 * sin, below * sin - _SIDEWAYS * cos),
             *(ahead * sin, below, ahead * cos),
@@ -88,7 +91,9 @@ class Fingers:
 
     def gravity_torques(self) -> Array:
         """Return the torques that hold the fingers still."""
-        (sideways, middle, lower), forward, down = _MOMENTS, self._forward, self._down
+        (sideways, middle, lower) = _MOMENTS
+        forward = self._forward
+        down = self._down
         return GRAVITY * columns(
             (middle * down[0] + lower * down[1]) * self._sin - sideways * self._cos,
             (middle * forward[0] + lower * forward[1]) * self._cos,
@@ -96,7 +101,8 @@ class Fingers:
         )
 
     def _placed(self, ahead: Array, below: Array) -> Array:
-        sin, cos = self._sin, self._cos
+        sin = self._sin
+        cos = self._cos
         local = columns(_SIDEWAYS * cos - below * sin, ahead, -_SIDEWAYS * sin - below * cos)
         return np.vecdot(MOUNTS, (local + _SHOULDER)[..., None, :])
 
@@ -104,7 +110,9 @@ class Fingers:
 def angles_for(tips: Array) -> Array:
     """Inverse kinematics. A tip out of reach gets angles within the limits that come near it."""
     local = np.vecdot(MOUNTS.mT, tips[..., None, :]) - _SHOULDER
-    x, ahead, z = local[..., 0], local[..., 1], local[..., 2]
+    x = local[..., 0]
+    ahead = local[..., 1]
+    z = local[..., 2]
     below = np.sqrt(np.maximum(x * x + z * z - _SIDEWAYS**2, 1e-6))
     upper = np.arctan2(_SIDEWAYS, below) - np.arctan2(x, -z)
     half_bend = np.arccos(np.minimum(np.hypot(ahead, below) / (2 * LINK_M), 1.0))

@@ -41,8 +41,10 @@ from residual_rl_envs.trifinger.spec import (
 SUCCESS_RADIUS_M = 0.02
 SUCCESS_ANGLE_RAD = 0.4
 # Heights above the cube's resting place, at which it counts as lifted and as back on the floor.
-_LIFTED_M, _LANDED_M = 0.015, 0.003
-_ONE_GRASP_S, _REGRASPING_S = 4.0, 14.0
+_LIFTED_M = 0.015
+_LANDED_M = 0.003
+_ONE_GRASP_S = 4.0
+_REGRASPING_S = 14.0
 _POSE = ("cube_position", *CUBE_AXES)
 
 
@@ -123,10 +125,8 @@ class TriFinger(Task):
     def apply(self, engine: Engine, command: Array, memory: Mapping[str, Array]) -> None:
         """Drive the joints by torques in N m, position targets in radians, or both."""
         # The model's motors subtract the terms of the position loop that follow the joint's state.
-        action, gains = (
-            self.spec.action,
-            {"torque": 1.0, "position": np.tile(robot.POSITION_GAIN, 3)},
-        )
+        action = self.spec.action
+        gains = {"torque": 1.0, "position": np.tile(robot.POSITION_GAIN, 3)}
         drive = np.sum([gains[name] * command[:, action[name]] for name in action.names], axis=0)
         engine.set_controls(JOINTS, drive)
         if self._full_pose:
@@ -135,7 +135,8 @@ class TriFinger(Task):
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
         """Return the true joints, cube pose and goal, shape (batch, entries)."""
-        layout, cube = self.spec.observation, engine.joint_position(["cube"])
+        layout = self.spec.observation
+        cube = engine.joint_position(["cube"])
         observation = layout.pack(
             engine.count,
             joint_position=engine.joint_position(JOINTS),
@@ -154,7 +155,8 @@ class TriFinger(Task):
         self, truth: Array, ids: Array, draws: Draws, memory: Mapping[str, Array], first: bool
     ) -> Array:
         """Return the truth with the cube's pose as the robot's cameras report it."""
-        reading, pose = truth.copy(), span(self.spec.observation, _POSE)
+        reading = truth.copy()
+        pose = span(self.spec.observation, _POSE)
         elapsed_s = None if first else self.spec.control_period_s
         reading[:, pose] = camera.see(truth[:, pose], ids, draws, memory, elapsed_s)
         return reading
@@ -164,7 +166,8 @@ class TriFinger(Task):
         layout = self.spec.observation
         cube = observation[:, layout["cube_position"]]
         fingers = robot.Fingers(observation[:, layout["joint_position"]].reshape(-1, 3, 3))
-        tips, axes = fingers.tips(), orientation(layout, observation, CUBE_AXES)
+        tips = fingers.tips()
+        axes = orientation(layout, observation, CUBE_AXES)
         arms = tips - cube[:, None]
         observation[:, layout[ACHIEVED_GOAL]] = cube
         observation[:, span(layout, TIPS)] = tips.reshape(-1, 9)

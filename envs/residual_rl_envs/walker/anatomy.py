@@ -19,9 +19,11 @@ LEG_JOINTS = ("hip", "knee", "ankle")
 JOINT_RANGES = np.radians([[-30, 120], [-140, 10], [-40, 20]])
 TRUNK_LEAN_RAD = 0.1396  # of the torso on the pelvis; the back is stiff
 CONTACT_RADIUS_M = 0.05
-HEEL, TOE = (-0.0188, -0.002, 0.0079), (0.16, -0.004, 0.009)
+HEEL = (-0.0188, -0.002, 0.0079)
+TOE = (0.16, -0.004, 0.009)
 FASTEST_CONTRACTION = 15.0  # fibre lengths a second
-ACTIVATION_S, DEACTIVATION_S = 0.01, 0.04
+ACTIVATION_S = 0.01
+DEACTIVATION_S = 0.04
 
 
 class Segment(NamedTuple):

@@ -98,7 +98,8 @@ class ReflexBase(BasePolicy):
 
     def act(self, observation: Array) -> Array:
         """Return each muscle's excitation, one leg and then the other, shape (batch, muscles)."""
-        senses, state = self._sense(observation), self.state
+        senses = self._sense(observation)
+        state = self.state
         gains = {name: values[:, None] for name, values in self.params.items()}
         ahead = senses.leg_angle > senses.leg_angle[:, ::-1]
         fresh = ~state["first_leg"].any(axis=1)
@@ -115,7 +116,8 @@ class ReflexBase(BasePolicy):
         # In double support, the trailing leg lets go as the leading one takes the load.
         release = np.minimum(senses.load[:, ::-1], 1.0) * (loaded[:, ::-1] & ~ahead & ~starting)
 
-        stance, swing = _stance(senses, gains, release), _swing(senses, gains)
+        stance = _stance(senses, gains, release)
+        swing = _swing(senses, gains)
         excitation = {m: np.where(loaded, stance.get(m, 0.0), swing.get(m, 0.0)) for m in MUSCLES}
         excitation["tibialis"] += starting * gains["start_tibialis"]
         for muscle in ("iliopsoas", "biceps_femoris"):
@@ -132,7 +134,8 @@ class ReflexBase(BasePolicy):
             return np.moveaxis(read(name).reshape(self.count, 2, -1), 2, 0)
 
         (hip, knee, _), (hip_rate, knee_rate, _) = map(by_leg, ("joint_position", "joint_velocity"))
-        tilt, spin = read("pelvis_tilt"), read("pelvis_spin")
+        tilt = read("pelvis_tilt")
+        spin = read("pelvis_spin")
         return Senses(
             lean=-tilt,
             lean_rate=-spin,

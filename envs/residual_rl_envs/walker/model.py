@@ -37,8 +37,11 @@ _CAMERAS = {
     "side": Camera((0.0, 0.0, 0.85), 2.5, 90, -6, follows="pelvis"),
     "angled": Camera((0.0, 0.0, 0.85), 2.7, 135, -14, follows="pelvis"),
 }
-_RESTING, _ACTIVE = np.array([0.25, 0.4, 0.8, 1.0]), np.array([1.0, 0.05, 0.05, 1.0])
-_GEOM, _OBJECT, _SENSOR = mujoco.mjtGeom, mujoco.mjtObj, mujoco.mjtSensor
+_RESTING = np.array([0.25, 0.4, 0.8, 1.0])
+_ACTIVE = np.array([1.0, 0.05, 0.05, 1.0])
+_GEOM = mujoco.mjtGeom
+_OBJECT = mujoco.mjtObj
+_SENSOR = mujoco.mjtSensor
 _ACROSS = [1.0, 1.0, 0.0, 0.0]  # turns a cylinder's axis from up to sideways
 _BONE_ENDS = {
     "pelvis": (-0.1007, 0.0815, 0.0),
@@ -140,10 +143,12 @@ def _add_leg(spec: mujoco.MjSpec, side: str) -> None:
 
 
 def _add_muscle(spec: mujoco.MjSpec, name: str, side: str) -> None:
-    muscle, label = MUSCLES[name], f"{name}_{side}"
+    muscle = MUSCLES[name]
+    label = f"{name}_{side}"
     tendon = spec.add_tendon(name=label, width=0.011)
     for number, step in enumerate(muscle.path):
-        body, point = spec.body(_named(step[0], side)), f"{label}_{number}"
+        body = spec.body(_named(step[0], side))
+        point = f"{label}_{number}"
         if isinstance(step, Pulley):
             size = [step.radius, 0.05, 0]
             body.add_geom(name=point, type=_GEOM.mjGEOM_CYLINDER, size=size, quat=_ACROSS, group=3)

@@ -25,7 +25,8 @@ def on_both_sides(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(f"{name}_{side}" for side in SIDES for name in names)
 
 
-JOINTS, MUSCLE_NAMES = on_both_sides(LEG_JOINTS), on_both_sides(MUSCLES)
+JOINTS = on_both_sides(LEG_JOINTS)
+MUSCLE_NAMES = on_both_sides(MUSCLES)
 CONTACTS = on_both_sides(("heel", "toe"))
 LANDMARKS = ("head", "mass_centre", *on_both_sides(("ankle", "toe")))
 ACTION = Layout([Field("excitation", MUSCLE_NAMES)])

@@ -27,7 +27,8 @@ _MUSCLE_FORCE = np.tile([muscle.force for muscle in MUSCLES.values()], 2)
 _WORKING_LENGTH = np.tile([muscle.working_length for muscle in MUSCLES.values()], 2)
 _BEST_LENGTH = np.tile([anatomy.best_path_length(name) for name in MUSCLES], 2)
 # The shaped reward's charges, in m/s: for a N m of ligament torque, and a squared radian of tilt.
-_STRAIN_COST, _STOOP_COST = 0.005, 2.0
+_STRAIN_COST = 0.005
+_STOOP_COST = 2.0
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ class Walker(Task):
 
     def observe(self, engine: Engine, memory: Mapping[str, Array]) -> Array:
         """Return the true skeleton, muscles, feet and next obstacle, (batch, entries)."""
-        pelvis, motion = engine.joint_position(_PELVIS), engine.joint_velocity(_PELVIS)
+        pelvis = engine.joint_position(_PELVIS)
+        motion = engine.joint_velocity(_PELVIS)
         places, speeds = (
             engine.sensors(LANDMARKS, quantity).reshape(engine.count, -1, 3)[..., ::2]
             for quantity in ("position", "velocity")
@@ -142,7 +144,8 @@ class Walker(Task):
 
     def reward_of(self, truth: Array) -> Array:
         """Return the step's distance, or its nearness to the target speed, less its costs."""
-        period_s, earned = self.spec.control_period_s, self.measure(truth, {})
+        period_s = self.spec.control_period_s
+        earned = self.measure(truth, {})
         reward = earned[spec.DISTANCE.name]
         if self.objective == "walk":
             costs = earned[spec.SPEED_ERROR.name] + self.effort_weight * earned[spec.EFFORT.name]
@@ -182,7 +185,8 @@ class Walker(Task):
     def _obstacles(self, draws: Draws) -> Array:
         """The challenge's: three within 1 to 5 m, then one every 2 to 4 m. Unused ones are zero."""
         place, height, size = np.split(draws.uniform("obstacles", 3 * MOST_OBSTACLES), 3, axis=1)
-        near, radius = np.arange(MOST_OBSTACLES) < 3, 0.05 - 0.05 * np.log(size)
+        near = np.arange(MOST_OBSTACLES) < 3
+        radius = 0.05 - 0.05 * np.log(size)
         x = np.where(near, 1 + 4 * place, 5 + np.cumsum(~near * (2 + 2 * place), axis=1))
         lowest = np.where(near, -0.25, -0.05)
         obstacles = np.stack([x, radius * (lowest + (0.25 - lowest) * height), radius], axis=2)
@@ -192,8 +196,10 @@ class Walker(Task):
 
 def _next_obstacle(obstacles: Array, pelvis_x: Array) -> Array:
     """Return the nearest that the pelvis has not passed. One of radius zero stands for none."""
-    ahead, radius = obstacles[..., 0] - pelvis_x[:, None], obstacles[..., 2]
+    ahead = obstacles[..., 0] - pelvis_x[:, None]
+    radius = obstacles[..., 2]
     ahead = np.where((radius > 0) & (ahead + radius > 0), ahead, np.inf)
-    rows, nearest = np.arange(len(ahead)), ahead.argmin(axis=1)
+    rows = np.arange(len(ahead))
+    nearest = ahead.argmin(axis=1)
     seen = np.column_stack([ahead[rows, nearest], obstacles[rows, nearest, 1:]])
     return np.where(seen[:, :1] < _SEEN_AHEAD_M, seen, [_SEEN_AHEAD_M, 0.0, 0.0])

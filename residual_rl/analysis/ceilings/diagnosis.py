@@ -22,7 +22,8 @@ class Diagnosis:
 
 def diagnose(found: Ceilings) -> Diagnosis | None:
     """Return what the ceilings mean, or None if no failure was replayed."""
-    replayed, limit = len(found.replayed), found.limit
+    replayed = len(found.replayed)
+    limit = found.limit
     if not replayed:
         return None
     failures = int((~found.scores.success).sum())
@@ -84,7 +85,8 @@ def _stuck(found: Ceilings) -> tuple[str, int]:
 
     A phase in which successes end too is the controller's last, and is not meant to be left.
     """
-    scores, replayed = found.scores, found.replayed
+    scores = found.scores
+    replayed = found.replayed
     phases = scores.last_phase[replayed]
     stays = scores.cause[replayed] == scores.causes.index("timeout")
     for ceiling in found.tried:

@@ -245,7 +245,8 @@ def _speed(trial: Trial) -> Iterator[Obstacle]:
 
 def _time(trial: Trial) -> Iterator[Obstacle]:
     task = trial.experiment.task
-    steps, period_s = task.spec.episode_steps, task.spec.control_period_s
+    steps = task.spec.episode_steps
+    period_s = task.spec.control_period_s
     options = {field.name for field in dataclasses.fields(task)}  # type: ignore[arg-type]
     for option, length in (("episode_steps", 2 * steps), ("episode_seconds", 2 * steps * period_s)):
         if option in options:

@@ -38,7 +38,8 @@ class _Settings:
 
 def evaluate(request: Request) -> Outcome:
     """Do what the settings of conf/evaluate.yaml ask for, and return what was done."""
-    settings, run = parse(_Settings, request.own_settings()), None
+    settings = parse(_Settings, request.own_settings())
+    run = None
     if settings.run is not None:
         from residual_rl.config.run import Run  # imports torch, which the base does not need
 
@@ -51,10 +52,8 @@ def evaluate(request: Request) -> Outcome:
     out = output_file(settings.out or dated("runs", f"{name}_score", ".json"), settings.overwrite)
 
     if policy == "base":
-        controller_spec, actor = (
-            apply_base_params(experiment, settings.base_params).base_controller_spec(),
-            None,
-        )
+        controller_spec = apply_base_params(experiment, settings.base_params).base_controller_spec()
+        actor = None
     elif run is None:
         raise UserError("policy=residual needs a trained run; give run=DIR, or policy=base")
     elif settings.base_params is not None:

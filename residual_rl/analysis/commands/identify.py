@@ -23,7 +23,8 @@ def identify(request: Request) -> Outcome:
     settings = parse(FitSettings, request.own_settings())
     if settings.logs is None:
         raise UserError("name the recordings with logs=PATH, as a file or a folder")
-    name, columns = experiment.settings.name, settings.columns
+    name = experiment.settings.name
+    columns = settings.columns
     out = dated("runs", f"{name}_fit") if settings.out is None else Path(settings.out).expanduser()
     if not (settings.overwrite and (out / "fit.json").is_file()):
         refuse_if_used(out, ", or add overwrite=true for a fit")

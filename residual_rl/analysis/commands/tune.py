@@ -52,7 +52,8 @@ def tune(request: Request) -> Outcome:
     experiment = chosen_experiment(request, run=None)
     settings = parse(_Settings, request.own_settings())
     experiment = apply_base_params(experiment, settings.base_params)
-    name, search = experiment.settings.name, chosen_search(experiment, settings.search)
+    name = experiment.settings.name
+    search = chosen_search(experiment, settings.search)
     out = output_file(settings.out or dated("runs", f"{name}_tuned", ".yaml"), settings.overwrite)
     patch_path = output_file(out.with_suffix(".patch"), settings.overwrite)
     if patch_path == out:
@@ -63,7 +64,8 @@ def tune(request: Request) -> Outcome:
     if "minutes" not in request.typed and experiment.is_users_own:
         minutes = _MINUTES_FOR_AN_OWN_TASK
     episodes = settings.episodes or experiment.settings.default_episodes.scoring
-    engine, threads = settings.engine, settings.threads
+    engine = settings.engine
+    threads = settings.threads
     pool = Pool.local(threads)
     player = SharedPlayer.for_scoring(experiment.for_scoring(), episodes, engine, threads, pool)
     require_repeatable(experiment, engine)

@@ -18,7 +18,8 @@ def candidate_terms(experiment: Experiment) -> dict[str, Term]:
 
     One kind of latency may really be the other, and any drive may be slower than it is said to be.
     """
-    task, terms = experiment.task, dict(steady(experiment.randomization))
+    task = experiment.task
+    terms = dict(steady(experiment.randomization))
     kinds = {term.parameter for term in terms.values()}
     rig = task.rig()
     neutral = {}
@@ -38,7 +39,8 @@ def candidate_terms(experiment: Experiment) -> dict[str, Term]:
 
 def recorded_entries(task: Task, recordings: Sequence[Recording]) -> tuple[Array, list[str]]:
     """Return the measured entries that every recording has, and the names of the others."""
-    layout, rig = task.spec.observation, task.rig()
+    layout = task.spec.observation
+    rig = task.rig()
     given = [name for name in measured_fields(task) if not name.startswith("desired_")]
     unread = rig.unread if rig else ()
     inferred = [f"joint_{kind}.{name}" for name in unread for kind in ("position", "velocity")]

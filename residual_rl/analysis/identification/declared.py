@@ -184,8 +184,10 @@ class Fit:
 
     def _cut_back(self, name: str, end: float) -> float | None:
         """Return a value short of a far end of the declared range that is ruled out, if any is."""
-        unknown, here = self._unknowns[name], self.values[name]
-        way, found = unknown.coordinate(end) - unknown.coordinate(here), None
+        unknown = self._unknowns[name]
+        here = self.values[name]
+        way = unknown.coordinate(end) - unknown.coordinate(here)
+        found = None
         for share in _CUT_BACK_TO:
             if name in self._counts or abs(share * way) < _PROBES[-1]:
                 break
@@ -199,7 +201,8 @@ class Fit:
 
     def _end(self, name: str, sign: int) -> float | None:
         """Move one parameter away, with the others following, and return where it is ruled out."""
-        unknown, here = self._unknowns[name], self.values[name]
+        unknown = self._unknowns[name]
+        here = self.values[name]
         is_count = name in self._counts
         limit = unknown.low if sign < 0 else unknown.high
         room = abs(unknown.coordinate(limit) - unknown.coordinate(here))
@@ -215,7 +218,8 @@ class Fit:
         return unknown.moved(here, sign * (nearest - is_count))
 
     def _estimate(self, name: str) -> Estimate:
-        unknown, value = self._unknowns[name], self.values[name]
+        unknown = self._unknowns[name]
+        value = self.values[name]
         low = self._end(name, -1)
         high = None if low is None else self._end(name, 1)
         interval = least = most = None

@@ -51,18 +51,21 @@ def around(term: Term, estimate: Estimate, margin: float) -> Term:
         high = term.support[1] if estimate.most is None else estimate.most
         if not (low <= value <= high or np.isclose(value, (low, high)).any()):
             past = 0 if term.is_count else margin * abs(value)
-            low, high = min(low, value - min(past, abs(value) / 2)), max(high, value + past)
+            low = min(low, value - min(past, abs(value) / 2))
+            high = max(high, value + past)
         if (low, high) == term.support:
             return term
     elif term.is_count:
         low, high = estimate.interval
     elif term.scales:
         ratio = max(value / estimate.interval[0], estimate.interval[1] / value, 1 + margin)
-        low, high = value / ratio, value * ratio
+        low = value / ratio
+        high = value * ratio
         term = replace(term.between(low, high), distribution="log_uniform")
     else:
         reach = max(*np.abs(np.subtract(estimate.interval, value)), margin * abs(value))
-        low, high = max(value - reach, 0 if term.support[0] >= 0 else -np.inf), value + reach
+        low = max(value - reach, 0 if term.support[0] >= 0 else -np.inf)
+        high = value + reach
     if term.parameter in (*SHARES, *TOP_SPEEDS):
         high = min(high, 1.0)
     if term.is_count:

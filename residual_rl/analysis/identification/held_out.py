@@ -13,7 +13,9 @@ from residual_rl.core.episode import Recording
 from residual_rl.core.layout import Layout
 from residual_rl.task.randomization import Randomization
 
-_PLOTTED_RECORDINGS, _PLOTTED_ENTRIES, _PLOTTED_STEPS = 3, 4, 250
+_PLOTTED_RECORDINGS = 3
+_PLOTTED_ENTRIES = 4
+_PLOTTED_STEPS = 250
 
 
 def window_errors(
@@ -68,7 +70,9 @@ def traces(
     entries: Array,
 ) -> dict[str, Any]:
     """Return measured and simulated motion for the report to plot."""
-    spec, shown, series = replays.task.spec, recordings[:_PLOTTED_RECORDINGS], dict[str, Any]()
+    spec = replays.task.spec
+    shown = recordings[:_PLOTTED_RECORDINGS]
+    series = dict[str, Any]()
     for key, terms in both.items():
         windows = replays.whole(terms, shown, _PLOTTED_STEPS)
         series |= {"measured": windows.measured, key: windows.at_middle(terms)}

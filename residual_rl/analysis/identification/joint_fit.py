@@ -62,7 +62,8 @@ class JointFit:
         # Slopes from the two sides share no roughness, which would pass for information.
         sizes, axes = np.linalg.eigh((one @ other.T + other @ one.T) / 2)
         sizes = np.maximum(sizes, 1e-6)
-        alone, together = (np.square(axes) @ sizes) ** -0.5, (np.square(axes) @ (1 / sizes)) ** 0.5
+        alone = (np.square(axes) @ sizes) ** -0.5
+        together = (np.square(axes) @ (1 / sizes)) ** 0.5
         return dict(zip(unknowns, zip(alone.tolist(), together.tolist(), strict=True), strict=True))
 
     def _descended(self, unknowns: Mapping[str, Unknown], steps: int) -> dict[str, float]:

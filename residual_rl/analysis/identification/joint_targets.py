@@ -24,7 +24,8 @@ _CONVERTED_AT_ONCE = 256
 
 def has_joint_targets(experiment: Experiment, recorded: Array) -> bool:
     """Return whether the task converts its commands, for joints that are all among `recorded`."""
-    task, rig = experiment.task, experiment.task.rig()
+    task = experiment.task
+    rig = experiment.task.rig()
     if rig is None or not (rig.converts and takes_targets(task) and task.can_place):
         return False
     seen = {task.spec.observation.entries[index] for index in recorded}
@@ -93,7 +94,8 @@ def _logged(task: Task, recording: Recording) -> Array | None:
 
 
 def _converted(experiment: Experiment, recordings: Sequence[Recording]) -> list[Array]:
-    task, ids = experiment.task, np.arange(len(recordings))
+    task = experiment.task
+    ids = np.arange(len(recordings))
     plant = dataclasses.replace(experiment.plant(), randomization={})
     plant = plant.with_guards(simulated=True).with_vision(estimator=None)
     env = plant.simulate(len(ids), task.engines[0], threads=1)

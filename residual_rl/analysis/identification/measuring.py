@@ -45,7 +45,8 @@ def with_placements(
     replays: Replays, recordings: Sequence[Recording], entries: Array
 ) -> list[Recording]:
     """Return the recordings, each with the `parameters` that its first tracked poses show."""
-    task, layout = replays.task, replays.task.spec.observation
+    task = replays.task
+    layout = replays.task.spec.observation
     declared = replays.experiment.randomization
     terms = {name: term for name, term in declared.items() if is_placement(term, task)}
     tracked = [i for i in entries if _is_pose(layout.entries[i])]
@@ -90,7 +91,8 @@ def placements(
         values = np.array([one.parameters[name] for one in recordings if name in one.parameters])
         if len(values) < 2:
             continue
-        low, high = float(values.min()), float(values.max())
+        low = float(values.min())
+        high = float(values.max())
         # Even draws fall short of their range's ends by about the gap between two of them.
         pad = (high - low) * max(1 / (len(values) - 1), margin / 2)
         pad = max(pad, _LEAST_PAD * (term.support[1] - term.support[0]) / 2)
@@ -104,12 +106,16 @@ def gripper_speed(task: Task, recordings: Sequence[Recording]) -> Estimate | Non
 
     If they kept up with their targets, it is at least the fastest that they were asked for.
     """
-    rig, spec, strokes = task.rig(), task.spec, []
+    rig = task.rig()
+    spec = task.spec
+    strokes = []
     for finger in (joint for joint in (rig.driven if rig else ()) if joint.grips):
-        command, position = f"position.{finger.name}", f"joint_position.{finger.name}"
+        command = f"position.{finger.name}"
+        position = f"joint_position.{finger.name}"
         if command not in spec.action.entries or position not in spec.observation.entries:
             continue
-        sent, seen = spec.action.entries.index(command), spec.observation.entries.index(position)
+        sent = spec.action.entries.index(command)
+        seen = spec.observation.entries.index(position)
         stated_step = finger.max_speed * spec.control_period_s
         for one in recordings:
             # A finger that only trembles, or that is stopped at once, shows nothing of its speed.
@@ -192,7 +198,8 @@ def _with_signs_of(expected: Array, seen: Array, entries: Sequence[int], layout:
 
 
 def _begins_an_episode(recording: Recording, task: Task) -> bool:
-    rig, entries = task.rig(), task.spec.observation.entries
+    rig = task.rig()
+    entries = task.spec.observation.entries
     if recording.seed is not None or rig is None:
         return recording.seed is not None
     first = dict(zip(entries, recording.observation[0], strict=True))

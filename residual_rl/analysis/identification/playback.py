@@ -47,7 +47,9 @@ class Cuts:
         lead: int | None,
     ) -> "Cuts":
         """Return `steps` steps from each (recording, step) pair, for a batch to play."""
-        layout, seen, sent = env.parameter_layout, [], []
+        layout = env.parameter_layout
+        seen = []
+        sent = []
         parameters = np.full((len(starts), layout.size), np.nan)
         for window, (number, start) in enumerate(starts):
             one = recordings[number]
@@ -84,7 +86,9 @@ class Playback:
         return np.concatenate([self._side_by_side(group, cuts or self.cuts) for group in groups])
 
     def _side_by_side(self, rows: Array, cuts: Cuts) -> Array:
-        env, lead, count = self.env, cuts.lead or 0, len(cuts.seeds)
+        env = self.env
+        lead = cuts.lead or 0
+        count = len(cuts.seeds)
         used = np.arange(env.count) < len(rows) * count
         known = np.tile(cuts.parameters, (len(rows), 1))
         parameters = np.where(np.isnan(known), np.repeat(rows, count, axis=0), known)

@@ -42,7 +42,8 @@ FORMAT_VERSION = 1
 _STAGES = 4
 _GOOD_ENOUGH = 1e-3  # in rad or m, which is less than the tick of a 12-bit encoder
 # The share of the held-out error that each must leave at most. Servos bring tens of terms.
-_SERVOS_LEAVE, _CORRECTION_LEAVES = 0.8, 0.95
+_SERVOS_LEAVE = 0.8
+_CORRECTION_LEAVES = 0.95
 _LOADS = ("payload", "mass")  # these weigh on the joints, and so are fitted again with the servos
 
 
@@ -52,8 +53,10 @@ class Identification:
     def __init__(
         self, settings: FitSettings, experiment: Experiment, recordings: Sequence[Recording]
     ) -> None:
-        self._settings, self._experiment = settings, experiment
-        self._declared, task = experiment.randomization, experiment.task
+        self._settings = settings
+        self._experiment = experiment
+        self._declared = experiment.randomization
+        task = experiment.task
         self._entries, self._unrecorded = recorded_entries(task, recordings)
         if not task.can_place and any(one.seed is None for one in recordings):
             raise UserError(
@@ -81,7 +84,8 @@ class Identification:
         self._estimates: dict[str, Estimate] = {}
 
     def _choose_what_to_fit(self) -> None:
-        settings, task = self._settings, self._experiment.task
+        settings = self._settings
+        task = self._experiment.task
         layout = self._replays.simulate(self._widest, 1).parameter_layout
         single = [
             name
@@ -113,7 +117,8 @@ class Identification:
 
     def write(self, out: Path) -> dict[str, Any]:
         """Fit, write the randomization, fit.json and the report into `out`, and return fit.json."""
-        declared, tried = self._declared, dict[str, Any]()
+        declared = self._declared
+        tried = dict[str, Any]()
         stages = _STAGES + 2 * self._servos
         with self._pool, progress_bar("fitting", stages, "stage") as bar:
             self._measure()
@@ -162,7 +167,8 @@ class Identification:
 
     def _measure(self) -> None:
         """Take the placements, the noise and the gripper's speed from the recordings."""
-        margin, layout = self._settings.margin, self._spec.observation
+        margin = self._settings.margin
+        layout = self._spec.observation
         wanted = {name: t for name, t in self._declared.items() if name in self._wanted}
         found = measuring.placements(wanted, self._used, margin)
         found |= measuring.noise(wanted, layout, self._used, margin)
@@ -220,7 +226,9 @@ class Identification:
 
     def _delay_of(self, sensor: sensor_delays.LateSensor, values: Values) -> Estimate | None:
         """Take a delay from the recordings alone if they show it, and else by simulation."""
-        layout, period_s, used = self._spec.observation, self._spec.control_period_s, self._used
+        layout = self._spec.observation
+        period_s = self._spec.control_period_s
+        used = self._used
         longest = sensor_delays.longest_tried(sensor, used, period_s)
         if longest < 2:
             return None
@@ -241,7 +249,8 @@ class Identification:
         self, terms: Randomization, found: dict[str, Estimate], tried: dict[str, Any], on_stage: Any
     ) -> tuple[Randomization, dict[str, Estimate]]:
         """Try each joint's own servo, then a learned correction. Each must prove itself."""
-        settings, best = self._settings, terms
+        settings = self._settings
+        best = terms
 
         def error(candidate: Randomization) -> float:
             errors = self._joints.open_loop_errors(self._replays, candidate, self._held_out)
@@ -267,7 +276,8 @@ class Identification:
         candidate = {**candidate, **self._ranges(again)}
         has_servos = any(term.parameter in SERVO_PARAMETERS for term in terms.values())
         if challenge("servos", candidate, 1.0 if has_servos else _SERVOS_LEAVE):
-            best, has_servos = candidate, True
+            best = candidate
+            has_servos = True
             found = {name: one for name, one in (found | fit.estimates).items() if name in best}
         if settings.correction and has_servos and least > _GOOD_ENOUGH:
             candidate = fit.corrected(best)
@@ -279,7 +289,8 @@ class Identification:
         def cut(terms: Randomization) -> Windows:
             return self._cut(terms, self._held_out)
 
-        joints, whole = self._joints, None
+        joints = self._joints
+        whole = None
         # A hand's task is one of contact, in which a whole episode soon parts from its recording.
         if joints.names and (self._servos or not self._replays.by_targets):
             lag = joints.best_lag(self._used)
@@ -296,7 +307,8 @@ class Identification:
         """Return the windows with the most motion, or an even cover of the first recordings."""
         from residual_rl.sim.backends.engines import fitting_batch
 
-        settings, units = self._settings, self._spec.observation.units
+        settings = self._settings
+        units = self._spec.observation.units
         most = fitting_batch(settings.engine, settings.windows)
         hidden = self._experiment.settings.hidden
         speeds = [e for e in self._unrecorded if "/" in units[e] and e.split(".")[0] not in hidden]

@@ -28,7 +28,8 @@ from residual_rl.task.task import Task, measured_fields
 _LONGEST_S = 0.3  # that is tried, unless a term allows more
 _LATENCY_S = 0.25  # how far back the targets reach that may explain a force
 _HANDS = ("tip_position", "grip_position")
-_MOVE_STEPS, _LEAST_MOVE_M = 3, 5e-4
+_MOVE_STEPS = 3
+_LEAST_MOVE_M = 5e-4
 _MOVING = 4.0  # times the noise of a move
 _CARRIED = 0.25  # a carried thing's move differs from the hand's by less than this share
 _JITTER_STEPS = 1  # a sensor's clock is not the loop's, so its delay is not always the same
@@ -48,7 +49,8 @@ class LateSensor(NamedTuple):
 
 def late_sensors(task: Task, terms: Randomization, recorded: Array) -> dict[str, LateSensor]:
     """Return each recorded sensor that may be late, by the name of its term."""
-    layout, rig = task.spec.observation, task.rig()
+    layout = task.spec.observation
+    rig = task.rig()
     delays = {name: term for name, term in terms.items() if term.parameter == "sensor_delay"}
     named = {target.partition(".")[0] for term in delays.values() for target in term.target}
     if rig is not None and "all" not in named:
@@ -137,7 +139,9 @@ def by_carrying(
     tracked = [name for name in sensor.term.target if name.endswith("_position")]
     if not hands or len(tracked) != 1 or tracked[0] in hands:
         return None
-    moves, hand_moves, blocks = [], [], []
+    moves = []
+    hand_moves = []
+    blocks = []
     for number, one in enumerate(recordings):
         ends = np.arange(longest + _MOVE_STEPS, len(one.observation))
         earlier = ends - np.arange(longest + 1)[:, None]
@@ -174,7 +178,9 @@ def by_deflection(
     hand touches, which a simulation would have to know. `joints` are their recorded entries.
     """
     history = math.ceil(_LATENCY_S / period_s)
-    inputs, forces, blocks = [], [], []
+    inputs = []
+    forces = []
+    blocks = []
     for number, one in enumerate(recordings):
         now = np.arange(history, len(one.observation) - longest)
         if len(now) < BLOCK_STEPS:

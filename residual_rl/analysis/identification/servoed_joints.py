@@ -10,7 +10,8 @@ from residual_rl.core.episode import Recording
 from residual_rl.core.spec import TaskSpec
 from residual_rl.task.randomization import Randomization
 
-_LONGEST_LAG_S, _LAGS_IN_A_STEP = 0.5, 4
+_LONGEST_LAG_S = 0.5
+_LAGS_IN_A_STEP = 4
 
 
 class ServoedJoints:
@@ -52,6 +53,7 @@ class ServoedJoints:
 
         Until the first command has had that long, it is where it began.
         """
-        first, steps = recording.observation[0], np.arange(-1, len(recording.command))
+        first = recording.observation[0]
+        steps = np.arange(-1, len(recording.command))
         told = np.vstack([first[self.positions], recording.command[:, self.commands]])
         return np.transpose([np.interp(steps[1:] + 1 - lag, steps, column) for column in told.T])

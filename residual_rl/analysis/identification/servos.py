@@ -40,7 +40,8 @@ _CLEAR_GAIN = 0.02  # in a joint's mean cost, for a limit to be taken up
 # writes at other moments, and a policy tuned to one exact delay shakes under another.
 _LOOP_JITTER_STEPS = 0.5
 _SEARCHED_RATIO = 1000.0
-_SMALL_RAD, _METRES_PER_RAD = 0.02, 0.25
+_SMALL_RAD = 0.02
+_METRES_PER_RAD = 0.25
 _WIDEST, _DETERMINED = 0.7, 0.5  # reaches, as logarithms of a ratio or in an unknown's sizes
 
 
@@ -66,7 +67,9 @@ class ServoFit:
         refitted: Randomization,
         steps: int,
     ) -> None:
-        self._replays, self._joints, self._recordings = replays, joints, recordings
+        self._replays = replays
+        self._joints = joints
+        self._recordings = recordings
         period_s = replays.task.spec.control_period_s
         self._steps = min(round(_WINDOW_S / period_s), max(len(r.command) for r in recordings))
         starts = every_start(recordings, self._steps, 0, self._steps)
@@ -88,8 +91,10 @@ class ServoFit:
         self._describe_servos(start)
         self.refitted = [name for name in refitted if name in self._others]
         for name in self.refitted:
-            unknown, middle = Unknown.of(refitted[name]), start[name].middle
-            low, high = min(unknown.low, middle), max(unknown.high, middle)
+            unknown = Unknown.of(refitted[name])
+            middle = start[name].middle
+            low = min(unknown.low, middle)
+            high = max(unknown.high, middle)
             self._unknowns[name] = Unknown(middle, low, high, unknown.size)
         self._solver = self._solving({n: one.start for n, one in self._unknowns.items()})
         self._limited: list[str] = []
@@ -99,7 +104,8 @@ class ServoFit:
         """Return the whole randomization, with a term for each servo value that counts."""
         solver = self._solver
         if _COMPENSATION in self._terms:  # a robot has it or not, and its other values follow
-            start, fits = solver.values, []
+            start = solver.values
+            fits = []
             for share in (1.0, 0.0):
                 solver.values = start | {_COMPENSATION: share}
                 solver.descend(self._smooth(), 6)
@@ -110,7 +116,8 @@ class ServoFit:
         solver.descend(self._smooth(), 6 if self._limited else 0)
         terms = dict(self._others)
         for name, (alone, together) in solver.reaches(self._smooth()).items():
-            unknown, value = self._unknowns[name], solver.values[name]
+            unknown = self._unknowns[name]
+            value = solver.values[name]
             interval = unknown.moved(value, -together), unknown.moved(value, together)
             at_limit = value == unknown.high or value == unknown.low != 0
             self.estimates[name] = Estimate(
@@ -162,7 +169,8 @@ class ServoFit:
 
         windows = self._replays.whole(start, self._recordings[:1], 1)
         windows.at_middle(start)
-        engine, self._small = windows.engine, {}
+        engine = windows.engine
+        self._small = {}
         servos = engine.servos or Servos(engine)
         present = {name: servos.present(name) for name in SERVO_PARAMETERS if "corr" not in name}
         rig = self._replays.task.rig()
@@ -194,7 +202,8 @@ class ServoFit:
 
     def _find_limits(self) -> None:
         """Try each limit a little under what the motion asks for, and keep it if it is clear."""
-        solver, joints = self._solver, self._joints
+        solver = self._solver
+        joints = self._joints
         period_s = self._replays.experiment.task.spec.control_period_s
         moves = [np.diff(one.command[:, joints.commands], axis=0) for one in self._recordings]
         leads = [
@@ -224,11 +233,15 @@ class ServoFit:
 
     def _around(self, name: str, reach: float, margin: float) -> Term | None:
         """Return the term centred on the fit, or None if it is as good as absent."""
-        unknown, value, term = self._unknowns[name], self._solver.values[name], self._terms[name]
+        unknown = self._unknowns[name]
+        value = self._solver.values[name]
+        term = self._terms[name]
         reach = min(reach, _WIDEST)
         if unknown.size is None:
             ratio = max(math.exp(reach), 1 + margin)
-            kind, low, high = "log_uniform", value / ratio, value * ratio
+            kind = "log_uniform"
+            low = value / ratio
+            high = value * ratio
         else:
             reach = max(reach * unknown.size, margin * abs(value))
             reach = max(reach, _LOOP_JITTER_STEPS * (name == self.delay))
@@ -236,7 +249,9 @@ class ServoFit:
                 if value < reach / 10 and name != self.delay:
                     return None
                 reach = min(reach, value)
-            kind, low, high = "uniform", value - reach, value + reach
+            kind = "uniform"
+            low = value - reach
+            high = value + reach
         return Term(term.parameter, kind, term.target, rounded(low), rounded(high))  # type: ignore[arg-type]
 
 

@@ -78,7 +78,8 @@ class SharedTrials:
         self._pool.start(Batch(self._payload, 1, self._replays.engine), None)
 
     def _play_alone(self, playback: Playback, rows: Array) -> Array:
-        pool, began = self._pool, time.thread_time()
+        pool = self._pool
+        began = time.thread_time()
         played = playback.play(rows)
         pool.serial_s += time.thread_time() - began
         if pool.size and not pool.has_started and pool.serial_s > _WORTH_WORKERS_S:
@@ -88,7 +89,8 @@ class SharedTrials:
     def _hand_over(self, worker: Worker, terms: Randomization, playback: Playback) -> None:
         if self._kept.get(worker) is playback:
             return
-        replays, count = self._replays, playback.env.count
+        replays = self._replays
+        count = playback.env.count
         blueprint = _Blueprint(
             self._payload, replays.engine, replays.by_targets, terms, count, playback.cuts
         )

@@ -39,7 +39,8 @@ def described(
 
 def beats_start(figures: Mapping[str, Any]) -> bool:
     """Return whether the fit is nearer to the held-out recordings than the declared terms are."""
-    whole, fields = figures["open_loop_errors"], figures["held_out_errors"].values()
+    whole = figures["open_loop_errors"]
+    fields = figures["held_out_errors"].values()
     if whole is not None:
         return whole["fitted"] < whole["before"]
     return sum(math.log((one["before"] + 1e-12) / (one["fitted"] + 1e-12)) for one in fields) > 0
@@ -84,7 +85,8 @@ def describe(fitted: Mapping[str, Any], is_measured: bool = False) -> str:
 
 def term_lines(figures: Mapping[str, Any]) -> list[str]:
     """Return a line for each fitted term but the servos'."""
-    measured, parameters = figures["measured"], figures["parameters"]
+    measured = figures["measured"]
+    parameters = figures["parameters"]
     return [f"{name}: {describe(one, name in measured)}" for name, one in parameters.items()]
 
 
@@ -109,13 +111,15 @@ def lines(figures: Mapping[str, Any]) -> list[str]:
         f"Fitted to {figures['fitted_on']} recordings, with {figures['held_out']} held out:"
     )
     said += [f"  {line}" for line in term_lines(figures)]
-    if table := servo_table(figures):
+    table = servo_table(figures)
+    if table:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         said += [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in table]
         said.append(
             "  A value with ? moves like the robot together with the rest, but so do others."
         )
-    if whole := figures["open_loop_errors"]:
+    whole = figures["open_loop_errors"]
+    if whole:
         unit = whole["unit"]
         for key, one in figures["tried"].items():
             change = f"{_size(one['before'], unit)} to {_size(one['after'], unit)}"
@@ -127,7 +131,8 @@ def lines(figures: Mapping[str, Any]) -> list[str]:
             f"{_size(whole['before'], unit)}, and a fixed lag gives "
             f"{_size(whole['fixed_lag'], unit)}"
         )
-    if missing := ", ".join(figures["not_recorded"]):
+    missing = ", ".join(figures["not_recorded"])
+    if missing:
         said.append(f"Not recorded, so taken as at the start: {missing}")
     return said
 

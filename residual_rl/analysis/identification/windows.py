@@ -17,7 +17,8 @@ from residual_rl.core.errors import UserError
 from residual_rl.task.randomization import Randomization
 
 BLOCK_STEPS = 12  # errors that lie further apart are taken to be independent
-_HELD_OUT_EVERY, _ENOUGH_RECORDINGS = 4, 3
+_HELD_OUT_EVERY = 4
+_ENOUGH_RECORDINGS = 3
 _LEAST_ERROR = 0.02  # of how much an entry moves
 _REMEMBERED = 32  # sets of values, whose errors are kept
 
@@ -33,7 +34,8 @@ def split(recordings: Sequence[Recording], steps: int) -> tuple[list[Recording],
         count = max(len(one.command) // steps, 2 if len(recordings) == 1 else 1)
         count = count if len(recordings) < _ENOUGH_RECORDINGS else 1
         for rows in filter(len, np.array_split(np.arange(len(one.command)), count)):
-            first, last = rows[0], rows[-1] + 1
+            first = rows[0]
+            last = rows[-1] + 1
             name = f"{one.name}, from step {first}" if first else one.name
             cut = one.observation[first : last + 1], one.command[first:last]
             seed = None if first else one.seed
@@ -113,7 +115,8 @@ class Windows:
         self.engine = playback.env.engine
         self._known: collections.OrderedDict[bytes, Array] = collections.OrderedDict()
         steps = playback.cuts.steps
-        self.start, self.measured = playback.cuts.seen[-steps - 1], playback.cuts.seen[-steps:]
+        self.start = playback.cuts.seen[-steps - 1]
+        self.measured = playback.cuts.seen[-steps:]
         labels = [(number, start // max(BLOCK_STEPS, steps)) for number, start in starts]
         self.blocks = numbered(labels)
 
@@ -144,7 +147,9 @@ class Windows:
 
         `noise` is each entry's standard deviation. It spoils both the starts and the comparison.
         """
-        random, cuts, row = np.random.default_rng(0), self._playback.cuts, self._row(values)[None]
+        random = np.random.default_rng(0)
+        cuts = self._playback.cuts
+        row = self._row(values)[None]
         noisy: Cuts = dataclasses.replace(cuts, seen=random.normal(cuts.seen, noise))
         errors = self._playback.play(row, noisy)[0] - self._playback.play(row)[0]
         return np.where(np.isnan(self.measured), 0.0, random.normal(errors, noise))

@@ -124,7 +124,8 @@ def _of_the_readings(task: Task) -> Iterator[Error]:
     terms = _constants("sensor_delay", steps, target)
     yield from _kind("late readings", terms, sizes, "readings {} late", "readings under {} late")
     terms = _constants("sensor_dropout", (0.3, 0.6), target)
-    name, reliance = "{} of readings dropped", "under {} of readings being dropped"
+    name = "{} of readings dropped"
+    reliance = "under {} of readings being dropped"
     yield from _kind("dropped readings", terms, ("30%", "60%"), name, reliance)
 
     places = [f"{prefix}position" for prefix in objects]
@@ -142,7 +143,8 @@ def _biases(what: str, target: Sequence[str], size: int, unit: str) -> Iterator[
     most = size * (0.001 if unit in ("mm", "mrad") else 1.0)
     terms = [Term("sensor_bias", "uniform", tuple(target), -n * most, n * most) for n in (1, 2)]
     sizes = [f"{n * size} {unit}" for n in (1, 2)]
-    name, reliance = f"{what} off by up to {{}}", f"{what} that are right to within {{}}"
+    name = f"{what} off by up to {{}}"
+    reliance = f"{what} that are right to within {{}}"
     return _kind(f"biased {what}", terms, sizes, name, reliance)
 
 
@@ -155,14 +157,16 @@ def _of_the_drives(task: Task, model: Any) -> Iterator[Error]:
         reliance = "actuators with under {} their strength"
         yield from _factors("stronger actuators", "gain", (1.2, 1.4), name, reliance, ["all"])
         return
-    name, reliance = "servos with {} their lag", "servos with under {} their lag"
+    name = "servos with {} their lag"
+    reliance = "servos with under {} their lag"
     yield from _factors("slower servos", "servo_lag", (2, 3), name, reliance)
     name = "servos with {} their stiffness"
     reliance = "servos with over {} their stiffness"
     yield from _factors("softer servos", "servo_stiffness", (0.5, 0.25), name, reliance)
     reliance = "servos with under {} their stiffness"
     yield from _factors("stiffer servos", "servo_stiffness", (3, 9), name, reliance)
-    name, reliance = "joints with {} their top speed", "joints with over {} their top speed"
+    name = "joints with {} their top speed"
+    reliance = "joints with over {} their top speed"
     yield from _factors("lower top speeds", "servo_speed", (0.7, 0.5), name, reliance)
     if len(joints) == 1:
         return
@@ -187,7 +191,8 @@ def _of_the_physics(task: Task, model: Any) -> Iterator[Error]:
         reliance = "contacts that give over {} as much"
         yield from _factors("harder contact", "contact_softness", (0.3, 0.1), name, reliance)
     sizes = [f"{1000 * model.opt.timestep / divisions:.2g} ms" for divisions in (2, 3)]
-    name, reliance = "a physics step of {}", "a physics step longer than {}"
+    name = "a physics step of {}"
+    reliance = "a physics step longer than {}"
     terms = _constants("physics_steps", (2, 3))
     yield from _kind("another physics step", terms, sizes, name, reliance)
     yield from _of_the_load(task, model)
@@ -199,9 +204,11 @@ def _of_the_gripper(task: Task, model: Any) -> Iterator[Error]:
         return
     shares = (0.4, 0.2)
     sizes = [f"{share * fingers[0].max_speed:.2g} {fingers[0].unit}/s" for share in shares]
-    name, reliance = "a gripper of {}", "a gripper faster than {}"
+    name = "a gripper of {}"
+    reliance = "a gripper faster than {}"
     yield from _kind("a slower gripper", _constants("gripper_speed", shares), sizes, name, reliance)
-    name, reliance = "a gripper with {} its force", "a gripper with over {} its force"
+    name = "a gripper with {} its force"
+    reliance = "a gripper with over {} its force"
     yield from _factors("a weaker gripper", "gripper_force", (0.5, 0.25), name, reliance)
 
 
@@ -211,14 +218,16 @@ def _of_the_load(task: Task, model: Any) -> Iterator[Error]:
     moves = model.body_dofnum[model.body_weldid] > 0
     handled = _handled_bodies(task, model, moves)
     if handled:
-        name, reliance = "objects with {} their mass", "objects with under {} their mass"
+        name = "objects with {} their mass"
+        reliance = "objects with under {} their mass"
         return _factors(kind, "mass", (1.5, 2.5), name, reliance, handled)
     if any(variable.name == "payload" for variable in task.variables):
         masses = [float(f"{share * model.body_mass[moves].sum():.1g}") for share in (0.03, 0.1)]
         sizes = [f"{mass:g} kg" for mass in masses]
         terms = _constants("payload", masses)
         return _kind(kind, terms, sizes, "{} more load", "less than {} more load")
-    name, reliance = "a robot with {} its mass", "a robot with under {} its mass"
+    name = "a robot with {} its mass"
+    reliance = "a robot with under {} its mass"
     return _factors(kind, "mass", (1.1, 1.2), name, reliance, ["all"])
 
 

@@ -62,7 +62,8 @@ class Clip:
 
     def width_along(self, direction: Array) -> float:
         """Return how wide the first state is along a unit vector, without its ground."""
-        places, turns = self.poses[0][:, :3], matrix_from_quaternion(self.poses[0][:, 3:])
+        places = self.poses[0][:, :3]
+        turns = matrix_from_quaternion(self.poses[0][:, 3:])
         reaches = [
             (shape.vertices @ turns[shape.body].T + places[shape.body]) @ direction
             for shape in self.shapes
@@ -90,7 +91,9 @@ def _shapes(model: mujoco.MjModel) -> list[Shape]:
 
 
 def _mesh(model: mujoco.MjModel, geom: int) -> trimesh.Trimesh:
-    kind, size, asset = model.geom_type[geom], model.geom_size[geom], model.geom_dataid[geom]
+    kind = model.geom_type[geom]
+    size = model.geom_size[geom]
+    asset = model.geom_dataid[geom]
     make = trimesh.creation
     if kind == _Kind.mjGEOM_PLANE:  # it has no edge of its own
         side = 2 * model.stat.extent

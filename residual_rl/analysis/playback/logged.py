@@ -123,7 +123,8 @@ class Overlay:
 
         They are NaN from where the simulation diverges or, if it cannot go on, ends.
         """
-        env, recording = self.env, self._recording
+        env = self.env
+        recording = self._recording
         readings = np.full_like(recording.observation, np.nan)
         self._begin()
         readings[0] = env.observation[0]
@@ -150,7 +151,8 @@ class Overlay:
 
     def gaps(self, simulated: Array) -> list[dict[str, Any]]:
         """Return how each field that moves differs from the log. The first to part comes first."""
-        layout, read = self.env.spec.observation, self._recording.observation
+        layout = self.env.spec.observation
+        read = self._recording.observation
         gaps = []
         for field in layout.fields:
             part = layout[field.name]

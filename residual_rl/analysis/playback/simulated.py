@@ -77,7 +77,8 @@ class _Recorder:
         ]
 
     def _play(self, seeds: Array) -> Iterator[tuple[Array, Decision, Outcome]]:
-        env, controller_spec = self._env, self._contender.controller_spec
+        env = self._env
+        controller_spec = self._contender.controller_spec
         controller = Controller(controller_spec, env.count, self._contender.actor)
         controller.forgive_errors()
         running = np.isin(np.arange(env.count), self._rows)
@@ -120,7 +121,8 @@ class _Recorder:
             self._series[row]["guards"].append(at_bound(correction[row]) + fired)
 
     def _track(self, series: dict[str, list[Any]], score: dict[str, Any]) -> Track:
-        spec, controller_spec = self._env.spec, self._contender.controller_spec
+        spec = self._env.spec
+        controller_spec = self._contender.controller_spec
         readings = {name: np.array(series[name]) for name in ("read", "true")}
         commands = {name: np.array(series[name]) for name in ("base", "asked", "sent")}
         ending = "success"

@@ -161,7 +161,9 @@ class ScoredEpisode:
 
     def page(self, video: Path) -> Page:
         """Play the episode, film it into `video`, and return its page."""
-        env, index, notes = self._env, self._number - 1, list(self._source.notes)
+        env = self._env
+        index = self._number - 1
+        notes = list(self._source.notes)
         row = index % env.count
         with _filming(env, row, self._settings, notes) as film:
             tracks = [
@@ -219,7 +221,9 @@ class RobotEpisode:
 
     def page(self, video: Path) -> Page:
         """Simulate the log's commands, film both into `video`, and return the page."""
-        logged, overlay, source = self._logged, self._overlay, self._source
+        logged = self._logged
+        overlay = self._overlay
+        source = self._source
         track = logged.track
         alone = Page(
             str(logged.path),
@@ -231,7 +235,8 @@ class RobotEpisode:
         )
         if overlay is None or source is None:
             return alone
-        env, notes = overlay.env, list(source.notes)
+        env = overlay.env
+        notes = list(source.notes)
         with _filming(env, 0, self._settings, notes) as film:
             if film and overlay.can_place:
                 overlay.pose(film.take("robot, as logged"))
@@ -252,7 +257,8 @@ class RobotEpisode:
 
     def show(self) -> Show:
         """Return the logged motion and the simulated one for the viewer."""
-        overlay, camera = self._overlay, self._settings.camera
+        overlay = self._overlay
+        camera = self._settings.camera
         assert overlay is not None
         clips = [Clip("simulated", overlay.env, 0, camera)]
         overlay.simulate(clips[0].capture)

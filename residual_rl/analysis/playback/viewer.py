@@ -120,7 +120,8 @@ class _Viewer:
                 self._draw(int(self._step.value))
 
     def _add_controls(self) -> None:
-        gui, show = self._server.gui, self._show
+        gui = self._server.gui
+        show = self._show
         gui.configure_theme(show_share_button=False, show_logo=False)
         gui.main_panel.dock_right()
         self._episode = gui.add_number(
@@ -153,7 +154,8 @@ class _Viewer:
         forward = look_at - eye
         across = np.cross(forward, [0.0, 0.0, 1.0])
         across /= max(float(np.linalg.norm(across)), 1e-9)
-        count, spacing = len(self._clips), _APART * self._clips[0].width_along(across)
+        count = len(self._clips)
+        spacing = _APART * self._clips[0].width_along(across)
         self._places = [(number - (count - 1) / 2) * spacing * across for number in range(count)]
         zoom_out = 1.3 + 1.3 * (count - 1) * spacing / np.linalg.norm(forward)
         camera = self._server.initial_camera
@@ -175,7 +177,8 @@ class _Viewer:
         self._draw(0)
 
     def _add_clip(self, root: str, clip: Clip, place: Array) -> None:
-        scene, radius = self._server.scene, self._show.env.engine.scene.goal_radius
+        scene = self._server.scene
+        radius = self._show.env.engine.scene.goal_radius
         self._roots.append(scene.add_frame(root, show_axes=False, position=place))
         bodies = {
             body: scene.add_frame(f"{root}/body{body}", show_axes=False)

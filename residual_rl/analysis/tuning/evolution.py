@@ -31,7 +31,8 @@ class EvolutionStrategy:
     def __init__(
         self, mean: Array, spread: float, limits: tuple[Any, Any], random: np.random.Generator
     ) -> None:
-        self._limits, self._random = limits, random
+        self._limits = limits
+        self._random = random
         self._means = [np.clip(mean, *limits)]
         self._factor = spread * np.eye(len(mean))  # its square is the covariance
         self._noise = np.zeros((0, len(mean)))
@@ -50,13 +51,15 @@ class EvolutionStrategy:
 
     def tell(self, costs: Array) -> None:
         """Take one step, given the (groups * GROUP,) costs of the last candidates."""
-        noise, grouped = self._noise, costs.reshape(-1, GROUP)
+        noise = self._noise
+        grouped = costs.reshape(-1, GROUP)
         count, size = noise.shape
         gains = (grouped.mean(axis=1, keepdims=True) - grouped).ravel()
         gains /= gains.std() + 1e-12
         # With few candidates the gradient is mostly noise, so both steps shrink.
         trust = min(1.0, count / (4 * size))
-        mean, rate = self._means[-1], trust * _MEAN_RATE
+        mean = self._means[-1]
+        rate = trust * _MEAN_RATE
         self._means.append(
             np.clip(mean + rate * self._factor @ (gains @ noise) / count, *self._limits)
         )
@@ -76,7 +79,8 @@ class EvolutionStrategy:
         The squared length of their sum is then a chi-squared variable, whose quantile is
         Wilson and Hilferty's.
         """
-        moves, size = self._moves[-generations:], len(self._factor)
+        moves = self._moves[-generations:]
+        size = len(self._factor)
         squared = np.square(np.sum(moves, axis=0)).sum() / len(moves)
         share = 2 / (9 * size)
         return bool(squared > size * (1 - share + _DRIFT_Z * np.sqrt(share)) ** 3)

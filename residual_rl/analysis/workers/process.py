@@ -37,7 +37,8 @@ class LocalWorker:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Return the answer of a method of the process's `Host`."""
-        requests, answers = self._process.stdin, self._process.stdout
+        requests = self._process.stdin
+        answers = self._process.stdout
         assert requests is not None and answers is not None
         while self._unsent:
             pickle.dump(self._unsent.pop(), requests)

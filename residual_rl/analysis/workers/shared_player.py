@@ -95,7 +95,8 @@ class SharedPlayer(Player):
 
     def _play_alone(self, wave: Wave, waves_left: int, can_share: bool) -> Played:
         """Play a wave here, and start the workers if the work has turned out to be long."""
-        pool, began = self._pool, time.thread_time()
+        pool = self._pool
+        began = time.thread_time()
         played = play_rows(self.env, wave, wave.rows)
         if can_share and pool.size and not pool.has_started:
             seconds = time.thread_time() - began
@@ -106,7 +107,8 @@ class SharedPlayer(Player):
         return played
 
     def _start_workers(self) -> None:
-        pool, trial = self._pool, None
+        pool = self._pool
+        trial = None
         if pool.has_started:
             return
         if pool.is_local:
@@ -122,11 +124,13 @@ class SharedPlayer(Player):
         pool.start(self._batch, trial)
 
     def _is_divisible(self, wave: Wave) -> bool:
-        experiment, is_local = self._experiment, self._pool.is_local
+        experiment = self._experiment
+        is_local = self._pool.is_local
         return is_divisible(experiment, self._engine, wave.controller_spec, is_local)
 
     def _offer(self, wave: Wave, parts: int) -> list[Share]:
-        episodes, message = len(wave.seeds), _message(wave)
+        episodes = len(wave.seeds)
+        message = _message(wave)
         if message is None:
             return []
         parts = max(min(parts, episodes // _FEWEST_ROWS), 1) if self._is_divisible(wave) else 1

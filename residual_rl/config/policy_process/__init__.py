@@ -25,7 +25,8 @@ class PolicyProcess:
     def __init__(
         self, label: str, file: Path, name: str, method: str | None, options: Mapping[str, Any]
     ) -> None:
-        self._label, self._python = label, os.environ.get(VARIABLE) or sys.executable
+        self._label = label
+        self._python = os.environ.get(VARIABLE) or sys.executable
         words = [worker.__file__, json.dumps([str(file), name, method, options])]
         try:
             self._process = process = subprocess.Popen(
@@ -52,7 +53,8 @@ class PolicyProcess:
 
     def _reply(self) -> dict[str, Array]:
         assert self._process.stdout is not None
-        if (reply := worker.receive(self._process.stdout)) is None:
+        reply = worker.receive(self._process.stdout)
+        if reply is None:
             raise self._ended()
         if "error" in reply:
             raise UserError(f"{self._label} failed: {reply['error']}. {self._advice}")

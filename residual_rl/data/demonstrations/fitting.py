@@ -21,8 +21,10 @@ _PERIOD_TOLERANCE = 0.01
 
 def fitted(episode: Demonstration, task: Task, repeat: int) -> Demonstration:
     """Return the episode as the task's own flat vectors, with its timing stated."""
-    spec, skip = task.spec, _frame_skip(episode, task.spec, repeat)
-    observation, action = _observation(episode, task), _action(episode, spec)
+    spec = task.spec
+    skip = _frame_skip(episode, task.spec, repeat)
+    observation = _observation(episode, task)
+    action = _action(episode, spec)
     reward = episode.reward
     if spec.codec is None or episode.observation_names == tuple(spec.observation.entries):
         if reward is None and episode.has_final:
@@ -55,9 +57,11 @@ def stated(spec: TaskSpec, skip: int) -> dict[str, Any]:
 
 def from_recording(recording: Recording, task: Task) -> Demonstration:
     """Return motion that was read by its columns. It must hold all that the task measures."""
-    layout, observation = task.spec.observation, recording.observation
+    layout = task.spec.observation
+    observation = recording.observation
     fields = [field for field in layout.fields if field.name in measured_fields(task)]
-    if missing := [f.name for f in fields if np.isnan(observation[:, layout[f.name]]).any()]:
+    missing = [f.name for f in fields if np.isnan(observation[:, layout[f.name]]).any()]
+    if missing:
         raise UserError(
             f"{recording.name} has no column for {_some(missing)}, which a demonstration of this "
             "task needs. Name them with columns=; identify can do without"
@@ -112,8 +116,10 @@ def _frame_skip(episode: Demonstration, spec: TaskSpec, repeat: int) -> int:
 
 
 def _observation(episode: Demonstration, task: Task) -> Array:
-    spec, parts = task.spec, episode.observation
-    layout, names = spec.observation, episode.observation_names
+    spec = task.spec
+    parts = episode.observation
+    layout = spec.observation
+    names = episode.observation_names
     flat = {key: values.reshape(len(values), -1).astype(float) for key, values in parts.items()}
     if spec.codec is not None and names != tuple(layout.entries):
         return _through_codec(episode, spec)
@@ -145,7 +151,8 @@ def _observation(episode: Demonstration, task: Task) -> Array:
 
 def _through_codec(episode: Demonstration, spec: TaskSpec) -> Array:
     assert spec.codec is not None
-    example, parts = spec.native_observation(np.zeros(spec.observation.size)), episode.observation
+    example = spec.native_observation(np.zeros(spec.observation.size))
+    parts = episode.observation
     wanted = _leaves(example)
     if len(parts) == len(wanted) == 1:
         parts = dict(zip(wanted, parts.values(), strict=True))
@@ -159,7 +166,8 @@ def _through_codec(episode: Demonstration, spec: TaskSpec) -> Array:
 
 
 def _action(episode: Demonstration, spec: TaskSpec) -> Array:
-    action, names = episode.action.reshape(episode.steps, -1).astype(float), episode.action_names
+    action = episode.action.reshape(episode.steps, -1).astype(float)
+    names = episode.action_names
     if spec.codec is not None and episode.action_parts:
         return _action_through_codec(episode, spec)
     if spec.codec is None and len(names) == action.shape[1]:
@@ -185,7 +193,8 @@ def _action(episode: Demonstration, spec: TaskSpec) -> Array:
 def _action_through_codec(episode: Demonstration, spec: TaskSpec) -> Array:
     """The parts go by their names, as a file need not keep the environment's order."""
     assert spec.codec is not None
-    example, shapes = spec.codec.native_action(spec.action_low), episode.action_parts
+    example = spec.codec.native_action(spec.action_low)
+    shapes = episode.action_parts
     wanted = {key: list(np.shape(one)) for key, one in _leaves(example).items()}
     if wanted != shapes:
         raise UserError(
@@ -200,7 +209,8 @@ def _action_through_codec(episode: Demonstration, spec: TaskSpec) -> Array:
 def _check_names(
     episode: Demonstration, kind: str, wanted: list[str], names: tuple[str, ...]
 ) -> None:
-    if missing := [entry for entry in wanted if entry not in names]:
+    missing = [entry for entry in wanted if entry not in names]
+    if missing:
         raise UserError(
             f"{episode.name} has {len(names)} {kind} entries ({_some(list(names))}), and this task "
             f"needs {len(wanted)}, among them {_some(missing)}. Name the task that it was recorded "
@@ -226,14 +236,16 @@ def _members(native: Any) -> Mapping[str, Any] | None:
 
 
 def _leaves(native: Any, path: str = "") -> dict[str, Any]:
-    if (members := _members(native)) is None:
+    members = _members(native)
+    if members is None:
         return {path[1:] or FLAT: native}
     parts = (_leaves(part, f"{path}/{key}") for key, part in members.items())
     return {key: leaf for part in parts for key, leaf in part.items()}
 
 
 def _shaped_like(example: Any, leaves: Mapping[str, Array], path: str = "") -> Any:
-    if (members := _members(example)) is None:
+    members = _members(example)
+    if members is None:
         return leaves[path[1:] or FLAT].reshape(np.shape(example))
     parts = {key: _shaped_like(part, leaves, f"{path}/{key}") for key, part in members.items()}
     return tuple(parts.values()) if isinstance(example, tuple) else parts

@@ -80,7 +80,8 @@ def _reader(source: Path) -> Callable[[Path], Iterator[Demonstration]]:
     if start.startswith(b"\x80"):
         raise UserError(f"{source} is a pickle, which is never loaded. Save it as one of: {KNOWN}")
     fitting = (reader for mark, reader in _BY_START.items() if start.startswith(mark))
-    if reader := next(fitting, _BY_SUFFIX.get(source.suffix.lower())):
+    reader = next(fitting, _BY_SUFFIX.get(source.suffix.lower()))
+    if reader:
         return reader
     if start.startswith(b"PAR1"):
         raise UserError(f"{source} is one table of a data set; give the folder that has {INFO}")

@@ -66,7 +66,8 @@ class Summary:
 
     def text(self) -> str:
         """Return the same figures as lines to print."""
-        figures, steps = self.figures(), self._steps
+        figures = self.figures()
+        steps = self._steps
         parts = figures["action_shapes"]
         lines = [
             f"{len(steps):,} episode{'' if len(steps) == 1 else 's'}, {sum(steps):,} steps "
@@ -75,7 +76,8 @@ class Summary:
             f"Actions: {show_shapes(parts) if parts else figures['action_shape'] or 'one number'}",
             "Return: none recorded",
         ]
-        if returns := figures["returns"]:
+        returns = figures["returns"]
+        if returns:
             mean = figures["mean_return"]
             lines[-1] = f"Return: mean {mean:.2f}, from {min(returns):.2f} to {max(returns):.2f}"
         for key, form in (

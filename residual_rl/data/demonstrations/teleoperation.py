@@ -42,8 +42,11 @@ class Window:
         if len(given) < len(entries) or 0 in axes or any(len(pair) != 2 for pair in keys):
             each = "an axis, counted from 1," if axes else "two letters"
             raise UserError(f"{setting}= needs {each} for each of {', '.join(entries)}")
-        self._keys, self._axes = [pair.lower() for pair in keys], axes[: len(entries)]
-        self._size, self._step_s, self._held = len(entries), step_s, set[int]()
+        self._keys = [pair.lower() for pair in keys]
+        self._axes = axes[: len(entries)]
+        self._size = len(entries)
+        self._step_s = step_s
+        self._held = set[int]()
         self._pressed = np.zeros(len(entries))
         try:
             if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAYS)):
@@ -54,7 +57,8 @@ class Window:
             raise UserError(f"cannot open a window: {error}. Record on a desktop") from None
         pygame.font.init()
         self._pad = self._open_pad() if axes else None
-        self._clock, self._font = pygame.time.Clock(), pygame.font.Font(None, 24)
+        self._clock = pygame.time.Clock()
+        self._font = pygame.font.Font(None, 24)
         controls = [f"axis {abs(a)}" for a in axes] or ["/".join(k.upper()) for k in self._keys]
         self._help = "   ".join(f"{e} {c}" for e, c in zip(entries, controls, strict=False))
 
@@ -88,7 +92,8 @@ class Window:
 
     def _show(self, frame: Array, message: str) -> bool:
         """Return whether the person asked to start."""
-        pygame, start = self._pygame, False
+        pygame = self._pygame
+        start = False
         self._screen.blit(pygame.surfarray.make_surface(frame.swapaxes(0, 1)), (0, 0))
         for row, line in enumerate((message, self._help)):
             self._screen.blit(self._font.render(line, True, "black", "white"), (8, 8 + 24 * row))

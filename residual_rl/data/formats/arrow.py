@@ -20,7 +20,8 @@ def batches(path: Path, wanted: Sequence[str]) -> Iterator[dict[str, Array]]:
     `wanted` may name one part in that way, and the structure's others are then left unread.
     """
     refuse_pointer(path)
-    arrow, expanded = needed("pyarrow", "an Arrow or Parquet file", INSTALL), 0
+    arrow = needed("pyarrow", "an Arrow or Parquet file", INSTALL)
+    expanded = 0
     for batch in (_parquet if path.suffix == ".parquet" else _arrow)(path, wanted):
         check_expansion(path, path.stat().st_size, expanded := expanded + batch.nbytes)
         columns = _chosen(arrow, batch, wanted)
@@ -34,7 +35,8 @@ def batches(path: Path, wanted: Sequence[str]) -> Iterator[dict[str, Array]]:
 
 def joined(pieces: Iterable[tuple[Path, dict[str, Array]]]) -> dict[str, Array]:
     """Return one episode's columns. Each piece comes with the path to name if it is too much."""
-    kept, size = [], 0
+    kept = []
+    size = 0
     for where, piece in pieces:
         check_size(where, [size := size + sum(values.size for values in piece.values())])
         kept.append(piece)
@@ -88,7 +90,8 @@ def _arrays(arrow: Any, name: str, column: Any) -> dict[str, Array]:
             raise UserError(f"'{name}' is nested more than {MAX_NESTING} deep; flatten it")
         parts = (_arrays(arrow, f"{name}/{f.name}", column.field(f.name)) for f in column.type)
         return {key: values for part in parts for key, values in part.items()}
-    rows, flat = len(column), column
+    rows = len(column)
+    flat = column
     while hasattr(flat, "value_lengths"):
         if len(flat.value_lengths().unique()) > 1:
             raise UserError(f"the rows of '{name}' differ in length; pad them, or drop the column")

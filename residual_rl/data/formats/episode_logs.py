@@ -26,13 +26,16 @@ class Unfinished(UserError):
 def read_episode_log(path: Path) -> Iterator[Demonstration]:
     """Yield the log's one episode. Raise `Unfinished` if it has no proper end."""
     log = read_log(path)
-    end, steps = log["end"], _observed_steps(log)
+    end = log["end"]
+    steps = _observed_steps(log)
     if end is None or "stopped" in end:
         raise Unfinished(
             f"{path} is cut short, or its episode was stopped; record or copy it again"
         )
-    acted, shapes = [step for step in steps if "command" in step], log.get("shapes")
-    flat, action = _rows(log, steps, "observation"), _rows(log, acted, "command")
+    acted = [step for step in steps if "command" in step]
+    shapes = log.get("shapes")
+    flat = _rows(log, steps, "observation")
+    action = _rows(log, acted, "command")
     observation = {FLAT: flat}
     if shapes:  # it was converted from a file whose arrays had these
         edges = np.cumsum([math.prod(shape) for shape in shapes["observation"].values()])
@@ -69,9 +72,11 @@ def from_log(path: Path, spec: TaskSpec) -> list[Recording]:
                 f"{path} is of {log['env']}, with other observations, commands or timing than this "
                 "task. Name the task and the options that it was recorded with"
             )
-        if len(steps := _observed_steps(log)) < 2:
+        steps = _observed_steps(log)
+        if len(steps) < 2:
             return []
-        observation, command = _rows(log, steps, "observation"), _rows(log, steps[:-1], "command")
+        observation = _rows(log, steps, "observation")
+        command = _rows(log, steps[:-1], "command")
         if not (np.isfinite(observation).all() and np.isfinite(command).all()):
             raise ValueError
         seed = None if log["seed"] is None else int(np.uint64(log["seed"]))

@@ -35,7 +35,9 @@ class _Reader:
 
     def __init__(self, path: Path) -> None:
         self.h5py = needed("h5py", "an HDF5 file", INSTALL)
-        self._path, self._stored, self._expanded = path, path.stat().st_size, 0
+        self._path = path
+        self._stored = path.stat().st_size
+        self._expanded = 0
         self.skipped: dict[str, None] = {}
 
     def member(self, group: Any, key: str) -> Any:
@@ -153,7 +155,8 @@ def _control_period(data: Any) -> float | None:
         about = json.loads(data.attrs.get("env_args", data.attrs.get("env_info", "{}")))
     except ValueError:  # some tools write Python's own notation
         return None
-    if rate := about.get("env_kwargs", about).get("control_freq"):
+    rate = about.get("env_kwargs", about).get("control_freq")
+    if rate:
         return 1 / rate
     physics = about.get("sim_args", {})
     return physics.get("dt", 0) * physics.get("decimation", 0) or None

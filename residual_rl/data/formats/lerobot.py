@@ -24,8 +24,10 @@ _USUALLY = {
     **dict.fromkeys(_ACTIONS, "command.position"),
 }
 _BOOKKEEPING = {"timestamp": ("time", "s"), "episode_index": ("episode", "")}
-_EPISODE, _FRAME = "episode_index", "frame_index"
-_REWARDS, _SUCCESSES = ("next.reward", "reward"), ("next.success", "success", "is_success")
+_EPISODE = "episode_index"
+_FRAME = "frame_index"
+_REWARDS = ("next.reward", "reward")
+_SUCCESSES = ("next.success", "success", "is_success")
 _NUMBERS = ("float", "int", "uint", "bool")
 
 
@@ -35,15 +37,19 @@ def read_lerobot(folder: Path) -> Iterator[Demonstration]:
     features = info["features"]
     seen, sent, skipped = _roles(features, folder)
     pieces = _pieces(folder, [*seen, *sent, _EPISODE, _FRAME, *_REWARDS, *_SUCCESSES])
-    frames, indices = 0, Counter[int]()
+    frames = 0
+    indices = Counter[int]()
     for (_, index), own in itertools.groupby(pieces, operator.itemgetter(0)):
-        columns, name = joined((folder, piece) for _, piece in own), f"{folder}, episode {index}"
-        if missing := [key for key in (*seen, *sent) if key not in columns]:
+        columns = joined((folder, piece) for _, piece in own)
+        name = f"{folder}, episode {index}"
+        missing = [key for key in (*seen, *sent) if key not in columns]
+        if missing:
             raise UserError(
                 f"{name} has no column of numbers for '{missing[0]}', which {INFO} lists. Correct "
                 "its entry there, or remove it"
             )
-        frames, indices[index] = frames + len(columns[sent[0]]), indices[index] + 1
+        frames = frames + len(columns[sent[0]])
+        indices[index] = indices[index] + 1
         parts = {key.partition(".")[2] if sent[1:] else FLAT: columns[key] for key in sent}
         reward, success = (_first_in(columns, keys) for keys in (_REWARDS, _SUCCESSES))
         yield Demonstration(
@@ -57,7 +63,8 @@ def read_lerobot(folder: Path) -> Iterator[Demonstration]:
             action_names=_names(features, sent),
             skipped=skipped,
         )
-    if repeated := [str(index) for index, count in indices.items() if count > 1]:
+    repeated = [str(index) for index, count in indices.items() if count > 1]
+    if repeated:
         warn(f"{folder} repeats {_EPISODE} {', '.join(repeated):.80}; each run is its own episode.")
     if frames < info.get("total_frames", 0):
         raise UserError(
@@ -147,7 +154,8 @@ def read_info(folder: Path) -> dict[str, Any]:
 
 def data_files(folder: Path) -> list[Path]:
     """Return the Parquet files, in the order of their episodes."""
-    if not (files := sorted(folder.glob("data/**/*.parquet"))):
+    files = sorted(folder.glob("data/**/*.parquet"))
+    if not files:
         raise UserError(f"{folder} has no data/chunk-*/*.parquet; download the whole data set")
     return files
 
@@ -166,7 +174,8 @@ def _channels(name: str, feature: dict[str, Any], values: Array) -> list[Channel
     if name in _BOOKKEEPING:
         alias, unit = _BOOKKEEPING[name]
         return [Channel((name, alias), values[:, 0], unit)]
-    if len(parts := entry_names(feature)) != values.shape[1]:
+    parts = entry_names(feature)
+    if len(parts) != values.shape[1]:
         parts = list(map(str, range(values.shape[1])))
     stems = [part.removesuffix(".pos") for part in parts]
     return [
@@ -177,7 +186,8 @@ def _channels(name: str, feature: dict[str, Any], values: Array) -> list[Channel
 
 def _pieces(folder: Path, wanted: list[str]) -> Iterator[tuple[tuple[int, int], dict[str, Array]]]:
     """Yield runs of rows, each under its episode's place in the data set and its index."""
-    place, last = 0, (-1, -1)
+    place = 0
+    last = (-1, -1)
     for file in data_files(folder):
         for columns in _batches(file, wanted, folder):
             if _EPISODE not in columns:

@@ -17,7 +17,8 @@ from residual_rl.data.formats.arrow import batches, joined, refuse_pointer
 from residual_rl.data.formats.hdf5 import INSTALL, SUCCESS_KEYS, read_hdf5, says_yes
 from residual_rl.storage.files import parse_json, read_json_text, replacing, write_text
 
-METADATA, MAIN = "metadata.json", "main_data.hdf5"
+METADATA = "metadata.json"
+MAIN = "main_data.hdf5"
 _OURS = "residual_rl"  # a key of the metadata, for what Minari has no place for
 _STATED = ("frame_skip", "control_period_s", "observation_names", "action_names", "action_parts")
 _COLUMNS: tuple[str, ...] = ("observations", "actions", "rewards", "terminations")
@@ -29,7 +30,8 @@ def read_minari(folder: Path) -> Iterator[Demonstration]:
     """`folder` is the data set's `data`."""
     file = folder / METADATA
     about = parse_json(read_json_text(file, _MAX_METADATA_BYTES), file) if file.exists() else {}
-    ours, count = about.get(_OURS, {}), 0
+    ours = about.get(_OURS, {})
+    count = 0
     stated: dict[str, Any] = {
         k: tuple(v) if isinstance(v, list) else v for k, v in ours.items() if k in _STATED
     }
@@ -51,7 +53,8 @@ def _from_tables(folder: Path) -> Iterator[Demonstration]:
     """All but the observations and the infos are padded by a last row."""
     numbered = (path for path in folder.iterdir() if path.is_dir() and path.name.isdecimal())
     for episode in sorted(numbered, key=lambda path: int(path.name)):
-        if not (files := sorted(episode.glob("part-*"))):
+        files = sorted(episode.glob("part-*"))
+        if not files:
             raise UserError(f"{episode} has no part-0.arrow; download the whole data set")
         columns = joined((file, part) for file in files for part in batches(file, _COLUMNS))
         yield Demonstration(
@@ -90,7 +93,8 @@ def write_minari(folder: Path, episodes: Iterable[Demonstration], spec: TaskSpec
     with replacing(data / MAIN) as partial, h5py.File(partial, "w", track_order=True) as file:
         for episode in episodes:
             _add(file.create_group(f"episode_{count}"), episode, count)
-            count, steps = count + 1, steps + episode.steps
+            count = count + 1
+            steps = steps + episode.steps
             largest = max(largest, int(episode.action.max()))
             has_rewards &= episode.reward is not None
     actions = _box(episode.action)
@@ -135,7 +139,8 @@ def _observation_space(parts: dict[str, Array]) -> dict[str, Any]:
         return _box(parts[FLAT])
     root: dict[str, Any] = {"type": "Dict", "subspaces": {}}
     for key, values in parts.items():
-        node, (*groups, leaf) = root, key.split("/")
+        node = root
+        (*groups, leaf) = key.split("/")
         for group in groups:
             node = node["subspaces"].setdefault(group, {"type": "Dict", "subspaces": {}})
         node["subspaces"][leaf] = _box(values)
@@ -143,7 +148,8 @@ def _observation_space(parts: dict[str, Array]) -> dict[str, Any]:
 
 
 def _box(values: Array) -> dict[str, Any]:
-    kind, shape = values.dtype, values.shape[1:]
+    kind = values.dtype
+    shape = values.shape[1:]
     ends: tuple[float, float] = (-np.inf, np.inf) if kind.kind == "f" else (0, 1)
     if kind.kind in "iu":
         ends = np.iinfo(kind).min, np.iinfo(kind).max

@@ -27,11 +27,13 @@ class _Member:
     """An array whose rows are read in order."""
 
     def __init__(self, where: str, file: IO[bytes]) -> None:
-        self.where, self._file = where, file
+        self.where = where
+        self._file = file
         old = npy.read_magic(file) == (1, 0)
         header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
         shape, by_column, self.dtype = header(file)
-        self.shape, self.left = shape or (1,), shape[0] if shape else 1
+        self.shape = shape or (1,)
+        self.left = shape[0] if shape else 1
         self._by_column = by_column and len(shape) > 1
         self._whole: Array | None = None
 
@@ -74,7 +76,8 @@ def read_npz(path: Path) -> Iterator[Demonstration]:
         skipped = tuple(name for name, one in members.items() if one.dtype.hasobject)
         if {"obs", "acts", "indices"} <= members.keys():
             series = members["obs"], members["acts"], members.get("rews")
-            starts, final = [0, *members["indices"].rest().tolist()], 1
+            starts = [0, *members["indices"].rest().tolist()]
+            final = 1
         elif {"obs", "actions", "episode_starts"} <= members.keys():
             series = members["obs"], members["actions"], members.get("rewards")
             marks = members["episode_starts"].rest().ravel()
@@ -82,10 +85,12 @@ def read_npz(path: Path) -> Iterator[Demonstration]:
                 raise UserError(
                     f"{path} has {len(marks)} episode_starts for {series[1].left} actions"
                 )
-            starts, final = [0, *(np.flatnonzero(marks[1:]) + 1).tolist()], 0
+            starts = [0, *(np.flatnonzero(marks[1:]) + 1).tolist()]
+            final = 0
         elif {"observation", "action"} <= members.keys():
             series = members["observation"], members["action"], members.get("reward")
-            starts, final = [0], int(series[0].left == series[1].left + 1)
+            starts = [0]
+            final = int(series[0].left == series[1].left + 1)
         else:
             raise UserError(
                 f"{path} holds {', '.join(members) or 'no arrays'}, which is no known layout. "

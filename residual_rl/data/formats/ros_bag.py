@@ -44,7 +44,8 @@ def read_bag(path: Path) -> list[Channel]:
             present = sorted({one.msgtype for one in reader.connections if one.msgcount})
             known = [one for one in reader.connections if one.msgtype in _KINDS]
             for one, stamp, data in reader.messages(known) if known else ():
-                message, seconds = _decoded(store, data, one.msgtype), stamp / 1e9
+                message = _decoded(store, data, one.msgtype)
+                seconds = stamp / 1e9
                 if one.msgtype == _TRAJECTORY:
                     sent[one.topic].append((seconds, message))
                     count += len(data) // 8
@@ -87,7 +88,8 @@ def _channels(
         for name, rows in targets(messages, measured).items():
             if rows:
                 key = f"{topic}/{name}", f"command.{name}"
-                series[key], ranks[key] = np.array(rows), 0 if is_stream(messages) else 2
+                series[key] = np.array(rows)
+                ranks[key] = 0 if is_stream(messages) else 2
     channels = []
     for (name, alias), table in series.items():
         best = min(rank for (_, other), rank in ranks.items() if other == alias)
@@ -141,7 +143,8 @@ def _values(kind: str, message: Any, topic: str) -> Iterator[tuple[str, str, flo
         for joint, value in zip(message.joint_names, message.reference.positions, strict=False):
             yield f"reference.{joint}", f"command.position.{joint}", value
     elif kind == _POSE:
-        name, pose = topic.removesuffix("/pose").rpartition("/")[2], message.pose
+        name = topic.removesuffix("/pose").rpartition("/")[2]
+        pose = message.pose
         for axis in "xyz":
             yield axis, f"{name}_position.{axis}", getattr(pose.position, axis)
         for axis in "wxyz":

@@ -50,7 +50,8 @@ class Column:
 
     def finish(self) -> tuple[Array, Array | None]:
         """Return each row's number or NaN, and, if there are words, each row's word or -1."""
-        blocks, self._numbers = self._numbers, []
+        blocks = self._numbers
+        self._numbers = []
         numbers = np.concatenate(blocks)
         numbers[np.isinf(numbers)] = np.nan
         if not self.words:

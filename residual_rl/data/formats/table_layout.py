@@ -131,7 +131,8 @@ def _score(data: dict[int, list[str]]) -> float:
 
 
 def _header(above: list[list[str]], width: int, path: Path) -> tuple[list[str], list[str]]:
-    blank, units = [""] * width, [""] * width
+    blank = [""] * width
+    units = [""] * width
     above = [row[:width] if not any(row[width:]) else row for row in above]
     if len(above) > 1:
         bare = [cell.strip("[]()") for cell in above[-1]]

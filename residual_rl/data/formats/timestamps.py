@@ -38,13 +38,15 @@ def as_seconds(cells: Sequence[str]) -> Array | None:
         return np.array([one.replace(tzinfo=one.tzinfo or UTC).timestamp() for one in standard])
     moments = []
     for cell in cells:
-        if match := _MOMENT.fullmatch(cell):
+        match = _MOMENT.fullmatch(cell)
+        if match:
             moments.append((match["day"] or "", _clock_s(match)))
         elif not cell or re.fullmatch(DAY, cell):
             moments.append((cell, 0.0 if cell else np.nan))
         else:
             return None
-    days, readings = {day for day, _ in moments if day}, []
+    days = {day for day, _ in moments if day}
+    readings = []
     for day_first in (False, True):
         try:
             starts = {day: _midnight_s(day, day_first) for day in days}
@@ -75,7 +77,8 @@ def _clock_s(match: re.Match[str]) -> float:
     if match["half"]:
         hours = hours % 12 + 12 * (match["half"].lower() == "pm")
     east = (match["east"] or "+00").replace(":", "").ljust(5, "0")
-    hours, minutes = hours - int(east[:3]), minutes - int(east[0] + east[3:5])
+    hours = hours - int(east[:3])
+    minutes = minutes - int(east[0] + east[3:5])
     return 3600 * hours + 60 * minutes + seconds + float(f"0.{match['fraction'] or 0}")
 
 
@@ -87,7 +90,8 @@ def with_whole_times(channels: Sequence[Channel]) -> list[Channel]:
     titled = {plain(channel.names[0]): channel for channel in channels}
     whole = list(channels)
     for index, channel in enumerate(channels):
-        if not (match := _WHOLE.fullmatch(plain(channel.names[0]))):
+        match = _WHOLE.fullmatch(plain(channel.names[0]))
+        if not match:
             continue
         for suffix, size in _FRACTIONS.items():
             fraction = titled.get(match[1] + suffix)

@@ -30,23 +30,28 @@ def targets(sent: Sequence[tuple[float, Any]], measured: Mapping[str, Array]) ->
         measured: (samples, 2) times and positions of each joint, from which its first move starts.
     """
     series: dict[str, Rows] = defaultdict(list)
-    streamed, count = is_stream(sent), 0.0
+    streamed = is_stream(sent)
+    count = 0.0
     for seconds, message in sent:
         for rows in series.values():
             while rows and rows[-1][0] >= seconds:
                 rows.pop()
-        points, stamp = message.points, _seconds(message.header.stamp)
+        points = message.points
+        stamp = _seconds(message.header.stamp)
         start = stamp if stamp and abs(stamp - seconds) < _LATEST_START_S else seconds
         due = start + np.array([_seconds(point.time_from_start) for point in points])
         for index, joint in enumerate(message.joint_names):
             for part, field in (("position", "positions"), ("torque", "effort")):
-                if (values := _column(points, field, index)) is None:
+                values = _column(points, field, index)
+                if values is None:
                     continue
-                rows, moves = series[f"{part}.{joint}"], part == "position"
+                rows = series[f"{part}.{joint}"]
+                moves = part == "position"
                 if streamed and len(points) == 1:  # it counts from when it is sent
                     rows.append((seconds, values[0]))
                     continue
-                if (count := count + max(due[-1] - seconds, 0) / _SAMPLE_S) > MAX_VALUES:
+                count = count + max(due[-1] - seconds, 0) / _SAMPLE_S
+                if count > MAX_VALUES:
                     raise UserError(f"its trajectories pass the limit of {MAX_VALUES:,} values")
                 current = rows[-1][1] if rows else None
                 if current is None and moves and joint in measured:
@@ -67,16 +72,19 @@ def _sampled(
 ) -> Rows:
     """The target goes from `current` through the points: straight, or cubic given speeds."""
     if current is not None and due[0] > seconds:
-        due, values = np.r_[seconds, due], np.r_[current, values]
+        due = np.r_[seconds, due]
+        values = np.r_[current, values]
         speeds = None if speeds is None else np.r_[0.0, speeds]
     begin = max(due[0], seconds)
     times = np.r_[np.arange(begin, due[-1] - _SAMPLE_S / 2, _SAMPLE_S), max(due[-1], begin)]
     path = np.asarray(np.interp(times, due, values))
     if speeds is not None and len(due) > 1:
         first = np.clip(np.searchsorted(due, times) - 1, 0, len(due) - 2)
-        span, rise = np.maximum(np.diff(due)[first], 1e-9), np.diff(values)[first]
+        span = np.maximum(np.diff(due)[first], 1e-9)
+        rise = np.diff(values)[first]
         share = np.clip((times - due[first]) / span, 0, 1)
-        leaving, arriving = span * speeds[first] - rise, span * speeds[first + 1] - rise
+        leaving = span * speeds[first] - rise
+        arriving = span * speeds[first + 1] - rise
         path += share * (1 - share) * ((1 - share) * leaving - share * arriving)
     return list(zip(times.tolist(), path.tolist(), strict=True))
 

@@ -35,7 +35,8 @@ def slerp(parts: Sequence[Series], times: Array) -> Array:
         at = np.intersect1d(at, part.times)
     samples = np.column_stack([part.values[np.isin(part.times, at)] for part in parts])
     sizes = np.linalg.norm(samples, axis=1)
-    at, samples = at[sizes > 0], samples[sizes > 0] / sizes[sizes > 0, None]
+    at = at[sizes > 0]
+    samples = samples[sizes > 0] / sizes[sizes > 0, None]
     if len(at) < 2:
         return np.full((len(times), 4), np.nan)
     cosines = (samples[1:] * samples[:-1]).sum(axis=1)
@@ -63,7 +64,8 @@ def on_one_turn(
     """
     endless = []
     for sent, entry in enumerate(spec.action.entries):
-        name, seen = entry.removeprefix("position."), f"joint_{entry}"
+        name = entry.removeprefix("position.")
+        seen = f"joint_{entry}"
         joint = joints.get(name)
         if seen not in spec.observation.units or (joint or spec.action.fields[0]).unit != "rad":
             continue
@@ -73,7 +75,8 @@ def on_one_turn(
         if _align(observation[:, read], command[:, sent], middle, turns_on) and turns_on:
             endless.append((read, sent))
     reads, sents = np.array(endless, dtype=int).reshape(-1, 2).T
-    low, high = spec.action_low[sents], spec.action_high[sents]
+    low = spec.action_low[sents]
+    high = spec.action_high[sents]
     while (outside := ((command[:, sents] < low) | (command[:, sents] > high)).any(axis=0)).any():
         shift = outside * TURN * np.round((command[0, sents] - (low + high) / 2) / TURN)
         observation[:, reads] -= shift
@@ -83,7 +86,8 @@ def on_one_turn(
             break
         end = beyond.argmax() + 1
         yield observation[: end + 1].copy(), command[:end].copy()
-        observation, command = observation[end:], command[end:]
+        observation = observation[end:]
+        command = command[end:]
     yield observation, command
 
 

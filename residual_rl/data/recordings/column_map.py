@@ -16,7 +16,9 @@ from residual_rl.data.channels import Channel, plain
 from residual_rl.data.recordings.table_shapes import key_column, widened, with_items_named
 from residual_rl.data.units import factor
 
-TIME, EPISODE, COMMAND = "time", "episode", "command"
+TIME = "time"
+EPISODE = "episode"
+COMMAND = "command"
 _ALSO_CALLED = {
     TIME: ("t", "timestamp", "time_stamp", "stamp", "seconds"),
     EPISODE: ("episode_index", "trial"),
@@ -58,7 +60,8 @@ class ColumnMap:
         spelled = {plain(name): name for name in (COMMAND, *layout.names, *layout.entries)}
         groups = []
         for key, given in rules.items():
-            if (name := spelled.get(plain(str(key)))) is None:
+            name = spelled.get(plain(str(key)))
+            if name is None:
                 raise unknown_name("name in columns", key, [COMMAND, *layout.names])
             indices = layout.indices(self.commands if name == COMMAND else [name])
             groups.append((name, [layout.entries[index] for index in indices], given))
@@ -113,7 +116,8 @@ class ColumnMap:
         needs = list(self.commands)
         if channels[0].times is None and not self.counts_rows:
             needs.append(TIME)
-        if missing := [entry for entry in needs if entry not in found]:
+        missing = [entry for entry in needs if entry not in found]
+        if missing:
             raise _not_found(f"{missing[0]}. Name one with columns=", channels)
         for entry in needs:
             if np.isnan(found[entry].values).all():
@@ -164,7 +168,8 @@ class ColumnMap:
             size = 1.0 if entry == EPISODE else factor(unit, wanted, self._step_s)
         except UserError as error:
             raise UserError(f"'{channel.names[0]}', for {entry}: {error}") from None
-        (scale,), (offset,) = rule.scale or (1.0,), rule.offset or (0.0,)
+        (scale,) = rule.scale or (1.0,)
+        (offset,) = rule.offset or (0.0,)
         return replace(channel, values=size * (scale * channel.values + offset), unit=wanted)
 
 

@@ -54,7 +54,8 @@ class MotorUnits:
         for channel in (channel for _, table in tables for channel in table):
             if channel.names[0] in named:
                 found.setdefault(named[channel.names[0]], []).append(channel.values)
-        if not (readings := {joint: np.concatenate(parts) for joint, parts in found.items()}):
+        readings = {joint: np.concatenate(parts) for joint, parts in found.items()}
+        if not readings:
             return list(tables)
         ticks = {joint: _tick(values) for joint, values in readings.items()}
         unit = self.unit or _detected(readings, ticks)
@@ -94,7 +95,8 @@ class MotorUnits:
     def _scale(self, joint: Joint, unit: MotorUnit, tick: float | None) -> Scale:
         shown = round(_WHOLE_RANGE[unit] / tick) if tick and unit in _WHOLE_RANGE else None
         if self.calibration:
-            if (motor := self.calibration.get(joint.name)) is None:
+            motor = self.calibration.get(joint.name)
+            if motor is None:
                 raise UserError(f"the calibration has no {joint.name}; give this robot's own file")
             if shown and abs(shown - motor.span) > 1:
                 raise UserError(
@@ -128,7 +130,8 @@ def _detected(
     arm = [joint for joint in readings if not is_gripper(joint.name)]
     if any(np.nanmax(np.abs(readings[joint])) > 100.001 for joint in arm):
         return "degrees"
-    if not (known := [tick for joint in arm if (tick := ticks[joint])]):
+    known = [tick for joint in arm if (tick := ticks[joint])]
+    if not known:
         raise UserError(
             "this LeRobot data set has no unit, and its numbers do not show one. Give "
             "units=degrees or units=percent, or state it as in columns='{command: {unit: rad}}'"

@@ -32,9 +32,11 @@ def from_one_publisher(
             together[one.times.tobytes()].append(entry)
     kept = dict(series)
     for entries in together.values():
-        if positions := [entry for entry in entries if entry.startswith("joint_position.")]:
+        positions = [entry for entry in entries if entry.startswith("joint_position.")]
+        if positions:
             poses = np.column_stack([series[entry].values for entry in positions])
-            if (stray := _stray(poses, positions)).any():
+            stray = _stray(poses, positions)
+            if stray.any():
                 pose = ", ".join(f"{value:.3g}" for value in poses[stray][0])
                 warn(
                     f"left out {stray.sum():,} of {len(stray):,} joint readings, which repeat the "
@@ -46,7 +48,8 @@ def from_one_publisher(
 
 def _stray(poses: Array, entries: list[str]) -> Array:
     """Return which rows of (samples, joints) are the second source's."""
-    if (leaps := _leaps(poses)).any(axis=1).sum() < _LEAST_LEAPS:
+    leaps = _leaps(poses)
+    if leaps.any(axis=1).sum() < _LEAST_LEAPS:
         return np.zeros(len(poses), dtype=bool)
     distinct, which, counts = np.unique(poses, axis=0, return_inverse=True, return_counts=True)
     # A robot at rest repeats a pose too, but hardly one with more exact zeros.
@@ -69,6 +72,7 @@ def _stray(poses: Array, entries: list[str]) -> Array:
 def _leaps(poses: Array) -> Array:
     """Return which samples lie far to one side of both their neighbours, (samples - 2, joints)."""
     change = (np.diff(poses, axis=0) + np.pi) % (2 * np.pi) - np.pi  # a wrap is no leap
-    there, back = change[:-1], change[1:]
+    there = change[:-1]
+    back = change[1:]
     least = np.minimum(np.abs(there), np.abs(back))
     return (there * back < 0) & (least > _LEAST_LEAP) & (np.abs(there + back) < least)

@@ -20,7 +20,8 @@ from residual_rl.robot.rig import POSE, Joint
 MAX_STEPS = 1_000_000
 _FASTEST_PER_STEP = 500
 # In halves of the range. A reading has more room: a model's limits may be tighter than a robot's.
-_COMMAND_PAST_LIMITS, _READING_PAST_LIMITS = 0.25, 1.0
+_COMMAND_PAST_LIMITS = 0.25
+_READING_PAST_LIMITS = 1.0
 _MOST_NAMED = 3
 
 
@@ -40,7 +41,8 @@ def resampled(
         spec: the task's.
         joints: the rig's joints by name, where the task has a rig.
     """
-    step_s, notes = spec.control_period_s, list[str]()
+    step_s = spec.control_period_s
+    notes = list[str]()
     lost: dict[str, int] = {}
     is_table = next(iter(found.values())).times is None
     if is_table and TIME in found and (untimed := np.isnan(found[TIME].values).sum()):
@@ -72,7 +74,8 @@ def resampled(
                     if len(held) > 1:
                         yield Recording(name, seen, held)
     # A step or two are lost wherever one topic starts before another.
-    if empty := [entry for entry, count in lost.items() if count > 2]:
+    empty = [entry for entry, count in lost.items() if count > 2]
+    if empty:
         notes.append(
             f"left out {step_s * max(lost.values()):.3g} s in which {_some(empty)} had no value"
             + f". To do without a reading instead, give columns='{{{empty[0]}: null}}'"
@@ -132,20 +135,23 @@ def _steps(watched: Array, sent: Array, step_s: float) -> Iterator[Array]:
     for stretch in np.split(watched, gaps):
         own = sent[(sent >= stretch[0] - step_s / 2) & (sent <= stretch[-1])]
         start = own[0] if len(own) and (own[0] == sent[0] or own[0] < stretch[0] + step_s) else None
-        if (count := (stretch[-1] - stretch[0]) / step_s + 2) > MAX_STEPS:
+        count = (stretch[-1] - stretch[0]) / step_s + 2
+        if count > MAX_STEPS:
             raise UserError(f"it is longer than the limit of {MAX_STEPS:,} steps; split it")
         if start is not None and np.ptp(own - step_s * np.arange(len(own))) < step_s / 2:
             # The controller kept the task's rate throughout, so its own beats are the steps.
             times = np.r_[own, own[-1] + step_s * np.arange(1, count)]
         else:
             times = (stretch[0] if start is None else start) + step_s * np.arange(count)
-        if len(times := times[times <= stretch[-1] + step_s / 4]) > 2:
+        times = times[times <= stretch[-1] + step_s / 4]
+        if len(times) > 2:
             yield times
 
 
 def _observation(sensors: Mapping[str, Series], times: Array, spec: TaskSpec) -> Array:
     """Return (times, entries), with NaN wherever nothing was recorded."""
-    layout, step_s = spec.observation, spec.control_period_s
+    layout = spec.observation
+    step_s = spec.control_period_s
     observation = np.full((len(times), layout.size), np.nan)
     column = dict(zip(layout.entries, observation.T, strict=True))
     for entry, one in sensors.items():
@@ -169,10 +175,8 @@ def _observation(sensors: Mapping[str, Series], times: Array, spec: TaskSpec) ->
         source = entry.replace("_velocity.", "_position.", 1)
         if source != entry and source in column and unit.endswith("/s"):
             for rows in _runs(np.isfinite(column[source])):
-                speed, measured = (
-                    np.gradient(column[source][rows], times[rows]),
-                    column[entry][rows],
-                )
+                speed = np.gradient(column[source][rows], times[rows])
+                measured = column[entry][rows]
                 column[entry][rows] = np.where(np.isnan(measured), speed, measured)
     return observation
 

@@ -37,7 +37,8 @@ class Series(NamedTuple):
         reach_s = 1.01 * max(step_s, min(self.usual_s, LONGEST_GAP_STEPS * step_s))
         edges = np.r_[-np.inf, self.times, np.inf]
         after = np.searchsorted(edges, times)
-        earlier, later = edges[after - 1], edges[after]
+        earlier = edges[after - 1]
+        later = edges[after]
         bridged = later - earlier <= 1.01 * LONGEST_GAP_STEPS * step_s
         outside = np.isinf(earlier) | np.isinf(later)
         nearest_s = np.minimum(times - earlier, later - times)

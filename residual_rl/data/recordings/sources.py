@@ -19,7 +19,8 @@ from residual_rl.task.task import Task
 
 MAX_DEPTH = 3
 MAX_FILES = 10_000
-_LOG, _TABLES = ".jsonl", (".csv", ".tsv")
+_LOG = ".jsonl"
+_TABLES = (".csv", ".tsv")
 
 
 def read_recordings(
@@ -33,10 +34,12 @@ def read_recordings(
         rules: the `columns` setting, which says which series is which entry.
         motors: what is known of a LeRobot data set's units, if `rules` states none.
     """
-    root, spec = Path(path).expanduser(), task.spec
+    root = Path(path).expanduser()
+    spec = task.spec
     if not root.exists():
         raise UserError(f"{root} does not exist; check logs=")
-    columns, recordings = ColumnMap(rules, spec, task.computed), []
+    columns = ColumnMap(rules, spec, task.computed)
+    recordings = []
     rig = task.rig() if "joint_position" in spec.observation else None
     joints = {joint.name: joint for joint in rig.joints} if rig else {}
     for number, source in enumerate(_sources(root, MAX_DEPTH) if root.is_dir() else [root]):

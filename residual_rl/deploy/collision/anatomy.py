@@ -68,7 +68,8 @@ class Anatomy:
         return hand
 
     def _levers(self, count: int) -> Array:
-        links, levers = self.solids.links, np.zeros(count)
+        links = self.solids.links
+        levers = np.zeros(count)
         reach = np.zeros(len(links))
         for shape in self.solids.shapes:
             if shape.link != FIXED:

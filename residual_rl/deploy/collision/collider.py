@@ -51,9 +51,11 @@ class Collider:
 
     def gradients(self, contacts: Array, joints: int) -> Array:
         """Return how these contacts of the last `near` part for each joint, (contacts, joints)."""
-        model, data = self._model, self._data
+        model = self._model
+        data = self._data
         mujoco.mj_comPos(model, data)
-        gradients, jacobians = np.zeros((len(contacts), joints)), np.zeros((2, 3, model.nv))
+        gradients = np.zeros((len(contacts), joints))
+        jacobians = np.zeros((2, 3, model.nv))
         for row, index in zip(gradients, contacts.tolist(), strict=True):
             contact = data.contact[index]
             for jacobian, geom in zip(jacobians, contact.geom, strict=True):
@@ -69,7 +71,8 @@ def survey(anatomy: Anatomy, start: Array, range_m: float) -> tuple[Array, Array
     Left out are neighbours, the links of one hand, what the model excludes, and shapes that overlap
     at the start, since those are larger than the real thing. But a hand may start on the table.
     """
-    robot, hand = anatomy.of_robot, anatomy.hand
+    robot = anatomy.of_robot
+    hand = anatomy.hand
     watched = _both_ways(np.outer(robot, np.ones_like(robot)))
     watched &= ~((hand[:, None] == hand) & (hand >= 0))
     np.fill_diagonal(watched, False)
@@ -94,12 +97,15 @@ def _both_ways(pairs: Array) -> Array:
 
 def _compiled(anatomy: Anatomy, watched: Array, range_m: float) -> mujoco.MjModel:
     """Each part is a body, named by its number. MuJoCo leaves out a link's parent by itself."""
-    spec, links = mujoco.MjSpec(), anatomy.solids.links
+    spec = mujoco.MjSpec()
+    links = anatomy.solids.links
     spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
     bodies: list[mujoco.MjsBody] = []
     for part, parent in enumerate(anatomy.parent.tolist()):
         body = (spec.worldbody if parent == FIXED else bodies[parent]).add_body(name=str(part))
-        body.mass, body.inertia, body.ipos = 1.0, [1.0] * 3, [0.0] * 3
+        body.mass = 1.0
+        body.inertia = [1.0] * 3
+        body.ipos = [0.0] * 3
         body.explicitinertial = True
         bodies.append(body)
     for part, link in enumerate(links):

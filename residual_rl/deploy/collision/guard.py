@@ -23,8 +23,10 @@ class CollisionGuard:
     """Positions follow `wiring.joints`. Outputs are the wiring's."""
 
     def __init__(self, wiring: Wiring, manifest: Manifest, guards: GuardSettings) -> None:
-        self._wiring, self._workspace = wiring, guards.workspace
-        self._outputs, self._joints = wiring.position_outputs, wiring.position_joints
+        self._wiring = wiring
+        self._workspace = guards.workspace
+        self._outputs = wiring.position_outputs
+        self._joints = wiring.position_joints
         start = np.array([joint.start for joint in wiring.joints])
         self._scenes = [
             (
@@ -48,7 +50,8 @@ class CollisionGuard:
         memory = self._wiring.memory
         for when, commands, way_home in self._scenes:
             if all(memory[name].item() == value for name, value in when.items()):
-                self._commands, self._way_home = commands, way_home
+                self._commands = commands
+                self._way_home = way_home
 
     def limit(
         self, outputs: Array, positions: Array, limited: Callable[[Array], Array], fired: list[str]
@@ -80,13 +83,12 @@ class CollisionGuard:
 
         `leaves` says whether outputs take the hand out of the user's workspace.
         """
-        limiter, ends = (
-            self._wiring.limiter,
-            np.array([self._pose(o, positions) for o in (first, last)]),
-        )
+        limiter = self._wiring.limiter
+        ends = np.array([self._pose(o, positions) for o in (first, last)])
         limits = np.sort(ends, axis=0)
         free = ~self._way_home.fingers[self._joints]
-        joints, outputs = self._joints[free], self._outputs[free]
+        joints = self._joints[free]
+        outputs = self._outputs[free]
         limits[0, joints] = np.maximum(limiter.low[outputs], limits[0, joints] - np.pi)
         limits[1, joints] = np.minimum(limiter.high[outputs], limits[1, joints] + np.pi)
         is_bounded = bool(self._workspace.boxes or self._workspace.planes)

@@ -56,7 +56,8 @@ def _links(model: mujoco.MjModel, data: mujoco.MjData, rig: Rig) -> tuple[list[L
         for joint in np.flatnonzero(model.jnt_bodyid == body).tolist():
             if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
                 link_of[body] = _LOOSE
-            leader, ratio = joint, 1.0
+            leader = joint
+            ratio = 1.0
             for _ in coupled:
                 if leader not in names and leader in coupled:
                     leader, _, factor = coupled[leader]
@@ -96,14 +97,16 @@ def _solid_geoms(model: mujoco.MjModel, link_of_geom: Array) -> list[int]:
 
 
 def _shape(model: mujoco.MjModel, data: mujoco.MjData, geom: int, link: int) -> Shape:
-    kind, vertices = _KINDS[int(model.geom_type[geom])], np.zeros(0)
+    kind = _KINDS[int(model.geom_type[geom])]
+    vertices = np.zeros(0)
     size = model.geom_size[geom]
     if kind == "mesh":
         mesh = model.geom_dataid[geom]
         vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
         if np.linalg.svd(vertices - vertices.mean(axis=0), compute_uv=False)[-1] < _THINNEST_M:
             size = np.maximum(np.abs(vertices).max(axis=0), _THINNEST_M)  # a sheet has no hull
-            kind, vertices = "box", np.zeros(0)
+            kind = "box"
+            vertices = np.zeros(0)
         else:
             vertices = _outermost(vertices.astype(float))
     return Shape(

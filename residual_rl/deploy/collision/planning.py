@@ -15,8 +15,10 @@ _SHORTCUTS = 30
 
 class _Tree:
     def __init__(self, root: Array, levers: Array, is_free: IsFree) -> None:
-        self._poses, self._parents = root[None], [-1]
-        self._levers, self._is_free = levers, is_free
+        self._poses = root[None]
+        self._parents = [-1]
+        self._levers = levers
+        self._is_free = is_free
 
     @property
     def newest(self) -> Array:
@@ -25,7 +27,8 @@ class _Tree:
     def grow(self, target: Array, branches: int) -> bool:
         """Add up to this many branches towards `target`. Return whether any was free."""
         distances = np.abs(self._poses - target) @ self._levers
-        node, left = int(distances.argmin()), distances.min()
+        node = int(distances.argmin())
+        left = distances.min()
         for count in range(branches):
             pose = self._poses[node]
             following = target if left <= _STEP_M else pose + (target - pose) * (_STEP_M / left)
@@ -33,13 +36,15 @@ class _Tree:
                 return count > 0
             self._poses = np.vstack([self._poses, following])
             self._parents.append(node)
-            node, left = len(self._parents) - 1, left - _STEP_M
+            node = len(self._parents) - 1
+            left = left - _STEP_M
             if following is target:
                 break
         return True
 
     def way_to_root(self) -> list[Array]:
-        way, node = [], len(self._parents) - 1
+        way = []
+        node = len(self._parents) - 1
         while node >= 0:
             way.append(self._poses[node])
             node = self._parents[node]
@@ -65,7 +70,8 @@ def find_path(
         widening = min(0.1 + number / _ROUNDS_TO_WIDEN / 4, 1.0) * (limits[1] - limits[0])
         low = clip(ends.min(axis=0) - widening, *limits)
         high = clip(ends.max(axis=0) + widening, *limits)
-        one, other = trees[number % 2], trees[1 - number % 2]
+        one = trees[number % 2]
+        other = trees[1 - number % 2]
         if not one.grow(random.uniform(low, high), branches=2):
             continue
         if other.grow(one.newest, branches=1000) and np.array_equal(one.newest, other.newest):

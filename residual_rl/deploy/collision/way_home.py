@@ -23,9 +23,12 @@ _RANGE_M = _ATTEMPTS[0][0]
 _FINEST_STRIDE_M = 0.008
 # Either end may be nearer to something than the clearance. The way must part from it at this rate,
 # from this far off the parked pose, and at once from the start.
-_PARTING_M_RAD, _CLOSE_BY_RAD = 0.1, np.array([0.1, 0.0])
+_PARTING_M_RAD = 0.1
+_CLOSE_BY_RAD = np.array([0.1, 0.0])
 # A parked hand that touches something may scrape along it, as a peg must to leave its hole.
-_TOUCHING_M, _SCRAPE_M, _ROUNDING_M = 0.003, 0.002, 0.0003
+_TOUCHING_M = 0.003
+_SCRAPE_M = 0.002
+_ROUNDING_M = 0.0003
 # A parked link that the model has deeper than this in the scene is not where the model thinks.
 _IMPOSSIBLE_M = 0.04
 # A link that is this deep in an obstacle which the model lacks shows that none is there for it.
@@ -46,7 +49,8 @@ class WayHome:
         anatomy = Anatomy(dataclasses.replace(solids, shapes=solids.shapes + added), joints)
         start = np.array([joint.start for joint in joints])
         watched, at_start = survey(anatomy, start, 2 * _RANGE_M)
-        self._anatomy, self._collider = anatomy, Collider(anatomy, watched, _RANGE_M)
+        self._anatomy = anatomy
+        self._collider = Collider(anatomy, watched, _RANGE_M)
         self._hands = touching(anatomy)
         self._most = np.where(self._hands, np.inf, at_start / 2)  # some links never part far
         is_added = np.arange(len(anatomy.names)) >= len(anatomy.names) - len(added)
@@ -110,7 +114,8 @@ class WayHome:
             yield one + (other - one) * (number / count)
 
     def _refuse_the_impossible(self, distances: Array) -> None:
-        names, in_scene = self._anatomy.names, self._anatomy.is_fixed & ~self._added
+        names = self._anatomy.names
+        in_scene = self._anatomy.is_fixed & ~self._added
         for link, solid in np.argwhere((distances < -_IMPOSSIBLE_M) & in_scene):
             raise UserError(
                 f"by the model, {names[link]} is {-100 * distances[link, solid]:.0f} cm inside "
@@ -132,6 +137,7 @@ def _obstacles(solids: Solids, workspace: WorkspaceSettings) -> Iterator[Shape]:
         yield Shape(name=name, kind="plane", size=(0, 0, 1), position=point, quaternion=tuple(turn))
     for name, box in workspace.boxes.items():
         if box.keep_out:
-            size, middle = np.subtract(box.high, box.low) / 2, np.add(box.high, box.low) / 2
+            size = np.subtract(box.high, box.low) / 2
+            middle = np.add(box.high, box.low) / 2
             label = f"guards.workspace.boxes.{name}"
             yield Shape(name=label, kind="box", size=tuple(size), position=tuple(middle))

@@ -50,7 +50,8 @@ def rollout(request: Request) -> Outcome:
             with frozen_heap():
                 trials.run(out)
     lines = [trials.summary()]
-    if overruns := runtime.statistics.guards["overrun"]:
+    overruns = runtime.statistics.guards["overrun"]
+    if overruns:
         lines.append(
             f"{overruns} of {len(runtime.statistics.late_s)} steps began over half a period late."
         )
@@ -73,7 +74,8 @@ def chosen_driver(request: Request, robot: dict[str, Any]) -> Any:
 
 def describe_guards(supervisor: Supervisor, request: Request) -> None:
     """Tell the user of a limit that was not asked for. Refuse one that cannot be kept."""
-    if limits_acting := acting_limits(supervisor):
+    limits_acting = acting_limits(supervisor)
+    if limits_acting:
         say(limits_acting)
     for caveat in unjudged(supervisor):
         say(caveat)

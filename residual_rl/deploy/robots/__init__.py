@@ -46,7 +46,8 @@ def rig_of(manifest: Manifest) -> Rig:
 
 def make_robot(settings: Any, manifest: Manifest, experiment: Mapping[str, Any]) -> Robot:
     """Return the driver, not yet connected. `experiment` is what a simulated robot simulates."""
-    period_s, commands = manifest.interface["control_period_s"], manifest.interface["command"]
+    period_s = manifest.interface["control_period_s"]
+    commands = manifest.interface["command"]
     period_s /= manifest.env.get("action_repeat", 1)
     match settings.name:
         case "sim":

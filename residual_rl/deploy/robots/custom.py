@@ -22,7 +22,8 @@ class Settings:
 
 def custom_robot(settings: Settings) -> Robot:
     """Return the user's driver, made with its options and not yet connected."""
-    if not (match := re.fullmatch(r"(\w[\w.]*):(\w+)", settings.driver or "")):
+    match = re.fullmatch(r"(\w[\w.]*):(\w+)", settings.driver or "")
+    if not match:
         raise UserError("robot=custom needs robot.driver=MODULE:CLASS, as in my_robot:MyRobot")
     own = references.own_object(match[0])  # passed from Python, or in a file of the project
     try:

@@ -14,9 +14,17 @@ from residual_rl.deploy.robot import Reading
 from residual_rl.deploy.robots.servo_bus import ServoBus
 
 # Addresses in a servo's control table. The present position follows the present velocity.
-DRIVE_MODE, OPERATING_MODE, HOMING_OFFSET, MAX_POSITION, TORQUE_ENABLE = 10, 11, 20, 48, 64
-HARDWARE_ERROR, BUS_WATCHDOG, GOAL_POSITION, PRESENT_VELOCITY = 70, 98, 116, 128
-ONE_TURN_MODE, MULTI_TURN_MODES = 3, (4, 5)
+DRIVE_MODE = 10
+OPERATING_MODE = 11
+HOMING_OFFSET = 20
+MAX_POSITION = 48
+TORQUE_ENABLE = 64
+HARDWARE_ERROR = 70
+BUS_WATCHDOG = 98
+GOAL_POSITION = 116
+PRESENT_VELOCITY = 128
+ONE_TURN_MODE = 3
+MULTI_TURN_MODES = (4, 5)
 _REVERSE, _SLAVE, _ALERT = 0x01, 0x02, 0x80  # bits of the drive mode, and of a status packet
 _HARDWARE_ERRORS = {
     0x01: "input voltage",
@@ -25,10 +33,12 @@ _HARDWARE_ERRORS = {
     0x10: "electrical shock",
     0x20: "overload",
 }
-_WATCHDOG_UNIT_S, _LONGEST_WATCHDOG = 0.02, 127
+_WATCHDOG_UNIT_S = 0.02
+_LONGEST_WATCHDOG = 127
 _MOST_TICKS, _LARGEST_OFFSET = 1_048_575, 1024  # a larger offset is ignored in one-turn mode
 TICKS = 4096
-RAD_PER_TICK, RAD_S_PER_UNIT = 2 * math.pi / TICKS, 0.229 * 2 * math.pi / 60
+RAD_PER_TICK = 2 * math.pi / TICKS
+RAD_S_PER_UNIT = 0.229 * 2 * math.pi / 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,12 +86,14 @@ class DynamixelRobot(ServoBus):
     """
 
     def __init__(self, settings: Settings, period_s: float) -> None:
-        self._settings, device = settings, settings.check()
+        self._settings = settings
+        device = settings.check()
         sdk = needed(
             "dynamixel_sdk", "robot=dynamixel", 'Run: pip install "residual-rl[dynamixel]"'
         )
         super().__init__(sdk, device, settings.baud, settings.ids)
-        self._packets, self._spoke_at = sdk.PacketHandler(2.0), -math.inf
+        self._packets = sdk.PacketHandler(2.0)
+        self._spoke_at = -math.inf
         self._reader = sdk.GroupSyncRead(self._port, self._packets, PRESENT_VELOCITY, 8)
         for servo in settings.ids.values():
             self._reader.addParam(servo)
@@ -92,7 +104,8 @@ class DynamixelRobot(ServoBus):
 
     def read(self) -> Reading:
         """Ask every servo at once for its position and speed."""
-        settings, values = self._settings, {}
+        settings = self._settings
+        values = {}
         self._speak()
         # GroupSyncRead's own receiving drops each reply's error byte, which holds the alert.
         self._reader.txPacket()
@@ -116,7 +129,8 @@ class DynamixelRobot(ServoBus):
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
         """Send goals, rounded to ticks, under the bus watchdog. The first switches torque on."""
-        settings, ticks = self._settings, {}
+        settings = self._settings
+        ticks = {}
         for joint, (low, high) in self._goal_ranges.items():
             ticks[joint] = min(
                 max(settings.to_ticks(joint, command[f"position.{joint}"]), low), high
@@ -139,12 +153,14 @@ class DynamixelRobot(ServoBus):
         self._set_watchdog(0)
 
     def _inspect(self, joint: str) -> None:
-        settings, which = self._settings, self._servo_of(joint)
+        settings = self._settings
+        which = self._servo_of(joint)
         read = functools.partial(self._packets.readTxRx, self._port)
         table = self._table(joint, HARDWARE_ERROR + 1, read)
         if table[HARDWARE_ERROR]:
             raise UserError(f"pre-flight: {self._hardware_error(joint, table[HARDWARE_ERROR])}")
-        if (mode := table[OPERATING_MODE]) not in (ONE_TURN_MODE, *MULTI_TURN_MODES):
+        mode = table[OPERATING_MODE]
+        if mode not in (ONE_TURN_MODE, *MULTI_TURN_MODES):
             raise UserError(f"pre-flight: {which} is in operating mode {mode}; set it to 3, 4 or 5")
         if table[DRIVE_MODE] & _SLAVE:
             raise UserError(f"pre-flight: {which} is a slave, and takes no goals; use its master")
@@ -175,7 +191,8 @@ class DynamixelRobot(ServoBus):
     def _speak(self) -> None:
         """Note a packet. After a silence, such as at a prompt, the watchdog may have fired."""
         self._port.is_using = False  # the SDK leaves it set if an exception cuts a read short
-        last, self._spoke_at = self._spoke_at, time.monotonic()
+        last = self._spoke_at
+        self._spoke_at = time.monotonic()
         if self._spoke_at - last > self._watchdog_s / 2:
             self._watched = False
 
@@ -188,5 +205,6 @@ class DynamixelRobot(ServoBus):
         writer = self._sdk.GroupSyncWrite(self._port, self._packets, address, size)
         for joint, value in data.items():
             writer.addParam(self._settings.ids[joint], list(value))
-        if (result := writer.txPacket()) != self._sdk.COMM_SUCCESS:
+        result = writer.txPacket()
+        if result != self._sdk.COMM_SUCCESS:
             raise RobotFault(f"writing to the servos failed: {self._packets.getTxRxResult(result)}")

@@ -13,14 +13,23 @@ from residual_rl.robot.rig import Rig
 from residual_rl.storage.motor_calibration import WHERE, Motor, motors_of
 
 # Addresses in a servo's table. The speed follows the position, and the upper limit the lower.
-_MODEL, _LIMITS, _PHASE, _GAIN, _HOMING_OFFSET, _MODE = 3, 9, 18, 21, 31, 33
-_TORQUE, _POSITION, _STATUS = 40, 56, 65
+_MODEL = 3
+_LIMITS = 9
+_PHASE = 18
+_GAIN = 21
+_HOMING_OFFSET = 31
+_MODE = 33
+_TORQUE = 40
+_POSITION = 56
+_STATUS = 65
 _MODELS = {777: "STS3215", 2825: "STS3250"}
 _COUNTS_TURNS = 0x10  # a bit of the phase
 _OVERLOAD = 0x20
 _ERRORS = {1: "voltage", 2: "angle sensor", 4: "overheating", 8: "current", _OVERLOAD: "overload"}
 # What LeRobot sets, and so what a recording was made with. A speed of 0 is no limit.
-_USUAL_GAIN, _ACCELERATION, _SPEED = 16, 254, 0
+_USUAL_GAIN = 16
+_ACCELERATION = 254
+_SPEED = 0
 _SET_UP = "Connect to the arm with LeRobot once, which sets that"
 
 
@@ -57,7 +66,8 @@ class FeetechRobot(ServoBus):
             )
         device, self._motors = settings.check(rig)
         super().__init__(sdk, device, settings.baud, {n: m.id for n, m in self._motors.items()})
-        self._packets, self._powered = sdk.sms_sts(self._port), False
+        self._packets = sdk.sms_sts(self._port)
+        self._powered = False
         self._scales = {j.name: self._motors[j.name].scale("ticks", j) for j in rig.joints}
         self._grips = {joint.name for joint in rig.joints if joint.grips}
         self.limits = {
@@ -66,7 +76,8 @@ class FeetechRobot(ServoBus):
 
     def read(self) -> Reading:
         """Ask every servo at once for its position and speed."""
-        packets, values = self._packets, {}
+        packets = self._packets
+        values = {}
         self._port.is_using = False  # the SDK leaves it set if an exception cuts a read short
         reader = self._sdk.GroupSyncRead(packets, _POSITION, 4)
         for servo in self._ids.values():
@@ -86,7 +97,8 @@ class FeetechRobot(ServoBus):
 
     def write(self, command: Mapping[str, float]) -> Mapping[str, float]:
         """Send goals, rounded to ticks. The first switches torque on."""
-        packets, sent = self._packets, {}
+        packets = self._packets
+        sent = {}
         self._port.is_using = False
         packets.groupSyncWrite.clearParam()
         for joint, motor in self._motors.items():
@@ -100,13 +112,15 @@ class FeetechRobot(ServoBus):
             switch = self._sdk.GroupSyncWrite(packets, _TORQUE, 1)
             for servo in self._ids.values():
                 switch.addParam(servo, [1])
-            result, self._powered = switch.txPacket(), True
+            result = switch.txPacket()
+            self._powered = True
         if result != self._sdk.COMM_SUCCESS:
             raise RobotFault(f"writing to the servos failed: {packets.getTxRxResult(result)}")
         return sent
 
     def _inspect(self, joint: str) -> None:
-        table, motor = self._table(joint, _STATUS + 1, self._packets.readTxRx), self._motors[joint]
+        table = self._table(joint, _STATUS + 1, self._packets.readTxRx)
+        motor = self._motors[joint]
         which = f"pre-flight: {self._servo_of(joint)}"
         model, offset = (struct.unpack_from("<H", table, at)[0] for at in (_MODEL, _HOMING_OFFSET))
         if model not in _MODELS:
@@ -130,7 +144,8 @@ class FeetechRobot(ServoBus):
 
     def _check(self, joint: str, bits: int, error: Callable[[str], Exception]) -> None:
         # A gripper that holds something is overloaded on purpose, and only eases its grip.
-        if bits := bits & ~(_OVERLOAD * (joint in self._grips)):
+        bits = bits & ~(_OVERLOAD * (joint in self._grips))
+        if bits:
             causes = ", ".join(name for bit, name in _ERRORS.items() if bits & bit)
             raise error(
                 f"{self._servo_of(joint)} reports an error ({causes or 'of no known kind'}). "

@@ -42,7 +42,8 @@ class LeRobotRobot(Robot):
         self._robot = robot = _made(settings)
         _refuse_unless_positions(robot, settings)
         joints = [joint for joint in rig.joints if f"{joint.name}.pos" in robot.action_features]
-        if missing := [joint.name for joint in rig.joints if joint not in joints]:
+        missing = [joint.name for joint in rig.joints if joint not in joints]
+        if missing:
             names = (name.removesuffix(".pos") for name in robot.action_features)
             raise unknown_name(f"joint of LeRobot's {settings.type}", missing[0], names)
         self._scales = {joint.name: self._scale(joint, settings) for joint in joints}

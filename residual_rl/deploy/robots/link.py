@@ -16,7 +16,8 @@ class Link:
 
     def __init__(self, connection: socket.socket) -> None:
         connection.settimeout(0.5)  # a peer that no longer reads must not block the loop
-        self._socket, self._pending = connection, b""
+        self._socket = connection
+        self._pending = b""
 
     def send(self, **message: Any) -> None:
         """Send a message, or raise a `RobotFault` if the peer does not take it."""

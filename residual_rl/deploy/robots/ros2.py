@@ -35,16 +35,19 @@ class _Freshness:
 
     def __init__(self) -> None:
         self.stamps: list[float] = []
-        self._offset, self._seen_at = math.inf, time.monotonic()
+        self._offset = math.inf
+        self._seen_at = time.monotonic()
 
     def accepts(self, message: Any) -> bool:
         """Whether it is newer than all before it."""
-        stamp, now = message.header.stamp, time.monotonic()
+        stamp = message.header.stamp
+        now = time.monotonic()
         seconds = stamp.sec + stamp.nanosec / 1e9 or message.sample_info.source_timestamp / 1e9
         if self.stamps and seconds <= self.stamps[-1]:
             return False
         self._offset = min(self._offset + _DRIFT * (now - self._seen_at), now - seconds)
-        self.stamps, self._seen_at = [*self.stamps[-31:], seconds], now
+        self.stamps = [*self.stamps[-31:], seconds]
+        self._seen_at = now
         return True
 
     def age_s(self, simulated_time: bool) -> float:
@@ -60,8 +63,11 @@ class Ros2Robot(Robot):
         self, settings: Settings, rig: Rig, period_s: float, commands: Sequence[str]
     ) -> None:
         settings = resolved(settings, rig)
-        self._settings, self._rig, self._period_s = settings, rig, period_s
-        self._groups, self._frames = settings.groups(rig), Frames(settings)
+        self._settings = settings
+        self._rig = rig
+        self._period_s = period_s
+        self._groups = settings.groups(rig)
+        self._frames = Frames(settings)
         kinds = {name.partition(".")[0] for name in commands}
         if {"torque", "position"} <= kinds:
             raise UserError(
@@ -78,7 +84,8 @@ class Ros2Robot(Robot):
         self._values: dict[str, float] = {}
         self._joints: dict[str, _Freshness] = {}
         self._objects = {name: _Freshness() for name in rig.objects}
-        self._sensors, self._heard = settings.sensor_topics(rig), set[str]()
+        self._sensors = settings.sensor_topics(rig)
+        self._heard = set[str]()
         self._sensor_clocks = {topic: _Freshness() for topic in self._sensors}
         self._sensor_messages: dict[str, Any] = {}
         self._poses: dict[str, Any] = {}
@@ -105,7 +112,9 @@ class Ros2Robot(Robot):
         return self
 
     def _connect(self) -> None:
-        settings, node, kinds = self._settings, self._node, self._node.messages
+        settings = self._settings
+        node = self._node
+        kinds = self._node.messages
         self._states = {name: node.reader(name, kinds.JointState) for name in settings.joint_states}
         self._pose_readers = {
             n: node.reader(settings.pose_topic(n), kinds.PoseStamped) for n in self._objects
@@ -231,7 +240,8 @@ class Ros2Robot(Robot):
 
     def _take_joints(self, message: Any) -> None:
         """Arm and gripper may come in separate messages, and arrays may be empty."""
-        absent, values = [math.nan] * len(message.name), self._values
+        absent = [math.nan] * len(message.name)
+        values = self._values
         arrays = message.position, message.velocity or absent, message.effort or absent
         for name, position, speed, effort in zip(message.name, *arrays, strict=False):
             ours = self._ours.get(name, f"{name} (unused)")
@@ -245,7 +255,8 @@ class Ros2Robot(Robot):
                 kind = "force" if self._units.get(ours) == "m" else "torque"
                 if kind == "torque" and self._settings.effort_unit == "A":
                     kind = "current"
-                values[f"position.{ours}"], values[f"velocity.{ours}"] = position, speed
+                values[f"position.{ours}"] = position
+                values[f"velocity.{ours}"] = speed
                 values[f"{kind}.{ours}"] = effort
 
     def _listen(self, done: Callable[[], bool], longest_s: float) -> bool:
@@ -304,7 +315,8 @@ class Ros2Robot(Robot):
                     outputs[f"torque.{name}"] = "N m"
                 else:
                     outputs[f"position.{name}"] = units[name]
-        self.inputs, self.outputs = inputs, outputs
+        self.inputs = inputs
+        self.outputs = outputs
         # A gripper's own node may publish more slowly than the arm, and need only stay fresh.
         slow = {name for g in self._groups if g.is_action for name in g.joints}
         used = [c.stamps for name, c in self._joints.items() if name in self._ours.keys() - slow]

@@ -11,7 +11,8 @@ from residual_rl.deploy.robots.ros2_settings import CommandTopic, Settings
 from residual_rl.deploy.robots.ros2_stream import TargetStream
 
 ACTIVE = 3  # of lifecycle_msgs/State
-BEST_EFFORT, STRICT = 1, 2
+BEST_EFFORT = 1
+STRICT = 2
 _SWITCH_S = 0.2
 
 
@@ -24,7 +25,9 @@ class Controllers:
     def __init__(
         self, node: Node, settings: Settings, groups: list[CommandTopic], period_s: float
     ) -> None:
-        self._kinds, self._groups, self._period_s = node.messages, groups, period_s
+        self._kinds = node.messages
+        self._groups = groups
+        self._period_s = period_s
         self._manager = manager = settings.controller_manager
         streamed = [group for group in groups if not group.is_action]
         self._writers = {group: node.writer(group.topic, node.kind_of(group)) for group in streamed}

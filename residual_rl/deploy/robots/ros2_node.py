@@ -36,7 +36,8 @@ class Node:
     """messages: the module of message types."""
 
     def __init__(self, settings: Settings) -> None:
-        self.middleware, domain = settings.middleware, settings.domain_id
+        self.middleware = settings.middleware
+        domain = settings.domain_id
         fix = 'Run: pip install "residual-rl[ros2]"'
         self.messages = needed(f"{__package__}.ros2_messages", "robot=ros2", fix)
         from cyclonedds.core import DDSException

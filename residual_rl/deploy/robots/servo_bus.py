@@ -19,7 +19,10 @@ class ServoBus(Robot):
     """
 
     def __init__(self, sdk: Any, device: str, baud: int, ids: Mapping[str, int]) -> None:
-        self._sdk, self._device, self._baud, self._ids = sdk, device, baud, ids
+        self._sdk = sdk
+        self._device = device
+        self._baud = baud
+        self._ids = ids
         self._port = sdk.PortHandler(device)
         self.inputs = {n: u for joint in ids for n, u in joint_channels(joint, "rad").items()}
         self.outputs = {f"position.{joint}": "rad" for joint in ids}
@@ -68,7 +71,8 @@ class ServoBus(Robot):
     def _newest(self, values: dict[str, float]) -> Reading:
         """Return `values` if every servo answered, and otherwise the last that were whole."""
         if len(values) == len(self.inputs):
-            self._values, self._read_at = values, time.monotonic()
+            self._values = values
+            self._read_at = time.monotonic()
         return Reading(dict(self._values), time.monotonic() - self._read_at)
 
 

@@ -44,7 +44,8 @@ class SimulatedRobot(Robot):
 
     def __enter__(self) -> Self:
         about = self._connect()
-        self.inputs, self.outputs = about["inputs"], about["outputs"]
+        self.inputs = about["inputs"]
+        self.outputs = about["outputs"]
         self.fastest_hz = 1.0 / about["period_s"]
         self.reset(0, {})
         return self
@@ -75,7 +76,8 @@ class SimulatedRobot(Robot):
         return self._simulation.about()
 
     def _reading(self, age_s: float) -> Reading:
-        values, image = dict(zip(self.inputs, self._state["observation"], strict=True)), None
+        values = dict(zip(self.inputs, self._state["observation"], strict=True))
+        image = None
         if "image" in self._state:
             image = np.frombuffer(base64.b64decode(self._state["image"]), np.uint8)
             image = image.reshape(SIDE, SIDE, -1)

@@ -40,7 +40,8 @@ class TriFingerRobot(Robot):
     def __init__(
         self, settings: Settings, rig: Rig, period_s: float, commands: Sequence[str]
     ) -> None:
-        self._settings, self._gains = settings, {}
+        self._settings = settings
+        self._gains = {}
         # The platform's own gains are much softer than those of its simulator and of training.
         by_position = f"position.{JOINTS[0]}" in commands
         if by_position and settings.gains == "trained" and settings.frontend != "simulation":
@@ -97,7 +98,8 @@ class TriFingerRobot(Robot):
         return self._settings.frontend != "real"
 
     def _connect(self, cube: Sequence[float] | None = None) -> None:
-        kind, purpose = self._settings.frontend, f"robot.frontend={self._settings.frontend}"
+        kind = self._settings.frontend
+        purpose = f"robot.frontend={self._settings.frontend}"
         if kind == "stand_in":
             self._frontend: Any = StandInFrontend(self._settings.socket)
             self._action: Any = SimpleNamespace
@@ -176,6 +178,7 @@ class StandInFrontend:
         )
 
     def _receive(self, wait_s: float) -> list[dict[str, Any]]:
-        if messages := self._link.receive(wait_s):
+        messages = self._link.receive(wait_s)
+        if messages:
             return messages
         raise RobotFault("the stand-in does not answer")

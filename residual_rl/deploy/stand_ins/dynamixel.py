@@ -8,8 +8,13 @@ from residual_rl.deploy.stand_ins.faults import FaultSettings, Quirks
 from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
 from residual_rl.deploy.stand_ins.terminal import TerminalServer
 
-_HEADER, _STUFFED = b"\xff\xff\xfd\x00", b"\xff\xff\xfd\xfd"
-_READ, _WRITE, _STATUS, _SYNC_READ, _SYNC_WRITE = 0x02, 0x03, 0x55, 0x82, 0x83
+_HEADER = b"\xff\xff\xfd\x00"
+_STUFFED = b"\xff\xff\xfd\xfd"
+_READ = 0x02
+_WRITE = 0x03
+_STATUS = 0x55
+_SYNC_READ = 0x82
+_SYNC_WRITE = 0x83
 
 
 def crc(data: bytes) -> int:
@@ -28,7 +33,8 @@ class DynamixelServer(TerminalServer):
     def __init__(self, plant: Plant, settings: table.Settings, quirks: Quirks) -> None:
         super().__init__(plant, settings.check(), settings.ids)
         self._servos = {servo: Servo(quirks) for servo in settings.ids.values()}
-        self._settings, self._heard_s = settings, 0.0
+        self._settings = settings
+        self._heard_s = 0.0
 
     def listen(self, longest_s: float) -> None:
         """Obey each whole packet whose checksum holds."""
@@ -37,20 +43,23 @@ class DynamixelServer(TerminalServer):
             end = start + 7 + struct.unpack_from("<H", self._pending, start + 5)[0]
             if len(self._pending) < end:
                 break
-            packet, self._pending = self._pending[start:end], self._pending[end:]
+            packet = self._pending[start:end]
+            self._pending = self._pending[end:]
             if len(packet) >= 12 and struct.pack("<H", crc(packet[:-2])) == packet[-2:]:
                 self._obey(packet[4], packet[7], packet[8:-2].replace(_STUFFED, _STUFFED[:3]))
 
     def publish(self, snapshot: Snapshot) -> None:
         """Update the servos' control tables, and let their watchdogs fire."""
-        settings, self._state_s = self._settings, snapshot.seconds
+        settings = self._settings
+        self._state_s = snapshot.seconds
         for joint, servo in settings.ids.items():
             index = self._index[joint]
             speed = round(settings.sign(joint) * snapshot.velocity[index] / table.RAD_S_PER_UNIT)
             ticks = settings.to_ticks(joint, snapshot.position[index])
             self._servos[servo].measure(ticks, speed)
         silent_s = self.plant.seconds - self._heard_s
-        if fired := [n for n, servo in self._servos.items() if servo.watch(silent_s)]:
+        fired = [n for n, servo in self._servos.items() if servo.watch(silent_s)]
+        if fired:
             self._drive(fired)
 
     def begin(self, faults: FaultSettings) -> None:

@@ -16,19 +16,26 @@ from residual_rl.deploy.robots.dynamixel import (
 )
 from residual_rl.deploy.stand_ins.faults import Quirks
 
-_DATA_RANGE_ERROR, _DATA_LIMIT_ERROR, _ACCESS_ERROR, _ALERT = 0x04, 0x06, 0x07, 0x80
-_OVERLOAD, _WATCHDOG_FIRED, _WATCHDOG_UNIT_S = 0x20, 0xFF, 0.02
+_DATA_RANGE_ERROR = 0x04
+_DATA_LIMIT_ERROR = 0x06
+_ACCESS_ERROR = 0x07
+_ALERT = 0x80
+_OVERLOAD = 0x20
+_WATCHDOG_FIRED = 0xFF
+_WATCHDOG_UNIT_S = 0.02
 
 
 class Servo:
     """Positions are in ticks. `shaft` is where the joint is, however many turns are counted."""
 
     def __init__(self, quirks: Quirks) -> None:
-        self.table, self.shaft = bytearray(256), 0
+        self.table = bytearray(256)
+        self.shaft = 0
         self.table[OPERATING_MODE] = quirks.operating_mode
         struct.pack_into("<i", self.table, HOMING_OFFSET, quirks.homing_offset)
         struct.pack_into("<ii", self.table, MAX_POSITION, TICKS - 1, 0)
-        self._offset, self._extra = quirks.homing_offset, TICKS * quirks.turns
+        self._offset = quirks.homing_offset
+        self._extra = TICKS * quirks.turns
 
     @property
     def goal(self) -> int | None:
@@ -49,7 +56,8 @@ class Servo:
 
     def write(self, address: int, data: bytes) -> int:
         """Store what may be stored, and return the status packet's error number."""
-        table, one_turn = self.table, self.table[OPERATING_MODE] == ONE_TURN_MODE
+        table = self.table
+        one_turn = self.table[OPERATING_MODE] == ONE_TURN_MODE
         if address < TORQUE_ENABLE and table[TORQUE_ENABLE]:
             return _ACCESS_ERROR
         if address == GOAL_POSITION:
@@ -84,4 +92,5 @@ class Servo:
 
     def shut_down(self) -> None:
         """Report an overload, and switch the torque off until a reboot."""
-        self.table[HARDWARE_ERROR], self.table[TORQUE_ENABLE] = _OVERLOAD, 0
+        self.table[HARDWARE_ERROR] = _OVERLOAD
+        self.table[TORQUE_ENABLE] = 0

@@ -48,13 +48,16 @@ class Faults:
     """Spoils a plant's snapshots on their way to the protocol."""
 
     def __init__(self, settings: FaultSettings) -> None:
-        self.settings, self._random = settings, np.random.default_rng(0)
+        self.settings = settings
+        self._random = np.random.default_rng(0)
         self._on_their_way: list[tuple[float, float, Snapshot]] = []
         self._frozen: Snapshot | None = None
 
     def __call__(self, snapshot: Snapshot, begun: bool) -> list[Snapshot]:
         """Return what arrives now. Until the faults have `begun`, that is the snapshot itself."""
-        settings, now, delay_s = self.settings, snapshot.seconds, 0.0
+        settings = self.settings
+        now = snapshot.seconds
+        delay_s = 0.0
         if begun:
             drop, reorder, nan = self._random.random(3) < [
                 settings.drop,

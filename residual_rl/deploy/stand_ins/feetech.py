@@ -12,12 +12,29 @@ from residual_rl.deploy.stand_ins.plant import Plant, Snapshot
 from residual_rl.deploy.stand_ins.terminal import TerminalServer
 from residual_rl.storage.motor_calibration import TICKS, Motor
 
-_HEADER, _EVERY_SERVO = b"\xff\xff", 0xFE
-_PING, _READ, _WRITE, _SYNC_READ, _SYNC_WRITE = 0x01, 0x02, 0x03, 0x82, 0x83
-FIRMWARE, MODEL, ID, LIMITS, PHASE, GAINS, HOMING_OFFSET, MODE = 0, 3, 5, 9, 18, 21, 31, 33
-TORQUE, GOAL, LOCK, POSITION, STATUS = 40, 42, 55, 56, 65
+_HEADER = b"\xff\xff"
+_EVERY_SERVO = 0xFE
+_PING = 0x01
+_READ = 0x02
+_WRITE = 0x03
+_SYNC_READ = 0x82
+_SYNC_WRITE = 0x83
+FIRMWARE = 0
+MODEL = 3
+ID = 5
+LIMITS = 9
+PHASE = 18
+GAINS = 21
+HOMING_OFFSET = 31
+MODE = 33
+TORQUE = 40
+GOAL = 42
+LOCK = 55
+POSITION = 56
+STATUS = 65
 _READ_ONLY = {*range(ID), *range(POSITION, 80)}
-_COUNTS_TURNS, _OVERLOAD = 0x10, 0x20
+_COUNTS_TURNS = 0x10
+_OVERLOAD = 0x20
 _SPEED_STEP = 50  # ticks a second
 
 
@@ -36,8 +53,11 @@ class Servo:
 
     def __init__(self, motor: Motor, quirks: Quirks) -> None:
         self.table = table = bytearray(256)
-        table[FIRMWARE : FIRMWARE + 2], table[GAINS : GAINS + 2] = (3, 10), (16, 32)
-        table[ID], table[LOCK], table[MODE] = motor.id, 1, quirks.servo_mode
+        table[FIRMWARE : FIRMWARE + 2] = (3, 10)
+        table[GAINS : GAINS + 2] = (16, 32)
+        table[ID] = motor.id
+        table[LOCK] = 1
+        table[MODE] = quirks.servo_mode
         table[PHASE] = 0x0C | _COUNTS_TURNS * quirks.counts_turns
         offset = encoded(motor.homing_offset + quirks.homing_offset, 11)
         struct.pack_into("<H", table, MODEL, 777)
@@ -71,7 +91,8 @@ class Servo:
 
     def overload(self) -> None:
         """Report an overload, and switch the torque off."""
-        self.table[STATUS], self.table[TORQUE] = _OVERLOAD, 0
+        self.table[STATUS] = _OVERLOAD
+        self.table[TORQUE] = 0
 
     def _signed(self, address: int, sign_bit: int) -> int:
         return decoded(struct.unpack_from("<H", self.table, address)[0], sign_bit)
@@ -94,7 +115,8 @@ class FeetechServer(TerminalServer):
             end = start + 4 + self._pending[start + 3]
             if len(self._pending) < end:
                 break
-            body, self._pending = self._pending[start + 2 : end], self._pending[end:]
+            body = self._pending[start + 2 : end]
+            self._pending = self._pending[end:]
             if len(body) >= 4 and sum(body) & 0xFF == 0xFF:
                 self._obey(body[0], body[2], body[3:-1])
 
@@ -102,7 +124,8 @@ class FeetechServer(TerminalServer):
         """Update the servos' registers."""
         self._state_s = snapshot.seconds
         for joint, motor in self._motors.items():
-            scale, index = self._scales[joint], self._index[joint]
+            scale = self._scales[joint]
+            index = self._index[joint]
             shaft = round(scale.value(snapshot.position[index])) + motor.homing_offset
             self._servos[motor.id].measure(shaft, snapshot.velocity[index] / scale.per_unit)
 
@@ -130,7 +153,8 @@ class FeetechServer(TerminalServer):
         goals = {}
         for joint, motor in self._motors.items():
             if motor.id in values:
-                servo, written = self._servos[motor.id], values[motor.id]
+                servo = self._servos[motor.id]
+                written = values[motor.id]
                 servo.write(address, written)
                 moves = {TORQUE, GOAL} & set(range(address, address + len(written)))
                 if moves and servo.goal is not None:

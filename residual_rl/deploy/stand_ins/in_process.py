@@ -13,7 +13,8 @@ class InProcessRobot(Robot):
     """A driver for a plant. Its joint positions get Gaussian noise of `noise_rad`."""
 
     def __init__(self, plant: Plant, noise_rad: float = 0.0) -> None:
-        self._plant, rig = plant, plant.rig
+        self._plant = plant
+        rig = plant.rig
         self._noise = noise_rad * np.array([1.0 if j.unit == "rad" else 0.1 for j in rig.joints])
         self.inputs = {f"position.{joint.name}": joint.unit for joint in rig.joints}
         self.inputs |= {f"velocity.{joint.name}": f"{joint.unit}/s" for joint in rig.joints}

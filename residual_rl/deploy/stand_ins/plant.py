@@ -61,7 +61,8 @@ class Plant:
         kept = {name: term for name, term in terms.items() if term.parameter not in of_a_weld}
         jointed = dataclasses.replace(experiment.plant(), task=task, randomization=kept)
         self._env = jointed.simulate(1, engine, 1)
-        self.rig, self._engine = rig, self._env.engine
+        self.rig = rig
+        self._engine = self._env.engine
         self.tick_s = self._engine.model.opt.timestep
         self._passed_on = -math.expm1(-self.tick_s / servo_lag_s) if servo_lag_s else 1.0
         self._names = [joint.simulated for joint in rig.joints]
@@ -81,7 +82,8 @@ class Plant:
         env = self._env
         env.reset(np.ones(1, dtype=bool), np.array([seed], dtype=np.uint64))
         steps = sum(env.parameters[0, env.parameter_layout[name]].item() for name in self._delays)
-        self._delay_s, self._random = steps * self._period_s, np.random.default_rng(seed)
+        self._delay_s = steps * self._period_s
+        self._random = np.random.default_rng(seed)
         self.position = np.array([joint.start for joint in self.rig.joints])
         self._velocity, self._torque = np.zeros((2, len(self.position)))
         self._blocked = np.zeros(len(self.position), dtype=bool)
@@ -115,7 +117,8 @@ class Plant:
         self.seconds += self.tick_s
         self._read_joints()
 
-        tracker, frames = self.rig.tracker, self._frames
+        tracker = self.rig.tracker
+        frames = self._frames
         if self.seconds - frames[-1][0] >= tracker.period_s - 1e-9:
             frames.append((self.seconds, self._see()))
         while len(frames) > 1 and frames[1][0] + tracker.delay_s <= self.seconds + 1e-9:
@@ -137,9 +140,11 @@ class Plant:
     def _drive_joints(self) -> None:
         filtered = self._filtered + self._passed_on * (self._target - self._filtered)
         self._filtered = np.where(np.isnan(self._filtered), self._target, filtered)
-        driven, controls = self._driven, self._filtered[self._driven]
+        driven = self._driven
+        controls = self._filtered[self._driven]
         if self.gains.size:  # otherwise the model has servos of its own
-            (stiffness, damping), speeds = self.gains, self._velocity[driven]
+            (stiffness, damping) = self.gains
+            speeds = self._velocity[driven]
             servo = stiffness * (controls - self.position[driven]) - damping * speeds
             controls = self._torque[driven] + np.nan_to_num(servo) - self.damping * speeds
         if self._env.drives is None:

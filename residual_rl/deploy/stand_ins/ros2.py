@@ -19,10 +19,12 @@ from residual_rl.deploy.stand_ins.ros2_makers import MAKERS
 from residual_rl.deploy.stand_ins.server import Server
 
 # A camera that looks down from above the table: x, y and z, then qw, qx, qy and qz.
-_CAMERA, _CAMERA_POSE = "camera_optical_frame", np.array([1.0, 0.5, 1.5, 0.0, 0.8, 0.6, 0.0])
+_CAMERA = "camera_optical_frame"
+_CAMERA_POSE = np.array([1.0, 0.5, 1.5, 0.0, 0.8, 0.6, 0.0])
 _HALF_A_CIRCLE = np.array([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0])
 # Made up: a motor's current with no load, and the torque that each ampere adds.
-_IDLE_A, _NM_PER_A = 1.5, 10.0
+_IDLE_A = 1.5
+_NM_PER_A = 10.0
 
 
 class Ros2Server(Server):
@@ -35,8 +37,12 @@ class Ros2Server(Server):
         rig = plant.rig.for_drivers()
         settings = resolved(settings, rig)
         self._maker = maker = MAKERS[settings.name]
-        self._quirks, self._offset, self._node = quirks, settings.pose_offset, Node(settings)
-        node, kinds, self._frame = self._node, self._node.messages, settings.task_frame
+        self._quirks = quirks
+        self._offset = settings.pose_offset
+        self._node = Node(settings)
+        node = self._node
+        kinds = self._node.messages
+        self._frame = settings.task_frame
         groups = [group for group in settings.groups(rig) if group.message != "efforts"]
         place = {name: number for number, group in enumerate(groups) for name in group.joints}
         topics = settings.joint_states
@@ -74,7 +80,8 @@ class Ros2Server(Server):
         self._manager = ControllerManager(node, settings, plant, quirks, self.note)
         self._resets = node.reader(settings.reset_topic, kinds.String, reliable=True)
         self._reset_done = node.writer(f"{settings.reset_topic}_done", kinds.String)
-        self._last_seen_at, self._force_n = -1.0, 0.0
+        self._last_seen_at = -1.0
+        self._force_n = 0.0
 
     def listen(self, longest_s: float) -> None:
         """Sleep, then run the controllers and any reset."""
@@ -96,7 +103,8 @@ class Ros2Server(Server):
 
     def publish(self, snapshot: Snapshot) -> None:
         """Publish the joints and any sensors, and the poses if the tracker has new ones."""
-        kinds, header = self._node.messages, self._header(snapshot.seconds, "")
+        kinds = self._node.messages
+        header = self._header(snapshot.seconds, "")
         if self._clock:
             self._clock.write(kinds.Clock(header.stamp))
         names = [joint.name for joint in self.plant.rig.joints]
@@ -168,7 +176,8 @@ class Ros2Server(Server):
 
     def _header(self, seconds: float, frame: str) -> Any:
         """Stamp by the wall clock, as a robot does, or by a simulator's own slower one."""
-        kinds, rate = self._node.messages, self._quirks.clock_rate
+        kinds = self._node.messages
+        rate = self._quirks.clock_rate
         stamp_ns = time.time_ns() - round(1e9 * (self.plant.seconds - seconds))
         if rate:
             stamp_ns = round(1e9 * (1.0 + rate * seconds))

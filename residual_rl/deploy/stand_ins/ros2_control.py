@@ -24,7 +24,8 @@ from residual_rl.deploy.stand_ins.plant import Plant
 from residual_rl.deploy.stand_ins.ros2_grippers import GripperNode
 
 _INACTIVE = 2
-_CYCLE_S, _IGNORED_RAD_S = 0.002, 20.0
+_CYCLE_S = 0.002
+_IGNORED_RAD_S = 20.0
 _DESCRIBED_EVERY_S = 0.05
 
 
@@ -39,8 +40,11 @@ class ControllerManager:
         quirks: Quirks,
         note: Callable[[Mapping[str, float]], None],
     ) -> None:
-        self._kinds, self._plant, self._note = node.messages, plant, note
-        names, self._groups = settings.ros_names(plant.rig), settings.groups(plant.rig)
+        self._kinds = node.messages
+        self._plant = plant
+        self._note = note
+        names = settings.ros_names(plant.rig)
+        self._groups = settings.groups(plant.rig)
         self._ours = {theirs: ours for ours, theirs in names.items()}
         self._index = {theirs: index for index, theirs in enumerate(names.values())}
         self._open_loop = quirks.open_loop
@@ -109,10 +113,12 @@ class ControllerManager:
     def listen(self) -> None:
         """Handle the requests and the commands that have come."""
         for request in taken(self._switches[0]):
-            on, off = request.activate_controllers, request.deactivate_controllers
+            on = request.activate_controllers
+            off = request.deactivate_controllers
             possible = [self._active.get(name) is False for name in on]
             possible += [self._active.get(name) is True for name in off]
-            if ok := request.strictness != STRICT or all(possible):
+            ok = request.strictness != STRICT or all(possible)
+            if ok:
                 self.switch(
                     [name for name in on if self._active.get(name) is False],
                     [name for name in off if self._active.get(name)],
@@ -168,7 +174,8 @@ class ControllerManager:
         self._follow(dict.fromkeys(group.joints, target), duration_s, from_target=False)
 
     def _follow(self, targets: Mapping[str, float], duration_s: float, from_target: bool) -> None:
-        duration_s, plant = max(duration_s, _CYCLE_S), self._plant
+        duration_s = max(duration_s, _CYCLE_S)
+        plant = self._plant
         starts = {name: plant.position[self._index[name]] for name in targets}
         if from_target:
             starts = {name: self._targets.get(name, start) for name, start in starts.items()}

@@ -19,7 +19,8 @@ from residual_rl.deploy.robots.ros2_settings import CommandTopic
 _FINGER_M_S = 0.05
 _GRASP_TOLERANCE_M = 0.005  # of the width
 _ARRIVED_M = 0.001
-_STILL_M, _STILL_S = 0.0003, 0.2
+_STILL_M = 0.0003
+_STILL_S = 0.2
 _ACTIONS = {
     "gripper": {"": "GripperCommand"},
     "parallel_gripper": {"": "ParallelGripperCommand"},

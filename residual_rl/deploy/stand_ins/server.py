@@ -45,7 +45,10 @@ class Server:
 
     def run(self, faults: Faults, seconds: float, record: TextIO | None) -> None:
         """Serve until the plant's time is `seconds`, and write each command to `record`."""
-        plant, due, self._record, begun = self.plant, time.monotonic(), record, False
+        plant = self.plant
+        due = time.monotonic()
+        self._record = record
+        begun = False
         while plant.seconds < seconds:
             due = max(due + plant.tick_s, time.monotonic() - _LONGEST_CATCH_UP_S)
             self.listen(0.0)

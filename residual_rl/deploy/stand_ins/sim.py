@@ -30,7 +30,8 @@ def _keep_time(link: PipeLink, simulation: Simulation) -> None:
     while True:
         commanded = False
         for message in link.receive(min(due - time.monotonic(), 60.0)):
-            if commanded := "command" in message:
+            commanded = "command" in message
+            if commanded:
                 simulation.command = message["command"]
             else:
                 simulation.reset(message["seed"])

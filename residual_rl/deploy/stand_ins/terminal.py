@@ -30,7 +30,8 @@ class TerminalServer(Server):
         self._bus, self._terminal = os.openpty()
         tty.setraw(self._terminal)
         self._path.symlink_to(os.ttyname(self._terminal))
-        self._pending, self._state_s = b"", 0.0
+        self._pending = b""
+        self._state_s = 0.0
 
     def close(self) -> None:
         """Remove the link to the terminal."""

@@ -19,7 +19,10 @@ _DEFAULT_GAINS = {"position_kp": 9.0, "position_kd": 0.01}
 _MORE_DAMPING = 0.01
 # The tracker's confidence in a cube that it sees and in one that it has lost. Below the threshold
 # its filtered pose is the last good one, whose confidence fades with each frame.
-_SEEN, _LOST, _THRESHOLD, _FADING = 0.9, 0.1, 0.75, 0.9
+_SEEN = 0.9
+_LOST = 0.1
+_THRESHOLD = 0.75
+_FADING = 0.9
 
 
 class TriFingerServer(Server):
@@ -29,13 +32,15 @@ class TriFingerServer(Server):
         super().__init__(plant)
         if [joint.name for joint in plant.rig.joints] != JOINTS:
             raise UserError("robot=trifinger needs a bundle of the trifinger task")
-        self._path, self._door = Path(settings.socket), socket.socket(socket.AF_UNIX)
+        self._path = Path(settings.socket)
+        self._door = socket.socket(socket.AF_UNIX)
         if self._path.exists():
             raise UserError(f"{self._path} exists; remove it, or choose another robot.socket")
         self._door.bind(settings.socket)
         self._door.listen(1)
         self._link: Link | None = None
-        self._seen_at, plant.damping = -1.0, _MORE_DAMPING
+        self._seen_at = -1.0
+        plant.damping = _MORE_DAMPING
         self._poses: dict[str, tuple[list[float], float]] = {}
 
     def listen(self, longest_s: float) -> None:
@@ -58,7 +63,8 @@ class TriFingerServer(Server):
     def publish(self, snapshot: Snapshot) -> None:
         """Send the state to the front end, unless that has fallen behind."""
         if snapshot.seen_at != self._seen_at:
-            self._seen_at, cube = snapshot.seen_at, snapshot.poses["cube"]
+            self._seen_at = snapshot.seen_at
+            cube = snapshot.poses["cube"]
             pose = cube.tolist(), _SEEN if cube[:3].any() else _LOST
             last, confidence = self._poses.get("filtered_object_pose", pose)
             filtered = pose if pose[1] >= _THRESHOLD else (last, _FADING * confidence)

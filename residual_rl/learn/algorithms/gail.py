@@ -41,12 +41,14 @@ class GAIL(PPO):
     settings_type = GAILSettings
     settings: GAILSettings
     lacks = ("pixels",)
-    imitates, needs_demos = "steps", True
+    imitates = "steps"
+    needs_demos = True
 
     def build(self) -> None:
         """Add the discriminator and its optimizer to PPO's networks."""
         super().build()
-        inputs, hidden = self.inputs, self.settings.hidden
+        inputs = self.inputs
+        hidden = self.settings.hidden
         size = inputs.controller_spec.features.present + inputs.residual_size
         self.discriminator = nn.Sequential(
             mlp(size, hidden, False), nn.Linear([size, *hidden][-1], 1)
@@ -83,7 +85,8 @@ class GAIL(PPO):
 
     def _drawn(self, states: Array, residuals: Array, noise: Tensor | float) -> Tensor:
         rows = self.random.integers(len(states), size=self.settings.batch_size)
-        seen, chosen = self.tensor(states[rows]), self.tensor(residuals[rows])
+        seen = self.tensor(states[rows])
+        chosen = self.tensor(residuals[rows])
         chosen += noise * self.tensor(self.random.standard_normal(chosen.shape))
         self.inputs.spread_over_transforms(seen, chosen)
         return self._evidence(seen, chosen)

@@ -62,7 +62,8 @@ class PPO(GaussianLearner):
 
         Return the losses and the KL divergence.
         """
-        size, group = len(rollout.returns), self.inputs.group_size
+        size = len(rollout.returns)
+        group = self.inputs.group_size
         # Row element * size + i is sample i under that element of the symmetry group. Each epoch
         # shows each sample once, in its next image, so symmetry costs no time.
         states, residuals, _, returns = self.with_transformed_samples(rollout)
@@ -91,23 +92,29 @@ class PPO(GaussianLearner):
         self, states: Tensor, residuals: Tensor, advantages: Array, epochs: list[list[Tensor]]
     ) -> float:
         """Return the KL divergence. An image has its original's advantage and probability."""
-        settings, size, kl = self.settings, len(advantages), 0.0
+        settings = self.settings
+        size = len(advantages)
+        kl = 0.0
         advantage, acted = self.standardized(advantages, states[:size])
-        gate, always = torch.as_tensor(acted, device=self.device), acted.all()
+        gate = torch.as_tensor(acted, device=self.device)
+        always = acted.all()
         features = self.actor.having_looked(self.inputs.features(states))
         with torch.no_grad():
             old = self.log_probability(features[:size], residuals[:size], settings.envs)
         for batches in epochs:
             divergences = []
             for rows in batches:
-                samples, sequences = rows % size, len(rows) * settings.envs // size
+                samples = rows % size
+                sequences = len(rows) * settings.envs // size
                 if not (always or gate[samples].any()):
                     continue
                 seen = features.index_select(0, rows)
                 log_ratio = self.log_probability(seen, residuals[rows], sequences) - old[samples]
                 if not always:
                     kept = gate[samples]
-                    rows, samples, log_ratio = rows[kept], samples[kept], log_ratio[kept]
+                    rows = rows[kept]
+                    samples = samples[kept]
+                    log_ratio = log_ratio[kept]
                 gains, drawn = self.gains(log_ratio, advantage[samples], samples)
                 self.descend("actor", self.saturation() - gains.mean() - self.entropy_bonus())
                 divergences.append(log_ratio.detach()[drawn & (rows < size)])

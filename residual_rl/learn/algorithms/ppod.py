@@ -37,7 +37,9 @@ class PPOD(PPO):
     settings_type = PPODSettings
     settings: PPODSettings
     lacks = ("pixels", "privileged_critic")
-    imitates, needs_demos, keeps_episodes = "rewards", True, True
+    imitates = "rewards"
+    needs_demos = True
+    keeps_episodes = True
 
     def build(self) -> None:
         """Check the settings, and add the two episode buffers."""
@@ -78,17 +80,16 @@ class PPOD(PPO):
     def replayed(self, episode: Trajectory, values: Array) -> Rollout:
         """Return a kept episode as a rollout, given its states' values now, shape (steps + 1,)."""
         following = np.r_[values[1:-1], values[-1] * (not episode.terminated)]
-        rewards, ended = (
-            self.settings.reward_scale * episode.rewards,
-            np.zeros(len(following), bool),
-        )
+        rewards = self.settings.reward_scale * episode.rewards
+        ended = np.zeros(len(following), bool)
         gains = self.advantages(rewards, values[:-1], following, ended)
         return Rollout(episode.states[:-1], episode.residuals, gains, gains + values[:-1])
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         """Join replayed episodes to the rollout, update by PPO, and return the losses."""
         # Episodes that all began together end together, so replays are spread by steps instead.
-        self._live, steps = len(rollout.returns), self.inputs.controller_spec.spec.episode_steps
+        self._live = len(rollout.returns)
+        steps = self.inputs.controller_spec.spec.episode_steps
         drawn = self.buffers.draw(-(-self._live // steps), self.random)
         parts = [rollout, *map(self.replayed, drawn, self._values(drawn))]
         joined = Rollout(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))

@@ -15,7 +15,8 @@ class Reinforce(GaussianLearner):
 
     def advantages(self, rewards: Array, values: Array, following: Array, ended: Array) -> Array:
         """G_t - V(s_t), where G_t sums to the episode's end. Nothing is bootstrapped."""
-        returns, to_come = np.empty_like(rewards), np.full(rewards.shape[1], np.nan)
+        returns = np.empty_like(rewards)
+        to_come = np.full(rewards.shape[1], np.nan)
         for t in reversed(range(len(rewards))):
             to_come = rewards[t] + self.settings.discount * np.where(ended[t], 0.0, to_come)
             returns[t] = to_come

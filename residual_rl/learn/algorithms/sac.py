@@ -80,7 +80,8 @@ class SAC(ActorCritic):
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
         """y = r + weight * (min_i Q'_i(s', a') - temperature * log pi(a' | s'))."""
-        settings, gate = self.settings, self.inputs.gate(batch.next_states)
+        settings = self.settings
+        gate = self.inputs.gate(batch.next_states)
         residual, density = self.sample(self.inputs.features(batch.next_states))
         few = self.random.permutation(settings.critics)[: settings.target_critics].tolist()
         value = self.q(self.target_critics, batch.next_states, gate[:, None] * residual, few).amin(

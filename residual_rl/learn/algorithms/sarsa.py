@@ -52,9 +52,11 @@ class Sarsa(ChoiceLearner, OnPolicyLearner):
 
     def update(self, rollout: Rollout, move_actor: bool) -> dict[str, float]:
         """Regress the chosen residuals' values on the rollout's returns, and return the loss."""
-        states, residuals = self.tensor(rollout.states).clone(), self.tensor(rollout.residuals)
+        states = self.tensor(rollout.states).clone()
+        residuals = self.tensor(rollout.residuals)
         self.inputs.spread_over_transforms(states, residuals)
-        rows, targets = self.rows_of(residuals), self.tensor(rollout.returns)
+        rows = self.rows_of(residuals)
+        targets = self.tensor(rollout.returns)
         for _ in range(self.settings.epochs):
             for chosen in self.minibatches(len(states)):
 

@@ -47,7 +47,8 @@ class TD3(ActorCritic):
 
     def try_out(self, features: Array) -> Array:
         """Return the actor's residuals with noise, shape (batch, residual entries)."""
-        settings, std = self.settings, self.factor("exploration") * self.settings.noise_std
+        settings = self.settings
+        std = self.factor("exploration") * self.settings.noise_std
         if self.perturbed_actor is None:
             return self._with_action_noise(features, std)
         perturbed = self.perturbed_actor.act(
@@ -75,7 +76,8 @@ class TD3(ActorCritic):
     @torch.no_grad()
     def target(self, batch: Batch) -> Tensor:
         """y = r + weight * min_i Q'_i(s', clip(actor'(s') + clipped noise))."""
-        settings, reach = self.settings, self.factor("bound")
+        settings = self.settings
+        reach = self.factor("bound")
         residual = self.target_actor(self.inputs.features(batch.next_states))
         if settings.target_noise:
             noise = self.tensor(settings.target_noise * self.random.standard_normal(residual.shape))

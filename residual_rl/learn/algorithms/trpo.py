@@ -11,7 +11,8 @@ from residual_rl.core.settings import within
 from residual_rl.learn.gaussian import GaussianLearner, GaussianSettings
 from residual_rl.learn.on_policy import OnPolicyLearner, Rollout
 
-_BACKTRACKS, _SHRINK = 10, 0.8
+_BACKTRACKS = 10
+_SHRINK = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +30,17 @@ class TRPOSettings(GaussianSettings):
 
 def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps: int) -> Tensor:
     """Return x with times(x) near the target."""
-    solution, left, direction = torch.zeros_like(target), target, target
+    solution = torch.zeros_like(target)
+    left = target
+    direction = target
     for _ in range(steps):
-        if (size := left @ left) < 1e-12:
+        size = left @ left
+        if size < 1e-12:
             break
         image = times(direction)
         length = size / (direction @ image)
-        solution, left = solution + length * direction, left - length * image
+        solution = solution + length * direction
+        left = left - length * image
         direction = left + (left @ left) / size * direction
     return solution
 
@@ -53,7 +58,8 @@ class TRPO(GaussianLearner):
         Return the loss and the divergence.
         """
         states, residuals, advantages, returns = self.with_transformed_samples(rollout)
-        (advantage, acted), kl = self.standardized(advantages, states), 0.0
+        (advantage, acted) = self.standardized(advantages, states)
+        kl = 0.0
         if move_actor and acted.any():
             with torch.no_grad():
                 advantage *= self.trusted(self.log_probability(states, residuals))
@@ -67,11 +73,14 @@ class TRPO(GaussianLearner):
 
     def improve(self, states: Tensor, residuals: Tensor, advantage: Tensor) -> float:
         """Maximize mean(ratio * advantage) subject to KL(old, new) <= max_kl. Return the KL."""
-        settings, parameters = self.settings, self.policy_parameters
+        settings = self.settings
+        parameters = self.policy_parameters
         max_kl = self.factor("learning_rate") * settings.max_kl
         with torch.no_grad():
-            old, old_means = self.log_probability(states, residuals), self.means(states)
-            old_log_std, start = self.log_std.clone(), parameters_to_vector(parameters)
+            old = self.log_probability(states, residuals)
+            old_means = self.means(states)
+            old_log_std = self.log_std.clone()
+            start = parameters_to_vector(parameters)
 
         def gain() -> Tensor:
             ratio = (self.log_probability(states, residuals) - old).exp()
@@ -97,7 +106,8 @@ class TRPO(GaussianLearner):
         with torch.no_grad():
             for tries in range(_BACKTRACKS):
                 self._move_to(start + _SHRINK**tries * step)
-                if (kl := divergence()) <= max_kl and gain() > before:
+                kl = divergence()
+                if kl <= max_kl and gain() > before:
                     return float(kl)
             self._move_to(start)
         return 0.0

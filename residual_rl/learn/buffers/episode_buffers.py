@@ -14,7 +14,10 @@ class EpisodeBuffers:
     """
 
     def __init__(self, size: int, rho: float, phi: float, alpha: float) -> None:
-        self._size, self._rho, self._phi, self._alpha = size, rho, phi, alpha
+        self._size = size
+        self._rho = rho
+        self._phi = phi
+        self._alpha = alpha
         self.lasting: list[Trajectory] = []
         self.rewarded: list[Trajectory] = []
         self.valued: list[Trajectory] = []
@@ -40,9 +43,11 @@ class EpisodeBuffers:
 
     def add_valued(self, episodes: Sequence[Trajectory], values: Array) -> None:
         """Keep those of the highest value."""
-        pool, values = [*self.valued, *episodes], np.r_[self.values, values]
+        pool = [*self.valued, *episodes]
+        values = np.r_[self.values, values]
         best = np.argsort(-values, kind="stable")[: self._room - len(self.rewarded)]
-        self.valued, self.values = [pool[index] for index in best], values[best]
+        self.valued = [pool[index] for index in best]
+        self.values = values[best]
 
     def priorities(self) -> Array:
         """p^alpha / sum(p^alpha). Values may be negative, so p is a place in their range."""
@@ -57,7 +62,8 @@ class EpisodeBuffers:
         if not (live and rho + phi):
             return []
         replays = random.negative_binomial(live, 1 - rho - phi)
-        count, pool = random.binomial(replays, rho / (rho + phi)), self.lasting + self.rewarded
+        count = random.binomial(replays, rho / (rho + phi))
+        pool = self.lasting + self.rewarded
         drawn = [pool[index] for index in random.integers(max(len(pool), 1), size=count)]
         if replays > count:
             chosen = random.choice(len(self.valued), replays - count, p=self.priorities())

@@ -31,7 +31,8 @@ class EpisodeSelector:
         self._recorder = Recorder(
             collector.controller.controller_spec, collector.count, env.parameter_layout.size
         )
-        self._by_success, self._saved = env.spec.objective == SUCCESS, saved
+        self._by_success = env.spec.objective == SUCCESS
+        self._saved = saved
         self._ever_unsolved = np.zeros(collector.count, dtype=bool)
         self._poorest: float | None = None
         self.best: list[Episodes] = []
@@ -75,5 +76,6 @@ class EpisodeSelector:
     def load_state(self, state: State) -> None:
         """Go on from what `state` returned."""
         self._recorder.load_state(state["recorder"])
-        self._ever_unsolved, self._poorest = state["ever_unsolved"].copy(), state["poorest"]
+        self._ever_unsolved = state["ever_unsolved"].copy()
+        self._poorest = state["poorest"]
         self.best = [Episodes(**one) for one in state["best"].values()]

@@ -26,14 +26,16 @@ def with_goals(
 ) -> Episodes:
     """Return the episodes as they would have been recorded with these goals."""
     desired = controller_spec.spec.observation[DESIRED_GOAL]
-    observation, truth = episodes.observation.copy(), episodes.truth.copy()
+    observation = episodes.observation.copy()
+    truth = episodes.truth.copy()
     # Any error in how the goal was perceived carries over to the new goal.
     observation[..., desired] += goals[:, None] - truth[..., desired]
     truth[..., desired] = goals[:, None]
 
     count, rows = episodes.phase.shape
     base = controller_spec.base(controller_spec.spec, count, controller_spec.base_params)
-    base_action, phase = np.empty_like(episodes.base_action), np.empty_like(episodes.phase)
+    base_action = np.empty_like(episodes.base_action)
+    phase = np.empty_like(episodes.phase)
     for t in range(rows):
         base_action[:, t] = base(observation[:, t])
         phase[:, t] = base.phase

@@ -15,7 +15,8 @@ def as_episode(
 
     So a recording of any policy serves. Rewards come from the sensors, which stand for the truth.
     """
-    spec, seen = controller_spec.spec, recording.observation.copy()
+    spec = controller_spec.spec
+    seen = recording.observation.copy()
     task.complete(seen)
     images = recording.images if controller_spec.image else np.zeros((len(seen), 0), dtype=np.uint8)
     if images is None or (controller_spec.image and images.shape[1:] != controller_spec.image):
@@ -62,7 +63,9 @@ class BoundCheck:
     """Counts the demonstrated steps that base plus residual could not reproduce."""
 
     def __init__(self, controller_spec: ControllerSpec) -> None:
-        self._controller_spec, self._steps, self._beyond = controller_spec, 0, 0
+        self._controller_spec = controller_spec
+        self._steps = 0
+        self._beyond = 0
         self._by_entry = np.zeros(controller_spec.spec.action.size)
 
     def add(self, episode: Episodes) -> None:

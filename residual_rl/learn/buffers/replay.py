@@ -38,7 +38,8 @@ class Replay:
         penalties: Penalties,
         prioritized: bool = False,
     ) -> None:
-        self._prioritized, self._last_drawn = prioritized, np.zeros(0, dtype=np.intp)
+        self._prioritized = prioritized
+        self._last_drawn = np.zeros(0, dtype=np.intp)
         self._capacity = capacity
         self._controller_spec = controller_spec
         self._inputs = inputs
@@ -92,7 +93,8 @@ class Replay:
         rewards, weights = n_step_return(rows["reward"][ahead] - costs, steps, terminated, discount)
         following = self.states((chosen + steps) % self._capacity)
         chances = rows["priority"][chosen] if self._prioritized else np.ones(count)
-        states, residuals = self.states(chosen), rows["residual"][chosen]
+        states = self.states(chosen)
+        residuals = rows["residual"][chosen]
         return Sample(states, residuals, rewards, weights, following, chances)
 
     def prioritize(self, errors: Array, exponent: float) -> None:
@@ -113,10 +115,8 @@ class Replay:
 
     def states(self, slots: Array) -> Array:
         """Rebuild exactly what the controller and the critic saw at these rows."""
-        controller_spec, back = (
-            self._controller_spec,
-            np.arange(self._controller_spec.features.history + 1),
-        )
+        controller_spec = self._controller_spec
+        back = np.arange(self._controller_spec.features.history + 1)
 
         def read(name: str, where: Array = slots) -> Array:
             return self._rows[name].take(where, axis=0)  # three times as quick as indexing

@@ -15,7 +15,8 @@ from residual_rl.learn.networks.dense import dense
 from residual_rl.learn.networks.image_encoder import ActorImageEncoder
 from residual_rl.learn.networks.normalizer import Normalizer
 
-MAX_LAYERS, MAX_WEIGHTS = 16, 20_000_000
+MAX_LAYERS = 16
+MAX_WEIGHTS = 20_000_000
 _SEEN_TOGETHER = 64  # images; more would not fit in a processor's cache
 
 
@@ -26,9 +27,11 @@ class Layers(nn.Sequential):
         """Return the input passed through each layer in turn."""
         layers = list(self._modules.values())
         while layers:
-            if isinstance(layer := layers.pop(0), nn.Linear):
+            layer = layers.pop(0)
+            if isinstance(layer, nn.Linear):
                 relu = bool(layers) and isinstance(layers[0], nn.ReLU)
-                input, layers = dense(layer, input, relu), layers[relu:]
+                input = dense(layer, input, relu)
+                layers = layers[relu:]
             else:
                 input = layer.forward(input)
         return input
@@ -71,7 +74,9 @@ class ActorNetwork(nn.Module):
         image_encoder: ActorImageEncoder | None = None,
     ) -> None:
         super().__init__()
-        self.inputs, self.memory, self.image_encoder = inputs, memory, image_encoder
+        self.inputs = inputs
+        self.memory = memory
+        self.image_encoder = image_encoder
         self.normalizer = Normalizer(inputs, floor)
         sizes = [inputs + (image_encoder.outputs if image_encoder else 0), *hidden]
         self.body = mlp(sizes[0], hidden, layer_norm)
@@ -128,8 +133,10 @@ class ActorNetwork(nn.Module):
 
         The features' own memory gives the first step's, and is zero where an episode began.
         """
-        stored, steps = self._memory_in(features), []
-        memory, carried = stored[0], stored.any(dim=2, keepdim=True)
+        stored = self._memory_in(features)
+        steps = []
+        memory = stored[0]
+        carried = stored.any(dim=2, keepdim=True)
         for hidden, goes_on in zip(self.trunk(features), carried, strict=True):
             hidden, memory = self._remember(hidden, memory * goes_on)
             steps.append(hidden)
@@ -178,7 +185,9 @@ class HashActor(ActorNetwork):
     Every number in it is whole and below 2^24, and so is exact in 32 bits.
     """
 
-    FINENESS, DIGITS, LEVELS = 4096.0, 64.0, 1024.0
+    FINENESS = 4096.0
+    DIGITS = 64.0
+    LEVELS = 1024.0
     keys: Tensor
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -215,7 +224,8 @@ class Critics(nn.Module):
     ) -> None:
         super().__init__()
         self.normalizer = Normalizer(inputs, floor)
-        self._skipped, self._dueling = skipped, dueling
+        self._skipped = skipped
+        self._dueling = dueling
         self.popart: nn.Module = nn.Identity()
         width = [inputs + actions, *hidden][-1]
         self.members: Any = nn.ModuleList(
@@ -243,7 +253,8 @@ class Critics(nn.Module):
             else torch.stack([m(inputs) for m in members])
         )
         if self._dueling:
-            common, gains = values[..., -1:], values[..., :-1]
+            common = values[..., -1:]
+            gains = values[..., :-1]
             values = common + gains - gains.mean(dim=-1, keepdim=True)
         return self.popart(values.squeeze(-1))
 

@@ -45,7 +45,8 @@ class OneDnnDense(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *given: Tensor) -> tuple[Tensor | None, ...]:
         """Return the gradients of the arguments that need one."""
-        (inputs, weight, rectified), gradient = ctx.saved_tensors, given[0]
+        (inputs, weight, rectified) = ctx.saved_tensors
+        gradient = given[0]
         if rectified is not None:
             gradient = torch.ops.aten.threshold_backward(gradient, rectified, 0)
         # TRPO differentiates a gradient again, which oneDNN's product does not allow.

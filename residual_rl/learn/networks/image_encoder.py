@@ -21,7 +21,9 @@ class ImageEncoder(nn.Module):
     def __init__(self, shape: tuple[int, ...], estimates: int, known: int = 0) -> None:
         """`known` numbers come with an image, and help the estimate."""
         super().__init__()
-        self.shape, self.estimates, self.known = shape, estimates, known
+        self.shape = shape
+        self.estimates = estimates
+        self.known = known
         self.outputs = 2 * KEYPOINTS + estimates
         self.convolutions = nn.Sequential(
             nn.Conv2d(shape[2], 16, 4, stride=2, padding=1),
@@ -70,10 +72,8 @@ class ActorImageEncoder(ImageEncoder):
 
     def __init__(self, controller_spec: ControllerSpec) -> None:
         assert controller_spec.vision is not None
-        features, known = (
-            controller_spec.features,
-            controller_spec.spec.observation.indices(controller_spec.vision.known),
-        )
+        features = controller_spec.features
+        known = controller_spec.spec.observation.indices(controller_spec.vision.known)
         super().__init__(controller_spec.image, len(controller_spec.estimated), len(known))
         for name, entries in (("told", known), ("sensed", controller_spec.estimated)):
             picks = torch.zeros(features.size, len(entries))
@@ -92,7 +92,8 @@ class ActorImageEncoder(ImageEncoder):
 
 def shifted(flat: Tensor, shape: tuple[int, ...], moves: Array) -> Tensor:
     """Move each image by its (down, across) pixels, repeating the edge (Kostrikov et al., 2020)."""
-    (height, width, _), away = shape, torch.as_tensor(moves, device=flat.device)
+    (height, width, _) = shape
+    away = torch.as_tensor(moves, device=flat.device)
     rows, columns = (
         (torch.arange(side, device=flat.device) - away[:, [axis]]).clamp(0, side - 1)
         for axis, side in enumerate((height, width))

@@ -72,7 +72,8 @@ class _SeparateInputs(nn.Module):
         self.actor = actor
 
     def forward(self, *parts: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        actor, parts = self.actor, tuple(part.flatten(1) for part in parts)
+        actor = self.actor
+        parts = tuple(part.flatten(1) for part in parts)
         if actor.image_encoder is not None:
             # Encoded here, since the actor would split the batch into a fixed number of pieces.
             parts = (*parts[:-1], actor.image_encoder.report(parts[-1], actor.normalizer(parts[0])))

@@ -10,7 +10,8 @@ from torch.func import functional_call
 from residual_rl.core.arrays import Array
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 
-_FIRST_SIZE, _GROWTH = 0.01, 1.01
+_FIRST_SIZE = 0.01
+_GROWTH = 1.01
 
 
 class ParameterNoise(nn.Module):

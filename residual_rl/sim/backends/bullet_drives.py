@@ -19,7 +19,8 @@ class Drives:
     def __init__(self, engine: MujocoEngine, ids: Array, controls: Array, targets: Array) -> None:
         model = self._model = engine.model
         joints = self._joints = single_joints(model)
-        dofs, column = model.jnt_dofadr[joints], np.cumsum(model.jnt_type != FREE) - 1
+        dofs = model.jnt_dofadr[joints]
+        column = np.cumsum(model.jnt_type != FREE) - 1
         self._damping = engine.values("dof_damping")[ids][:, dofs]
         self._stiffness = engine.values("jnt_stiffness")[ids][:, joints]
         self._rest = model.qpos_spring[model.jnt_qposadr[joints]]
@@ -37,7 +38,8 @@ class Drives:
 
         self._servos = []
         for index in range(model.neq):
-            body, target = model.eq_obj1id[index], model.eq_obj2id[index]
+            body = model.eq_obj1id[index]
+            target = model.eq_obj2id[index]
             time_constant, ratio = engine.values("eq_solref")[ids, index].T[..., None]
             carried = engine.values("body_mass")[ids][:, model.body_rootid == body].sum(axis=1)
             self._servos.append(
@@ -53,7 +55,8 @@ class Drives:
 
     def __call__(self, position: Array, velocity: Array) -> Array:
         """Return the joints' forces or torques in this state, (simulations, joints)."""
-        model, joints = self._model, self._joints
+        model = self._model
+        joints = self._joints
         motors = self._pull + self._bias[1] * (position @ self._gear.T)
         motors += self._bias[2] * (velocity @ self._gear.T)
         force = np.clip(np.clip(motors, *self._force_limits) @ self._gear, *self._joint_limits)

@@ -60,7 +60,8 @@ class BulletEngine(MujocoEngine):
             for world, force, push in zip(worlds, forces.tolist(), pushes, strict=True):
                 world.step(force, push)
 
-        joints, rows = single_joints(self.model), ids[:, None]
+        joints = single_joints(self.model)
+        rows = ids[:, None]
         position, velocity = _joint_states(worlds)
         self._qpos[rows, self.model.jnt_qposadr[joints]] = position
         self._qvel[rows, self.model.jnt_dofadr[joints]] = velocity

@@ -14,7 +14,8 @@ from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
 from residual_rl.sim.backends.mujoco_parameters import position_servos
 
-FREE, SLIDE = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+FREE = int(mujoco.mjtJoint.mjJNT_FREE)
+SLIDE = int(mujoco.mjtJoint.mjJNT_SLIDE)
 _SLAB_M = 0.1  # the thickness of the box that stands in for a plane
 
 
@@ -46,7 +47,9 @@ def motorized(model: mujoco.MjModel) -> dict[int, int]:
 
 def contacts(model: mujoco.MjModel) -> tuple[set[int], dict[tuple[int, int], float]]:
     """Return the geoms that collide, and the friction of each pair of bodies that can touch."""
-    kind, affinity, bodies = model.geom_contype, model.geom_conaffinity, model.geom_bodyid
+    kind = model.geom_contype
+    affinity = model.geom_conaffinity
+    bodies = model.geom_bodyid
     touch = (kind[:, None] & affinity) | (affinity[:, None] & kind) > 0
     moves = model.body_dofnum[model.body_weldid[bodies]] > 0
     root = model.body_rootid[bodies]
@@ -90,7 +93,8 @@ def urdf(model: mujoco.MjModel, root: int, solid: set[int], masses: Array) -> st
         parent = f"body_{model.body_parentid[body]}"
         if body == root:
             parts.append(_empty_link(parent := "anchor"))
-        place, joints = _origin(model.body_pos[body], model.body_quat[body]), joints_of(model, body)
+        place = _origin(model.body_pos[body], model.body_quat[body])
+        joints = joints_of(model, body)
         if not joints:
             parts.append(_joint(f"weld_{body}", "fixed", parent, f"body_{body}", place))
         # A URDF link has one joint, so the others get massless links of their own.
@@ -99,7 +103,8 @@ def urdf(model: mujoco.MjModel, root: int, solid: set[int], masses: Array) -> st
             if joint != joints[-1]:
                 parts.append(_empty_link(child))
             parts.append(_moving_joint(model, joint, parent, child, place))
-            parent, place = child, ""
+            parent = child
+            place = ""
     return f'<robot name="root_{root}">{"".join(parts)}</robot>'
 
 
@@ -127,12 +132,16 @@ def _inertial(place: str, mass: float, moments: Array) -> str:
 
 
 def _shape(model: mujoco.MjModel, geom: int) -> str:
-    size, position, turn = model.geom_size[geom], model.geom_pos[geom], model.geom_quat[geom]
+    size = model.geom_size[geom]
+    position = model.geom_pos[geom]
+    turn = model.geom_quat[geom]
     kind = mujoco.mjtGeom(model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
     if kind == "plane":
         down = np.zeros(3)
         mujoco.mju_rotVecQuat(down, np.array([0.0, 0.0, -_SLAB_M / 2]), turn)
-        kind, size, position = "box", np.r_[size[:2], _SLAB_M / 2], position + down
+        kind = "box"
+        size = np.r_[size[:2], _SLAB_M / 2]
+        position = position + down
     rod = f'radius="{size[0]}" length="{2 * size[1]}"'
     dimensions = {
         "box": f'size="{_numbers(2 * size)}"',
@@ -171,7 +180,8 @@ def _joint(name: str, kind: str, parent: str, child: str, details: str) -> str:
 def _origin(position: Array, quaternion: Array) -> str:
     """URDF's angles are those of Rz(yaw) Ry(pitch) Rx(roll). This form has no singularity."""
     w, x, y, z = quaternion
-    plus, minus = np.arctan2(z + x, w - y), np.arctan2(z - x, w + y)
+    plus = np.arctan2(z + x, w - y)
+    minus = np.arctan2(z - x, w + y)
     pitch = 2 * np.arctan2(np.hypot(z - x, w + y), np.hypot(z + x, w - y)) - np.pi / 2
     angles = [plus - minus, pitch, plus + minus]
     return f'<origin xyz="{_numbers(position)}" rpy="{_numbers(angles)}"/>'

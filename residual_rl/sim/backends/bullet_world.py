@@ -44,7 +44,8 @@ class World:
 
     def build(self, model: mujoco.MjModel, qpos: Array, qvel: Array) -> None:
         """Start afresh, so that nothing depends on earlier episodes."""
-        bullet, client = self._bullet, self._client
+        bullet = self._bullet
+        client = self._client
         bullet.resetSimulation(physicsClientId=client)
         bullet.setGravity(*model.opt.gravity, physicsClientId=client)
         bullet.setTimeStep(model.opt.timestep, physicsClientId=client)
@@ -61,7 +62,8 @@ class World:
         flags |= bullet.URDF_IGNORE_VISUAL_SHAPES
         with tempfile.TemporaryDirectory() as folder:
             for root in bullet_model.roots(model):
-                file, free = Path(folder) / f"{root}.urdf", bullet_model.is_free(model, root)
+                file = Path(folder) / f"{root}.urdf"
+                free = bullet_model.is_free(model, root)
                 file.write_text(bullet_model.urdf(model, root, solid, masses), encoding="ascii")
                 body = bullet.loadURDF(
                     str(file), useFixedBase=not free, flags=flags, physicsClientId=client
@@ -71,12 +73,15 @@ class World:
         for index, part in self._links.items():
             bullet.changeDynamics(*part, lateralFriction=frictions[index], physicsClientId=client)
         for one, other in bullet_model.filters(set(model.geom_bodyid[list(solid)]), pairs):
-            (body, link), (other_body, other_link) = self._links[one], self._links[other]
+            (body, link) = self._links[one]
+            (other_body, other_link) = self._links[other]
             bullet.setCollisionFilterPair(body, other_body, link, other_link, 0, client)
 
     def _adopt(self, body: int, root: int, free: bool, qpos: Array, qvel: Array) -> None:
         """Note a loaded body's links, remove PyBullet's own drag and brakes, and pose it."""
-        bullet, client, model = self._bullet, self._client, self._model
+        bullet = self._bullet
+        client = self._client
+        model = self._model
         bullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
         joints = {}
         for link in range(bullet.getNumJoints(body, client)):
@@ -102,22 +107,28 @@ class World:
 
     def _place(self, body: int, joint: Any, qpos: Array, qvel: Array) -> None:
         """PyBullet poses a free body by its inertial frame, and MuJoCo by its own."""
-        pose, motion = qpos[joint.qposadr[0] :][:7], qvel[joint.dofadr[0] :][:6]
-        part, axes = self._model.body(joint.bodyid[0]), matrix_from_quaternion(pose[3:])
-        arm, spin = axes @ part.ipos, axes @ motion[3:]
+        pose = qpos[joint.qposadr[0] :][:7]
+        motion = qvel[joint.dofadr[0] :][:6]
+        part = self._model.body(joint.bodyid[0])
+        axes = matrix_from_quaternion(pose[3:])
+        arm = axes @ part.ipos
+        spin = axes @ motion[3:]
         turn = quaternion_from_matrix((axes @ matrix_from_quaternion(part.iquat))[None])[0]
-        bullet, client = self._bullet, self._client
+        bullet = self._bullet
+        client = self._client
         bullet.resetBasePositionAndOrientation(body, pose[:3] + arm, np.roll(turn, -1), client)
         bullet.resetBaseVelocity(body, motion[:3] + np.cross(spin, arm), spin, client)
 
     def joint_states(self) -> list[tuple[float, float]]:
         """Return the position and velocity of each joint of the chains, in SI units."""
-        read, client = self._bullet.getJointStates, self._client
+        read = self._bullet.getJointStates
+        client = self._client
         return [state[:2] for body, links in self._chains for state in read(body, links, client)]
 
     def aim_motors(self, controls: Array) -> None:
         """Give PyBullet's motors their servos' targets. Each lags as its servo's damping does."""
-        bullet, model = self._bullet, self._model
+        bullet = self._bullet
+        model = self._model
         for joint, actuator in self._motors.items():
             _, stiffness, damping = -model.actuator_biasprm[actuator, :3]
             lag_s = (damping + model.joint(joint).damping[0]) / stiffness
@@ -137,7 +148,9 @@ class World:
 
     def step(self, forces: list[float], pushes: list[tuple[int, Array]]) -> None:
         """Advance by one physics step. `pushes` holds bodies and world-frame forces on them."""
-        bullet, client, start = self._bullet, self._client, 0
+        bullet = self._bullet
+        client = self._client
+        start = 0
         for body, links in self._chains:
             own = forces[start : start + len(links)]
             bullet.setJointMotorControlArray(
@@ -145,7 +158,8 @@ class World:
             )
             start += len(links)
         for body, joint in self._free:
-            if damping := -joint.damping[0]:
+            damping = -joint.damping[0]
+            if damping:
                 linear, angular = bullet.getBaseVelocity(body, client)
                 self._push(body, -1, [damping * v for v in linear])
                 torque = [damping * v for v in angular]
@@ -155,7 +169,8 @@ class World:
         bullet.stepSimulation(client)
 
     def _push(self, body: int, link: int, force: Any) -> None:
-        bullet, client = self._bullet, self._client
+        bullet = self._bullet
+        client = self._client
         if link < 0:
             centre = bullet.getBasePositionAndOrientation(body, client)[0]
         else:
@@ -168,10 +183,14 @@ class World:
             centre, (x, y, z, w) = self._bullet.getBasePositionAndOrientation(body, self._client)
             linear, spin = map(np.array, self._bullet.getBaseVelocity(body, self._client))
             part = self._model.body(joint.bodyid[0])
-            pose, motion = qpos[joint.qposadr[0] :][:7], qvel[joint.dofadr[0] :][:6]
-            back, arm, sweep = part.iquat * [1, -1, -1, -1], np.zeros(3), np.zeros(3)
+            pose = qpos[joint.qposadr[0] :][:7]
+            motion = qvel[joint.dofadr[0] :][:6]
+            back = part.iquat * [1, -1, -1, -1]
+            arm = np.zeros(3)
+            sweep = np.zeros(3)
             mujoco.mju_mulQuat(pose[3:], np.array([w, x, y, z]), back)
             mujoco.mju_rotVecQuat(arm, part.ipos, pose[3:])
             mujoco.mju_cross(sweep, spin, arm)
             mujoco.mju_rotVecQuat(motion[3:], spin, pose[3:] * [1, -1, -1, -1])
-            pose[:3], motion[:3] = centre - arm, linear - sweep
+            pose[:3] = centre - arm
+            motion[:3] = linear - sweep

@@ -24,9 +24,12 @@ class GymnasiumEngine:
     def __init__(
         self, scene: GymnasiumScene, count: int, control_period_s: float, threads: int = 0
     ) -> None:
-        self.scene, self.count, spec = scene, count, scene.spec
+        self.scene = scene
+        self.count = count
+        spec = scene.spec
         assert spec.codec is not None
-        self._codec, self._here = spec.codec, Environments(scene)
+        self._codec = spec.codec
+        self._here = Environments(scene)
         self._is_behind = np.zeros(count, dtype=bool)
         self.readings = np.zeros((count, spec.observation.size))
         self.commands = np.zeros((count, spec.action.size))
@@ -68,7 +71,8 @@ class GymnasiumEngine:
 
     def begin(self, ids: Array, seeds: Array) -> None:
         """Reset the environments `ids`, with one seed for each."""
-        self._seeds[ids], self._ages[ids] = seeds, 0
+        self._seeds[ids] = seeds
+        self._ages[ids] = 0
         self._is_behind[ids] = False
         rows = ids.tolist()
         self.readings[ids] = self._here.reset(rows, [self._start_of(row) for row in rows])
@@ -90,7 +94,8 @@ class GymnasiumEngine:
 
     def picture(self, index: int) -> Array:
         """Draw a twin that has been through the same episode."""
-        (*episode, shown), age = self._twin_shows, int(self._ages[index])
+        (*episode, shown) = self._twin_shows
+        age = int(self._ages[index])
         if episode != [index, self._seeds[index]] or shown >= age:
             self._twin.reset([0], [self._start_of(index)])
             shown = 0

@@ -28,7 +28,9 @@ class Environments:
 
     def __init__(self, scene: GymnasiumScene, **options: Any) -> None:
         assert scene.spec.codec is not None
-        self._scene, self._codec, self._options = scene, scene.spec.codec, options
+        self._scene = scene
+        self._codec = scene.spec.codec
+        self._options = options
         self._envs: dict[int, Any] = {}
         self._returns: dict[int, float] = {}
 
@@ -42,7 +44,8 @@ class Environments:
         """Begin an episode in each row, and return the readings, shape (rows, entries)."""
         observations = []
         for row, (seed, attributes) in zip(rows, starts, strict=True):
-            env, self._returns[row] = self.env(row), 0.0
+            env = self.env(row)
+            self._returns[row] = 0.0
             for name, value in attributes.items():
                 setattr(env.unwrapped, name, value)
             observations.append(self._codec.observation_vector(env.reset(seed=seed)[0]))

@@ -193,7 +193,8 @@ class MujocoEngine:
 
     def snapshot(self, index: int) -> tuple[mujoco.MjModel, mujoco.MjData]:
         """Return one simulation as a model and its data, ready to be drawn."""
-        model, data = self._batch.get_model(index), self._batch.get_data(index)
+        model = self._batch.get_model(index)
+        data = self._batch.get_data(index)
         mujoco.mj_forward(model, data)
         return (model, data) if self.scene.dress is None else self.scene.dress(model, data)
 

@@ -49,7 +49,8 @@ def find(model: mujoco.MjModel, targets: Sequence[str], *kinds: str) -> list[Arr
 
 def position_servos(model: mujoco.MjModel) -> dict[int, int]:
     """Return the actuator of each joint that has a position servo, by their indices."""
-    gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
+    gain = model.actuator_gainprm[:, 0]
+    bias = model.actuator_biasprm[:, 1]
     is_servo = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)) & (gain > 0)
     is_servo &= (gain == -bias) & (model.actuator_gear[:, 0] == 1)
     is_servo &= model.actuator_dyntype != int(mujoco.mjtDyn.mjDYN_INTEGRATOR)  # it takes a speed
@@ -130,7 +131,8 @@ def gain(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     """Scale an actuator's force, or the stiffness of a constraint that drives the robot."""
     actuators, equalities = find(engine.model, targets, "actuator", "equality")
     is_muscle = engine.model.actuator_gaintype[actuators] == int(mujoco.mjtGain.mjGAIN_MUSCLE)
-    muscles, actuators = actuators[is_muscle], actuators[~is_muscle]
+    muscles = actuators[is_muscle]
+    actuators = actuators[~is_muscle]
 
     def apply(ids: Array, values: Array) -> None:
         if len(muscles):  # its greatest active force; the other parameters are not gains
@@ -186,7 +188,8 @@ def gripper_force(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     joints = engine.model.actuator_trnid[actuators, 0]
 
     def apply(ids: Array, values: Array) -> None:
-        rows, factors = ids[:, None], values[:, :, None]
+        rows = ids[:, None]
+        factors = values[:, :, None]
         for field in ("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"):
             engine.parameter(field)[rows, actuators, :3] *= factors
         engine.parameter("jnt_actfrcrange")[rows, joints] *= factors
@@ -239,7 +242,8 @@ def control_period(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
 def gravity_compensation(engine: MujocoEngine, targets: Sequence[str]) -> Setter:
     """Set the share of its weight that is taken off each body whose model compensates any."""
     bodies = moving_bodies(engine.model, targets)
-    if not len(bodies := bodies[engine.model.body_gravcomp[bodies] > 0]):
+    bodies = bodies[engine.model.body_gravcomp[bodies] > 0]
+    if not len(bodies):
         raise UserError("the model has no gravcomp there, so this has no effect")
 
     def apply(ids: Array, values: Array) -> None:

@@ -20,7 +20,8 @@ class _Cartesian(JointAction):
     def attach(self, robot: ModelScene, period_s: float) -> None:
         self.leaves = [joint.name for joint in robot.rig.joints if joint.grips]
         self._longest_step = period_s * np.array([j.max_speed for j in self._choose(robot)])
-        self._kinematics, self._period_s = robot.kinematics, period_s
+        self._kinematics = robot.kinematics
+        self._period_s = period_s
         movable = np.isin(np.arange(len(robot.rig.joints)), self._places)
         self._steps = HandSteps(robot.kinematics, movable)
 
@@ -53,7 +54,8 @@ class PoseSteps(_Cartesian):
         super().attach(robot, period_s)
         lead_steps = None if self.lead_s is None else self.lead_s / period_s
         self._steps = replace(self._steps, lead_m=self.lead_m, lead_steps=lead_steps)
-        move, turn = self.speed * period_s, self.turn_speed * period_s
+        move = self.speed * period_s
+        turn = self.turn_speed * period_s
         self.commands = [
             Command(Field("move", XYZ, "m"), -move, move, 0.0),
             Command(Field("turn", ROLL_PITCH_YAW, "rad"), -turn, turn, 0.0),
@@ -123,7 +125,8 @@ class Impedance(_Spring):
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
         position = reading["joint_position"]
-        tool, (force, moment) = self._kinematics.tool(position), self._pull(command, reading)
+        tool = self._kinematics.tool(position)
+        (force, moment) = self._pull(command, reading)
         torque = (tool.linear @ force[..., None] + tool.angular @ moment[..., None])[..., 0]
         return clip(
             position[:, self._places] + torque[:, self._places] / self._gains, *self._limits
@@ -152,7 +155,8 @@ class Admittance(_Spring):
         self.commands = [*self.commands, Command(Field("damping", (), "N s/m"), *ends)]
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
-        (force, moment), give = self._pull(command, reading), self._period_s / command["damping"]
+        (force, moment) = self._pull(command, reading)
+        give = self._period_s / command["damping"]
         move = give * (force + reading["tip_force"])
         turn = give / self.lever_m**2 * (moment + reading["tip_moment"])
         return self._moved(reading, memory, move, turn)

@@ -65,13 +65,13 @@ class FloatingBase(Part):
         )
         self.fields = [*measured, Field("gravity", XYZ)]
         self.variables = [Field("roughness", (), "m")] if self.ground == "rough" else []
-        data, trunk = at_start(model), model.joint(BASE).bodyid[0]
-        self._start, self._mount = (
-            data.joint(BASE).qpos,
-            matrix_from_quaternion(model.site(BASE).quat),
-        )
+        data = at_start(model)
+        trunk = model.joint(BASE).bodyid[0]
+        self._start = data.joint(BASE).qpos
+        self._mount = matrix_from_quaternion(model.site(BASE).quat)
         carried = data.xpos[model.body_rootid == trunk] - data.xpos[trunk]
-        self._radius_m, size = length(carried[:, :2]).max(), max(length(carried).max(), 0.1)
+        self._radius_m = length(carried[:, :2]).max()
+        size = max(length(carried).max(), 0.1)
         name = model.body(trunk).name
         self.cameras = {"chase": Camera((0, 0, -0.25 * size), 4 * size, 120.0, -15.0, tracks=name)}
 
@@ -102,7 +102,8 @@ class FloatingBase(Part):
         seen["gravity"] = -matrix_from_quaternion(direction(seen["base_orientation"]))[:, 2]
 
     def place(self, engine: Engine, seen: Fields, memory: Values) -> None:
-        ids, facing = np.arange(engine.count), direction(seen["base_orientation"])
+        ids = np.arange(engine.count)
+        facing = direction(seen["base_orientation"])
         turned = quaternion_from_matrix(matrix_from_quaternion(facing) @ self._mount.T)
         spin = in_frame(turned, in_world(facing, seen["base_spin"]))
         # A robot's log has no position, so the trunk then stands as it does at the start.
@@ -152,7 +153,8 @@ class Feet(Action):
         return self._legs.towards(memory[TARGETS][:, self._places], wanted)
 
     def mirror(self) -> tuple[list[str], list[tuple[str, str]]] | None:
-        if (signs := self._legs.mirror_signs()) is None:
+        signs = self._legs.mirror_signs()
+        if signs is None:
             return None
         legs = np.reshape(self.joints, (2, 2, 3))
         pairs = list(zip(legs[:, 0].ravel().tolist(), legs[:, 1].ravel().tolist(), strict=True))

@@ -50,7 +50,8 @@ class JointPositions(JointAction):
 class JointTorques(JointAction):
     """`torque`: for each joint, in N m. Motors then take the place of the model's servos."""
 
-    is_direct, holds = True, False
+    is_direct = True
+    holds = False
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
         most = np.array([joint.max_torque for joint in self._choose(robot)])
@@ -74,7 +75,8 @@ class JointVelocities(JointAction):
     def attach(self, robot: ModelScene, period_s: float) -> None:
         most = np.array([joint.max_speed for joint in self._choose(robot)])
         field = Field("velocity", tuple(self.joints), robot.speed_unit)
-        self.commands, self._period_s = [Command(field, -most, most, 0.0)], period_s
+        self.commands = [Command(field, -most, most, 0.0)]
+        self._period_s = period_s
         self._lead = self.lead_s * most
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
@@ -94,7 +96,8 @@ class Gripper(Action):
     """
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
-        if not (fingers := [joint for joint in robot.rig.driven if joint.grips]):
+        fingers = [joint for joint in robot.rig.driven if joint.grips]
+        if not fingers:
             raise UserError("Gripper found no finger: every joint carries the tip. Leave it out")
         self._fingers = Fingers(fingers)
         self.joints = self._fingers.names

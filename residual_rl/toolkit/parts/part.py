@@ -20,7 +20,8 @@ class Fields:
     """A batch of observations by field name. What it gives are views, and can be assigned to."""
 
     def __init__(self, layout: Layout, vectors: Array) -> None:
-        self._layout, self._vectors = layout, vectors
+        self._layout = layout
+        self._vectors = vectors
 
     def __contains__(self, name: str) -> bool:
         return name in self._layout

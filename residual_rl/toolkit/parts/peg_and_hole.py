@@ -56,18 +56,21 @@ class PegAndHole(Part):
         self._check(spec)
         above = np.array([0.0, 0.0, self.gap + self.length])
         point_tool_down(spec, None if self.at is None else self.at + above)
-        data, tip = at_start(spec.compile()), spec.site(TIP)
+        data = at_start(spec.compile())
+        tip = spec.site(TIP)
         to_link = data.xmat[tip.parent.id].reshape(3, 3).T
         mouth = data.site(TIP).xpos - above
         tip.parent.add_site(name=FLANGE, pos=tip.pos, quat=tip.quat, group=5).alt = tip.alt
-        tip.pos, tip.group = tip.pos - self.length * to_link[:, 2], 5
+        tip.pos = tip.pos - self.length * to_link[:, 2]
+        tip.group = 5
         # The peg's frame is at its end and lines up with the world's, like the hole's.
         upright = quaternion_from_matrix(to_link[None])[0]
         peg = tip.parent.add_body(name="peg", pos=tip.pos, quat=upright)
         peg.gravcomp = tip.parent.gravcomp
         self._add_geom(peg, "peg", [0.85, 0.65, 0.2, 1], type=mujoco.mjtGeom.mjGEOM_CYLINDER)
         peg.geoms[0].size[:2] = self.diameter / 2, self.length / 2
-        peg.geoms[0].pos[2], peg.geoms[0].contype = self.length / 2, _ONLY_EACH_OTHER
+        peg.geoms[0].pos[2] = self.length / 2
+        peg.geoms[0].contype = _ONLY_EACH_OTHER
         self._add_hole(spec, spec.worldbody.add_body(name="hole", pos=mouth))
         spec.option.cone = (
             mujoco.mjtCone.mjCONE_ELLIPTIC
@@ -77,7 +80,8 @@ class PegAndHole(Part):
     def attach(self, robot: ModelScene, period_s: float) -> None:
         model = robot.scene.model
         data = at_start(model)
-        self._grasp, self._mouth = model.body("peg").pos.copy(), data.body("hole").xpos.copy()
+        self._grasp = model.body("peg").pos.copy()
+        self._mouth = data.body("hole").xpos.copy()
         link = data.xmat[model.body("peg").parentid[0]].reshape(3, 3)
         self._link_to_tool = link.T @ robot.kinematics.start_axes
         x, y, z = self._mouth.tolist()
@@ -110,7 +114,8 @@ class PegAndHole(Part):
     def _add_hole(self, spec: mujoco.MjSpec, hole: mujoco.MjsBody) -> None:
         """MuJoCo collides convex shapes alone, so the socket is a ring of wedges on a floor."""
         inner = (self.diameter + self.clearance) / 2
-        outer, slant = inner + max(1.5 * self.diameter, 0.012), np.tan(np.pi / _WALLS)
+        outer = inner + max(1.5 * self.diameter, 0.012)
+        slant = np.tan(np.pi / _WALLS)
         outline = [(inner, -self.depth), (outer, -self.depth), (outer, 0.0)]
         outline += [(inner + self.chamfer, 0.0), (inner, -self.chamfer)]
         corners = [(out, side * out * slant, up) for out, up in outline for side in (-1, 1)]

@@ -41,9 +41,12 @@ class Misplaced(Part):
             raise UserError(f"Misplaced needs a body with no joint, but '{self.body}' has one")
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
-        name, body = self.body, robot.scene.model.body(self.body)
-        self._id, self._taught = body.id, np.r_[body.pos, body.quat]
-        self._pose, self.memory = f"{name}_pose", {f"{name}_pose": (7,)}
+        name = self.body
+        body = robot.scene.model.body(self.body)
+        self._id = body.id
+        self._taught = np.r_[body.pos, body.quat]
+        self._pose = f"{name}_pose"
+        self.memory = {f"{name}_pose": (7,)}
         self.fields = [
             Field(f"{name}_position", XYZ, "m"),
             Field(f"{name}_orientation", QUATERNION),

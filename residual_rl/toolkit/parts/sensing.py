@@ -38,9 +38,12 @@ class ModelSensors(Part):
     def attach(self, robot: ModelScene, period_s: float) -> None:
         for name in set(self._names) - {*robot.own_sensors, "all"}:
             raise unknown_name("sensor in env.model_sensors", name, [*robot.own_sensors, "all"])
-        model, described, claimed = robot.scene.model, [], set(self._claimed)
+        model = robot.scene.model
+        described = []
+        claimed = set(self._claimed)
         for name in robot.own_sensors if "all" in self._names else self._names:
-            field, own = sensors.field_name(name), model.sensor(name)
+            field = sensors.field_name(name)
+            own = model.sensor(name)
             field = f"{field}_sensor" if field in self._taken else field
             inputs = sensors.describe(model, name, field, True)[1].inputs
             on_site = own.objtype[0] == int(mujoco.mjtObj.mjOBJ_SITE)
@@ -92,9 +95,11 @@ class Wrench(Part):
             strict=True,
         )
         derived = Field("tip_force", XYZ, "N"), Field("tip_moment", ROLL_PITCH_YAW, "N m")
-        self.fields, self.computed = [*measured, *derived], [field.name for field in derived]
+        self.fields = [*measured, *derived]
+        self.computed = [field.name for field in derived]
         data = at_start(model)
-        wrist, tip = data.site(_WRIST), data.site(TIP)
+        wrist = data.site(_WRIST)
+        tip = data.site(TIP)
         axes = wrist.xmat.reshape(3, 3)
         self._to_tool = axes.T @ tip.xmat.reshape(3, 3)
         self._lever = (tip.xpos - wrist.xpos) @ axes
@@ -103,7 +108,8 @@ class Wrench(Part):
         force = seen["wrist_force"]
         both = np.stack([force, seen["wrist_moment"] - cross(self._lever, force)], axis=1)
         both = both @ self._to_tool @ matrix_from_quaternion(seen["tip_orientation"]).mT
-        seen["tip_force"], seen["tip_moment"] = both[:, 0], both[:, 1]
+        seen["tip_force"] = both[:, 0]
+        seen["tip_moment"] = both[:, 1]
 
 
 @dataclass(unsafe_hash=True)
@@ -122,12 +128,15 @@ class ContactForce(Part):
     def build(self, spec: mujoco.MjSpec) -> None:
         kind = mujoco.mjtSensor.mjSENS_CONTACT
         sensor = spec.add_sensor(name=f"{self.name}/contact", type=kind, intprm=_NET_FORCE)
-        sensor.objtype, sensor.objname = self._kind(spec, self.first), self.first
+        sensor.objtype = self._kind(spec, self.first)
+        sensor.objname = self.first
         if self.second is not None:
-            sensor.reftype, sensor.refname = self._kind(spec, self.second), self.second
+            sensor.reftype = self._kind(spec, self.second)
+            sensor.refname = self.second
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
-        self.fields, self.simulator_only = [Field(self.name, XYZ, "N")], [self.name]
+        self.fields = [Field(self.name, XYZ, "N")]
+        self.simulator_only = [self.name]
 
     def observe(self, engine: Engine, memory: Values) -> Values:
         return {self.name: -engine.sensors([self.name], "contact")}

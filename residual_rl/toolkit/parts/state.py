@@ -21,7 +21,8 @@ class Joints(Part):
     """`joint_position` and `joint_velocity`. Every task has them."""
 
     def attach(self, robot: ModelScene, period_s: float) -> None:
-        self._robot, self._names = robot, tuple(joint.name for joint in robot.rig.joints)
+        self._robot = robot
+        self._names = tuple(joint.name for joint in robot.rig.joints)
         self.fields = [
             Field("joint_position", self._names, robot.unit),
             Field("joint_velocity", self._names, robot.speed_unit),
@@ -34,8 +35,10 @@ class Joints(Part):
         }
 
     def place(self, engine: Engine, seen: Fields, memory: Values) -> None:
-        ids, robot = np.arange(engine.count), self._robot
-        position, velocity = seen["joint_position"], seen["joint_velocity"]
+        ids = np.arange(engine.count)
+        robot = self._robot
+        position = seen["joint_position"]
+        velocity = seen["joint_velocity"]
         if robot.followers:
             moved = (position - engine.joint_position(self._names)) @ robot.coupling
             moved += engine.joint_position(robot.followers)
@@ -62,7 +65,8 @@ class Tip(Part):
         fields = [Field("tip_position", XYZ, "m"), Field("tip_jacobian", rows)]
         if self.orientation:
             fields.append(Field("tip_orientation", QUATERNION))
-        self.fields, self.computed = fields, [field.name for field in fields]
+        self.fields = fields
+        self.computed = [field.name for field in fields]
 
     def complete(self, seen: Fields) -> None:
         tool = self._kinematics.tool(seen["joint_position"])

@@ -45,7 +45,8 @@ def connected(settings: ClusterSettings) -> Iterator[None]:
                     "Start one with: ray start --head"
                 ) from None
             stack.callback(ray.shutdown)
-        if (cores := ray.cluster_resources().get("CPU", 0)) < wanted:
+        cores = ray.cluster_resources().get("CPU", 0)
+        if cores < wanted:
             raise UserError(
                 f"the cluster has {cores:g} CPUs for {wanted} workers; "
                 "lower cluster.samplers, or add a node"
@@ -68,7 +69,8 @@ class _Host:
         except UserError as error:
             return error
         except Exception as error:
-            if place := self._project.blame(error):
+            place = self._project.blame(error)
+            if place:
                 return UserError(f"your code failed in {place}")
             raise
         return None

@@ -59,7 +59,8 @@ class _Settings:
 
 def demos(request: Request) -> Outcome:
     """Do what the settings of conf/demos.yaml ask for, and return what was done."""
-    settings, typed = parse(_Settings, request.own_settings()), request.typed
+    settings = parse(_Settings, request.own_settings())
+    typed = request.typed
     jobs = [job for job in _ONLY_FOR if getattr(settings, job) is not None]
     if len(jobs) != 1:
         raise UserError("give exactly one of inspect=PATH, convert=PATH and record=SOURCE")
@@ -138,7 +139,8 @@ def _read(request: Request, settings: _Settings, experiment: Experiment | None) 
     if settings.inspect is not None:
         return _inspect(request, settings, experiment, episodes)
     if experiment is not None:
-        task, repeat = experiment.task, experiment.settings.action_repeat
+        task = experiment.task
+        repeat = experiment.settings.action_repeat
         episodes = (fitted(one, task, repeat) for one in episodes)
     return _write(request, settings, experiment, episodes)
 
@@ -158,7 +160,8 @@ def _inspect(
     if "format" in request.typed:
         raise UserError("format applies only with convert= or record=; leave it out")
     out = settings.out and output_file(settings.out, settings.overwrite)
-    summary, controller_spec = Summary(), experiment and experiment.controller_spec(0)
+    summary = Summary()
+    controller_spec = experiment and experiment.controller_spec(0)
     bound = controller_spec and BoundCheck(controller_spec)
     for episode in summary.watch(episodes):
         if experiment and controller_spec and bound:
@@ -184,7 +187,8 @@ def _write(
     name = experiment.settings.name if experiment else "converted"
     out = dated("demos", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)
-    spec, summary = experiment.task.spec if experiment else None, Summary()
+    spec = experiment.task.spec if experiment else None
+    summary = Summary()
     episodes = map(_observed, summary.watch(episodes))
     with holding(out):
         refuse_if_used(out)

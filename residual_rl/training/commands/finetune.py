@@ -31,7 +31,8 @@ def finetune(request: Request) -> Outcome:
     from residual_rl.training.on_robot.residual_update import learner_config
 
     torch.set_num_threads(1)
-    if is_new := settings.resume is None:
+    is_new = settings.resume is None
+    if is_new:
         source = Run.open(settings.run or "")
         source.network(settings.checkpoint)  # it must open before anything is written
         source.require_finished()

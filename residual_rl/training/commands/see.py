@@ -31,7 +31,8 @@ class _Settings:
 def see(request: Request) -> Outcome:
     """Do what the settings of conf/see.yaml ask for, and return what was done."""
     experiment = chosen_experiment(request, run=None)
-    settings, vision = parse(_Settings, request.own_settings()), experiment.camera_settings()
+    settings = parse(_Settings, request.own_settings())
+    vision = experiment.camera_settings()
     name = f"{experiment.settings.name}_vision"
     out = dated("runs", name) if settings.out is None else Path(settings.out).expanduser()
     refuse_if_used(out)

@@ -39,7 +39,8 @@ def train(request: Request, callback: Callable[[dict[str, Any]], object] | None 
     """
     began = time.monotonic()
     config = dict(request.config)
-    out, resume = config.pop("out"), config.pop("resume")
+    out = config.pop("out")
+    resume = config.pop("resume")
     cluster = parse(ClusterSettings, config.pop("cluster"), "cluster")
     if resume is None and "env" not in request.typed:
         raise UserError(f"choose a task with +env=NAME. Tasks: {', '.join(catalog.choices('env'))}")
@@ -89,7 +90,8 @@ def _summary(run: "Run", result: dict[str, Any]) -> str:
 
     objective = run.config.experiment.spec.objective
     base, learned = (objective.show(result[key][objective.name]) for key in ("base", "residual"))
-    scores, lines = f"base {base}", []
+    scores = f"base {base}"
+    lines = []
     label = "from scratch" if run.config.settings.base == "none" else "shipped"
     if run.config.why_no_stages() is None:
         lines = [shipped_sentence(result["stages"])]
@@ -177,7 +179,8 @@ def _derive_limits(run: "Run") -> str | None:
     """Give a new run the limits that its base needs, and return a sentence about them."""
     from residual_rl.analysis.base_demands import BaseDemands
 
-    settings, experiment = run.config.settings, run.config.experiment
+    settings = run.config.settings
+    experiment = run.config.experiment
     if settings.base == "none":
         return None
     demands = BaseDemands.of(experiment, settings.engine, settings.threads)

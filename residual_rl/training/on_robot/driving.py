@@ -52,15 +52,20 @@ class Driving:
         ledger: Ledger,
         minutes: float,
     ) -> None:
-        self._request, self._settings, self._experiment = request, settings, experiment
+        self._request = request
+        self._settings = settings
+        self._experiment = experiment
         robot = dict(settings.robot)
         if robot["name"] == "sim" and robot.get("real_time") is None:
             robot["real_time"] = False
         self._driver = chosen_driver(request, robot)
-        self.ledger, self.seed, self._spec = ledger, settings.seed, experiment.task.spec
+        self.ledger = ledger
+        self.seed = settings.seed
+        self._spec = experiment.task.spec
         self.budget_steps = round(60 * minutes / self._spec.control_period_s)
         self.played: list[Played] = []
-        self._statistics, self._ramped = Statistics(), set[str]()
+        self._statistics = Statistics()
+        self._ramped = set[str]()
         self._players: dict[str, Player] = {}
         self._has_connected = False
 
@@ -94,7 +99,8 @@ class Driving:
         step = self._spec.control_period_s / self._settings.ramp_seconds
         began = self.steps
         for number in itertools.count():
-            if (reached := step * (self.steps - began)) >= 1 - step or not self.episodes_left:
+            reached = step * (self.steps - began)
+            if reached >= 1 - step or not self.episodes_left:
                 return
             self.episode(Slot("ramp", policy.name, number), itertools.count(reached, step).__next__)
 
@@ -125,7 +131,8 @@ class Driving:
     def _drive(self, slot: Slot, share: Callable[[], float], twin: Episode | None) -> None:
         if not self._players:
             self._connect()
-        settings, supervisor = self._settings, self._supervisor
+        settings = self._settings
+        supervisor = self._supervisor
         first = zlib.crc32(slot.purpose.encode()) * _SEEDS_A_PURPOSE + slot.number * _SEEDS_A_SLOT
         seeds = playable_seeds(supervisor, "finetune", settings.seed, settings.goal, first)
         number, log = self.ledger.next_log()
@@ -141,7 +148,8 @@ class Driving:
     def _connected(
         self, stack: contextlib.ExitStack, policies: Sequence[Policy], actor: Actor | None
     ) -> None:
-        settings, experiment = self._settings, self._experiment
+        settings = self._settings
+        experiment = self._experiment
         bundles = {one.name: with_edited_base(one.bundle, policy_drives=True) for one in policies}
         seen = (bundle.manifest.experience for bundle in bundles.values())
         shared = copy.copy(policies[0].bundle)
@@ -169,5 +177,6 @@ class Driving:
         self.write_result(str(fault))
 
     def _about(self) -> dict[str, str]:
-        name, robot = self._experiment.settings.name, self._settings.robot["name"]
+        name = self._experiment.settings.name
+        robot = self._settings.robot["name"]
         return {"env": name, "robot": robot, "mode": "finetune"}

@@ -17,7 +17,8 @@ _LEAST_EXPLORATION = 1 / 8
 
 def has_fallen(recent: Sequence[bool], usual: float) -> bool:
     """Return whether too many of the last episodes failed for a `usual` success rate."""
-    failures, expected = len(recent) - sum(recent), len(recent) * (1 - usual)
+    failures = len(recent) - sum(recent)
+    expected = len(recent) * (1 - usual)
     return failures > expected + 1 + _STANDARD_ERRORS * math.sqrt(expected * usual)
 
 
@@ -42,5 +43,6 @@ def explore(
             if learner.exploration <= _LEAST_EXPLORATION:
                 say(f"{fall} with hardly any noise, so exploring ends.")
                 return
-            learner.exploration, recent = learner.exploration / 2, []
+            learner.exploration = learner.exploration / 2
+            recent = []
             say(f"{fall}, so the exploration is halved.")

@@ -57,7 +57,9 @@ class Ledger:
     """
 
     def __init__(self, folder: Path, spec: TaskSpec) -> None:
-        self.folder, self._spec, self._last = folder, spec, 0
+        self.folder = folder
+        self._spec = spec
+        self._last = 0
         self.attempts: dict[Slot, list[Played]] = collections.defaultdict(list)
         logs = folder.glob("episode_*[0-9].jsonl")
         for self._last in sorted(int(log.stem.rpartition("_")[2]) for log in logs):
@@ -75,7 +77,8 @@ class Ledger:
         """Enter the episode of a log."""
         log: dict[str, Any] = read_log(path)
         try:
-            slot, end = Slot(*log["slot"]), log["end"] or {}
+            slot = Slot(*log["slot"])
+            end = log["end"] or {}
             steps = [step for step in log["steps"] if step["stage"] == "run"]
             episode = None
             if "score" in end:

@@ -21,7 +21,8 @@ class Policy:
     """The `best` of the run in a folder, whose name is the policy's."""
 
     def __init__(self, folder: Path) -> None:
-        self.name, self.run = folder.name, Run.open(folder)
+        self.name = folder.name
+        self.run = Run.open(folder)
 
     @classmethod
     def written(cls, folder: Path, config: RunConfig, checkpoint: State) -> "Policy":

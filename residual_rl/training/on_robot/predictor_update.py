@@ -35,12 +35,14 @@ def with_updated_predictor(
     Raises:
         UserError: with the reason, if there is no better predictor to be had.
     """
-    record, spec = config.record, config.experiment.spec
+    record = config.record
+    spec = config.experiment.spec
     if record is None or (predictor := record.adaptation.predictor) is None:
         raise UserError("the policy has no predictor")
     repeat = config.experiment.settings.action_repeat
     delays = (term.middle for term in terms.values() if term.parameter in DELAYS_IN_STEPS)
-    if not (delay := round(sum(delays) / repeat)):
+    delay = round(sum(delays) / repeat)
+    if not delay:
         raise UserError("the robot has no delay, so its readings hold nothing to predict")
     whole = [one for one in recordings if np.isfinite(one.observation).all()]
     used, held_out = (_trace(part, delay, repeat) for part in split(whole, spec.episode_steps))
@@ -72,7 +74,8 @@ def _trace(recordings: Sequence[Recording], delay: int, repeat: int) -> Trace:
 
 def _error(predictor: Predictor, trace: Trace) -> float:
     """Return the mean absolute error, with each entry in units of its usual size."""
-    memory, misses = predictor.inputs(len(trace.length)), []
+    memory = predictor.inputs(len(trace.length))
+    misses = []
     errors, known = trace.errors()
     for observation, command, error in zip(trace.observation, trace.command, errors, strict=True):
         misses.append(predictor(memory(observation), observation) - observation - error)

@@ -58,7 +58,8 @@ def retrained(
 def is_worse_in_simulation(challenger: Policy, incumbent: Policy, threads: int) -> bool:
     """Return whether a challenger loses under its own randomization. A robot is then spared it."""
     config = challenger.run.config
-    episodes, settings = config.settings.evaluation.episodes, config.settings
+    episodes = config.settings.evaluation.episodes
+    settings = config.settings
     env = config.experiment.simulate_for_scoring(episodes, settings.engine, threads)
     seeds = episode_seeds("choose", settings.seed + 1, np.arange(episodes))
     new, held = (score(env, *one.run.policy()[:2], seeds) for one in (challenger, incumbent))
@@ -67,7 +68,8 @@ def is_worse_in_simulation(challenger: Policy, incumbent: Policy, threads: int) 
 
 def _config(start: Run, terms: Randomization, steps: int | None, seed: int) -> RunConfig:
     """Return the start's settings, but for any that would not train well from the beginning."""
-    given, usual = start.config, catalog.composed("train", [])
+    given = start.config
+    usual = catalog.composed("train", [])
     config = (
         given.to_config() | dataclasses.replace(given.experiment, randomization=terms).to_config()
     )

@@ -38,9 +38,12 @@ from residual_rl.task.randomization import Randomization
 
 _SIMULATIONS = 128
 # For each step that the robot is to explore, and at most.
-_SIMULATED_STEPS, _MOST_SIMULATED_STEPS, _STEPS_AN_UPDATE = 15, 200_000, 30
+_SIMULATED_STEPS = 15
+_MOST_SIMULATED_STEPS = 200_000
+_STEPS_AN_UPDATE = 30
 _SIMULATED_NOISE = 0.3  # of the bound, at most; each simulation has its own share of this
-_IMITATION_RATE, _IMITATION_BATCH = 2e-3, 256
+_IMITATION_RATE = 2e-3
+_IMITATION_BATCH = 256
 
 
 def learner_config(incumbent: Run, algo: Mapping[str, Any], terms: Randomization) -> RunConfig:
@@ -85,15 +88,15 @@ class ResidualUpdate:
     """
 
     def __init__(self, incumbent: Run, config: RunConfig, steps: int, seed: int) -> None:
-        self.config, self._controller_spec, settings = (
-            config,
-            config.controller_spec(),
-            config.settings,
-        )
+        self.config = config
+        self._controller_spec = config.controller_spec()
+        settings = config.settings
         inputs = Inputs(self._controller_spec, Layout([]), False, settings.symmetry)
         kind = cast(type[ActorCritic], learner_type(config.algo.name))
         self._learner = learner = kind(config.algo, inputs, settings.normalization_floor, seed)
-        self._planned, self._driven, self.exploration = max(steps, 1), 0, 1.0
+        self._planned = max(steps, 1)
+        self._driven = 0
+        self.exploration = 1.0
         simulated = min(_SIMULATED_STEPS * steps, _MOST_SIMULATED_STEPS)
         count = int(np.clip(simulated // config.experiment.spec.episode_steps, 2, _SIMULATIONS))
         env = config.experiment.simulate_up_to(count, settings.engine, settings.threads)
@@ -117,7 +120,8 @@ class ResidualUpdate:
 
         `success` is the verdict on it, or None if it was stopped or comes from elsewhere.
         """
-        learner, experiment = self._learner, self.config.experiment
+        learner = self._learner
+        experiment = self.config.experiment
         episode = as_episode(recording, self._controller_spec, experiment.task)
         if self._deadline is not None:
             if success is None:
@@ -144,7 +148,8 @@ class ResidualUpdate:
         has_same_inputs = controller_spec.features.size == self._controller_spec.features.size
         if type(teacher) is ActorNetwork and not teacher.memory and has_same_inputs:
             return teacher
-        pupil, rows = Controller(self._controller_spec, env.count), []
+        pupil = Controller(self._controller_spec, env.count)
+        rows = []
         for running, decision, _ in play(
             env, Controller(controller_spec, env.count, teacher.act), seeds
         ):
@@ -165,7 +170,8 @@ class ResidualUpdate:
         return actor
 
     def _fit_critics(self, env: Environment, steps: int, seed: int) -> None:
-        learner, self._reward_of = self._learner, env.reward
+        learner = self._learner
+        self._reward_of = env.reward
         sizes = np.linspace(0.0, _SIMULATED_NOISE, env.count)[:, None]
 
         def noisy(features: Array) -> Array:
@@ -178,7 +184,8 @@ class ResidualUpdate:
             for _, episodes in recorder.add(collector.collect(1)):
                 learner.store(self._simulated, episodes, env.reward)
         learner.anneal(0.0)
-        updates, together = steps // _STEPS_AN_UPDATE, 256
+        updates = steps // _STEPS_AN_UPDATE
+        together = 256
         with progress_bar("fitting the critics in simulation", updates, "update") as bar:
             for done in range(0, updates, together):
                 self._update(min(updates - done, together), move_actor=False)

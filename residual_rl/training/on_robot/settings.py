@@ -53,7 +53,8 @@ def parsed(request: Request) -> tuple[FinetuneSettings, RolloutSettings]:
     config = {key: value for key, value in request.config.items() if key not in _OF_THE_TASK}
     driving = {key: config.pop(key) for key in _AS_IN_ROLLOUT}
     fixed = {"bundle": None, "mode": "ramp", "episodes": MAX_EPISODES, "out": None}
-    rollout, settings = parse(RolloutSettings, driving | fixed), parse(FinetuneSettings, config)
+    rollout = parse(RolloutSettings, driving | fixed)
+    settings = parse(FinetuneSettings, config)
     for key in set(_FROM_THE_RUN) & set(request.typed):
         raise UserError(f"{key} does not apply to fine-tuning; leave it out")
     has_algo = any(key.partition(".")[0] == "algo" for key in request.typed)
@@ -80,7 +81,8 @@ def store(request: Request, folder: Path) -> None:
 
 def resumed(request: Request, folder: Path) -> Request:
     """Return the request that began a folder, with those changes that a resumed one may make."""
-    if not (file := folder / SETTINGS_FILE).is_file():
+    file = folder / SETTINGS_FILE
+    if not file.is_file():
         raise UserError(
             f"{folder} has no {SETTINGS_FILE}; name a folder that finetune wrote, or start from "
             f"it with run={folder}"
@@ -90,7 +92,8 @@ def resumed(request: Request, folder: Path) -> Request:
     config = convert(dict[str, Any], stored.get("settings"), f"{file}: settings")
     config["accept"] = request.config["accept"]
     given = convert(tuple[str, ...], stored.get("given"), f"{file}: given")
-    if missing := sorted(request.config.keys() - config.keys() - {*_OF_THE_TASK}):
+    missing = sorted(request.config.keys() - config.keys() - {*_OF_THE_TASK})
+    if missing:
         raise UserError(f"{file} lacks {missing[0]}; undo any edit to it")
     was = _value_at(config, "robot.name")
     if was != request.config["robot"]["name"]:
@@ -98,7 +101,8 @@ def resumed(request: Request, folder: Path) -> Request:
     if was != "sim":
         config["robot"] = request.config["robot"]
     for key in request.typed:
-        group, value = key.partition(".")[0], _value_at(request.config, key)
+        group = key.partition(".")[0]
+        value = _value_at(request.config, key)
         if group in _MAY_CHANGE_ON_RESUME and key != "robot":
             change = functools.reduce(
                 lambda inner, name: {name: inner}, key.split(".")[::-1], value

@@ -49,7 +49,8 @@ def can_be_shown(
     win_rate: float, loss_rate: float, so_far: PairedTest, more: int, chance: float
 ) -> bool:
     """Return whether `more` pairs at these rates would make a test of success say better."""
-    wins, losses = so_far.wins + round(win_rate * more), so_far.losses + round(loss_rate * more)
+    wins = so_far.wins + round(win_rate * more)
+    losses = so_far.losses + round(loss_rate * more)
     return PairedTest(wins, losses, 0).is_better(chance)
 
 
@@ -61,7 +62,8 @@ def challenge(
     The test holds at all times at once, so no rule for giving up can raise `chance`.
     """
     played: dict[str, list[dict[str, Array]]] = {incumbent.name: [], challenger.name: []}
-    random, trial = np.random.default_rng(driving.seed), Trial()
+    random = np.random.default_rng(driving.seed)
+    trial = Trial()
     with driving.session(incumbent, challenger):
         driving.ramp(challenger)
         with progress_bar(f"trying {challenger.name}", driving.episodes_left // 2, "pair") as bar:
@@ -87,7 +89,8 @@ def _pair(
 
     The operator may have stopped it for good reason, and a second try would hide that.
     """
-    scores, twin = {}, None
+    scores = {}
+    twin = None
     for name in order:
         slot = Slot(f"trial of {challenger}", name, number)
         twin = driving.episode(slot, twin=twin).episode
@@ -118,5 +121,6 @@ def _is_hopeless(
     if isinstance(test, GradedTest):
         return test.sign * test.difference <= 0
     # Both counts are taken a standard deviation in the challenger's favour.
-    wins, losses = test.wins + math.sqrt(test.wins) + 1, test.losses - math.sqrt(test.losses)
+    wins = test.wins + math.sqrt(test.wins) + 1
+    losses = test.losses - math.sqrt(test.losses)
     return not can_be_shown(wins / trial.pairs, losses / trial.pairs, test, pairs_left, chance)

@@ -9,16 +9,21 @@ from residual_rl.config.run_config import RunConfig
 from residual_rl.learn.algorithms import learner_type
 
 # The first retuning and the trim stop sooner if they stop moving.
-MOST_FIRST_ROUNDS, SECOND_ROUNDS = 3, 3
+MOST_FIRST_ROUNDS = 3
+SECOND_ROUNDS = 3
 # A trim stands in for numbers that cannot be reached. With source, it gets a short trial.
-_MOST_TRIM_ROUNDS, _TRIM_ROUNDS_WITH_SOURCE = 8, 3
+_MOST_TRIM_ROUNDS = 8
+_TRIM_ROUNDS_WITH_SOURCE = 3
 FURTHER_ROUNDS = 2  # of the second retuning, if it is ahead
 # The searches start narrower than `tune`, and the second narrower again, as shares of its spread.
-FIRST_SPREAD, SECOND_SPREAD = 0.8, 0.6
+FIRST_SPREAD = 0.8
+SECOND_SPREAD = 0.6
 _ROUNDS_IN_A_SEARCH = 9  # `tune`'s default search is this many rounds long
 _GENERATIONS_IN_A_ROUND = 12
-_SMALLEST_GENERATION, _FEWEST_GENERATIONS = 32, 3
-_PREDICTOR_UPDATES, _FEWEST_UPDATES = 2500, 200
+_SMALLEST_GENERATION = 32
+_FEWEST_GENERATIONS = 3
+_PREDICTOR_UPDATES = 2500
+_FEWEST_UPDATES = 200
 _USUAL_ERRORS = 12
 _FEWEST_FOR_A_MARGIN = 16
 _MOST_FOR_A_MARGIN = 48

@@ -14,7 +14,8 @@ from residual_rl.core.environment import Environment
 from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
 
 # The chance that a policy which is no better passes the last look, and the z-score for that.
-_ERROR_RATE, _Z = 0.025, 1.96
+_ERROR_RATE = 0.025
+_Z = 1.96
 # A policy that fails no more often is also kept if it settles sooner by this share.
 _CLEARLY_SOONER = 0.05
 # It must then be shown to fail at most this share of episodes more.
@@ -56,7 +57,8 @@ class Choice:
         reliance: Callable[[Contender], str | None] = lambda policy: None,
     ) -> None:
         self._reliance = reliance
-        self._env, self.incumbent = env, incumbent
+        self._env = env
+        self.incumbent = incumbent
         self._scores: Scores | None = None
         self._seeds = episode_seeds("choose", seed, np.arange(episodes))
         self._may_lose_some = True
@@ -102,7 +104,9 @@ class Choice:
         return choice
 
     def _contest(self, challenger: Contender) -> tuple[Trial, Scores]:
-        most, scores, wins = len(self._seeds), None, False
+        most = len(self._seeds)
+        scores = None
+        wins = False
         for episodes in range(self._env.count, most + self._env.count, self._env.count):
             scores = self._extended(challenger, scores, episodes)
             scores, held = with_diverged_last(scores, self.scores(episodes))
@@ -125,8 +129,10 @@ class Choice:
 
     def _extended(self, policy: Contender, scores: Scores | None, episodes: int) -> Scores:
         """Play whole waves, so that an episode always has the same place in its batch."""
-        done, wave = 0 if scores is None else len(scores.success), self._env.count
-        if len(seeds := self._seeds[done : -(-episodes // wave) * wave]):
+        done = 0 if scores is None else len(scores.success)
+        wave = self._env.count
+        seeds = self._seeds[done : -(-episodes // wave) * wave]
+        if len(seeds):
             more = score(self._env, policy.controller_spec, policy.actor, seeds)
             scores = more if scores is None else scores.followed_by(more)
         assert scores is not None

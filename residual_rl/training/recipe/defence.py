@@ -55,7 +55,8 @@ class Defence:
 
     @functools.cached_property
     def _pairing(self) -> Pairing:
-        experiment, settings = self._config.experiment, self._config.settings
+        experiment = self._config.experiment
+        settings = self._config.settings
         budget = Budget.of(self._config)
         errors = standard_errors(experiment.task, settings.engine)
         errors = [error for error in errors if not error.is_held_out]

@@ -42,7 +42,9 @@ class Simulations:
 
     def __init__(self, config: RunConfig, placement: Placement | None = None) -> None:
         self._placement = placement or Placement()
-        self._config, self._seed, self.budget = config, config.settings.seed, Budget.of(config)
+        self._config = config
+        self._seed = config.settings.seed
+        self.budget = Budget.of(config)
         # The actor's inputs do not matter here, and cameras would be slow.
         self.given = config.experiment.controller_spec(history=0)
         self.defence = Defence(config, self._beside)
@@ -52,7 +54,8 @@ class Simulations:
     @functools.cached_property
     def player(self) -> Tracing:
         """The batch, which counts its steps and can hand its episodes to a listener."""
-        experiment, budget = self._config.experiment, self.budget
+        experiment = self._config.experiment
+        budget = self.budget
         count = budget.batch if budget.allows_search else min(budget.choice, LARGEST_GENERATION)
         return Tracing(self._placement.player(self._config, experiment, count), experiment)
 
@@ -120,7 +123,8 @@ class Simulations:
             number: counts the gatherings from zero, so that each has its own episodes.
             listener: gets each wave.
         """
-        count, given = self.player.count, self.given
+        count = self.player.count
+        given = self.given
         waves = -(-self.budget.round_episodes // (2 * count))
         first_episode = number * self.budget.round_episodes
         random = np.random.default_rng([self._seed, first_episode])
@@ -159,7 +163,9 @@ class Simulations:
         after_each: Callable[[int], object] = lambda generation: None,
     ) -> None:
         """Search for `rounds`, or until `is_done` accepts a round's late mean objective."""
-        generations, objective, values = self.budget.generations, self.given.spec.objective, []
+        generations = self.budget.generations
+        objective = self.given.spec.objective
+        values = []
         with progress_bar(label, rounds * generations, "generation") as bar:
             for generation in range(1, rounds * generations + 1):
                 values.append(tuner.step(self.searcher))

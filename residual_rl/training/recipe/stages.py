@@ -61,9 +61,12 @@ class Stages:
         has_time: Callable[[str, Player], bool] = lambda stage, player: True,
     ) -> None:
         self._has_time = has_time
-        self._config, self._on_stage, self._settings = config, on_stage, config.settings.stages
+        self._config = config
+        self._on_stage = on_stage
+        self._settings = config.settings.stages
         self._simulations = Simulations(config, placement)
-        self._given, self._budget = self._simulations.given, self._simulations.budget
+        self._given = self._simulations.given
+        self._budget = self._simulations.budget
         self._symmetry = self._given.spec.symmetry if config.settings.symmetry else ()
         self._spread = config.experiment.settings.default_search.spread
         self.record = config.record or StageRecord(config.controller_spec().adaptation)
@@ -72,7 +75,8 @@ class Stages:
     def run(self) -> StageRecord:
         """Run what is left, and return the complete record."""
         self._since = (0, time.monotonic())
-        if reason := self._config.why_no_stages() or self._why_too_short():
+        reason = self._config.why_no_stages() or self._why_too_short()
+        if reason:
             left = EARLY_STAGES[len(self.record.stages) :]
             self._finish([Stage(name, skipped=reason) for name in left], **self._standing())
             return self.record
@@ -101,7 +105,8 @@ class Stages:
             The last winner's steps, or 0; the trial of that winner, or else the first, against
             the early stages' policy; and the control steps spent.
         """
-        began, choice = self._simulations.player.steps, self._choice
+        began = self._simulations.player.steps
+        choice = self._choice
         start = choice.incumbent
         trials = {
             steps: choice.challenge(policy, self._rival(_RESIDUAL_TRIALS + steps))
@@ -125,12 +130,14 @@ class Stages:
         numbers = numbers_of(self._given.base)
         if numbers is not None and numbers.reach.trouble:
             say(f"Some numbers of the controller cannot be retuned, as {numbers.reach.trouble}.")
-        simulations, tuner = self._simulations, self._base_tuner("tune")
+        simulations = self._simulations
+        tuner = self._base_tuner("tune")
         generations = self._budget.generations
         again = self._settings.retune_again and self._why_no_predictor() is None
         most = MOST_FIRST_ROUNDS if again else MOST_FIRST_ROUNDS + SECOND_ROUNDS
         simulations.search(tuner, "retuning", most, lambda _: tuner.has_settled(generations))
-        midpoint, episodes = tuner.best.state()["base_params"], tuner.episodes
+        midpoint = tuner.best.state()["base_params"]
+        episodes = tuner.episodes
         if again:  # the rival gets as many episodes as both of the recipe's searches
             simulations.search(tuner, "retuning the rival further", SECOND_ROUNDS)
         stage = self._stage("retune", self._judge_rival(tuner))
@@ -164,10 +171,13 @@ class Stages:
         start = Adaptation(self.record.midpoint or self._given.base_params)
         fitting, start = self._first_predictor(start)
         predictor = self._stage("predictor", self._glance(start))
-        tuner, rivals_trial = self._second_search(start, fitting), None
+        tuner = self._second_search(start, fitting)
+        rivals_trial = None
         episodes = self.record.tuning_episodes + tuner.episodes
-        if (owed := episodes - self.record.rival_episodes) > 0:
-            unaided, rounds = self._base_tuner("rival"), owed // self._budget.round_episodes
+        owed = episodes - self.record.rival_episodes
+        if owed > 0:
+            unaided = self._base_tuner("rival")
+            rounds = owed // self._budget.round_episodes
             self._simulations.search(unaided, "retuning the rival", rounds)
             rivals_trial = self._judge_rival(unaided)
         best, _ = self._simulations.pared(tuner)
@@ -190,8 +200,11 @@ class Stages:
         self._finish([stage, Stage("retune_again", skipped=reason)])
 
     def _first_predictor(self, start: Adaptation) -> tuple[PredictorFitting, Adaptation]:
-        probe, given, seed = self._probe, self._given, self._config.settings.seed
-        predicted, seen = probe.late_or_wrong(), np.union1d(given.features.visible, probe.read)
+        probe = self._probe
+        given = self._given
+        seed = self._config.settings.seed
+        predicted = probe.late_or_wrong()
+        seen = np.union1d(given.features.visible, probe.read)
         history = self._config.longest_delay() + _HISTORY_PAST_DELAY
         fitting = PredictorFitting(given.spec, seen, predicted, history, self._symmetry, seed)
         usual = [probe.usual]
@@ -225,7 +238,8 @@ class Stages:
         return tuner
 
     def _trim(self) -> None:
-        standing, simulations = self._standing(), self._simulations
+        standing = self._standing()
+        simulations = self._simulations
         if not self._settings.trim:
             return self._finish([Stage("trim", skipped="stages.trim is false")], **standing)
         reason = self.why_enough(standing["success_rate"]) or self._why_no_time("trim")
@@ -283,7 +297,8 @@ class Stages:
     def _base_tuner(self, purpose: Purpose) -> Tuner:
         """Return a search with no predictor, from the best parameters so far."""
         share = FIRST_SPREAD if self.record.rival is None else SECOND_SPREAD
-        space, start = self._simulations.space, self.record.adaptation
+        space = self._simulations.space
+        start = self.record.adaptation
         return self._simulations.tuner(start, space, share * self._spread, purpose)
 
     def _widest(self, ranges: list[Array]) -> Array:
@@ -303,7 +318,8 @@ class Stages:
     def _rival(self, trial: int) -> Choice:
         """Return the retuned base, or else the base, on the fresh episodes of this trial."""
         rival = self._contender(Adaptation(self.record.rival or self._given.base_params))
-        episodes, seed = self._budget.confirmation, self._config.settings.seed
+        episodes = self._budget.confirmation
+        seed = self._config.settings.seed
         return Choice.against_rival(self._simulations.player, rival, episodes, seed, trial)
 
     def _challenge(self, adaptation: Adaptation, rival: Choice | None) -> Trial:
@@ -332,6 +348,7 @@ class Stages:
 
     @functools.cached_property
     def _choice(self) -> Choice:
-        incumbent, seed = self._contender(self.record.adaptation), self._config.settings.seed
+        incumbent = self._contender(self.record.adaptation)
+        seed = self._config.settings.seed
         reliance = self._simulations.defence.reliance
         return Choice(self._simulations.player, incumbent, self._budget.choice, seed, reliance)

@@ -10,7 +10,8 @@ from residual_rl.config.recipe import Stage
 from residual_rl.config.tuned_patch import PATCH_FILE
 from residual_rl.core.measures import Measure
 
-_FEW_FAILURES, _OFTEN_AT_BOUND = 0.95, 0.25
+_FEW_FAILURES = 0.95
+_OFTEN_AT_BOUND = 0.25
 
 
 def stage_lines(stages: Sequence[Stage], objective: Measure) -> list[str]:
@@ -25,7 +26,8 @@ def _outcome(stage: Stage, objective: Measure) -> str:
     if stage.before is None or stage.after is None:
         return f"skipped, as {stage.skipped}"
     alone = "alone, " if stage.name == "predictor" else ""
-    before, after = objective.show(stage.before), objective.show(stage.after)
+    before = objective.show(stage.before)
+    after = objective.show(stage.after)
     why = f", as it relied on {stage.relied_on}" if stage.relied_on else ""
     return (
         f"{'kept' if stage.kept else 'not kept'}{why}; {alone}{objective.label} "
@@ -35,7 +37,8 @@ def _outcome(stage: Stage, objective: Measure) -> str:
 
 def retuning_lines(experiment: Experiment, result: Mapping[str, Any], folder: Path) -> list[str]:
     """Return the changes of the retuned base, and those of the policy if it has others."""
-    given, shipped = experiment.settings.base_params, result["shipped_params"]
+    given = experiment.settings.base_params
+    shipped = result["shipped_params"]
     retuned = result.get("tuned_params", given)
     lines = []
     if retuned != given:

@@ -14,7 +14,8 @@ from residual_rl.training.recipe.probing import Probe
 # One unit of any entry moves the base's action by about this share of the bound.
 _UNIT_EFFECT = 0.15
 # But it is never more than this share of a gain, or of a reading's standard deviation.
-_FIRST_UNIT, _LARGEST_UNIT = 0.1, 0.4
+_FIRST_UNIT = 0.1
+_LARGEST_UNIT = 0.4
 _CALIBRATIONS = 2
 
 
@@ -32,7 +33,8 @@ class TrimSpace:
     def __init__(
         self, controller_spec: ControllerSpec, probe: Probe, symmetry: Sequence[Transform]
     ) -> None:
-        spec, self._centre = controller_spec.spec, probe.mean
+        spec = controller_spec.spec
+        self._centre = probe.mean
         read = probe.groups
         moved = np.eye(spec.action.size)[controller_spec.corrected]
         gains = _calibrated(probe, read, -read * probe.mean) * read

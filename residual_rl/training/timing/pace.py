@@ -70,7 +70,8 @@ class Pilot:
 
     def call_workers(self) -> None:
         """Start any workers that can divide a wave, and let `pace` count on them."""
-        player, pace = self._player, self.pace
+        player = self._player
+        pace = self.pace
         if not player.call_workers(self._wave, _WAITING_FOR_WORKERS * self._limit_s):
             return
         for _ in range(2):  # the first builds their environments

@@ -10,14 +10,18 @@ from residual_rl.training.recipe.budget import Budget
 from residual_rl.training.timing.pace import Pace
 
 # Shares of the time. The early stages seldom run to their longest, and the residual gets the rest.
-_EVALUATIONS, _FINAL_SCORES, _EARLY_STAGES_AT_MOST = 0.1, 0.1, 0.7
-_FEWEST_EPISODES, _FEWEST_FINAL_EPISODES = 16, 32
+_EVALUATIONS = 0.1
+_FINAL_SCORES = 0.1
+_EARLY_STAGES_AT_MOST = 0.7
+_FEWEST_EPISODES = 16
+_FEWEST_FINAL_EPISODES = 32
 _SHRINKING = 0.8
 _WITH_A_CORRECTION = 1.3  # as long as the base alone, which then runs twice in each step
 _PREDICTOR_FITS, _UPDATE_S = 3, 0.003  # a fit cannot be timed before there are episodes for it
 # The residual's judging may end at once, or run to its longest. Half of that is kept free for it,
 # so if its longest is a fifth of the time, the run ends within a tenth either way.
-_KEPT_FOR_JUDGING, _JUDGING_AT_MOST = 0.5, 0.2
+_KEPT_FOR_JUDGING = 0.5
+_JUDGING_AT_MOST = 0.2
 
 
 def plan_for(config: RunConfig, pace: Pace, seconds: float, typed: Sequence[str]) -> Plan:
@@ -26,7 +30,8 @@ def plan_for(config: RunConfig, pace: Pace, seconds: float, typed: Sequence[str]
     What the caller `typed` stays. `minutes` among it means that the residual uses all that is left.
     """
     given = config.settings.evaluation
-    episodes, final_episodes = given.episodes, given.final_episodes
+    episodes = given.episodes
+    final_episodes = given.final_episodes
     if "evaluation.episodes" not in typed:
         allowed_s = _EVALUATIONS * seconds / (given.times + 2)
         episodes = _halved(episodes, _FEWEST_EPISODES, lambda n: pace.seconds(n) <= allowed_s)
@@ -94,10 +99,12 @@ def closing_seconds(config: RunConfig, pace: Pace) -> float:
 
 def plan_lines(config: RunConfig, pace: Pace, seconds: float) -> list[str]:
     """Return the lines that tell a user the plan of `config`, which has `seconds` left."""
-    plan, lines = config.plan, []
+    plan = config.plan
+    lines = []
     assert plan is not None
     rate = pace.sizes[-1] / pace.wave_seconds[-1]
-    early_s, closing_s = early_seconds(config, pace), closing_seconds(config, pace)
+    early_s = early_seconds(config, pace)
+    closing_s = closing_seconds(config, pace)
     if early_s:
         lines.append(
             f"before the residual: searches at {plan.search_share:.0%} of their full size, "
