@@ -7,7 +7,8 @@ import sys
 import pytest
 from hypothesis import settings
 
-from tests.support import QUICK, command
+from residual_rl.config import project
+from tests.support import QUICK, ROBOTS, command
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -59,9 +60,27 @@ def push_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def recipe_run(tmp_path_factory):
     """What `api.train` returns for a full recipe that keeps a predictor. Do not change it."""
-    from tests.recipe.support import train
+    from tests.training.recipe.support import train
 
     return train(tmp_path_factory.mktemp("recipe") / "run")
+
+
+@pytest.fixture(scope="session")
+def kuka(tmp_path_factory):
+    """A new project. Do not change it."""
+    parent = tmp_path_factory.mktemp("own")
+    done = command("new", "arm", f"model={ROBOTS / 'kuka_iiwa/model.urdf'}", cwd=parent)
+    assert done.returncode == 0, done.stderr
+    return parent / "arm"
+
+
+@pytest.fixture
+def inside(kuka, tmp_path, monkeypatch):
+    """A copy of that project, which this process takes as its own."""
+    folder = shutil.copytree(kuka, tmp_path / "my projéct")
+    monkeypatch.setenv(project.VARIABLE, str(folder))
+    monkeypatch.syspath_prepend(folder)
+    return folder
 
 
 _BRING_UP_LOOPBACK = """

@@ -5,14 +5,20 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pybullet_data
 
 from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.seeds import episode_seeds
 from tests import forked
 
+ROOT = Path(__file__).parents[1]
+INPUTS = ROOT / "tests" / "inputs"
+STORED = ROOT / "tests" / "stored"
+ROBOTS = Path(pybullet_data.getDataPath())
+
 QUICK = [
-    "recipe=residual",  # tests/recipe has the full one
+    "recipe=residual",  # tests/training/recipe has the full one
     "algo.envs=16",
     "algo.critic_warmup_steps=0",
     "algo.hidden=[16]",

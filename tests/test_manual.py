@@ -8,8 +8,7 @@ import pytest
 
 from tests import forked, manual
 from tests.manual import ROOT
-from tests.own.conftest import ROBOTS
-from tests.support import command
+from tests.support import ROBOTS, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a person, your own driver or a project. Other tests stand in for those.

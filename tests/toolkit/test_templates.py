@@ -14,8 +14,7 @@ from residual_rl_envs.quadruped import A1
 from tests.deploy.bench import ONCE, random_bundle, result, rollout, stand_in
 from tests.deploy.test_healthy import healthy
 from tests.manual import ROOT
-from tests.own.conftest import ROBOTS
-from tests.support import constant, experiment, read, seeds, started
+from tests.support import ROBOTS, constant, experiment, read, seeds, started
 
 
 @pytest.mark.parametrize(
