@@ -1,14 +1,15 @@
-"""Adam (Kingma and Ba, 2015), straight on torch's fused kernel.
+"""Adam (Kingma and Ba, 2015), by torch's functional form of it.
 
-`torch.optim.Adam(fused=True)` calls the same kernel, but was measured to cost more. Its first use
-imports the compiler, which adds 2.2 s to every run, and a step on a 64 x 64 network takes 0.19 ms
-against 0.07 ms here. The kernel is private to torch, so pyproject.toml admits only tested versions.
+The class `torch.optim.Adam` runs the same fused kernel, but was measured to cost more with torch
+2.13. Its first use imports the compiler, which adds 1.6 s to every run, and an update of a 64 x 64
+network on 256 rows takes 0.91 ms against 0.67 ms here.
 """
 
 from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from residual_rl.core.arrays import State
 
@@ -33,11 +34,12 @@ class Adam:
         """Take one step, with the gradient scaled down to `most_norm` if it is longer."""
         # The kernel misreads a gradient that is a broadcast or transposed view.
         gradients = [g.contiguous() for g in torch.autograd.grad(loss, self.parameters)]
-        norm = float(torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))))
+        norms = [torch.linalg.vector_norm(gradient) for gradient in gradients]
+        norm = float(torch.linalg.vector_norm(torch.stack(norms)))
         if not norm < float("inf"):
             raise FloatingPointError("a gradient is not finite")
         if norm > most_norm:
-            gradients = list(torch._foreach_mul(gradients, most_norm / norm))
+            gradients = [gradient * (most_norm / norm) for gradient in gradients]
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
             parameter.grad = gradient
         self._step(gradients)
@@ -50,14 +52,14 @@ class Adam:
                 for gradient, parameter in zip(gradients, self.parameters, strict=True)
             ]
         steps, means, squares = self._moments.values()
-        torch._foreach_add_(steps, 1)
-        torch._fused_adam_(
+        adam(
             self.parameters,
             list(gradients),
             means,
             squares,
             [],
             steps,
+            fused=True,
             lr=self.rate,
             beta1=0.9,
             beta2=0.999,

@@ -114,7 +114,8 @@ class OffPolicyLearner(Learner):
     @torch.no_grad()
     def move_targets(self) -> None:
         """Move each target network `target_rate` of the way to its online network."""
-        torch._foreach_lerp_(self._targets, self._online, self.settings.target_rate)
+        for target, online in zip(self._targets, self._online, strict=True):
+            target.lerp_(online, self.settings.target_rate)
 
     def fit_critics(
         self, batch: Batch, values_of: Callable[[], Tensor], targets: Tensor

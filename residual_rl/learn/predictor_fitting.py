@@ -14,7 +14,6 @@ from residual_rl.core.predictor import INPUT_CLIP, LAYERS, Predictor, PredictorI
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.symmetry import Transform
 from residual_rl.learn.adam import Adam
-from residual_rl.learn.networks.dense import dense
 
 _WIDTH = 128
 _BATCH = 512
@@ -105,7 +104,7 @@ class PredictorFitting:
             rows = self._random.integers(len(inputs), size=_BATCH)
             hidden = torch.from_numpy(inputs[rows])
             for layer in self._layers[:-1]:
-                hidden = dense(layer, hidden, relu=True)
+                hidden = layer(hidden).relu_()
             estimate = self._layers[-1](hidden)
             target = torch.from_numpy(targets[rows])
             optimizer.descend(nn.functional.smooth_l1_loss(estimate, target, beta=_HUBER_FROM), 1.0)

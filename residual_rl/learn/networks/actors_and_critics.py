@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from residual_rl.core.arrays import Array
 from residual_rl.core.errors import UserError
-from residual_rl.learn.networks.dense import dense
 from residual_rl.learn.networks.image_encoder import ActorImageEncoder
 from residual_rl.learn.networks.normalizer import Normalizer
 
@@ -25,15 +24,8 @@ class Layers(nn.Sequential):
 
     def forward(self, input: Tensor) -> Tensor:
         """Return the input passed through each layer in turn."""
-        layers = list(self._modules.values())
-        while layers:
-            layer = layers.pop(0)
-            if isinstance(layer, nn.Linear):
-                relu = bool(layers) and isinstance(layers[0], nn.ReLU)
-                input = dense(layer, input, relu)
-                layers = layers[relu:]
-            else:
-                input = layer.forward(input)
+        for layer in self:
+            input = layer.forward(input)
         return input
 
 
