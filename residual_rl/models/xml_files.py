@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
-from bs4.dammit import EncodingDetector
-
 from residual_rl.core.errors import UserError
 from residual_rl.models.xacro_files import expanded
-from residual_rl.storage.files import decoded, read_bytes
+from residual_rl.storage.files import read_bytes, read_text
 
 MAX_MODEL_BYTES = 20_000_000
 MAX_NESTING = 100
 MAX_LINKS = 500
+_DECLARED_ENCODING = re.compile(rb"""\A\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 
 
 def read_xml_text(path: Path) -> str:
@@ -22,9 +21,15 @@ def read_xml_text(path: Path) -> str:
     The XML parser is not left to decode it, because it refuses what editors often save:
     Windows-1252 that is undeclared, or UTF-16 that is declared as UTF-8.
     """
-    raw = read_bytes(path, MAX_MODEL_BYTES)
-    declared = EncodingDetector.find_declared_encoding(raw) or "utf-8"
-    text = decoded(raw, "cp1252" if declared.startswith("utf") else declared)
+    declared = [n.decode() for n in _DECLARED_ENCODING.findall(read_bytes(path, MAX_MODEL_BYTES))]
+    try:
+        text = read_text(path, MAX_MODEL_BYTES, declared)
+    except UserError:
+        raise
+    except ValueError:
+        raise UserError(
+            f"{path} declares the unknown encoding {declared[0]}; save and declare it as UTF-8"
+        ) from None
     return re.sub(r"\A\s*(<\?xml[^>]*\?>)?", "", text).rstrip("\0")
 
 

@@ -4,14 +4,18 @@ import contextlib
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
+
+import chardet
 
 from residual_rl.core.errors import UserError
 
 MAX_TEXT_BYTES = 1_000_000
 PARTIAL = ".partial-"
+# What editors and spreadsheets save. Among all encodings, one "°" or "é" fits many equally well.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 @contextlib.contextmanager
@@ -57,9 +61,13 @@ def _check_file(path: Path, limit: int) -> None:
         raise UserError(f"{path} is larger than the limit of {limit:,} bytes; check the path")
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """Return a file in UTF-8, UTF-16 or Windows-1252 as text, with \\n for its line ends."""
-    return decoded(read_bytes(path, limit))
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, declared: Sequence[str] = ()) -> str:
+    """Return a file in UTF-8, UTF-16 or Windows-1252 as text, with \\n for its line ends.
+
+    `declared` holds any further encoding that the file itself names.
+    """
+    encoding = _encoding_of(read_bytes(path, limit), path, declared)
+    return path.read_text(encoding, errors="backslashreplace")
 
 
 def open_text(path: Path, limit: int) -> TextIO:
@@ -67,31 +75,17 @@ def open_text(path: Path, limit: int) -> TextIO:
 
     A later byte that does not fit that encoding is read as an escape, such as \\xb0.
     """
-    from bs4.dammit import EncodingDetector, UnicodeDammit
-
     _check_file(path, limit)
     with path.open("rb") as file:
         start = file.read(MAX_TEXT_BYTES)
-    start = start.rpartition(b"\n")[0] or start  # so that no character is cut in two
-    marked = EncodingDetector.strip_byte_order_mark(start)[1]
-    encoding: str | None
-    if marked:  # under these names, which give no byte order, Python leaves the mark out
-        encoding = "utf-8-sig" if marked == "utf-8" else marked[: len("utf-16")]
-    else:
-        encoding = UnicodeDammit(start, user_encodings=["utf-8", "cp1252"]).original_encoding
-    return path.open(encoding=encoding or "utf-8", errors="backslashreplace")
+    return path.open(encoding=_encoding_of(start, path), errors="backslashreplace")
 
 
-def decoded(raw: bytes, legacy_encoding: str = "cp1252") -> str:
-    """Return bytes as text: by their byte order mark, else as UTF-8, else in `legacy_encoding`.
-
-    Beautiful Soup's decoder goes in that order. charset-normalizer guesses from statistics, and
-    garbled 160 of 600 tables of numbers whose headers had a "°", a "µ" or an accent.
-    """
-    from bs4.dammit import UnicodeDammit  # a robot's computer reads only JSON, and may lack it
-
-    text = raw and UnicodeDammit(raw, user_encodings=["utf-8", legacy_encoding]).unicode_markup
-    return io.StringIO(text or "", newline=None).read()
+def _encoding_of(raw: bytes, path: Path, declared: Sequence[str] = ()) -> str:
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=[*_ENCODINGS, *declared])
+    if found["encoding"] is None:
+        raise UserError(f"{path} is not text; check the path, or save it as UTF-8")
+    return found["encoding"]
 
 
 def read_json_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:

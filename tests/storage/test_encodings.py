@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from residual_rl import UserError
 from residual_rl.models.loading import load_model
 from residual_rl.storage.files import read_text
 
@@ -39,6 +40,16 @@ def test_a_joint_keeps_its_name(tmp_path, model, name, saved, declared):
     declaration = f' encoding="{declared}"' if declared else ""
     (tmp_path / "a.xml").write_bytes(model.format(name=name, declaration=declaration).encode(saved))
     assert [joint.name for joint in load_model(tmp_path / "a.xml").spec.joints] == [name]
+
+
+def test_an_unknown_encoding_and_a_file_that_is_no_text_are_refused(tmp_path):
+    path = tmp_path / "a.urdf"
+    path.write_text(URDF.format(name="a", declaration=' encoding="ANSI"'))
+    with pytest.raises(UserError, match="declares the unknown encoding ANSI"):
+        load_model(path)
+    path.write_bytes(bytes(range(256)))
+    with pytest.raises(UserError, match=r"a\.urdf is not text"):
+        load_model(path)
 
 
 @settings(derandomize=True, max_examples=300)
