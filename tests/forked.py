@@ -18,7 +18,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         *("filelock", "gymnasium", "hydra", "matplotlib.figure", "onnx", "pytest"),
-        *("tensorboardX", "torch", "trimesh"),
+        *("scipy.stats", "tensorboardX", "torch", "trimesh"),
     ]
 )
 

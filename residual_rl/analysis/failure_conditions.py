@@ -1,6 +1,5 @@
 """Finds the drawn parameters under which a policy's remaining failures gather."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -50,16 +49,7 @@ def _cuts(values: Array) -> list[tuple[str, float, Array]]:
 
 def _chance_of_as_many(inside: Array, failed: Array) -> float:
     """Return the hypergeometric tail, which is Fisher's exact test on one side."""
-    episodes = len(failed)
-    drawn = int(inside.sum())
-    failures = int(failed.sum())
-    counts = range(int(failed[inside].sum()), min(drawn, failures) + 1)
-    every_way = _log_choose(episodes, drawn)
-    return sum(
-        math.exp(_log_choose(failures, k) + _log_choose(episodes - failures, drawn - k) - every_way)
-        for k in counts
-    )
+    from scipy.stats import hypergeom  # slow to import, and only a report needs it
 
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+    seen = failed[inside].sum()
+    return float(hypergeom.sf(seen - 1, len(failed), failed.sum(), inside.sum()))

@@ -1,6 +1,8 @@
-"""Paired tests that may be checked after every episode, and summaries over seeds."""
+"""Paired tests that may be checked after every episode, and summaries over seeds.
 
-import math
+SciPy is imported where it is used: a robot's computer runs the paired tests, and may lack it.
+"""
+
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal, TypeAlias
@@ -179,14 +181,16 @@ class GradedTest:
 
 def sign_test(wins: int, losses: int) -> float:
     """Return the chance of at least this many wins in as many tosses of a fair coin."""
-    tosses = wins + losses
-    return sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1)) / 2**tosses
+    from scipy.special import bdtrc  # scipy.stats would add over half a second to every `train`
+
+    return float(bdtrc(wins - 1, wins + losses, 0.5))
 
 
 def interquartile_mean(values: Array) -> Array:
     """Return the mean along the last axis, without its lowest and highest quarter."""
-    count = values.shape[-1]
-    return np.sort(values, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
+    from scipy import stats
+
+    return stats.trim_mean(values, 0.25, axis=-1)
 
 
 def seed_interval(scores: Array) -> tuple[float, float] | None:
@@ -240,11 +244,7 @@ def _wilson_margins(rate: float, trials: int) -> tuple[float, float]:
 
 
 def _t_quantile(freedom: int) -> float:
-    """Return Student's two-sided critical value, which spares a robot's computer SciPy.
+    """Return Student's two-sided critical value."""
+    from scipy import stats
 
-    With t = sqrt(freedom) tan(angle), the density is cos(angle) ** (freedom - 1).
-    """
-    edges = np.linspace(0.0, min(np.pi / 2, 10 / np.sqrt(freedom)), 4001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
-    angle = np.interp((1 - ERROR_RATE) * mass[-1], mass, edges[1:])
-    return float(np.sqrt(freedom) * np.tan(angle))
+    return float(stats.t.ppf(1 - ERROR_RATE / 2, freedom))

@@ -68,9 +68,10 @@ def test_verdict_and_interval_agree(wins, losses, ties):
     assert test.verdict == PairedTest(wins, losses, 0).verdict
 
 
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=20))
-def test_interquartile_mean_agrees_with_scipy(values):
-    assert interquartile_mean(np.array(values)) == pytest.approx(stats.trim_mean(values, 0.25))
+def test_the_interquartile_mean_drops_a_quarter_of_each_row_at_either_end():
+    rows = np.array([[9.0, 1, 2, 6, -50], [3, 100, 5, 4, 0]])
+    assert interquartile_mean(rows).tolist() == [3, 4]
+    assert interquartile_mean(np.array([1.0, 2, 9])) == 4
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 4, 9, 40])

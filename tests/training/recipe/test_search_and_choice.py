@@ -1,12 +1,12 @@
 """The search, and the rule that keeps a stage, against answers that are known."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.analysis.tuning.evolution import GROUP, EvolutionStrategy
@@ -84,10 +84,11 @@ def test_where_idling_would_pass_for_success_the_return_decides():
     assert kept == {(0.2, 0.4): True, (0.6, 0.01): False, (0.4, 0.9): False}
 
 
-@given(st.integers(0, 60), st.integers(1, 60))
-def test_the_sign_test_agrees_with_scipy(wins, losses):
-    expected = stats.binomtest(wins, wins + losses, alternative="greater").pvalue
-    assert sign_test(wins, losses) == pytest.approx(expected)
+@given(st.integers(0, 60), st.integers(0, 60))
+def test_the_sign_test_counts_the_ways_to_win_as_often(wins, losses):
+    tosses = wins + losses
+    ways = sum(math.comb(tosses, heads) for heads in range(wins, tosses + 1))
+    assert sign_test(wins, losses) == pytest.approx(ways / 2**tosses)
 
 
 def test_the_search_finds_the_safest_point_from_failures_alone():
