@@ -6,7 +6,6 @@ from pathlib import Path
 from residual_rl.config import catalog
 from residual_rl.config.composition import trusting_named_code
 from residual_rl.config.project import Project
-from residual_rl.config.project_source import search_path_of
 from residual_rl.config.randomization_file import is_randomization_file, read_randomization
 from residual_rl.core.errors import UserError
 from residual_rl.storage.outputs import dated
@@ -74,10 +73,7 @@ def for_hydra(command: str, arguments: list[str]) -> list[str]:
             result.append(f"++{key}={value}")
     if sweep and given.get("out", "null") == "null":
         result.append(f"++out={_literal('out', str(dated('runs', 'study')))}")
-    own = catalog.project_configs()
-    if own is not None:
-        result.insert(0, f"hydra.searchpath=[{_literal('project', search_path_of(own))}]")
-    return flags + result
+    return flags + catalog.search_path_words(catalog.project_configs()) + result
 
 
 def project_for(arguments: list[str]) -> Project:
@@ -106,6 +102,4 @@ def _literal(key: str, path: str) -> str:
         path = path[1:-1]
     if not path:
         raise UserError(f"{key}= is empty; give a path")
-    # Backslashes are special only before a quote or an interpolation.
-    path = catalog.without_interpolation(path)
-    return "'" + re.sub(r"(\\*)('|\Z)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), path) + "'"
+    return catalog.quoted(path)

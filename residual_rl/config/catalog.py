@@ -1,9 +1,11 @@
 """The shipped configs and the project's: which there are, and how they are composed."""
 
+import contextlib
 import copy
 import functools
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.storage.yaml_files import read_yaml
 
 _ROOT = Path(residual_rl_conf.__file__).parent
+_HYDRA_LOCK = threading.Lock()
 
 
 def groups(command: str) -> list[str]:
@@ -96,24 +99,49 @@ def _shipped(primary: str, choices: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _load(primary: str, choices: Sequence[str], own: Path | None) -> dict[str, Any]:
-    # Hydra's public `compose` goes through a global, and fails inside a program that uses Hydra.
-    from hydra._internal.config_loader_impl import ConfigLoaderImpl
-    from hydra._internal.utils import create_config_search_path
-    from hydra.core.config_search_path import SearchPathQuery
-    from hydra.types import RunMode
+    import hydra
     from omegaconf import OmegaConf
 
+    with _hydra_of_our_own():
+        loaded = hydra.compose(primary, [*search_path_words(own), *choices])
+    written: Any = OmegaConf.to_container(loaded)
+    return written
+
+
+@contextlib.contextmanager
+def _hydra_of_our_own() -> Iterator[None]:
+    """Hydra keeps its state in globals. Those of a program that uses it are put back afterwards."""
+    import hydra
+    from hydra.core.global_hydra import GlobalHydra
+    from hydra.core.utils import JobRuntime
+    from hydra.version import VersionBase
+
+    with _HYDRA_LOCK:
+        theirs = GlobalHydra.instance()
+        their_version = copy.copy(VersionBase.instance())
+        their_job = JobRuntime().get("name")
+        GlobalHydra.set_instance(copy.copy(theirs))
+        GlobalHydra.instance().clear()
+        try:
+            hydra.initialize_config_dir(str(_ROOT), their_job, version_base="1.3")
+            yield
+        finally:
+            GlobalHydra.set_instance(theirs)
+            VersionBase.set_instance(their_version)
+
+
+def search_path_words(own: Path | None) -> list[str]:
+    """Return the overrides that make Hydra look in a project's conf/ after the shipped configs."""
     from residual_rl.config.project_source import search_path_of
 
-    search_path = create_config_search_path(f"file://{_ROOT}")
-    if own is not None:
-        search_path.prepend("project", search_path_of(own), SearchPathQuery(provider="schema"))
-    loaded = ConfigLoaderImpl(search_path).load_configuration(
-        primary, list(choices), RunMode.RUN, from_shell=False
-    )
-    written: Any = OmegaConf.to_container(loaded)
-    del written["hydra"]
-    return written
+    return [] if own is None else [f"hydra.searchpath=[{quoted(search_path_of(own))}]"]
+
+
+def quoted(text: str) -> str:
+    """Return the text as a value that Hydra's override grammar takes literally."""
+    # Backslashes are special only before a quote or an interpolation.
+    text = _without_interpolation(text)
+    return "'" + re.sub(r"(\\*)('|\Z)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"
 
 
 def _escaped(value: Any) -> Any:
@@ -121,10 +149,10 @@ def _escaped(value: Any) -> Any:
         return {key: _escaped(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_escaped(item) for item in value]
-    return without_interpolation(value) if isinstance(value, str) else value
+    return _without_interpolation(value) if isinstance(value, str) else value
 
 
-def without_interpolation(text: str) -> str:
+def _without_interpolation(text: str) -> str:
     """Return the text with each `${` escaped, so that OmegaConf takes it literally."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 

@@ -8,9 +8,9 @@ import io
 import re
 from pathlib import Path
 
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra.plugins.config_source import ConfigLoadError, ConfigResult
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -20,13 +20,32 @@ from residual_rl.storage.yaml_files import explaining_yaml, read_yaml_text
 _PACKAGE = re.compile(r"^(?:---)?\s*#\s*@package\s+(\S+)", re.MULTILINE)
 
 
-class _ProjectSource(FileConfigSource):
+class _ProjectSource(ConfigSource):
     @staticmethod
     def scheme() -> str:
         return "residual-rl-project"
 
+    def available(self) -> bool:
+        return self.is_group("")
+
+    def is_group(self, config_path: str) -> bool:
+        return Path(self.path, config_path).is_dir()
+
+    def is_config(self, config_path: str) -> bool:
+        return self._file(config_path).is_file()
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        folder = Path(self.path, config_path)
+        names = {path.name.removesuffix(".yaml") for path in folder.iterdir()}
+        tests = {ObjectType.GROUP: self.is_group, ObjectType.CONFIG: self.is_config}
+        is_wanted = self.exists if results_filter is None else tests[results_filter]
+        return sorted(name for name in names if is_wanted(str(Path(config_path, name))))
+
+    def _file(self, config_path: str) -> Path:
+        return Path(self.path, config_path.removesuffix(".yaml") + ".yaml")
+
     def load_config(self, config_path: str) -> ConfigResult:
-        path = Path(self.path, self._normalize_file_name(config_path))
+        path = self._file(config_path)
         if not path.exists():
             raise ConfigLoadError(f"Config not found : {path}")
         text = read_yaml_text(path)
@@ -37,7 +56,8 @@ class _ProjectSource(FileConfigSource):
                 raise ValueError(str(error).partition("\n")[0]) from None
         if not OmegaConf.is_dict(config) or (path.parent.name == "env" and not config):
             raise UserError(f"{path} must hold 'name: value' lines")
-        package = stated[1] if (stated := _PACKAGE.search(text)) else None
+        stated = _PACKAGE.search(text)
+        package = stated[1] if stated else None
         if package is None and path.parent.name == "env" and "env" in config:
             package = "_global_"  # a formatter may drop comments, and `env.env` means nothing
         return ConfigResult(self.provider, self.full_path(), config, {"package": package})
@@ -45,5 +65,5 @@ class _ProjectSource(FileConfigSource):
 
 def search_path_of(folder: Path) -> str:
     """Return the entry of Hydra's search path under which it reads `folder` in this way."""
-    SourcesRegistry.instance().register(_ProjectSource)
+    Plugins.instance().register(_ProjectSource)
     return f"{_ProjectSource.scheme()}://{folder}"

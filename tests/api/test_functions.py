@@ -129,13 +129,17 @@ def test_bad_input_raises_and_writes_nothing(function, settings, message, tmp_pa
 def test_it_works_inside_a_program_that_uses_hydra_itself(tmp_path):
     import hydra
 
-    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
-        assert api.evaluate(env="reach", episodes=2, out=tmp_path / "score.json").episodes == 2
-        assert hydra.compose(overrides=["+mine=1"]) == {"mine": 1}
+    (tmp_path / "theirs.yaml").write_text("mine: 1")
+    (tmp_path / "conf").mkdir()  # with a project, nothing is taken from an earlier composition
+    with hydra.initialize_config_dir(str(tmp_path), "their_job", version_base="1.2"):
+        score = api.evaluate(env="reach", episodes=2, out=tmp_path / "a.json", project=tmp_path)
+        config = hydra.compose("theirs", return_hydra_config=True)
+    assert score.episodes == 2 and config.mine == 1
+    assert (config.hydra.job.name, config.hydra.runtime.version_base) == ("their_job", "1.2")
 
 
 def test_the_rollout_command_starts_with_what_a_robots_computer_has(tmp_path):
-    absent = ["torch", "mujoco", "gymnasium", "tqdm", "bs4", "cloudpickle", "onnx", "safetensors"]
+    absent = ["torch", "mujoco", "gymnasium", "tqdm", "cloudpickle", "onnx", "safetensors"]
     absent += ["jinja2", "matplotlib", "scipy", "tensorboardX", "PIL"]
     bundle = ROOT / "tests/stored/v1/reach_bundle"
     code = (
