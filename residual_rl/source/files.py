@@ -15,7 +15,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 MOST_BYTES = 1_000_000
-_FIXED = re.compile(r"\bfixed\b", re.IGNORECASE)
+_FIXED = re.compile(r"(?<!\w-)\bfixed\b(?!-\w)", re.IGNORECASE)  # but not "body-fixed"
 
 
 class NoSource(Exception):
@@ -41,6 +41,8 @@ class SourceFile:
         try:
             self.text = self._read() if self.is_on_disk else "".join(linecache.getlines(name))
             self.tree = _SignsJoined().visit(ast.parse(self.text, name))
+        except UnicodeDecodeError:
+            raise NoSource(f"{self.path.name} is not in UTF-8 (save it so)") from None
         except (OSError, SyntaxError, ValueError, RecursionError) as error:
             raise NoSource(f"{self.path.name} cannot be read ({type(error).__name__})") from None
         if not (self.text or self.is_on_disk):
@@ -93,9 +95,8 @@ class SourceFile:
             last = node.end_lineno - 1
             before = lines[first][: node.col_offset]
             after = lines[last][node.end_col_offset :]
-            lines[first : last + 1] = [before + texts[node].encode() + after] + [b""] * (
-                last - first
-            )
+            emptied = [b""] * (last - first)  # so that later lines keep their numbers
+            lines[first : last + 1] = [before + texts[node].encode() + after, *emptied]
         return [line.decode() for line in lines]
 
 
@@ -135,6 +136,14 @@ def last_name(node: ast.AST | None) -> str:
     if isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
         return node.slice.value  # type: ignore[attr-defined]
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def key_of(table: ast.Dict, value: Any) -> str:
+    """Return the key of one of a dictionary's values, if that key is text."""
+    if value not in table.values:
+        return ""
+    key = getattr(table.keys[table.values.index(value)], "value", None)
+    return key if isinstance(key, str) else ""
 
 
 def root_name(node: ast.AST) -> str:

@@ -3,11 +3,12 @@
 import ast
 import collections
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from residual_rl.source.files import FUNCTIONS, SourceFile, is_number, last_name
+from residual_rl.source.files import FUNCTIONS, SourceFile, is_number, key_of, last_name
 from residual_rl.source.statements import local_names
 
 # A variable is its function and its name. Attributes, keys and globals go by their name alone.
@@ -16,6 +17,10 @@ _KEEP_A_VALUE = (
     *("float", "radians", "deg2rad", "array", "asarray", "diag", "tensor", "float32", "float64"),
     *("list", "tuple", "copy"),
 )
+_FILL = ("full", "full_like")  # these keep their second argument
+_CHOOSE = ("min", "max", "abs")
+_LOWER_END = re.compile(r"(^|_)(lo|low|lower|min|minimum)($|_)", re.IGNORECASE)
+_DEEPEST_LIST = 3
 
 
 @dataclass(frozen=True)
@@ -23,17 +28,26 @@ class Use:
     """An expression whose value depends on the number.
 
     Attributes:
-        sign: 1 if it rises with the number, and -1 if it falls.
+        sign: 1 if it rises with the number, -1 if it falls, and 0 if the source does not tell.
         is_scaled: whether it is the number times constants, and no sum or other product.
         is_steady: whether no variable on the way is ever given a value that was worked out.
-        entry: the number's position, if the expression is a list.
+        entries: the number's position in each list around it, from the outermost.
     """
 
     node: Any
     sign: int = 1
     is_scaled: bool = True
     is_steady: bool = True
-    entry: int | None = None
+    entries: tuple[int, ...] = ()
+
+    @property
+    def entry(self) -> int | None:
+        """The number's position, if the expression is a list."""
+        return self.entries[0] if self.entries else None
+
+    def unpacked(self) -> "Use":
+        """Return the use of the entry that holds the number."""
+        return dataclasses.replace(self, entries=self.entries[1:])
 
 
 @dataclass
@@ -119,6 +133,18 @@ class Flow:
             for node in ast.walk(statement)
         )
 
+    def constant_behind(self, node: Any) -> tuple[Any, bool]:
+        """Return the one number that a variable is set to, if any, and whether it is read once."""
+        variable = self._variables.get(node)
+        if variable is None or len(self._stores[variable]) != 1:
+            return None, False
+        target = self._stores[variable][0]
+        value = getattr(self._statement(target), "value", None)
+        targets = getattr(self.parents[target], "elts", ())
+        if targets and len(targets) == len(getattr(value, "elts", ())):
+            value = value.elts[targets.index(target)]  # type: ignore[union-attr]
+        return value if is_number(value) else None, len(self._loads[variable]) == 1
+
     def trail(self, start: Any) -> Trail:
         """Follow a number, or a function's argument."""
         trail = Trail()
@@ -141,17 +167,18 @@ class Flow:
         if isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.USub):
             yield dataclasses.replace(outer, sign=-use.sign)
         elif isinstance(parent, ast.BinOp):
-            yield _after_arithmetic(outer, node)
+            yield after_arithmetic(outer, node)
         elif isinstance(parent, ast.IfExp) and node is not parent.test:
             yield outer
         elif isinstance(parent, ast.List | ast.Tuple):
-            yield dataclasses.replace(outer, entry=parent.elts.index(node))
+            entries = (parent.elts.index(node), *use.entries)
+            yield dataclasses.replace(outer, entries=entries[:_DEEPEST_LIST])
+        elif isinstance(parent, ast.Dict) and node in parent.values and not key_of(parent, node):
+            yield dataclasses.replace(outer, entries=())
         elif isinstance(parent, ast.Subscript) and node is parent.value:
-            index = parent.slice.value if is_number(parent.slice) else None  # type: ignore[attr-defined]
-            if use.entry is None or index is None or index < 0 or index == use.entry:
-                yield dataclasses.replace(outer, entry=None)
-        elif isinstance(parent, ast.Call) and last_name(parent.func) in _KEEP_A_VALUE:
-            yield outer
+            yield from _after_indexing(outer)
+        elif isinstance(parent, ast.Call) and node in parent.args:
+            yield from _after_a_call(outer, parent.args.index(node))
         for variable, given in self._receivers(use):
             yield from self._through(variable, given, trail)
 
@@ -167,20 +194,15 @@ class Flow:
         parent = self.parents[use.node]
         if isinstance(parent, ast.Assign | ast.AnnAssign) and node is parent.value:
             for target in parent.targets if isinstance(parent, ast.Assign) else [parent.target]:
-                if isinstance(target, ast.Tuple | ast.List) and use.entry is not None:
-                    target = target.elts[min(use.entry, len(target.elts) - 1)]
-                    use = dataclasses.replace(use, entry=None)
-                variable = self.variable(target)
-                if variable is not None:
-                    yield variable, use
+                yield from self._assigned(target, use)
+        elif isinstance(parent, ast.For | ast.comprehension) and node is parent.iter:
+            yield from self._assigned(parent.target, use.unpacked())
         elif isinstance(parent, ast.arguments):
             yield self._variables[argument_of(parent, node)], use
-        elif isinstance(parent, ast.Dict) and node in parent.values:
-            key = getattr(parent.keys[parent.values.index(node)], "value", None)
-            if isinstance(key, str):
-                yield (None, key), use
+        elif isinstance(parent, ast.Dict) and key_of(parent, node):
+            yield (None, key_of(parent, node)), use
         elif isinstance(parent, ast.Return):
-            function = next(one for one in self._ancestors(parent) if isinstance(one, FUNCTIONS))
+            function = next(one for one in self.ancestors(parent) if isinstance(one, FUNCTIONS))
             returns = sum(isinstance(one, ast.Return) for one in ast.walk(function))
             is_steady = use.is_steady and returns == 1
             yield (None, f"{function.name}()"), dataclasses.replace(use, is_steady=is_steady)
@@ -198,23 +220,33 @@ class Flow:
             for variable in self._parameters.get(last_name(parent.func), [])[position:][:1]:
                 yield variable, use
 
+    def _assigned(self, target: Any, use: Use) -> Iterator[tuple[Variable, Use]]:
+        while isinstance(target, ast.Tuple | ast.List) and use.entry is not None:
+            target = target.elts[min(use.entry, len(target.elts) - 1)]
+            use = use.unpacked()
+        variable = self.variable(target)
+        if variable is not None:
+            yield variable, use
+
     def knows(self, call: ast.Call) -> bool:
         """Whether a value that this call gets is followed further."""
-        return last_name(call.func) in (*self._parameters, *_KEEP_A_VALUE, "dict", "field")
+        followed = (*self._parameters, *_KEEP_A_VALUE, *_FILL, "dict", "field", "zip", "enumerate")
+        return last_name(call.func) in followed
 
-    def _ancestors(self, node: Any) -> Iterator[Any]:
+    def ancestors(self, node: Any) -> Iterator[Any]:
+        """Yield the nodes around one, from the innermost."""
         while node in self.parents:
             node = self.parents[node]
             yield node
 
     def _statement(self, node: Any) -> Any:
-        return next(one for one in self._ancestors(node) if isinstance(one, ast.stmt))
+        return next(one for one in self.ancestors(node) if isinstance(one, ast.stmt))
 
     def _sets_a_constant(self, statement: Any) -> bool:
         """Setting up, as in `self.gain = gain`, is no change either."""
         if not isinstance(statement, ast.Assign | ast.AnnAssign):
             return False
-        functions = (one.name for one in self._ancestors(statement) if isinstance(one, FUNCTIONS))
+        functions = (one.name for one in self.ancestors(statement) if isinstance(one, FUNCTIONS))
         if next(functions, "__init__") in ("__init__", "__post_init__"):
             return True
         return statement.value is None or is_constant(statement.value)
@@ -246,15 +278,48 @@ def is_counting(node: Any, name: str) -> bool:
     return last_name(counted) == name and is_number(step) and repr(step.value) == "1"  # type: ignore[attr-defined]
 
 
-def _after_arithmetic(use: Use, operand: Any) -> Use:
+def _after_indexing(use: Use) -> Iterator[Use]:
+    index = use.node.slice
+    if isinstance(index, ast.Slice | ast.Tuple):  # the number's position is no longer known
+        yield dataclasses.replace(use, entries=())
+    elif use.entry is None or not is_number(index) or index.value < 0 or index.value == use.entry:
+        yield use.unpacked()
+
+
+def _after_a_call(use: Use, position: int) -> Iterator[Use]:
+    called = last_name(use.node.func)
+    if called in _KEEP_A_VALUE or (called in _FILL and position == 1):
+        yield use
+    elif called in _CHOOSE:  # it may still become an index
+        yield dataclasses.replace(use, is_scaled=False, is_steady=False)
+    elif called in ("zip", "enumerate") and use.entries:
+        row, *within = use.entries
+        column = position if called == "zip" else 1
+        yield dataclasses.replace(use, entries=(row, column, *within)[:_DEEPEST_LIST])
+
+
+def after_arithmetic(use: Use, operand: Any) -> Use:
+    """Return the use of an operation, given one that still has its operand's sign and scale."""
     operation = use.node
     is_right = operand is operation.right
     other = operation.left if is_right else operation.right
-    is_product = isinstance(operation.op, ast.Mult)
-    is_scaled = is_constant(other) and (
-        is_product or (isinstance(operation.op, ast.Div) and not is_right)
-    )
-    flips = is_right and isinstance(operation.op, ast.Sub | ast.Div)
-    flips |= is_scaled and is_number(other) and other.value < 0
-    sign = -use.sign if flips else use.sign
-    return dataclasses.replace(use, sign=sign, is_scaled=use.is_scaled and is_scaled)
+    is_divisor = is_right and isinstance(operation.op, ast.Div)
+    is_factor = isinstance(operation.op, ast.Mult | ast.Div)
+    sign = use.sign * _sign_of(other) if is_factor else use.sign
+    if is_divisor or (is_right and isinstance(operation.op, ast.Sub)):
+        sign = -sign
+    is_scaled = use.is_scaled and is_factor and is_constant(other) and not is_divisor
+    return dataclasses.replace(use, sign=sign, is_scaled=is_scaled)
+
+
+def _sign_of(factor: Any) -> int:
+    """A variable counts as positive, unless it is the lower end of a range, which may be either."""
+    if is_number(factor):
+        return -1 if factor.value < 0 else 1
+    if isinstance(factor, ast.UnaryOp) and isinstance(factor.op, ast.USub):
+        return -_sign_of(factor.operand)
+    if isinstance(factor, ast.BinOp) and isinstance(factor.op, ast.Mult | ast.Div):
+        return _sign_of(factor.left) * _sign_of(factor.right)
+    if isinstance(factor, ast.Subscript) and not last_name(factor):
+        return _sign_of(factor.value)
+    return 0 if _LOWER_END.search(last_name(factor)) else 1

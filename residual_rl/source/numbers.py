@@ -15,6 +15,7 @@ from residual_rl.source.files import (
     Literal,
     SourceFile,
     is_number,
+    key_of,
     last_name,
 )
 from residual_rl.source.flow import argument_of
@@ -132,13 +133,14 @@ def _places(reach: Reach) -> Iterator[tuple[Literal, str]]:
 
 
 def _meant(node: Any, with_bodies: bool = True) -> Iterator[Any]:
-    """Yield a node and those in it, but not annotations, messages, assertions or decorators."""
-    is_talk = isinstance(node, ast.Call) and last_name(node.func) in _TALK
+    """Yield a node and those in it, but not annotations, messages or assertions."""
+    called = getattr(node.value, "func", None) if isinstance(node, ast.Expr) else None
+    is_talk = last_name(called) in _TALK
     if is_talk or isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr):
         return
     yield node
     for field, value in ast.iter_fields(node):
-        if field in ("annotation", "returns", "decorator_list", "ctx"):
+        if field in ("annotation", "returns", "ctx"):
             continue
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, ast.AST) and (with_bodies or not isinstance(child, ast.stmt)):
@@ -178,9 +180,10 @@ def _stem(file: SourceFile, node: Any) -> str:
             name = parent.arg or ""
         elif isinstance(parent, ast.arguments):
             name = argument_of(parent, node).arg
-        elif isinstance(parent, ast.Dict) and node in parent.values:
-            key = getattr(parent.keys[parent.values.index(node)], "value", None)
-            name = key if isinstance(key, str) else ""
+        elif isinstance(parent, ast.Dict):
+            name = key_of(parent, node)
+        elif isinstance(parent, ast.Yield | ast.Await):  # what comes back is the observation
+            name = file.enclosing(parent, FUNCTIONS).name
         elif isinstance(parent, ast.Tuple) and isinstance(file.parents[parent], ast.Assign):
             targets = getattr(file.parents[parent].targets[0], "elts", ())  # type: ignore[attr-defined]
             if len(targets) == len(parent.elts):

@@ -16,12 +16,19 @@ _TUNED_WITHIN = 4.0  # times a number, either way
 _LABEL = "a label"
 _SHAPE = "a shape or a count"
 _SHAPING = (
-    *("range", "arange", "zeros", "ones", "empty", "eye", "identity", "deque", "reshape", "tile"),
-    *("repeat", "split", "roll", "round", "default_rng", "seed", "RandomState", "Random", "pop"),
-    *("squeeze", "unsqueeze", "expand_dims", "view", "enumerate", "insert", "delete"),
+    *("range", "arange", "zeros", "ones", "empty", "eye", "identity", "reshape", "tile", "repeat"),
+    *("split", "roll", "default_rng", "seed", "RandomState", "Random", "pop", "squeeze"),
+    *("unsqueeze", "expand_dims", "view", "insert", "delete", "transpose", "permute"),
 )
+# The first argument of these is data.
+_SHAPING_LATER = ("round", "deque", "enumerate", "take", "pad", "stack", "concatenate", "norm")
+_POWERS = ("pow", "power", "float_power", "matrix_power")
+_MAKE_A_FRACTION = ("float", "radians", "deg2rad")
 _SHAPING_KEYWORDS = ("axis", "dim", "maxlen", "shape", "size", "ord", "num", "ndmin", "seed")
-_TAKE_FRACTIONS = (*caps.LEAST_OF, *caps.GREATEST_OF, "abs", "sqrt", "where", "interp", "tanh")
+_TAKE_FRACTIONS = (
+    *(*caps.LEAST_OF, *caps.GREATEST_OF, "abs", "sqrt", "where", "interp", "tanh"),
+    *("dot", "matmul", "multiply", "hstack", "concatenate"),
+)
 _COUNT = re.compile(
     r"\b(n|num|number|count|size|window|horizon|iterations|order|seed|index|idx|id|dim|dof)\b"
 )
@@ -75,6 +82,8 @@ class Roles:
         names = [one for one in dict.fromkeys([name, *held]) if one and not one.endswith("()")]
         words = " | ".join(map(caps.words_of, names))
         is_int = type(value) is int
+        if is_int and self._is_one_of_a_numbering(start) and not caps.GAIN.search(words):
+            return Role(_LABEL, is_structure=True)
         is_wait = is_int and value > 1 and self._is_a_wait(value, words, trail)
         structure = self._structure(trail, is_int, is_wait, words)
         if structure:
@@ -118,11 +127,7 @@ class Roles:
     def _structure_at(self, use: Use, is_int: bool, is_wait: bool) -> str | None:
         node = use.node
         parent = self._flow.parents[use.node]
-        if (
-            isinstance(parent, ast.BinOp)
-            and isinstance(parent.op, ast.Pow)
-            and node is parent.right
-        ):
+        if _is_the_exponent(node, parent):
             return "an exponent"
         if isinstance(parent, ast.Compare) and not is_wait:
             others = [one for one in (parent.left, *parent.comparators) if one is not node]
@@ -152,10 +157,10 @@ class Roles:
         if isinstance(parent, ast.Call) and node in parent.args:
             called = last_name(parent.func)
             position = parent.args.index(node)
+            if called in _SHAPING:
+                return not self._counts_yields(node)
             is_a_shape = (called, position) in (("full", 0), ("linspace", 2))
-            return is_a_shape or (
-                called in _SHAPING and not (called in ("round", "deque") and position == 0)
-            )
+            return is_a_shape or (called in _SHAPING_LATER and position > 0)
         if not isinstance(parent, ast.BinOp):
             return False
         other = parent.right if node is parent.left else parent.left
@@ -165,6 +170,30 @@ class Roles:
         is_divisor = isinstance(parent.op, ast.Mod | ast.FloorDiv) and node is parent.right
         return is_bitwise or (is_divisor and not is_wait)
 
+    def _counts_yields(self, node: Any) -> bool:
+        """As in `for _ in range(10): yield action`, which is how a generator waits."""
+        call = self._flow.parents[node]
+        if not (isinstance(call, ast.Call) and last_name(call.func) == "range"):
+            return False
+        loop = self._flow.parents[call]
+        if not (isinstance(loop, ast.For) and call.args == [node]):
+            return False
+        inside = [one for line in loop.body for one in ast.walk(line)]
+        indices = (one.slice for one in inside if isinstance(one, ast.Subscript))
+        in_indices = {last_name(one) for index in indices for one in ast.walk(index)} - {""}
+        pauses = any(isinstance(one, ast.Yield | ast.Await) for one in inside)
+        return pauses and last_name(loop.target) not in in_indices
+
+    def _is_one_of_a_numbering(self, node: Any) -> bool:
+        """As in `REACH, GRASP, LIFT = 0, 1, 2`."""
+        row: Any = self._flow.parents.get(node)
+        targets = getattr(self._flow.parents.get(row), "targets", [None])
+        if not (isinstance(row, ast.Tuple) and isinstance(targets[0], ast.Tuple)):
+            return False
+        values = [getattr(one, "value", None) for one in row.elts]
+        count = len(values)
+        return count > 2 and values in (list(range(count)), list(range(1, count + 1)))
+
     def _is_in_an_enum(self, node: Any) -> bool:
         owner = self._flow.parents.get(self._flow.parents[node])
         return any(
@@ -173,6 +202,8 @@ class Roles:
 
     def _is_a_wait(self, value: float, words: str, trail: Trail) -> bool:
         """Whether it is set against a count of steps, or is where a countdown starts."""
+        if any(use.is_scaled and self._counts_yields(use.node) for use in trail.uses):
+            return True
         variables = [variable for variable, use in trail.variables if use.is_scaled]
         for use in trail.uses:
             parent = self._flow.parents[use.node]
@@ -188,9 +219,8 @@ class Roles:
         for variable, use in trail.variables[:1]:
             changes = self._flow.changes(variable)
             statement = self._flow.parents.get(use.node)
-            if not (
-                use.is_scaled and changes and isinstance(statement, ast.Assign | ast.AnnAssign)
-            ):
+            is_set = isinstance(statement, ast.Assign | ast.AnnAssign | ast.Dict)
+            if not (use.is_scaled and changes and is_set):
                 continue
             is_in_a_branch = isinstance(self._flow.parents[statement], ast.If)
             outlasts_a_step = variable[0] is None
@@ -202,6 +232,9 @@ class Roles:
 
     def _takes_fractions(self, trail: Trail, words: str) -> bool:
         """Whether a whole number, as in `3 * error`, may as well be any other."""
+        around = self._flow.parents[trail.uses[0].node] if trail.uses else None
+        if last_name(getattr(around, "func", None)) in _MAKE_A_FRACTION:
+            return True
         uses = {self._kind_of(use) for use in trail.uses if use.is_scaled}
         is_a_choice = self._is_discrete and "command" in uses
         return bool(uses - {""}) and not (is_a_choice or "unknown" in uses or _COUNT.search(words))
@@ -211,13 +244,14 @@ class Roles:
         parent = self._flow.parents[use.node]
         if isinstance(parent, ast.BinOp | ast.Compare | ast.AugAssign):
             return "sum"
-        if isinstance(parent, ast.Return) or isinstance(node, ast.List | ast.Tuple):
+        is_a_list = isinstance(node, ast.List | ast.Tuple)
+        if isinstance(parent, ast.Return | ast.Yield):
             return "command"
         if node is getattr(parent, "test", None) or isinstance(parent, ast.BoolOp):
             return "unknown" if use.is_steady else ""
         call = self._flow.parents[parent] if isinstance(parent, ast.keyword) else parent
         if not isinstance(call, ast.Call) or self._flow.knows(call):
-            return ""
+            return "command" if is_a_list else ""
         called = last_name(call.func)
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
         has_fractions = any(type(getattr(one, "value", None)) is float for one in given)
@@ -226,30 +260,52 @@ class Roles:
         return "unknown" if use.is_steady else ""
 
     def _is_a_share(self, value: float, trail: Trail) -> bool:
-        """As in `(1 - a) * old`, in `0.9 * old + 0.1 * new`, and in `total *= 0.9`."""
-        parents = self._flow.parents
+        """As in `(1 - a) * old`, in `total *= 0.9`, and as the weights of a filter are."""
         for node in (use.node for use in trail.uses if use.is_scaled and use.is_steady):
-            parent = parents[node]
-            operation = getattr(parent, "op", None)
-            if (
-                isinstance(operation, ast.Sub)
-                and getattr(getattr(parent, "left", 0), "value", 0) == 1
-            ):
+            parent = self._flow.parents[node]
+            if _complement_of(parent) is node:
                 return True
-            if not isinstance(operation, ast.Mult):
-                continue
-            if isinstance(parent, ast.AugAssign):
-                return True
-            total = parents[parent]
-            weights = [one.value for one in ast.walk(total) if is_number(one)]  # type: ignore[attr-defined]
-            other = ast.unparse(parent.right if node is parent.left else parent.left)
-            targets = getattr(parents.get(total), "targets", ())
-            is_filter = any(t in ast.unparse(total) for t in map(ast.unparse, targets))
-            is_blend = len(weights) == 2 and math.isclose(sum(weights), 1.0)
-            if other in map(ast.unparse, targets) or (is_filter and is_blend):
+            is_a_factor = isinstance(getattr(parent, "op", None), ast.Mult)
+            if is_a_factor and (isinstance(parent, ast.AugAssign) or self._filters(node, value)):
                 return True
         return False
+
+    def _filters(self, weight: Any, value: float) -> bool:
+        """As in `old = 0.9 * old + 0.1 * new`, and in `old += 0.1 * (new - old)`."""
+        product = self._flow.parents[weight]
+        other = product.right if weight is product.left else product.left
+        total = self._flow.parents[product]
+        statement = total if isinstance(total, ast.stmt) else self._flow.parents[total]
+        targets = [statement.target] if isinstance(statement, ast.AugAssign) else []
+        if total is not statement:
+            targets = getattr(statement, "targets", [])
+        kept = [ast.unparse(one) for one in targets]
+        if isinstance(other, ast.BinOp) and isinstance(other.op, ast.Sub):
+            is_added = isinstance(getattr(total, "op", None), ast.Add)
+            if is_added and ast.unparse(other.right) in kept:
+                return True
+        if total is statement:
+            return False
+        nodes = list(ast.walk(total))
+        weights = [one.value for one in nodes if is_number(one)]  # type: ignore[attr-defined]
+        is_blend = len(weights) == 2 and math.isclose(sum(weights), 1.0)
+        is_blend |= any(getattr(_complement_of(one), "value", None) == value for one in nodes)
+        is_filter = any(one in ast.unparse(total) for one in kept)
+        return ast.unparse(other) in kept or (is_filter and is_blend)
 
     def _size_beside(self, start: Any) -> float:
         entries = getattr(self._flow.parents.get(start), "elts", ())
         return float(max((abs(one.value) for one in entries if is_number(one)), default=0))
+
+
+def _is_the_exponent(node: Any, parent: Any) -> bool:
+    if isinstance(parent, ast.Call):
+        return last_name(parent.func) in _POWERS and node in parent.args[-1:]
+    is_a_power = isinstance(getattr(parent, "op", None), ast.Pow)
+    return is_a_power and node is (parent.right if isinstance(parent, ast.BinOp) else parent.value)
+
+
+def _complement_of(node: Any) -> Any:
+    """Return the `a` of `1 - a`, or None."""
+    is_a_difference = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
+    return node.right if is_a_difference and is_number(node.left) and node.left.value == 1 else None
