@@ -38,7 +38,8 @@ class PoseSteps(_Cartesian):
     """`move` and `turn`: how far the tip's target goes in this step, in the world's frame.
 
     Args:
-        speed, turn_speed: the most along and about each axis, in m/s and rad/s.
+        speed: the most along each axis, in m/s.
+        turn_speed: the most about each axis, in rad/s.
         lead_m: a blocked tip's target stops this far ahead of it.
         lead_s: if given, the target also leads by no more than this many seconds of the commanded
             motion. A feedback controller then bears more latency. The shipped arms step this way.
@@ -113,8 +114,10 @@ class Impedance(_Spring):
     joint as gives the spring's torque, so the model's servo gains must be the robot's.
 
     Args:
-        reach_m, most_turn: how far `target` and `rotation` may be from the start.
-        stiffness, most_stiffness: in N/m, before the first command and at most.
+        reach_m: how far `target` may be from the start.
+        most_turn: how far `rotation` may be from the start.
+        stiffness: in N/m, before the first command.
+        most_stiffness: the highest that a command may ask for.
         lever_m: the rotational stiffness is the mean stiffness times the square of this.
     """
 
@@ -142,7 +145,9 @@ class Admittance(_Spring):
     contact bounce, the sooner the stiffer the servos and the longer the delay.
 
     Args:
-        damping, least_damping, most_damping: in N s/m, before the first command and at the ends.
+        damping: in N s/m, before the first command.
+        least_damping: the lowest that a command may ask for.
+        most_damping: the highest that a command may ask for.
     """
 
     damping: float = 500.0

@@ -33,7 +33,8 @@ class PegAndHole(Part):
     less the middle of the hole's mouth, in the world, by what `Misplaced` tells of each of them.
 
     Args:
-        diameter, length: the peg's, in metres.
+        diameter: the peg's, in metres.
+        length: the peg's, in metres.
         clearance: the hole's width less the peg's.
         depth: the hole's.
         chamfer: the width and depth of the bevel around its mouth.

@@ -118,7 +118,8 @@ class ContactForce(Part):
 
     Args:
         name: the field's.
-        first, second: each a geom or a body. With no `second`, anything counts.
+        first: a geom or a body.
+        second: another. Without it, anything counts.
     """
 
     name: str
