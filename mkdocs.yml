@@ -1,21 +1,30 @@
+# The manual's site, which `zensical build` writes. A broken link or anchor fails the build.
 site_name: residual-rl
 site_description: Keep your controller, and learn a small, bounded correction on top of it.
 site_dir: build/manual
 strict: true
-validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
-hooks: [tools/manual_examples.py]
+validation: {invalid_links: true, invalid_link_anchors: true}
 
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections, navigation.footer]
 
 markdown_extensions:
+  - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true}
 
 plugins:
   - search
+  - macros:
+      module_name: tools/manual_macros
+      on_undefined: strict
+      on_error_fail: true
+      render_by_default: false
+      force_render_paths: |
+        commands.md
+        settings.md
+        examples.md
   - mkdocstrings:
       handlers:
         python:
@@ -23,56 +32,56 @@ plugins:
           options: {show_root_heading: true, show_source: false, heading_level: 3}
 
 nav:
-  - README.md
-  - install.md
-  - method.md
-  - glossary.md
-  - Tutorials:
-      - tutorials/urdf.md
-      - tutorials/grasping.md
-      - so101.md
+  - Start:
+      - README.md
+      - install.md
+      - method.md
+  - From controller to robot:
       - tutorials/gymnasium.md
-      - tutorials/ros2.md
-      - insertion.md
-  - Training:
+      - tutorials/urdf.md
+      - robots.md
+      - from-the-robot.md
+  - Describe your problem:
       - own-robot.md
+      - controllers.md
       - parts.md
+      - models.md
       - randomization.md
-      - margins.md
+      - environments.md
+  - Worked examples:
+      - tutorials/grasping.md
+      - insertion.md
+      - so101.md
+      - tasks.md
+  - Train:
       - recipe.md
       - tuning.md
       - learning.md
       - demonstrations.md
       - vision.md
       - cluster.md
-  - Judging:
+      - python.md
+  - Judge the result:
       - comparing.md
       - no-gain.md
+      - margins.md
       - replay.md
-  - On a robot:
-      - robots.md
-      - command-path.md
-      - ros2.md
+  - Work with hardware:
       - safety.md
-      - from-the-robot.md
-  - Tasks:
-      - tasks.md
-      - tasks/fetch.md
-      - tasks/door.md
-      - tasks/insert.md
-      - tasks/quadruped.md
-      - tasks/trifinger.md
-      - tasks/walker.md
-  - Measured:
+      - command-path.md
+      - drivers.md
+      - ros2.md
+      - logs.md
+  - Reference:
+      - commands.md
+      - settings.md
+      - reference.md
+      - examples.md
+      - files.md
+      - glossary.md
+  - About:
       - results.md
       - speed.md
       - limits.md
-  - Reference:
-      - commands.md
-      - python.md
-      - reference.md
-      - models.md
-      - logs.md
-      - files.md
       - design.md
       - credits.md

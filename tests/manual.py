@@ -57,6 +57,8 @@ def shortened(name, words):
     if "algo=bc" in words:
         more = [*more, "steps=0", "cloning.updates=2"]
     given = {word.partition("=")[0] for word in more}
+    if "steps" in given:
+        given.add("minutes")  # a run takes one or the other
     return [word for word in words if word.partition("=")[0] not in given] + more
 
 

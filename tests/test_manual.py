@@ -11,6 +11,7 @@ from tests.manual import ROOT
 from tests.support import ROBOTS, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SWING_UP = ROOT / "examples/pendulum/swing_up.py"
 # These need a person, your own driver or a project. Other tests stand in for those.
 ELSEWHERE = {"record=keyboard", "robot=custom", "+env=my_task", "run=runs/first", "model=$MODEL"}
 ELSEWHERE |= {"bundle=bundles/insert"}
@@ -26,6 +27,7 @@ def earlier_work(tmp_path_factory, push_run):
     shutil.copytree(ROBOTS / "kuka_iiwa/meshes", folder / "meshes")
     shutil.copy(ROBOTS / "kuka_iiwa/model.urdf", folder / "arm.urdf")
     shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copy(SWING_UP, folder)
     done = command("export", "run=runs/push", "out=bundles/push", "episodes=8", cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder
@@ -54,12 +56,24 @@ def test_its_commands_run(page, earlier_work, tmp_path, network, isolated, openg
     assert len(re.findall(r"^\$ ", done.stdout, re.MULTILINE)) == len(script)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_shows_the_controller_that_its_command_was_tested_with():
+    assert f"```python\n{SWING_UP.read_text()}```" in (ROOT / "README.md").read_text()
+
+
+def test_the_sites_menu_has_every_page():
+    listed = re.findall(r"- (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert {ROOT / "docs" / name for name in listed} == set((ROOT / "docs").rglob("*.md"))
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name
+)
 def test_its_links_lead_somewhere(page):
     for link, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / link if link else page
         assert target.exists(), link
-        if anchor:
+        # A macro writes some pages' headings, and the site's build checks the links to those.
+        if anchor and "{{" not in target.read_text():
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], anchor
 

@@ -75,3 +75,22 @@ def test_new_refuses_before_it_writes(kuka, tmp_path):
         done = command("new", *words, cwd=tmp_path)
         assert done.returncode == 2 and cause in done.stderr and done.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_the_gymnasium_tutorials_blocks_make_one_program(tmp_path):
+    page = PAGE.with_name("gymnasium.md").read_text()
+    program = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    shorter = {
+        "minutes=2": "steps=32, threads=1, evaluation=dict(times=1, episodes=2, final_episodes=2)",
+        'out="verdict"': (
+            'out="verdict", episodes=2, sweep_episodes=0, margin_episodes=0,'
+            "video=dict(episodes=0), search=dict(generations=1, population=4, episodes=2)"
+        ),
+    }
+    for written, short in shorter.items():
+        assert written in program
+        program = program.replace(written, short)
+    (tmp_path / "pendulum.py").write_text(program)
+    done = subprocess.run([sys.executable, "pendulum.py"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "verdict/verdict.json").read_text())["base"]["episodes"] == 2

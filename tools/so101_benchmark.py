@@ -1,4 +1,4 @@
-"""Measure the figures of docs/so101.md. Finished steps are kept, in the folder that --out names.
+"""Measure the SO-101's figures. Finished steps are kept, in the folder that --out names.
 
 Example: python tools/so101_benchmark.py fit tracking chunks --recording record-test
 

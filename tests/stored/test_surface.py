@@ -35,8 +35,10 @@ def arguments(function):
     return f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
 
 
-def is_offered(module, member):
+def is_offered(module, path, member):
     """The toolkit's classes also have members for our own use, which the manual leaves out."""
+    if re.search(rf"^{path}\.{member}\b", PINNED.read_text(), re.MULTILINE):
+        return True  # a promise outlasts the sentence that made it
     root = Path(__file__).parents[2]
     pages = [root / "docs" / "own-robot.md", *root.glob("residual_rl/toolkit/templates/*.py.jinja")]
     text = toolkit.BasePolicy.__doc__ + "".join(page.read_text() for page in pages)
@@ -51,7 +53,7 @@ def python_names():
             for member, value in (
                 inspect.getmembers(thing) if inspect.isclass(thing) and name != "UserError" else ()
             ):
-                if member == "__call__" or (member[0] != "_" and is_offered(module, member)):
+                if member == "__call__" or (member[0] != "_" and is_offered(module, path, member)):
                     yield f"{path}.{member}{arguments(value) if inspect.isfunction(value) else ''}"
             if dataclasses.is_dataclass(thing):
                 yield from (f"{path}.{field.name}" for field in dataclasses.fields(thing))
