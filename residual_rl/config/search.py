@@ -33,6 +33,8 @@ class Change:
         earns: what the change adds to the objective, averaged over having each other change or not.
         give_or_take: half the width of a 95% interval for that.
         sooner_s: the seconds by which it makes an episode settle sooner.
+        in_a_group: whether it earns nothing measurable alone, and is kept with others of its kind
+            because the result is worse without them.
     """
 
     name: str
@@ -41,3 +43,4 @@ class Change:
     earns: float
     give_or_take: float
     sooner_s: float
+    in_a_group: bool = False

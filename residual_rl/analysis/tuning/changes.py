@@ -27,6 +27,8 @@ def change_figures(
 
 def earning(change: Mapping[str, Any], objective: Measure) -> str:
     """Return what one of `change_figures`' changes earns, in words."""
+    if change.get("in_a_group"):
+        return "too little to measure alone, but such changes add up"
     earns = change["earns"]
     error = change["give_or_take"]
     if objective == SUCCESS:

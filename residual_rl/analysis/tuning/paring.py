@@ -81,6 +81,7 @@ class _Paring:
         self._distances = np.abs(space.point(tuner.best) - space.point(given))
         self._changed = self._new != self._old
         self.kept = self._changed.copy()
+        self._restored = np.zeros_like(self.kept)
         # For each pair of plays: +1 or -1 by which had a change, and 0 where neither had.
         self._signs = np.zeros((0, len(self._old)))
         # And by how much the first was better: in cost, in the objective, and in time to settle.
@@ -145,7 +146,8 @@ class _Paring:
         waiting = [one for one in np.argsort(-promise) if self._changed[one] and not self.kept[one]]
         count = 1
         while waiting and self.is_worse(self.adaptation(self.kept)):
-            self.kept[waiting[:count]] = True
+            self._restored[waiting[:count]] = True
+            self.kept |= self._restored
             del waiting[:count]
             count *= 3
 
@@ -159,6 +161,7 @@ class _Paring:
                 earns=float(earnings[one, 1]),
                 give_or_take=float(_Z * errors[one, 1]),
                 sooner_s=float(earnings[one, 2]),
+                in_a_group=bool(self._restored[one]),
             )
             for one in np.argsort(-earnings[:, 0])
             if self.kept[one]

@@ -89,15 +89,6 @@ class Stages:
                 stage()
         return self.record
 
-    def why_enough(self, success_rate: float) -> str | None:
-        """Return why no further stage is worth its time, if none is."""
-        if not self._given.spec.by_success or success_rate <= self._settings.enough:
-            return None
-        return (
-            f"{success_rate:.1%} of episodes succeed already, which is above "
-            f"stages.enough={self._settings.enough:g}"
-        )
-
     def judge_residual(self, policies: dict[int, Contender]) -> tuple[int, Trial, int]:
         """Challenge the best policy so far with checkpoints, given by their steps, in turn.
 
@@ -233,7 +224,7 @@ class Stages:
         simulations.search(tuner, "retuning with the predictor", SECOND_ROUNDS, after_each=refit)
         glance = self._glance(tuner.best)
         is_ahead = self._given.spec.objective.sign * (glance.after - glance.before) > 0
-        if is_ahead and not self.why_enough(glance.after):
+        if is_ahead and not self._why_enough(glance.after):
             simulations.search(tuner, "retuning with the predictor further", FURTHER_ROUNDS)
         return tuner
 
@@ -242,7 +233,7 @@ class Stages:
         simulations = self._simulations
         if not self._settings.trim:
             return self._finish([Stage("trim", skipped="stages.trim is false")], **standing)
-        reason = self.why_enough(standing["success_rate"]) or self._why_no_time("trim")
+        reason = self._why_enough(standing["success_rate"]) or self._why_no_time("trim")
         if reason:
             return self._finish([self._stage("trim", None, reason)], **standing)
         start = self.record.adaptation
@@ -252,7 +243,7 @@ class Stages:
         tuner = simulations.tuner(start, TrimSpace(self._given, probe, self._symmetry), 1.0, "trim")
 
         def is_done(objective: float) -> bool:
-            if self.why_enough(objective):
+            if self._why_enough(objective):
                 return True
             can_tell = tuner.episodes >= _EPISODES_TO_SEE_A_SLOW_DRIFT
             return can_tell and simulations.is_still(tuner, rounds=2)
@@ -271,6 +262,15 @@ class Stages:
         scores = self._choice.scores(max(self._budget.choice // 2, 1))
         scale = return_scale(scores.returns)
         return {"success_rate": float(scores.success.mean()), "return_scale": scale}
+
+    def _why_enough(self, success_rate: float) -> str | None:
+        """Return why no further stage is worth its time, if none is."""
+        if not self._given.spec.by_success or success_rate <= self._settings.enough:
+            return None
+        return (
+            f"{success_rate:.1%} of episodes succeed already, which is above "
+            f"stages.enough={self._settings.enough:g}"
+        )
 
     def _why_too_short(self) -> str | None:
         if self._budget.allows_search:

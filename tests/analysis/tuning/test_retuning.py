@@ -9,6 +9,7 @@ import pytest
 from residual_rl import UserError, api
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.tuning import paring
+from residual_rl.analysis.tuning.changes import earning
 from residual_rl.analysis.tuning.retuning import tune
 from residual_rl.analysis.tuning.sensitivity import Sensitivity
 from residual_rl.config.search import Search
@@ -16,6 +17,7 @@ from residual_rl.core.base_policy import BasePolicy, Tunable
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome
 from residual_rl.core.layout import Field, Layout
+from residual_rl.core.measures import SUCCESS
 from residual_rl.core.seeds import Draws
 from tests.learn.toy import SPEC
 from tests.source.support import write
@@ -69,6 +71,32 @@ def test_only_the_changes_that_earn_are_kept_and_their_earnings_are_right(seed):
     for change, truth in zip(found.changes, (0.3, 0.15), strict=True):
         assert change.after == found.params[change.name] == float(f"{change.after:.3g}")
         assert abs(change.earns - truth) < 1.5 * change.give_or_take < 0.15
+        assert not change.in_a_group
+
+
+class ManyDials(BasePolicy):
+    tunables = {f"dial{number}": Tunable(1.0, 0.25, 4.0) for number in range(40)}
+
+    def act(self, observation):
+        mean = np.mean(list(self.params.values()), axis=0)
+        return np.column_stack([mean, 0 * mean, 0 * mean, 0 * mean + 20])
+
+
+class Unpaired(Lottery):
+    """Two plays of an episode have nothing in common, which hides each small gain."""
+
+    random = np.random.default_rng(0)
+
+    def reset(self, mask, seeds, parameters=None):
+        self._luck = self.random.uniform(size=self.count)
+
+
+def test_changes_that_earn_only_together_are_kept_and_said_to():
+    found = tune(Unpaired(), ControllerSpec(FOUR_WAYS, ManyDials, {}, {}), Search(40, 16, 16), 0)
+    assert np.mean(list(found.params.values())) > 1.5
+    grouped = [dataclasses.asdict(change) for change in found.changes if change.in_a_group]
+    assert len(grouped) > len(found.changes) / 2
+    assert earning(grouped[0], SUCCESS).startswith("too little to measure alone")
 
 
 def test_steps_shrink_for_a_touchy_number_alone():
