@@ -5,33 +5,47 @@ middle of the bound. If they were in different phases, the bound would drag the 
 the second is doing. So whenever a label, a flag or a count differs, the twin takes over what the
 driving instance remembers. It keeps only its own running sums, such as targets that it integrates:
 with those of the driving instance, a correction could build up past the bound.
+
+A generator's place in its code cannot be taken over. For that, the twin has an `Understudy`.
 """
 
 import collections
 import copy
 import enum
-import functools
+import gc
 import inspect
-from collections.abc import Iterator
+import operator
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-_DEEPEST = 3
+from residual_rl.core.arrays import Array
+from residual_rl.core.variables import ABSENT, Pair, Variable
+
 _LARGEST_ARRAY = 10_000
-_REAL = (float, np.floating, np.ndarray)
+_DEEPEST_SCRIPT = 8
+_CATCH_UP_STEPS = 16  # the most that an understudy plays within one control period
 _DISCRETE = (int, str, np.integer, np.bool_, type(None))
-_SEQUENCES = (list, tuple, set, collections.deque)
-_ABSENT = object()
+_SEQUENCES = (list, set, collections.deque)
+_SCRIPTS = (types.GeneratorType, types.CoroutineType)
 
 
 class Twins:
-    """What has been seen of two instances, of a function or an object, in one episode."""
+    """What has been seen of two instances, of a function or an object, in one episode.
+
+    Attributes:
+        differed: whether the last `align` found them in different phases.
+        has_script: whether they hold a generator or a coroutine.
+        scripts_differ: whether any such is at another place in the twin, which `align` cannot mend.
+    """
 
     def __init__(self) -> None:
-        self._driving: Any = None
-        self._twin: Any = None
-        self._homes: list[Any] = []
+        self.differed = False
+        self.has_script = False
+        self.scripts_differ = False
+        self._pair = Pair(None, None)
         self._last: dict[Any, Any] = {}
         self._moved: set[Any] = set()
         self._running: set[Any] = set()
@@ -39,28 +53,31 @@ class Twins:
 
     def align(self, driving: Any, twin: Any) -> None:
         """Put the twin into the phase of the driving instance. Call it after each step of both."""
-        if driving is not self._driving or twin is not self._twin:
-            self._driving = driving
-            self._twin = twin
-            self._homes = list(zip(_homes(driving), _homes(twin), strict=False))
-        variables = [
-            variable
-            for number, ((source, names), (target, _)) in enumerate(self._homes)
-            for variable in _paired(source, target, names, (number,))
-        ]
-        reals = {path: rest for path, *rest in variables if isinstance(rest[0], _REAL)}
-        self._note_running({path: copy.copy(ours) for path, (ours, _, _) in reals.items()})
-        labels = (
-            (_label(ours), _label(home.get(key, _ABSENT))) for _, ours, home, key in variables
-        )
-        if any(one != other for one, other in labels):
+        if driving is not self._pair.driving or twin is not self._pair.twin:
+            self._pair = Pair(driving, twin)
+        variables = [one for one in self._pair.variables() if not _is_large(one.ours)]
+        if not variables:  # as for most controllers, and this runs in every step
+            self.differed = False
+            return
+        reals = [one for one in variables if _is_real(one.ours)]
+        self._note_running({one.path: copy.copy(one.ours) for one in reals})
+        scripts = [one for one in variables if isinstance(one.ours, _SCRIPTS)]
+        self.has_script |= bool(scripts)
+        self.scripts_differ = any(_place(one.ours) != _place(one.theirs) for one in scripts)
+        self.differed = self.scripts_differ or any(map(self._is_out_of_phase, variables))
+        if self.differed:
             own_sums = self._running & self._apart  # a timer runs too, but is the same in both
-            for path, ours, home, key in variables:
-                if ours is _ABSENT:
-                    home.pop(key, None)
-                elif path not in own_sums:
-                    home[key] = self._for_twin(ours, home.get(key))
-        self._apart = {p for p, (ours, home, key) in reals.items() if _differ(ours, home.get(key))}
+            for variable in variables:
+                if variable.path not in own_sums:
+                    variable.set_in_twin(self._for_twin(variable.ours, variable.theirs))
+            reals = [one for one in reals if one.path in own_sums]
+        self._apart = {one.path for one in reals if _differ(one.ours, one.theirs)}
+
+    def _is_out_of_phase(self, variable: Variable) -> bool:
+        counterpart = self._pair.counterparts.get(id(variable.ours), variable.theirs)
+        return counterpart is not variable.theirs or _label(variable.ours) != _label(
+            variable.theirs
+        )
 
     def _note_running(self, now: dict[Any, Any]) -> None:
         """A sum runs if it has changed in two steps in a row. To appear counts as a change."""
@@ -70,71 +87,101 @@ class Twins:
         self._last = now
 
     def _for_twin(self, value: Any, old: Any) -> Any:
-        """The twin may run in another copy of the module, which has its own enums and functions."""
-        if inspect.ismethod(value) and value.__self__ is self._driving:
-            return getattr(self._twin, value.__name__)
-        if isinstance(value, enum.Enum):
-            is_alike = type(old).__name__ == type(value).__name__
-            kind = type(old) if is_alike else self._in_twins_module(type(value))
-            return kind[value.name]
-        if inspect.isfunction(value):
-            return self._in_twins_module(value)
-        if isinstance(value, (*_REAL, *_DISCRETE, *_SEQUENCES, dict)):
-            return copy.copy(value)
-        return value if old is None else old
-
-    def _in_twins_module(self, found: Any) -> Any:
-        first, *inner = found.__qualname__.split(".")
-        functions = [self._twin, *vars(type(self._twin)).values()]
-        module = next((one.__globals__ for one in functions if inspect.isfunction(one)), {})
+        """Return a value with the twin's own objects, classes and functions in place of ours."""
+        counterparts = self._pair.counterparts
+        if value is ABSENT or value is old:
+            return value
+        if id(value) in counterparts:
+            return counterparts[id(value)]
+        if inspect.ismethod(value):
+            return getattr(self._for_twin(value.__self__, None), value.__name__)
+        is_data = isinstance(value, (float, np.generic, np.ndarray, tuple, *_SEQUENCES))
+        if not is_data and _label(value) == _label(old):  # such as a source of random numbers
+            return old
         try:
-            return functools.reduce(getattr, inner, module[first])
-        except (KeyError, AttributeError):
-            return found
+            return copy.deepcopy(value, counterparts)
+        except TypeError:  # it holds a generator, or something outside Python
+            return old
 
 
-def _homes(controller: Any) -> Iterator[tuple[dict[str, Any], Any]]:
-    """Yield each dictionary in which it may keep state, with the names to look at, or None."""
-    yield getattr(controller, "__dict__", {}), None
-    if inspect.isfunction(controller):
-        module = controller.__globals__
-        own = [one for one in module.values() if getattr(one, "__globals__", None) is module]
-        used = {name for function in (controller, *own) for name in function.__code__.co_names}
-        data = (name for name in used if not inspect.ismodule(module.get(name, inspect)))
-        yield module, sorted(name for name in data if not inspect.isclass(module[name]))
+class Understudy:
+    """A spare twin, which replaces one whose generator has gone another way than the driving one.
+
+    It reads what the twin does, except in the steps that ended with the twin out of phase. There it
+    reads what the driving instance did, and so goes the same way. The next one starts from the
+    episode's first step, and catches up a few steps at a time, so that no command is late.
+
+    Args:
+        make: returns a new controller.
+        play: shows a controller some observations.
+    """
+
+    def __init__(self, make: Callable[[], Any], play: Callable[[Any, Array], None]) -> None:
+        self._make = make
+        self._play = play
+        self._corrected_steps: list[int] = []
+        self._controller: Any = None
+        self._played = 0
+
+    def follow(self, twins: Twins, raw: Array, corrected: Array) -> Any:
+        """Return the controller that is to replace the twin, or None.
+
+        Args:
+            twins: as `align` left it after this step.
+            raw, corrected: the episode's observations so far, shape (steps, entries).
+        """
+        if twins.differed:
+            self._corrected_steps.append(len(raw) - 1)
+        if not twins.has_script:
+            return None
+        if self._controller is None:
+            self._controller = self._make()
+            self._played = 0
+        steps = np.arange(self._played, min(self._played + _CATCH_UP_STEPS, len(raw)))
+        is_corrected = np.isin(steps, self._corrected_steps)[:, None]
+        self._play(self._controller, np.where(is_corrected, corrected[steps], raw[steps]))
+        self._played += len(steps)
+        if not (twins.scripts_differ and self._played == len(raw)):
+            return None
+        ready = self._controller
+        self._controller = None
+        return ready
 
 
-def _paired(source: Any, target: Any, names: Any, path: tuple[Any, ...]) -> Iterator[Any]:
-    """Yield each variable's path, its value in `source`, and its home and key in the target."""
-    if source is target:
-        return
-    for key in {**source, **target} if names is None else names:
-        ours = source.get(key, _ABSENT)
-        theirs = target.get(key, _ABSENT)
-        inner = _members(ours), _members(theirs)
-        if inner[0] is not None and inner[1] is not None:
-            if len(path) <= _DEEPEST:
-                yield from _paired(*inner, None, (*path, key))
-        elif not (isinstance(ours, np.ndarray) and ours.size > _LARGEST_ARRAY):
-            yield (*path, key), ours, target, key
-
-
-def _members(value: Any) -> dict[Any, Any] | None:
-    if isinstance(value, dict):
-        return value
-    if isinstance(value, (*_REAL, *_DISCRETE, enum.Enum, type)) or inspect.isroutine(value):
-        return None
-    return getattr(value, "__dict__", None)
+def _place(script: Any, depth: int = 0) -> Any:
+    """Return a generator's line, its labels and counts, and how far each of its loops has come."""
+    if isinstance(script, _SCRIPTS) and depth < _DEEPEST_SCRIPT:
+        frame = script.gi_frame if inspect.isgenerator(script) else script.cr_frame  # type: ignore[union-attr]
+        held = gc.get_referents(script)  # unlike its locals, these have the iterators of its loops
+        return frame and frame.f_lineno, [_place(one, depth + 1) for one in held]
+    return operator.length_hint(script) if isinstance(script, Iterator) else _label(script)
 
 
 def _label(value: Any) -> Any:
+    """Return what tells one phase from another in a value. A real number tells nothing."""
     if isinstance(value, enum.Enum):
         return value.name
     if isinstance(value, _DISCRETE):
         return value
+    if _is_real(value) or _is_large(value):
+        return float
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, tuple):
+        return tuple(map(_label, value))
     if isinstance(value, _SEQUENCES):
         return len(value)
-    return value.__name__ if inspect.isroutine(value) else (value is _ABSENT,)
+    is_named = inspect.isroutine(value) or inspect.isclass(value)
+    return getattr(value, "__name__", "") if is_named else (type(value).__name__,)
+
+
+def _is_real(value: Any) -> bool:
+    is_an_array = isinstance(value, np.ndarray) and value.dtype.kind not in "biu"
+    return is_an_array or isinstance(value, float | np.floating)
+
+
+def _is_large(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.size > _LARGEST_ARRAY
 
 
 def _differ(one: Any, other: Any) -> bool:

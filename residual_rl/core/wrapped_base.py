@@ -1,5 +1,6 @@
 """A controller that was written for one robot, unchanged, as a batched base."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from residual_rl.core.base_policy import BasePolicy
 from residual_rl.core.errors import UserError
 from residual_rl.core.phases import phase_of, phases_named
 from residual_rl.core.spec import TaskSpec
-from residual_rl.core.twins import Twins
+from residual_rl.core.twins import Twins, Understudy
 
 
 def without_tensors(value: Any) -> Any:
@@ -86,6 +87,43 @@ def _unchunked(controller: Callable[[Any], Any], spec: TaskSpec) -> Callable[[An
     return step
 
 
+class _Instance:
+    """One episode's controller, and what keeps it in phase if it is a twin.
+
+    Attributes:
+        made: the controller as `make` gave it.
+        step: returns its answer to one observation.
+        another: returns a new instance with the same parameters.
+    """
+
+    def __init__(self, make: Callable[[], Any], spec: TaskSpec) -> None:
+        self._spec = spec
+        self.another = functools.partial(_Instance, make, spec)
+        self.made = make()
+        self.step = _unchunked(self.made, spec)
+        self._twins = Twins()
+        self._understudy: Understudy | None = Understudy(self.another, _Instance.play)
+
+    def play(self, observations: Array) -> None:
+        """Show it some observations, shape (steps, entries)."""
+        for native in self._spec.native_observations(observations):
+            self.step(native)
+
+    def follow(self, driving: "_Instance", raw: Array, corrected: Array) -> None:
+        """Go into the phase of the one that drives, once both have had these observations."""
+        self._twins.align(_owner(driving.made), _owner(self.made))
+        if self._understudy is None or len(raw) > self._spec.episode_steps:  # no more are kept
+            return
+        try:
+            ready = self._understudy.follow(self._twins, raw, corrected)
+        except Exception:  # neither instance had its mix of readings, so that is no fault of theirs
+            self._understudy = None
+            return
+        if ready is not None:
+            self.made = ready.made
+            self.step = ready.step
+
+
 def _owner(step: Any) -> Any:
     return getattr(step, "owner", None)
 
@@ -106,11 +144,9 @@ class WrappedBase(ForeignBase):
     ) -> None:
         super().__init__(spec, count, params)
         self._seen = np.zeros((count, spec.episode_steps + 1, spec.observation.size))
-        self._controllers: list[Any] = [None] * count
-        self._made: list[Any] = [None] * count  # as `make` gave them
+        self._controllers: list[_Instance | None] = [None] * count
         self._asked = np.zeros(0, dtype=np.intp)
         self._driving: WrappedBase | None = None  # the base whose twin this is
-        self._twins = [Twins() for _ in range(count)]
         self._shown = np.full(count, math.inf)  # how many observations each controller has had
         self._actions = np.zeros((count, spec.action.size))
         self._retired = np.zeros(count, dtype=bool)
@@ -153,11 +189,16 @@ class WrappedBase(ForeignBase):
         assert isinstance(driving, WrappedBase)
         self._driving = driving
         for row in self._asked.tolist():
-            self._twins[row].align(_owner(driving._made[row]), _owner(self._made[row]))
+            twin = self._controllers[row]
+            leader = driving._controllers[row]
+            if twin is not None and leader is not None:  # either may have failed to start
+                steps = int(self._shown[row])
+                twin.follow(leader, self._seen[row, :steps], driving._seen[row, :steps])
 
     def phase_names(self, rows: Array) -> list[str]:
         """Return what these entries' controllers have in their `phase` or `state`."""
-        return [phase_of(self._made[row]) for row in rows.tolist()]
+        controllers = (self._controllers[row] for row in rows.tolist())
+        return [phase_of(one and one.made) for one in controllers]
 
     @classmethod
     def telling_apart(cls, names: Sequence[str]) -> type["WrappedBase"]:
@@ -172,9 +213,8 @@ class WrappedBase(ForeignBase):
 
     def _answer(self, row: int, age: int, native: Any) -> Any:
         try:
-            if self._controllers[row] is None:
-                self._start_controller(row, self._seen[row, :age])
-            return self._controllers[row](native)
+            controller = self._controllers[row] or self._started(row, self._seen[row, :age])
+            return controller.step(native)
         except (Exception, SystemExit):
             if not self.marks_errors:
                 raise
@@ -190,25 +230,22 @@ class WrappedBase(ForeignBase):
             return np.full((1, self.spec.action.size), np.nan)
         return np.concatenate([self._as_marked_command([answer]) for answer in answers])
 
-    def _start_controller(self, row: int, earlier: Array) -> None:
+    def _started(self, row: int, earlier: Array) -> _Instance:
         """Make an entry's controller, and show it the observations of its episode so far."""
         params = {name: float(values[row]) for name, values in self.params.items()}
-        self._made[row] = type(self).make(**params)
-        self._controllers[row] = controller = _unchunked(self._made[row], self.spec)
-        self._twins[row] = Twins()
-        natives = self.spec.native_observations(earlier)
+        controller = _Instance(functools.partial(type(self).make, **params), self.spec)
+        self._controllers[row] = controller
         if self._driving is None or not len(earlier):
-            for native in natives:
-                controller(native)
-            return
+            controller.play(earlier)
+            return controller
         # A twin's past depends on the driving controller's, so that is played again beside it.
-        made = type(self).make(**params)
-        driving = _unchunked(made, self.spec)
-        corrected = self.spec.native_observations(self._driving._seen[row, : len(earlier)])
-        for native, reading in zip(natives, corrected, strict=True):
-            controller(native)
-            driving(reading)
-            self._twins[row].align(_owner(made), _owner(self._made[row]))
+        driving = controller.another()
+        corrected = self._driving._seen[row]
+        for steps in range(1, len(earlier) + 1):
+            controller.play(earlier[steps - 1 : steps])
+            driving.play(corrected[steps - 1 : steps])
+            controller.follow(driving, earlier[:steps], corrected[:steps])
+        return controller
 
     def snapshot(self) -> State:
         """Return the episodes' observations so far, from which their controllers can be rebuilt."""
