@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from residual_rl.analysis.playing import play
-from residual_rl.config import project, references
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.tunables import numbers_of
 from residual_rl.core.controller import Controller
 from residual_rl.core.errors import UserError, unknown_name
 from residual_rl.core.seeds import episode_seeds
@@ -16,16 +16,16 @@ _EPISODES = 16
 
 
 def require_known_phases(experiment: Experiment, engine: str) -> None:
-    """Raise `UserError` for a name that the controller neither enters nor has in its file.
+    """Raise `UserError` for a name that the controller neither enters nor has in its source.
 
-    The file counts because a phase may be too rare to show in a few episodes.
+    The source counts because a phase may be too rare to show in a few episodes.
     """
     named = [name.lower() for name in experiment.settings.phases_off]
     if not named or not issubclass(experiment.base, WrappedBase):
         return
     entered = _entered(experiment, engine)
     for name in named:
-        if name not in entered and not _is_written(name, experiment.settings.base):
+        if name not in entered and not _is_written(name, experiment):
             raise unknown_name("phase in env.residual_off_in", name, entered)
     if set(entered) <= set(named):
         raise UserError(
@@ -42,12 +42,10 @@ def _entered(experiment: Experiment, engine: str) -> list[str]:
     return list(dict.fromkeys(name.lower() for name in names))
 
 
-def _is_written(name: str, reference: str) -> bool:
-    """Whether the controller's file has the name in quotes, after a dot, or as a value."""
-    own = references.own_reference(reference)
-    if own is None or own[1] in project.current().objects:
-        return False
-    source = project.current().source_file(own[0]).read_text(errors="replace")
+def _is_written(name: str, experiment: Experiment) -> bool:
+    """Whether one of the controller's files has the name in quotes, after a dot, or as a value."""
+    numbers = numbers_of(experiment.base)
+    files = numbers.reach.units if numbers else ()
     word = re.escape(name)
     written = rf"""["']{word}["']|\.{word}\b|(phase|state)\s*=\s*{word}\b"""
-    return bool(re.search(written, source, re.IGNORECASE))
+    return any(re.search(written, file.text, re.IGNORECASE) for file in files)

@@ -1,8 +1,6 @@
 """Which numbers of a wrapped controller are the base's parameters, and within which ranges."""
 
-import ast
 import dataclasses
-import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +8,10 @@ from typing import Any
 
 from residual_rl.core.base_policy import BasePolicy, Tunable
 from residual_rl.core.errors import UserError, unknown_name
-from residual_rl.source.files import FUNCTIONS, Literal, SourceFile, is_number, last_name
-from residual_rl.source.flow import Flow, argument_of
+from residual_rl.source.arguments import find_argument
+from residual_rl.source.flow import Flow
 from residual_rl.source.numbers import Number, statement_lines, usual_size, written_numbers
-from residual_rl.source.reach import Reach, plain_callable
+from residual_rl.source.reach import Reach
 from residual_rl.source.roles import Role, Roles
 
 
@@ -110,27 +108,25 @@ def controller_numbers(
 def _found(
     reach: Reach, taker: Any, arguments: Mapping[str, float], around: Surroundings
 ) -> list[Number]:
-    roles = Roles(Flow(reach.code), around.period_s, around.is_discrete)
+    flow = Flow(reach.code)
+    roles = Roles(flow, around.period_s, around.is_discrete, reach.is_an_instance)
     task = Reach(reach.folder, reach.runs_whole, every_method=True)
     for one in around.task_code:
         task.add_object(one)
-    declared = {name: _declaration(reach, taker, name) for name in arguments}
-    literals = {name: one and _default(*one) for name, one in declared.items()}
-    earlier = {
-        p: around.written[n] for n, p in (around.places or {}).items() if n in around.written
-    }
-    written = written_numbers(reach, roles, literals, statement_lines(task), earlier)
+    shared = statement_lines(task)
+    taken = {name: find_argument(reach, flow, taker, name, shared) for name in arguments}
+    places = (around.places or {}).items()
+    earlier = {place: around.written[name] for name, place in places if name in around.written}
+    written = written_numbers(reach, roles, taken, shared, earlier)
     size = usual_size([number.literal for number in written if number.literal])
     numbers = []
     for name, value in arguments.items():
-        _, node = declared[name] or (None, None)
-        start = getattr(node, "value", None) if isinstance(node, ast.AnnAssign) else node
+        argument = taken[name]
         # A zero may have become either sign since, and the stored values must stay in its range.
-        role = roles.of(start, 0.0 if around.written.get(name) == 0 else value, name, size)
-        literal = literals[name]
-        if literal and role.tunable and literal.file.is_marked_fixed(literal.node):
+        role = roles.of(argument.start, 0.0 if around.written.get(name) == 0 else value, name, size)
+        if role.tunable and argument.is_fixed:
             role = Role("marked as fixed")
-        numbers.append(Number(name, value, role, literal))
+        numbers.append(Number(name, value, role, argument.literal))
     return numbers + written
 
 
@@ -170,42 +166,6 @@ def _held(value: float) -> Tunable:
 
 def _renamed(number: Number, name: str) -> Number:
     return dataclasses.replace(number, name=name)
-
-
-def _declaration(reach: Reach, taker: Any, name: str) -> tuple[SourceFile, Any] | None:
-    """Return the argument of this name, or the dataclass's field, if its source was reached."""
-    reached = {node for _, node in reach.code}
-    owners = taker.__mro__[:-1] if inspect.isclass(taker) else [getattr(taker, "__func__", taker)]
-    for file, owner in filter(None, (reach.definition(plain_callable(one)) for one in owners)):
-        for node in owner.body if isinstance(owner, ast.ClassDef) else [owner]:
-            if isinstance(node, ast.AnnAssign) and last_name(node.target) == name:
-                return file, node
-            if (
-                isinstance(node, FUNCTIONS)
-                and node in reached
-                and node.name in (owner.name, "__init__")
-            ):
-                given = (one for one in ast.walk(node.args) if isinstance(one, ast.arg))
-                return next(((file, one) for one in given if one.arg == name), None)
-    return None
-
-
-def _default(file: SourceFile, declaration: Any) -> Literal | None:
-    """Return where an argument's default is written. That may be a constant for it alone."""
-    if isinstance(declaration, ast.AnnAssign):
-        node = declaration.value
-        keywords = getattr(node, "keywords", ())
-        node = next((one.value for one in keywords if one.arg == "default"), node)
-    else:
-        given: Any = file.parents[declaration]
-        defaults = filter(None, (*given.defaults, *given.kw_defaults))
-        node = next((one for one in defaults if argument_of(given, one) is declaration), None)
-    if isinstance(node, ast.Name):
-        mentions = [one for one in ast.walk(file.tree) if last_name(one) == node.id]
-        value = getattr(file.parents[mentions[0]], "value", None)
-        if len(mentions) == 2 and is_number(value):
-            node = value
-    return None if node is None else Literal(file, node)
 
 
 def _is_number(value: Any) -> bool:

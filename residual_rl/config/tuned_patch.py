@@ -12,8 +12,9 @@ from residual_rl.config import project, references
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.tunables import numbers_of
 from residual_rl.source.files import Literal, is_number, last_name
+from residual_rl.source.origins import home_folder
 from residual_rl.source.patches import Edit, changed_lines, source_edits
-from residual_rl.source.reach import Reach, home_folder
+from residual_rl.source.reach import Reach
 from residual_rl.source.statements import bound_names
 
 PATCH_FILE = "tuned.patch"
@@ -52,7 +53,7 @@ def tuned_patch(experiment: Experiment, params: Mapping[str, float]) -> Patch | 
             is_number(literal.node) or value != tunables[name].default
         ):
             values[literal] = value
-    values |= _defaults_to_pin(values, literals, params)
+    values |= _defaults_to_pin(reach, values, literals, params)
     edits = source_edits(reach, values, reach.folder)
     config = _config_edit(reach.folder / f"conf/env/{settings.name}.yaml", to_configure)
     content = b"".join(edit.diff(reach.folder) for edit in [*edits, *filter(None, [config])])
@@ -99,16 +100,32 @@ def _declared_defaults(definition: ast.AST) -> dict[str, ast.expr]:
 
 
 def _defaults_to_pin(
-    values: Mapping[Literal, float], literals: Mapping[str, Literal], params: Mapping[str, float]
+    reach: Reach,
+    values: Mapping[Literal, float],
+    literals: Mapping[str, Literal],
+    params: Mapping[str, float],
 ) -> dict[Literal, float]:
     """An argument such as `gain=2 * KP` was judged at its own value, whatever became of `KP`."""
-    constants = (one.file.enclosing(one.node, ast.stmt) for one in values)
-    changed = set().union(*map(bound_names, constants))
+    numbers = {literal.node for literal in values}
+    statements = [root for _, root in reach.code]
+    changed: set[str] = set()
+    while True:
+        moved = (one for one in statements if _depends_on(one, numbers, changed))
+        names = set().union(*map(bound_names, moved))
+        if names == changed:
+            break
+        changed = names
     return {
         literal: params[name]
         for name, literal in literals.items()
-        if any(last_name(node) in changed for node in ast.walk(literal.node))
+        if _depends_on(literal.node, set(), changed)
     }
+
+
+def _depends_on(root: ast.AST, numbers: set[Any], names: set[str]) -> bool:
+    nodes = list(ast.walk(root))
+    reads = (one for one in nodes if isinstance(getattr(one, "ctx", None), ast.Load))
+    return not (numbers.isdisjoint(nodes) and names.isdisjoint(map(last_name, reads)))
 
 
 def _config_edit(path: Path, values: Mapping[str, float]) -> Edit | None:

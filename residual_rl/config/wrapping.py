@@ -17,7 +17,8 @@ from residual_rl.core.spec import TaskSpec
 from residual_rl.core.wrapped_base import WrappedBase
 from residual_rl.source.copies import Program
 from residual_rl.source.files import last_name
-from residual_rl.source.reach import Reach, home_folder, plain_callable
+from residual_rl.source.origins import home_folder, plain_callable
+from residual_rl.source.reach import Reach
 from residual_rl.task.task import Task
 
 
@@ -202,7 +203,9 @@ class _Controller:
 
 
 def _as_written(value: float, written: Any) -> float:
-    """A whole number stays one for as long as it can."""
+    """A number keeps its type while it is unchanged, and a whole one for as long as it can."""
+    if value == written:
+        return written
     return int(value) if type(written) is int and value.is_integer() else value
 
 

@@ -6,18 +6,22 @@ place of each number, and its copies import one another in place of the original
 
 import ast
 import builtins
+import contextlib
 import copy
+import enum
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Generator, Mapping
 from pathlib import Path
 from typing import Any
 
-from residual_rl.source.files import DEFINITIONS, FUNCTIONS, IMPORTS, Literal, SourceFile
-from residual_rl.source.reach import Reach, plain_callable
-from residual_rl.source.statements import bound_names
+from residual_rl.core.errors import UserError
+from residual_rl.source.files import DEFINITIONS, FUNCTIONS, IMPORTS, LAMBDA, Literal, SourceFile
+from residual_rl.source.origins import plain_callable
+from residual_rl.source.reach import Reach
+from residual_rl.source.statements import bound_names, is_a_definition
 
 # Runs a file's code as a new module that starts with some variables.
 RunWhole = Callable[[Path, types.CodeType, Mapping[str, Any]], types.ModuleType]
@@ -37,9 +41,11 @@ class Program:
         self.run_whole = run_whole
         self.files = {str(file.path): file for file in reach.units}
         self.packages = {file.live.get("__name__", "").partition(".")[0] for file in reach.units}
+        self.defined = {file: _defined_names(units) for file, units in reach.units.items()}
         self._literals = literals
-        self._stateful = {file for file in reach.units if self._keeps_state(file)}
-        self.state = {file: reach.state_of(file) for file in reach.units}
+        self.state = {file: reach.state_of(file) for file in list(reach.units)}
+        self.objects = {file: reach.objects_with_state(file) for file in self.state}
+        self._stateful = {file for file in self.state if self._keeps_state(file)}
         self.code = functools.cache(self._compiled)
 
     def copy(self, values: Mapping[str, float], also: Path | None = None) -> "Copy":
@@ -55,15 +61,17 @@ class Program:
         return Copy(self, stale, numbers)
 
     def _keeps_state(self, file: SourceFile) -> bool:
-        changed = (file.live.get(name) for name in self.reach.state_of(file))
-        if any(not inspect.ismodule(value) for value in changed):
+        changed = (file.live.get(name) for name in self.state[file])
+        if self.objects[file] or any(not inspect.ismodule(value) for value in changed):
             return True
-        others = (self.reach.state_of(one) for one in self.reach.units if one is not file)
+        others = (names for one, names in self.state.items() if one is not file)
         if file.live.get("__name__") in set().union(*others):  # as in `memory.last = error`
             return True
         # An object of the user's own class, as in `PID = Loop(2.0)`, may keep any.
         made = (one for one in self.reach.units[file] if not isinstance(one, DEFINITIONS + IMPORTS))
-        values = (file.live.get(name) for one in made for name in bound_names(one))
+        values = [file.live.get(name) for one in made for name in bound_names(one)]
+        if any(isinstance(one, Generator | Coroutine) for one in values):
+            return True
         objects = (one for one in values if not (inspect.isclass(one) or inspect.isfunction(one)))
         located = (self.reach.definition(type(one)) for one in objects)
         return any(
@@ -74,7 +82,8 @@ class Program:
         body = file.tree.body
         if not self.reach.is_run_whole(file):
             futures = [one for one in body if getattr(one, "module", None) == "__future__"]
-            body = sorted({*futures, *self.reach.units[file]}, key=lambda one: one.lineno)
+            units = sorted({*futures, *self.reach.units[file]}, key=lambda one: one.lineno)
+            body = list(map(_as_a_statement, units))
         # To `deepcopy`, these count as copies that it has already made of the numbers.
         variables = {
             id(literal.node): ast.copy_location(ast.Name(_variable(name), ast.Load()), literal.node)
@@ -98,7 +107,7 @@ class Copy:
     def of(self, found: Any) -> Any:
         """Return the copy of a module, function or class, or else the original."""
         if inspect.ismodule(found):
-            return self._module(getattr(found, "__file__", None)) or self._seen_through(found)
+            return self._of_module(found)
         if not (inspect.isfunction(found) or inspect.isclass(found)):
             return found
         plain = plain_callable(found)
@@ -107,9 +116,10 @@ class Copy:
         codes = (one.__code__ for one in members if inspect.isfunction(one))
         for name in dict.fromkeys([*(code.co_filename for code in codes), home]):
             file = self._program.files.get(name or "")
-            units = self._program.reach.units[file] if file else ()
-            if any(getattr(unit, "name", None) == plain.__name__ for unit in units):
-                return getattr(self._module(name), plain.__name__, found)
+            if file is not None and _name_in_a_copy(plain) in self._program.defined[file]:
+                if plain is not found and file.live.get(plain.__name__) is not found:
+                    return self._of_wrapper(found)  # the file's copy would lack the wrapper
+                return getattr(self._module(name), _name_in_a_copy(plain), found)
         return found
 
     def of_object(self, found: Any) -> Any:
@@ -121,15 +131,48 @@ class Copy:
             return getattr(self.of_object(found.__self__), found.__name__)
         if inspect.isfunction(found) or inspect.isclass(found):
             return self.of(found)
-        own = copy.deepcopy(found)
-        kind = self.of(type(own))
-        if kind is not type(own):
-            object.__setattr__(own, "__class__", kind)
-        return own
+        try:
+            return copy.deepcopy(found, self._copied_classes())
+        except TypeError as error:
+            raise UserError(
+                f"each episode needs its own copy of the {type(found).__name__}, but Python cannot "
+                f"make one ({error}); pass a class that makes it, or name it as FILE.py:NAME"
+            ) from None
 
     def variable(self, path: Path, name: str, original: Any) -> Any:
         """Return a variable of a project's file, or the original if the file needs no copy."""
         return getattr(self._module(str(path)), name, original)
+
+    def _copied_classes(self) -> dict[int, Any]:
+        """Return a memo with which `deepcopy` gives each object the copy of its class."""
+        memo: dict[int, Any] = {}
+        for file in self._stale:
+            for kind in self._program.reach.classes[file]:
+                memo[id(kind)] = copied = self.of(kind)
+                if issubclass(kind, enum.Enum):
+                    memo |= {id(member): copied[member.name] for member in kind}
+        return memo
+
+    def _of_wrapper(self, wrapper: Any) -> Any:
+        """Return a decorator's function around the copy of what it wraps."""
+        inner = wrapper.__wrapped__
+        cells = [
+            types.CellType(self.of(inner)) if cell.cell_contents is inner else cell
+            for cell in wrapper.__closure__ or ()
+        ]
+        remade = types.FunctionType(
+            wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, tuple(cells)
+        )
+        remade.__kwdefaults__ = wrapper.__kwdefaults__
+        return functools.update_wrapper(remade, wrapper)
+
+    def _of_module(self, original: types.ModuleType) -> types.ModuleType:
+        module = self._module(getattr(original, "__file__", None))
+        if module is None:
+            return self._seen_through(original)
+        if hasattr(original, "__path__"):  # Python adds a package's modules to the original alone
+            vars(module).setdefault("__getattr__", lambda name: self.of(getattr(original, name)))
+        return module
 
     def _module(self, name: str | None) -> types.ModuleType | None:
         file = self._program.files.get(name or "")
@@ -137,7 +180,10 @@ class Copy:
             return None
         if file not in self._modules:
             self._modules[file] = None  # an import that leads back here gets the original
-            self._modules[file] = self._run(file)
+            self._modules[file] = module = self._run(file)
+            for variable in self._program.objects[file]:  # these need the copies of their classes
+                with contextlib.suppress(UserError):  # one that holds a file or a device is shared
+                    setattr(module, variable, self.of_object(getattr(module, variable)))
         return self._modules[file]
 
     def _run(self, file: SourceFile) -> types.ModuleType:
@@ -175,6 +221,24 @@ class Copy:
             __getattr__=lambda name: self.of(getattr(module, name)),
         )
         return view
+
+
+def _name_in_a_copy(found: Any) -> str:
+    is_a_lambda = found.__name__ == LAMBDA
+    return f"{LAMBDA}{found.__code__.co_firstlineno}" if is_a_lambda else str(found.__name__)
+
+
+def _as_a_statement(unit: Any) -> ast.stmt:
+    """A lambda gets a variable, under the name that `_name_in_a_copy` gives."""
+    if not isinstance(unit, ast.Lambda):
+        return unit
+    target = ast.copy_location(ast.Name(f"{LAMBDA}{unit.lineno}", ast.Store()), unit)
+    return ast.copy_location(ast.Assign([target], unit), unit)
+
+
+def _defined_names(units: list[ast.stmt]) -> set[str]:
+    definitions = filter(is_a_definition, map(_as_a_statement, units))
+    return set().union(*map(bound_names, definitions))
 
 
 def _variable(name: str) -> str:

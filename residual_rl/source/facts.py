@@ -220,7 +220,7 @@ def _is_used_as_a_period(node: Any, flow: Flow) -> bool:
         return True
     total = flow.parents[_product(node, flow)]
     if isinstance(total, ast.AugAssign):
-        summed = total.target
+        summed: ast.expr = total.target
     elif isinstance(total, ast.BinOp):
         targets = getattr(flow.parents[total], "targets", ())
         summed = total.left

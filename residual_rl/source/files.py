@@ -6,7 +6,7 @@ import io
 import linecache
 import re
 import tokenize
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from typing import Any
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
+CONSTRUCTORS = ("__init__", "__post_init__")
+LAMBDA = "<lambda>"  # the name that Python gives each
 MOST_BYTES = 1_000_000
 _FIXED = re.compile(r"(?<!\w-)\bfixed\b(?!-\w)", re.IGNORECASE)  # but not "body-fixed"
 
@@ -112,6 +114,17 @@ class Literal:
         """Its file and line, for a message."""
         return f"{self.file.path.name}:{self.node.lineno}"
 
+    @property
+    def is_marked_fixed(self) -> bool:
+        """Whether a comment protects it."""
+        return self.file.is_marked_fixed(self.node)
+
+    def is_within(self, statements: Collection[tuple[str, int]]) -> bool:
+        """Whether it lies in one of some statements, each given by its file and first line."""
+        path = str(self.file.path.resolve())
+        around = (one for one in self.file.ancestors(self.node) if isinstance(one, ast.stmt))
+        return any((path, one.lineno) in statements for one in around)
+
     def typed(self, value: float) -> float:
         """Return a new value as it is written and run. A whole number stays one if it can."""
         was_whole = type(getattr(self.node, "value", None)) is int
@@ -136,6 +149,13 @@ def last_name(node: ast.AST | None) -> str:
     if isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
         return node.slice.value  # type: ignore[attr-defined]
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def defined_name(node: ast.AST) -> str | None:
+    """Return the `__name__` of the function or class that a node defines."""
+    if isinstance(node, ast.Lambda):
+        return LAMBDA
+    return node.name if isinstance(node, DEFINITIONS) else None
 
 
 def key_of(table: ast.Dict, value: Any) -> str:

@@ -8,7 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from residual_rl.source.files import FUNCTIONS, SourceFile, is_number, key_of, last_name
+from residual_rl.source.files import (
+    CONSTRUCTORS,
+    FUNCTIONS,
+    SourceFile,
+    is_number,
+    key_of,
+    last_name,
+)
 from residual_rl.source.statements import local_names
 
 # A variable is its function and its name. Attributes, keys and globals go by their name alone.
@@ -247,7 +254,7 @@ class Flow:
         if not isinstance(statement, ast.Assign | ast.AnnAssign):
             return False
         functions = (one.name for one in self.ancestors(statement) if isinstance(one, FUNCTIONS))
-        if next(functions, "__init__") in ("__init__", "__post_init__"):
+        if next(functions, "__init__") in CONSTRUCTORS:
             return True
         return statement.value is None or is_constant(statement.value)
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from residual_rl.source.arguments import Argument, only_for_defaults
 from residual_rl.source.files import (
     DEFINITIONS,
     FUNCTIONS,
@@ -49,7 +50,7 @@ class Number:
 def written_numbers(
     reach: Reach,
     roles: Roles,
-    taken: Mapping[str, Literal | None],
+    taken: Mapping[str, Argument],
     shared: Collection[tuple[str, int]],
     earlier: Mapping[str, float],
 ) -> list[Number]:
@@ -60,8 +61,12 @@ def written_numbers(
         shared: the file and line of each statement that the task runs too.
         earlier: by place, the values that a stored policy was trained from.
     """
-    defaults = {node for one in taken.values() if one for node in ast.walk(one.node)}
-    places = [pair for pair in _places(reach) if pair[0].node not in defaults]
+    defaults = {one.default for one in taken.values()}
+    unlisted = {
+        node for unit in only_for_defaults(reach, taken.values()) for node in ast.walk(unit)
+    }
+    unlisted |= {one.literal.node for one in taken.values() if one.literal}
+    places = [pair for pair in _places(reach, defaults) if pair[0].node not in unlisted]
     literals = [literal for literal, _ in places]
     size = usual_size(literals)
     found = []
@@ -98,14 +103,13 @@ def _why_held(
     literal: Literal, reach: Reach, shared: Collection[tuple[str, int]], searched: int
 ) -> str | None:
     file = literal.file
-    node = literal.node
-    around = list(file.ancestors(node))
-    if file.is_marked_fixed(node):
+    around = list(file.ancestors(literal.node))
+    if literal.is_marked_fixed:
         return "marked as fixed"
-    path = str(file.path.resolve())
-    statements = (one for one in around if isinstance(one, ast.stmt))
-    if shared and any((path, one.lineno) in shared for one in statements):
+    if literal.is_within(shared):
         return "used by the task too"
+    if not reach.already_used.isdisjoint(around):
+        return "used to make something that is not made again"
     tables = [one for one in around if isinstance(one, ast.List | ast.Tuple)]
     if tables and sum(map(is_number, ast.walk(tables[-1]))) > _LARGEST_ARRAY:
         return f"in a table of over {_LARGEST_ARRAY} entries"
@@ -115,28 +119,31 @@ def _why_held(
     return f"past the first {MOST_NUMBERS}" if searched >= MOST_NUMBERS else None
 
 
-def _places(reach: Reach) -> Iterator[tuple[Literal, str]]:
-    """A place is a scope, the shape of a statement, and a count among those that are alike."""
+def _places(reach: Reach, defaults: Collection[Any]) -> Iterator[tuple[Literal, str]]:
+    """A place is a scope, the shape of a statement, and a count among those that are alike.
+
+    The `defaults` of the controller's arguments have no part in it, as a patch may replace them.
+    """
     counts: collections.Counter[str] = collections.Counter()
     for file, root in reach.code:
         owner = file.parents[root]
         scope = root.name if isinstance(root, FUNCTIONS) else _target_name(root)
         scope = f"{owner.name}.{scope}" if isinstance(owner, ast.ClassDef) else scope
-        nodes = sorted(filter(is_number, _meant(root)), key=lambda n: (n.lineno, n.col_offset))
-        for node in nodes:
-            statement = file.enclosing(node, ast.stmt)
-            parts = _meant(statement, with_bodies=False)
+        numbers = filter(is_number, _meant(root, defaults))
+        for node in sorted(numbers, key=lambda one: (one.lineno, one.col_offset)):
+            statement = root if isinstance(root, ast.Lambda) else file.enclosing(node, ast.stmt)
+            parts = _meant(statement, defaults, with_bodies=False)
             shape = " ".join(type(part).__name__ for part in parts)
             kind = f"{scope}:{hashlib.sha256(shape.encode()).hexdigest()[:6]}"
             counts[kind] += 1
             yield Literal(file, node), f"{kind}:{counts[kind]}"
 
 
-def _meant(node: Any, with_bodies: bool = True) -> Iterator[Any]:
-    """Yield a node and those in it, but not annotations, messages or assertions."""
+def _meant(node: Any, defaults: Collection[Any], with_bodies: bool = True) -> Iterator[Any]:
+    """Yield a node and those in it, but not `defaults`, annotations, messages or assertions."""
     called = getattr(node.value, "func", None) if isinstance(node, ast.Expr) else None
-    is_talk = last_name(called) in _TALK
-    if is_talk or isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr):
+    is_talk = last_name(called) in _TALK or isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr)
+    if is_talk or node in defaults:
         return
     yield node
     for field, value in ast.iter_fields(node):
@@ -144,7 +151,7 @@ def _meant(node: Any, with_bodies: bool = True) -> Iterator[Any]:
             continue
         for child in value if isinstance(value, list) else [value]:
             if isinstance(child, ast.AST) and (with_bodies or not isinstance(child, ast.stmt)):
-                yield from _meant(child, with_bodies)
+                yield from _meant(child, defaults, with_bodies)
 
 
 def _names(literals: list[Literal], roles: list[Role], taken: Collection[str]) -> list[str]:

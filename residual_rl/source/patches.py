@@ -4,6 +4,7 @@ import ast
 import difflib
 import importlib.util
 import inspect
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,7 +129,7 @@ def _excerpt(
             texts = texts | {node: ast.unparse(ast.ImportFrom(module, node.names, 0))}
     lines = _redirected(reach, file, texts, modules)
     read = {node.id for node in nodes if isinstance(node, ast.Name)}
-    needed = sorted(read.intersection(file.live).difference(*map(bound_names, units)))
+    needed = sorted(read.intersection(vars(sys.modules[home])).difference(*map(bound_names, units)))
     futures = [one for one in file.tree.body if getattr(one, "module", None) == "__future__"]
     head = [f'"""From {home}, with retuned numbers. That package\'s licence applies."""\n']
     head += [ast.unparse(one) for one in futures]

@@ -1,12 +1,10 @@
 """Follows a controller through the user's files, to all the code that it may run."""
 
 import ast
-import functools
 import importlib
 import importlib.util
 import inspect
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,20 +14,23 @@ from residual_rl.source.files import (
     DEFINITIONS,
     FUNCTIONS,
     IMPORTS,
+    LAMBDA,
     NoSource,
     SourceFile,
+    defined_name,
     last_name,
     root_name,
 )
-
-# These are tools, and never the controller, even where it hands them its observation.
-_TOOLS = (
-    *("numpy", "scipy", "torch", "jax", "tensorflow", "keras", "onnxruntime", "sklearn"),
-    *("stable_baselines3", "gymnasium.spaces", "pydantic", "residual_rl", "residual_rl_envs"),
-    *sys.stdlib_module_names,
+from residual_rl.source.origins import (
+    enclosed_variables,
+    file_name,
+    is_a_tool,
+    is_installed,
+    own_function,
+    plain_callable,
 )
-_ALWAYS_CALLED = ("__init__", "__post_init__", "__call__", "__getitem__", "reset")
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+_ONLY_TALK = ("__repr__", "__str__", "__format__")  # any other such method may be called unnamed
 
 
 class Reach:
@@ -46,6 +47,9 @@ class Reach:
     Attributes:
         units: for each file, the statements that were reached. A class is one.
         imports: for each file, the other files that it leads to.
+        classes: for each file, those of its classes that were met as objects.
+        already_used: constants of a script, from which it made something that a copy only shares.
+        is_an_instance: whether the controller is an object that was made outside these files.
         trouble: why some code could not be read, if any could not.
     """
 
@@ -53,13 +57,16 @@ class Reach:
         self.folder = folder
         self.units: dict[SourceFile, list[ast.stmt]] = {}
         self.imports: dict[SourceFile, set[SourceFile]] = {}
+        self.classes: dict[SourceFile, set[type]] = {}
+        self.already_used: set[ast.stmt] = set()
+        self.is_an_instance = False
         self.trouble: str | None = None
         self.runs_whole = runs_whole
         self._every_method = every_method
         self._files: dict[str, SourceFile] = {}
         self._named: set[str] = set()  # files elsewhere that hold the controller
         self._code: dict[Any, SourceFile] = {}
-        self._attributes = set(_ALWAYS_CALLED)
+        self._attributes = {"reset"}
         self._waiting_methods: list[tuple[SourceFile, Any]] = []
         self._followed: set[tuple[SourceFile, str]] = set()
         self._enclosed: set[str] = set()  # variables of a function around the controller
@@ -99,6 +106,8 @@ class Reach:
         if located is None:
             return None
         self._add(*located)
+        if inspect.isclass(found):
+            self.classes[located[0]].add(found)
         return located[0]
 
     def add_controller(self, found: Any, method: str, observation: str) -> None:
@@ -106,6 +115,7 @@ class Reach:
         self._attributes.add(method)
         self._read_called_methods()
         kind = plain_callable(found)
+        self.is_an_instance = inspect.isclass(kind) and kind is not found and not self.runs_whole
         step = plain_callable(getattr(kind, method, kind) if inspect.isclass(kind) else kind)
         parents = (one for one in getattr(kind, "__mro__", ()) if self._is_foreign(one))
         for one in filter(None, (step, kind, next(parents, None))):
@@ -120,8 +130,8 @@ class Reach:
 
     def definition(self, found: Any) -> tuple[SourceFile, Any] | None:
         """Return the file and the node of a function or a class, if its file is one to follow."""
-        function = _own_function(found)
-        name = _file_name(found)
+        function = own_function(found)
+        name = file_name(found)
         if name is None:
             return None
         module = sys.modules.get(found.__module__)
@@ -129,14 +139,16 @@ class Reach:
         file = self._file(name, live)
         if file is None:
             return None
-        for node in ast.walk(file.tree):
-            is_named = isinstance(node, DEFINITIONS) and node.name == found.__name__
-            if is_named and (function is None or _spans(node, function.__code__.co_firstlineno)):
-                enclosed = _enclosed_variables(found)
-                file.live |= enclosed
-                self._enclosed |= set(enclosed)
-                return file, node
-        return None
+        nodes = [one for one in ast.walk(file.tree) if defined_name(one) == found.__name__]
+        if function is not None:
+            nodes = [one for one in nodes if _spans(one, function.__code__.co_firstlineno)]
+        is_a_lambda = found.__name__ == LAMBDA  # two on one line cannot be told apart
+        if not nodes or (is_a_lambda and (len(nodes) > 1 or is_installed(file.path))):
+            return None
+        enclosed = enclosed_variables(found)
+        file.live |= enclosed
+        self._enclosed |= set(enclosed)
+        return file, nodes[0]
 
     def resolved(self, file: SourceFile, node: ast.AST) -> Any:
         """Return what a name, or an attribute of a module, stands for, if that is known."""
@@ -146,13 +158,13 @@ class Reach:
         return getattr(owner, last_name(node), None) if inspect.ismodule(owner) else None
 
     def _admit(self, found: Any) -> None:
-        name = _file_name(found)
-        if name is not None and (self.is_own(Path(name)) or not _is_a_tool(found)):
+        name = file_name(found)
+        if name is not None and (self.is_own(Path(name)) or not is_a_tool(found)):
             self._named.add(name)
 
     def _is_foreign(self, found: Any) -> bool:
-        name = _file_name(found)
-        return name is not None and not self.is_own(Path(name)) and not _is_a_tool(found)
+        name = file_name(found)
+        return name is not None and not self.is_own(Path(name)) and not is_a_tool(found)
 
     def _add_delegates(self, step: Any, observation: str) -> None:
         """As in `return heuristic(env, observation)`, or `return self.policy.act(observation)`."""
@@ -179,6 +191,7 @@ class Reach:
                 return None
             self.units[file] = []
             self.imports[file] = set()
+            self.classes[file] = set()
         return self._files.get(name)
 
     def _is_readable_own(self, name: str) -> bool:
@@ -197,6 +210,9 @@ class Reach:
             return self._add(file, around[-1])
         if any(one in self.units[file] for one in (unit, *around)):
             return None
+        if around and isinstance(unit, DEFINITIONS) and statements.sets_outer_variables(unit):
+            return None
+        self._forget_within(file, unit)
         self.units[file].append(unit)
         if not isinstance(unit, ast.ClassDef):
             return self._read(file, unit)
@@ -208,16 +224,25 @@ class Reach:
                 self._read(file, member)
         return self._read_called_methods()
 
+    def _forget_within(self, file: SourceFile, unit: Any) -> None:
+        """A function may have been reached before the one that makes it."""
+        inner = set(ast.walk(unit))
+        self.units[file] = [one for one in self.units[file] if one not in inner]
+        self._code = {node: of for node, of in self._code.items() if node not in inner}
+
     def _read_called_methods(self) -> None:
         for pair in list(self._waiting_methods):
-            is_called = self._every_method or pair[1].name in self._attributes
+            name = pair[1].name
+            is_special = name.startswith("__") and name.endswith("__") and name not in _ONLY_TALK
+            is_called = self._every_method or is_special or name in self._attributes
             if is_called and pair in self._waiting_methods:
                 self._waiting_methods.remove(pair)
                 self._read(*pair)
 
     def _read(self, file: SourceFile, node: ast.stmt) -> None:
         self._code[node] = file
-        hidden = statements.local_names(node) if isinstance(node, FUNCTIONS) else set()
+        is_a_function = isinstance(node, (*FUNCTIONS, ast.Lambda))
+        hidden = statements.local_names(node) if is_a_function else set()
         self._read_names(file, [node], hidden)
         self._read_called_methods()
 
@@ -233,6 +258,16 @@ class Reach:
                 self._attributes.add(node.attr)
                 if root_name(node) not in hidden:
                     self._follow_member(file, self.resolved(file, node.value), node.attr)
+            elif isinstance(node, ast.Call) and last_name(node.func) == "getattr":
+                self._note_getattr(node)
+
+    def _note_getattr(self, call: ast.Call) -> None:
+        """As in `getattr(self, f"do_{self.state}")`, which may be any method."""
+        for name in call.args[1:2]:
+            if isinstance(name, ast.Constant):
+                self._attributes.add(str(name.value))
+            else:
+                self._every_method |= last_name(call.args[0]) == "self"
 
     def _follow(self, file: SourceFile, name: str) -> None:
         if (file, name) in self._followed:
@@ -245,13 +280,17 @@ class Reach:
         others = [one for one in binders if one not in imports]
         for statement in imports:
             self._follow_import(file, statement, name)
+        if self.is_run_whole(file):
+            others += [one for one in body if name in statements.filled_names(one, body)]
         if self.is_run_whole(file) or self._can_run_again(file, others, name):
             for statement in others:
                 self._add(file, statement)
+        elif not is_installed(file.path):  # a patch would change that too
+            self.already_used |= statements.needed_by(others, body)
         self._follow_value(file, file.live.get(name))
 
     def _can_run_again(self, file: SourceFile, binders: list[ast.stmt], name: str) -> bool:
-        plain = [one for one in binders if not isinstance(one, DEFINITIONS)]
+        plain = [one for one in binders if not statements.is_a_definition(one)]
         if not all(statements.is_plain(one, file.live) for one in plain):
             return False
         if len(plain) < len(binders) or name in self.state_of(file):
@@ -260,16 +299,27 @@ class Reach:
         return not is_a_log and statements.gives_live_value(plain, name, file.live)
 
     def _functions(self, file: SourceFile) -> list[Any]:
-        return [
-            node for node, of in self._code.items() if of is file and isinstance(node, FUNCTIONS)
-        ]
+        nodes = (node for node, of in self._code.items() if of is file)
+        return [node for node in nodes if isinstance(node, (*FUNCTIONS, ast.Lambda))]
 
     def state_of(self, file: SourceFile) -> set[str]:
         """Return the variables of a file's module that its reached functions change."""
-        functions = self._functions(file)
-        changed = set().union(*map(statements.changed_globals, functions))
-        read = set().union(*map(statements.read_names, functions))
-        return (changed & read) - self._enclosed
+        changed = set().union(*map(statements.changed_globals, self._functions(file)))
+        return changed & self._consulted(file)
+
+    def objects_with_state(self, file: SourceFile) -> list[str]:
+        """Return the variables of a script that hold one, as after `PID = Loop(2.0)`."""
+        names = () if self.is_run_whole(file) else self.names_read(file) & self._consulted(file)
+        return sorted(name for name in names if self._keeps_state(file.live.get(name)))
+
+    def _consulted(self, file: SourceFile) -> set[str]:
+        """A log, and the variables of a function around the controller, stay shared."""
+        return set().union(*map(statements.read_names, self._functions(file))) - self._enclosed
+
+    def _keeps_state(self, value: Any) -> bool:
+        """Whether it is an object of one of the user's classes that changes as it is used."""
+        located = filter(None, map(self.definition, type(value).__mro__))
+        return any(statements.changes_itself(node) for _, node in located)
 
     def names_read(self, file: SourceFile) -> set[str]:
         """Return the variables of a file's module that the reached code reads."""
@@ -279,7 +329,8 @@ class Reach:
         found = plain_callable(value)
         if self._is_foreign(found):
             self._foreign.append((file, found))
-        if inspect.isfunction(value) or inspect.isclass(value) or self.is_run_whole(file):
+        is_code = inspect.isfunction(value) or inspect.isclass(value)
+        if is_code or self.is_run_whole(file) or self._keeps_state(value):
             self._link(file, self.add_object(found))
 
     def _follow_member(self, file: SourceFile, module: Any, name: str) -> None:
@@ -310,79 +361,22 @@ class Reach:
             name = importlib.util.resolve_name(name, package)
         except ImportError:
             return None
-        if name not in sys.modules and self.folder.joinpath(f"{name}.py").is_file():
+        place = self.folder.joinpath(*name.split("."))
+        files = (Path(f"{place}.py"), place / "__init__.py")
+        if name not in sys.modules and any(map(Path.is_file, files)):
             return importlib.import_module(name)
         return sys.modules.get(name)
 
 
-def plain_callable(found: Any) -> Any:
-    """Return the function or class behind a partial, a bound method, a decorator or an object."""
-    while isinstance(found, functools.partial):
-        found = found.func
-    if inspect.ismethod(found):
-        found = found.__self__
-    if inspect.isclass(found):
-        return found
-    if callable(found) and "__wrapped__" in getattr(found, "__dict__", ()):
-        found = inspect.unwrap(found)
-    return found if inspect.isfunction(found) else type(found)
-
-
-def is_installed(path: Path) -> bool:
-    """Whether a file belongs to Python, to an installed package, or to this one."""
-    packages = {"site-packages", "dist-packages", "residual_rl_envs"}
-    is_ours = path.is_relative_to(Path(__file__).parents[1])
-    return is_ours or path.is_relative_to(_STANDARD_LIBRARY) or not packages.isdisjoint(path.parts)
-
-
-def home_folder(found: Any, usual: Path) -> Path:
-    """Return the `usual` folder of the user's files, unless an object's own file lies elsewhere."""
-    path = Path(_file_name(plain_callable(found)) or "").resolve()
-    is_elsewhere = path.is_file() and not path.is_relative_to(usual.resolve())
-    return path.parent if is_elsewhere and not is_installed(path) else usual.resolve()
-
-
-def _is_a_tool(found: Any) -> bool:
-    return f"{found.__module__}.".startswith(tuple(f"{name}." for name in _TOOLS))
-
-
-def _own_function(found: Any) -> Any:
-    """Return a function itself, or a method that a class's own source defines."""
-    if inspect.isfunction(found):
-        return found
-    members = (getattr(one, "__func__", one) for one in vars(found).values())
-    methods = (one for one in members if inspect.isfunction(one))
-    own = (one for one in methods if f"{found.__name__}." in one.__code__.co_qualname)
-    return next(own, None)
-
-
-def _file_name(found: Any) -> str | None:
-    function = _own_function(found)
-    if function is not None:
-        return function.__code__.co_filename
-    name = getattr(sys.modules.get(found.__module__), "__file__", None)
-    return name if name and name.endswith(".py") else None
-
-
 def _spans(node: Any, line: int) -> bool:
-    first = min(one.lineno for one in (node, *node.decorator_list))
+    first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
     return bool(first <= line <= node.end_lineno)
-
-
-def _enclosed_variables(found: Any) -> dict[str, Any]:
-    """Those of the function within which it was defined, if it was."""
-    members = vars(found).values() if inspect.isclass(found) else [found]
-    closures = (one for one in members if inspect.isfunction(one) and one.__closure__)
-    variables: dict[str, Any] = {}
-    for function in closures:
-        variables |= inspect.getclosurevars(function).nonlocals
-    variables.pop("__class__", None)
-    return variables
 
 
 def _answers(step: Any, observation: str) -> Iterator[ast.Call]:
     """Yield the calls that get the whole observation, and whose result is returned."""
-    returns = [node for node in ast.walk(step) if isinstance(node, ast.Return)]
+    returns: list[ast.AST] = [node for node in ast.walk(step) if isinstance(node, ast.Return)]
+    returns += [step.body] if isinstance(step, ast.Lambda) else []
     returned = {last_name(node) for one in returns for node in ast.walk(one)}
     for statement in ast.walk(step):
         targets = {last_name(one) for one in getattr(statement, "targets", ())} - {""}

@@ -9,7 +9,7 @@ from typing import Any
 from residual_rl.core.base_policy import Tunable
 from residual_rl.source import caps
 from residual_rl.source.facts import fact_behind
-from residual_rl.source.files import is_number, last_name
+from residual_rl.source.files import CONSTRUCTORS, is_number, last_name
 from residual_rl.source.flow import Flow, Trail, Use, is_counting
 
 _TUNED_WITHIN = 4.0  # times a number, either way
@@ -61,9 +61,13 @@ class Roles:
         flow: of that code.
         period_s: the task's control period.
         is_discrete: whether the task's actions are choices, which a controller names by number.
+        is_an_instance: whether the controller is given ready-made, so that no constructor runs.
     """
 
-    def __init__(self, flow: Flow, period_s: float, is_discrete: bool) -> None:
+    def __init__(
+        self, flow: Flow, period_s: float, is_discrete: bool, is_an_instance: bool = False
+    ) -> None:
+        self._is_an_instance = is_an_instance
         self._flow = flow
         self._period_s = period_s
         self._is_discrete = is_discrete
@@ -95,6 +99,8 @@ class Roles:
             return Role(fact)
         if not is_wait and self._starts_a_state(value, trail):
             return Role("where a state starts")
+        if self._is_an_instance and self._is_used_by_a_constructor(trail):
+            return Role("used when the instance was made; pass its class to have it searched")
         is_gain = bool(caps.GAIN.search(words))
         if is_int and not (is_wait or is_gain or self._takes_fractions(trail, words)):
             return Role("a whole number that may count or choose")
@@ -229,6 +235,11 @@ class Roles:
                 return outlasts_a_step or is_summed or not is_in_a_branch
             return outlasts_a_step and not is_in_a_branch
         return False
+
+    def _is_used_by_a_constructor(self, trail: Trail) -> bool:
+        steady = (use.node for use in trail.uses if use.is_steady)
+        around = (one for node in steady for one in self._flow.ancestors(node))
+        return any(getattr(one, "name", "") in CONSTRUCTORS for one in around)
 
     def _takes_fractions(self, trail: Trail, words: str) -> bool:
         """Whether a whole number, as in `3 * error`, may as well be any other."""

@@ -5,7 +5,14 @@ import builtins
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from residual_rl.source.files import DEFINITIONS, IMPORTS, last_name, root_name
+from residual_rl.source.files import (
+    CONSTRUCTORS,
+    DEFINITIONS,
+    FUNCTIONS,
+    IMPORTS,
+    last_name,
+    root_name,
+)
 
 _MUTATORS = (
     *("append", "appendleft", "extend", "insert", "pop", "popleft", "remove", "clear"),
@@ -45,6 +52,53 @@ def bound_names(statement: ast.stmt) -> set[str]:
     return names
 
 
+def filled_names(statement: ast.stmt, body: list[ast.stmt]) -> set[str]:
+    """Return the tables that it adds to, as `GAINS.update(kp=2)` or a decorator may."""
+    if isinstance(statement, ast.Expr | ast.For):
+        calls = (one.func for one in outside_definitions(statement) if isinstance(one, ast.Call))
+        return {root_name(one) for one in calls if getattr(one, "attr", None) in _MUTATORS}
+    decorators = getattr(statement, "decorator_list", ())
+    names = {last_name(getattr(one, "func", one)) for one in decorators}
+    definitions = (one for one in body if getattr(one, "name", None) in names) if names else ()
+    return set().union(*map(changed_globals, definitions))
+
+
+def is_a_definition(statement: ast.stmt) -> bool:
+    """Whether it defines a class or a function, which may be a lambda."""
+    is_an_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+    is_a_lambda = is_an_assignment and isinstance(statement.value, ast.Lambda)  # type: ignore[attr-defined]
+    return is_a_lambda or isinstance(statement, DEFINITIONS)
+
+
+def sets_outer_variables(definition: Any) -> bool:
+    """Whether it assigns a variable of a function around it, and so cannot run on its own."""
+    try:
+        compile(ast.Module([definition], []), "<definition>", "exec")
+    except SyntaxError:
+        return True
+    return False
+
+
+def changes_itself(definition: ast.ClassDef) -> bool:
+    """Whether an instance of a class changes its attributes once it is made."""
+    methods = (one for one in definition.body if isinstance(one, FUNCTIONS))
+    return any("self" in _changed(one) for one in methods if one.name not in CONSTRUCTORS)
+
+
+def needed_by(statements: list[ast.stmt], body: list[ast.stmt]) -> set[ast.stmt]:
+    """Return the assignments in a module's body that some statements read, at first hand or not."""
+    assignments = [one for one in body if isinstance(one, ast.Assign | ast.AnnAssign)]
+    needed: set[ast.stmt] = set()
+    waiting = list(statements)
+    while waiting:
+        nodes = (one for one in ast.walk(waiting.pop()) if isinstance(one, ast.Name))
+        names = {one.id for one in nodes if isinstance(one.ctx, ast.Load)}
+        found = {one for one in assignments if bound_names(one) & names} - needed
+        needed |= found
+        waiting += found
+    return needed
+
+
 def local_names(function: Any) -> set[str]:
     """Return the names that a function, or one within it, has for itself."""
     nodes = list(ast.walk(function))
@@ -56,19 +110,25 @@ def local_names(function: Any) -> set[str]:
 
 def changed_globals(function: Any) -> set[str]:
     """Return the variables of its module in which a function keeps state."""
+    return _changed(function) - local_names(function) - {""}
+
+
+def _changed(function: Any) -> set[str]:
     names = set()
     for node in ast.walk(function):
         if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
             names.add(root_name(node))
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             names.add(root_name(node.func) if node.func.attr in _MUTATORS else "")
-    return names - local_names(function) - {""}
+    return names
 
 
 def read_names(function: Any) -> set[str]:
     """Return the names that a function uses for more than adding to them, as it would to a log."""
     nodes = list(ast.walk(function))
-    logs = {node.value for node in nodes if getattr(node, "attr", None) in ("append", "extend")}  # type: ignore[attr-defined]
+    methods = [node for node in nodes if getattr(node, "attr", None) in ("append", "extend")]
+    methods += [getattr(node.value, "func", node) for node in nodes if isinstance(node, ast.Expr)]
+    logs = {method.value for method in methods if isinstance(method, ast.Attribute)}
     return {node.id for node in nodes if isinstance(node, ast.Name) and node not in logs}
 
 

@@ -124,6 +124,14 @@ def package(tmp_path, monkeypatch):
     from maker.tools import soften
     GAIN = 0.8
 
+    def make():
+        calls = 0
+        def act(x):
+            nonlocal calls
+            calls += 1
+            return GAIN * x[0] - 0.3 * x[1]
+        return act
+
     class Policy:
         def act(self, x):
             from .tools import SHIFT
@@ -142,6 +150,7 @@ def package(tmp_path, monkeypatch):
     ("text", "base", "made"),
     [
         ("import maker\nMine = maker.Policy", "Mine.act", "mine.Mine().act"),
+        ("from maker.policy import make\ncontrol = make()", "control", "mine.control"),
         ("from maker import Policy\nclass Mine(Policy):\n    pass", "Mine.act", "mine.Mine().act"),
         (
             "from maker import Policy\nINNER = Policy()\ndef control(x):\n    return INNER.act(x)",
