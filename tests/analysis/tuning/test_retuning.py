@@ -75,7 +75,7 @@ def test_only_the_changes_that_earn_are_kept_and_their_earnings_are_right(seed):
 
 
 class ManyDials(BasePolicy):
-    tunables = {f"dial{number}": Tunable(1.0, 0.25, 4.0) for number in range(40)}
+    tunables = dict.fromkeys((f"dial{number}" for number in range(40)), Tunable(1.0, 0.25, 4.0))
 
     def act(self, observation):
         mean = np.mean(list(self.params.values()), axis=0)
