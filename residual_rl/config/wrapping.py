@@ -13,9 +13,10 @@ from typing import Any
 from residual_rl.config import calling, project, references
 from residual_rl.config.tunables import Surroundings, controller_numbers
 from residual_rl.core.errors import UserError
+from residual_rl.core.phases import owned_by
 from residual_rl.core.spec import TaskSpec
 from residual_rl.core.wrapped_base import WrappedBase
-from residual_rl.source.copies import Program
+from residual_rl.source.copies import Copy, Program
 from residual_rl.source.files import last_name
 from residual_rl.source.origins import home_folder, plain_callable
 from residual_rl.source.reach import Reach
@@ -131,13 +132,16 @@ class _Controller:
                 **options,
                 **{key: _as_written(params[key], values[key]) for key in passed},
             }
-            controller = self._copied(program, params)
+            # A class keeps its state in its instances, and a function in its file.
+            copy = program.copy(params, also=None if self._is_class else self._path)
+            controller = self._within(copy, program)
             if self._is_class:
                 controller = controller(**envs, **arguments)
                 arguments = {}
             step = self._step_of(controller)
             step = functools.partial(step, **arguments) if arguments else step
-            return caller.stepping(controller, step, self._kinds)
+            marked: Any = caller.stepping(controller, step, self._kinds)
+            return owned_by(marked.owner, functools.partial(copy.loops.step, marked))
 
         members = {
             "label": self._label,
@@ -151,14 +155,12 @@ class _Controller:
         }
         return type(self._name, (WrappedBase,), members)
 
-    def _copied(self, program: Program, params: Mapping[str, float]) -> Any:
+    def _within(self, copy: Copy, program: Program) -> Any:
         if self._path is None:
-            return program.copy(params).of_object(self._found)
-        if self._is_class:  # which keeps its state in its instances
-            return program.copy(params).variable(self._path, self._name, self._found)
-        if str(self._path) not in program.files:
+            return copy.of_object(self._found)
+        if not self._is_class and str(self._path) not in program.files:
             return getattr(self._project.fresh_module(self._path), self._name)
-        return program.copy(params, also=self._path).variable(self._path, self._name, self._found)
+        return copy.variable(self._path, self._name, self._found)
 
     def _step_of(self, controller: Any) -> Any:
         return controller if self._method == "__call__" else getattr(controller, self._method)

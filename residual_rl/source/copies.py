@@ -19,6 +19,7 @@ from typing import Any
 
 from residual_rl.core.errors import UserError
 from residual_rl.source.files import DEFINITIONS, FUNCTIONS, IMPORTS, LAMBDA, Literal, SourceFile
+from residual_rl.source.loops import TURN, LoopCounter, count_turns
 from residual_rl.source.origins import plain_callable
 from residual_rl.source.reach import Reach
 from residual_rl.source.statements import bound_names, is_a_definition
@@ -52,13 +53,15 @@ class Program:
         """Return the code with these values, and new in each file that keeps state or is `also`."""
         stale = {file for file in self.reach.units if file in self._stateful or file.path == also}
         numbers = {}
+        changed = set()
         for name, literal in self._literals.items():
             numbers[_variable(name)] = literal.typed(values[name])
             if values[name] != literal.node.value:  # type: ignore[attr-defined]
-                stale.add(literal.file)
+                changed.add(literal.file)
+        stale |= changed
         for _ in self.reach.units:
             stale |= {file for file, others in self.reach.imports.items() if others & stale}
-        return Copy(self, stale, numbers)
+        return Copy(self, stale, numbers, LoopCounter(is_on=bool(changed)))
 
     def _keeps_state(self, file: SourceFile) -> bool:
         changed = (file.live.get(name) for name in self.state[file])
@@ -90,6 +93,7 @@ class Program:
             for name, literal in self._literals.items()
         }
         module = ast.Module(copy.deepcopy(body, variables), [])
+        count_turns(module)
         return compile(module, file.path, "exec", dont_inherit=True)
 
 
@@ -97,12 +101,17 @@ class Copy:
     """One episode's modules. Each of the `stale` files is run when it is first needed."""
 
     def __init__(
-        self, program: Program, stale: set[SourceFile], numbers: Mapping[str, float]
+        self,
+        program: Program,
+        stale: set[SourceFile],
+        numbers: Mapping[str, float],
+        loops: LoopCounter,
     ) -> None:
+        self.loops = loops
         self._program = program
         self._stale = stale
         self._modules: dict[SourceFile, types.ModuleType | None] = {}
-        self._builtins = {**vars(builtins), **numbers, "__import__": self._import}
+        self._builtins = {**vars(builtins), **numbers, TURN: loops.turn, "__import__": self._import}
 
     def of(self, found: Any) -> Any:
         """Return the copy of a module, function or class, or else the original."""

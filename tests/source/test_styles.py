@@ -13,6 +13,7 @@ from residual_rl.config.experiment import Experiment
 from residual_rl.config.project import Project
 from residual_rl.config.tunables import numbers_of
 from residual_rl.config.tuned_patch import tuned_patch
+from residual_rl.source.loops import MOST_TURNS, EndlessLoop
 from tests.source.support import OBSERVATIONS, pendulum
 
 # For each style, the values that are searched, and its files. The controller is `mine.control`.
@@ -304,3 +305,20 @@ def test_an_instance_that_cannot_be_copied_is_refused(tmp_path):
     write_style(tmp_path, text)
     with imported(tmp_path) as control, pytest.raises(UserError, match="pass a class"):
         pendulum(tmp_path, "objects.py:it", {"it": control}).base.make()
+
+
+def test_a_loop_that_other_numbers_make_endless_is_ended(tmp_path):
+    text = """
+    def control(x):
+        turns = 0
+        while turns < x[0] or x[1] > 0.5:
+            turns += 1
+        return turns
+    """
+    write_style(tmp_path, text)
+    base = pendulum(tmp_path).base
+    assert base.make(control=0.5)([2 * MOST_TURNS, 0.4]) == 2 * MOST_TURNS
+    changed = base.make(control=0.3)
+    assert [changed([MOST_TURNS // 2, 0]) for _ in range(3)] == [MOST_TURNS // 2] * 3
+    with pytest.raises(EndlessLoop):
+        changed([0, 0.4])
