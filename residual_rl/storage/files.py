@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-import chardet
-
 from residual_rl.core.errors import UserError
 
 MAX_TEXT_BYTES = 1_000_000
@@ -82,6 +80,8 @@ def open_text(path: Path, limit: int) -> TextIO:
 
 
 def _encoding_of(raw: bytes, path: Path, declared: Sequence[str] = ()) -> str:
+    import chardet  # a bundle has only JSON, and loads without it
+
     found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=[*_ENCODINGS, *declared])
     if found["encoding"] is None:
         raise UserError(f"{path} is not text; check the path, or save it as UTF-8")
