@@ -65,7 +65,10 @@ def source_changes(experiment: Experiment, params: Mapping[str, float]) -> list[
     given = experiment.settings.base_params
     _, literals = _literals(experiment)
     changed = {name: one for name, one in literals.items() if params[name] != given[name]}
-    before, after = ({one: p[name] for name, one in changed.items()} for p in (given, params))
+    tunables = experiment.base.tunables
+    # A default such as `2 * KD` is shown as it is written, unless another value was given.
+    before = {one: given[k] for k, one in changed.items() if given[k] != tunables[k].default}
+    after = {one: params[name] for name, one in changed.items()}
     keys = ("where", "before", "after")
     return [dict(zip(keys, line, strict=True)) for line in changed_lines(before, after)]
 

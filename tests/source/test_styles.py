@@ -12,7 +12,7 @@ from residual_rl import UserError
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.project import Project
 from residual_rl.config.tunables import numbers_of
-from residual_rl.config.tuned_patch import tuned_patch
+from residual_rl.config.tuned_patch import source_changes, tuned_patch
 from residual_rl.source.loops import MOST_TURNS, EndlessLoop
 from tests.source.support import OBSERVATIONS, pendulum
 
@@ -291,6 +291,13 @@ def test_a_default_is_patched_in_the_constant_that_it_names(tmp_path):
         patch = tuned_patch(experiment, {"ki": 0.8, "a": 0.4}).content.decode()
     added = [line for line in patch.splitlines() if line.startswith("+") and line[1] != "+"]
     assert sorted(added) == ["+A, B = 0.4, 0.15", "+KI = 0.8"]
+
+
+def test_a_changed_line_is_shown_as_it_was_written(tmp_path):
+    write_style(tmp_path, "KD = 0.2\ndef control(x, kd=2 * KD):\n    return kd * x[2]")
+    (line,) = source_changes(pendulum(tmp_path), {"kd": 1.4})
+    assert line["before"] == "def control(x, kd=2 * KD):"
+    assert line["after"] == "def control(x, kd=1.4):"
 
 
 def test_an_instance_that_cannot_be_copied_is_refused(tmp_path):
