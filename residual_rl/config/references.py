@@ -14,6 +14,7 @@ from residual_rl.task.task import Task
 T = TypeVar("T")
 _SHIPPED = re.compile(r"([a-z]\w*):([A-Z]\w*)", re.ASCII)
 _OWN = re.compile(r"(\w[\w -]*\.py):(\w+)(?:\.(\w+))?")
+_IN_A_FOLDER = re.compile(r"(.*[/\\])([^/\\]+\.py:[\w.]+)")
 
 
 def is_code(reference: str) -> bool:
@@ -45,6 +46,12 @@ def base_class(reference: str) -> type[BasePolicy] | None:
 
 
 def _shipped(reference: str, kind: type[T]) -> type[T]:
+    elsewhere = _IN_A_FOLDER.fullmatch(reference)
+    if elsewhere:
+        raise UserError(
+            f"'{reference}' is in another folder, and code must be at the top of the project's. "
+            f"Run this in {elsewhere[1]}, or set {project.VARIABLE} to it, and give {elsewhere[2]}"
+        )
     found = None
     match = _SHIPPED.fullmatch(reference)
     if match:

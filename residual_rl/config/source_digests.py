@@ -141,7 +141,9 @@ class _Plain(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         is_print = isinstance(node.value, ast.Call) and ast.unparse(node.value.func) == "print"
-        return None if is_print or isinstance(node.value, ast.Constant) else node
+        return (
+            None if is_print or isinstance(node.value, ast.Constant) else self.generic_visit(node)
+        )
 
     def visit_Pass(self, node: ast.Pass) -> None:
         return None

@@ -110,7 +110,7 @@ def test_a_run_on_a_wrapped_controller_and_a_foreign_environment_resumes_exactly
         ("mine.py:Class.step", "missing a required argument: 'limit'"),
         ("mine.py:functoin", "Did you mean 'function'"),
         ("mine.py:short", r"must return 1 numbers \(action.0\), but returned \[1, 2\]"),
-        ("../mine.py:function", "at the top of your project"),
+        ("../mine.py:function", "in another folder.* Run this in ../, .* give mine.py:function"),
         ("os:system", "not a BasePolicy"),
         ("gone.onnx", "not an ONNX file or a bundle"),
     ],

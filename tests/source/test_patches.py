@@ -106,6 +106,19 @@ def test_a_stored_base_and_its_digest_outlast_the_patch(tmp_path_factory, gain, 
     assert commands(stored, **found) == commands(experiment, **found)
 
 
+def test_a_run_outlasts_the_patch_of_a_number_in_a_bare_call(tmp_path):
+    source = "def control(x):\n    u = []\n    u.append(0.5 * x[0])\n    return u\n"
+    write(tmp_path, mine=source)
+    experiment = pendulum(tmp_path)
+    with Project(tmp_path).active():
+        digests = experiment.source_digests()
+    (name,) = experiment.settings.base_params
+    apply_patch(tmp_path, experiment, **{name: 0.8})
+    with Project(tmp_path).active():
+        stored = Experiment.from_config(experiment.to_config()["env"], {}, tmp_path)
+        assert not stored.edited_sources(digests)
+
+
 def test_a_stored_number_never_lands_in_another_statement(tmp_path):
     write(tmp_path, mine="def control(x):\n    return 0.5 * x[0]\n")
     stored = pendulum(tmp_path).to_config()["env"]
