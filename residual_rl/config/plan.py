@@ -19,6 +19,7 @@ class Plan:
 
     Attributes:
         search_share: the searches' size, as a share of `env.default_search`.
+        retune_rounds: the first retuning's length, if even the smallest searches are too long.
         episodes, final_episodes: in place of those under `evaluation`.
         open_ended: whether the residual goes on past `steps`, for as long as there is time.
         skipped: the early stages for which no time was left.
@@ -28,6 +29,7 @@ class Plan:
     """
 
     search_share: float = within(0.0, 1.0)
+    retune_rounds: int | None = within(1, default=None)
     episodes: int = within(1, MAX_EPISODES)
     final_episodes: int = within(1, MAX_EPISODES)
     open_ended: bool = False

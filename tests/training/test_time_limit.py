@@ -157,6 +157,14 @@ def test_a_stage_is_skipped_if_the_machine_has_slowed_down(clock, monkeypatch):
     assert clock.now < 66
 
 
+def test_a_slow_task_is_retuned_briefly_before_anything_else_is_tried(clock):
+    clock.step_s = 0.012
+    result = api.train(**SLIDER, minutes=1, out="run")
+    assert Plan.load(Path("run")).retune_rounds < 6
+    assert result.stages[0].kept and result.stages[3].skipped == "no time is left for it"
+    assert clock.now < 66
+
+
 def test_a_shipped_task_has_no_limit():
     assert not run_config().experiment.is_users_own
 

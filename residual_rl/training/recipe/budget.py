@@ -39,6 +39,7 @@ class Budget:
         margin: the episodes of a first look at a winner under each error, or 0 for none.
         updates: gradient steps each time that the predictor is fitted.
         trim_rounds: the most that the trim gets.
+        retune_rounds: the most that the first retuning gets, with the rival's further search.
     """
 
     generations: int
@@ -47,6 +48,7 @@ class Budget:
     confirmation: int
     updates: int
     trim_rounds: int
+    retune_rounds: int
     margin: int = 0
 
     @classmethod
@@ -61,6 +63,7 @@ class Budget:
         choice = max(episodes // batch * batch, evaluation.episodes)
         margin = min(max(choice // _USUAL_ERRORS, _FEWEST_FOR_A_MARGIN), _MOST_FOR_A_MARGIN, choice)
         has_source = config.experiment.base.rewritten and config.settings.stages.retune
+        planned_rounds = config.plan.retune_rounds if config.plan else None
         return cls(
             generations=episodes // batch,
             batch=batch,
@@ -69,6 +72,7 @@ class Budget:
             updates=max(int(share * _PREDICTOR_UPDATES), _FEWEST_UPDATES),
             margin=margin * config.settings.stages.margins,
             trim_rounds=_TRIM_ROUNDS_WITH_SOURCE if has_source else _MOST_TRIM_ROUNDS,
+            retune_rounds=planned_rounds or MOST_FIRST_ROUNDS + SECOND_ROUNDS,
         )
 
     @staticmethod
@@ -86,7 +90,7 @@ class Budget:
     def most_episodes(self, stage: str) -> int:
         """Return about how many episodes a stage plays if none of its parts ends early."""
         rounds, parings, choices, confirmations = {
-            "retune": (MOST_FIRST_ROUNDS + SECOND_ROUNDS, 1, 2, 0),
+            "retune": (self.retune_rounds, 1, 2, 0),
             # With the second retuning and its rival.
             "predictor": (SECOND_ROUNDS + 2 * FURTHER_ROUNDS + 1, 1, 3, 2),
             "trim": (self.trim_rounds, 0, 2, 2),

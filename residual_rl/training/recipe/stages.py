@@ -50,7 +50,8 @@ class Stages:
         config: the run. Stages that its record holds are not run again.
         on_stage: gets the record, and the stages new to it, whenever one ends.
         placement: where the episodes are played; by default in this process.
-        has_time: says whether a stage may begin, given its name and the player so far.
+        has_time: says whether a stage may begin, given its name and the player so far. The
+            retuning always may, since no later gain means anything without its rival.
     """
 
     def __init__(
@@ -115,7 +116,7 @@ class Stages:
         if not self._settings.retune:
             skipped = "the parameters were given with base_params=, or stages.retune is false"
             return self._finish([Stage("retune", skipped=skipped)])
-        reason = self._why_no_time("retune") or self._why_nothing_to_tune()
+        reason = self._why_nothing_to_tune()
         if reason:
             return self._finish([Stage("retune", skipped=reason)])
         numbers = numbers_of(self._given.base)
@@ -125,12 +126,13 @@ class Stages:
         tuner = self._base_tuner("tune")
         generations = self._budget.generations
         again = self._settings.retune_again and self._why_no_predictor() is None
-        most = MOST_FIRST_ROUNDS if again else MOST_FIRST_ROUNDS + SECOND_ROUNDS
+        rounds = self._budget.retune_rounds
+        most = min(rounds, MOST_FIRST_ROUNDS) if again else rounds
         simulations.search(tuner, "retuning", most, lambda _: tuner.has_settled(generations))
         midpoint = tuner.best.state()["base_params"]
         episodes = tuner.episodes
-        if again:  # the rival gets as many episodes as both of the recipe's searches
-            simulations.search(tuner, "retuning the rival further", SECOND_ROUNDS)
+        if rounds > most:  # the rival gets as many episodes as both of the recipe's searches
+            simulations.search(tuner, "retuning the rival further", rounds - most)
         stage = self._stage("retune", self._judge_rival(tuner))
         return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes)
 

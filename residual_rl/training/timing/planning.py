@@ -55,9 +55,28 @@ def plan_for(config: RunConfig, pace: Pace, seconds: float, typed: Sequence[str]
         fits = early_seconds(planned, pace) <= max(allowed_s, 0.0)
         if plan.open_ended:
             fits &= _judging_seconds(planned, pace) <= _JUDGING_AT_MOST * seconds
-        if fits or not can_shrink:
+        if fits:
             return plan
+        if not can_shrink:
+            return _with_a_retuning_that_fits(planned, pace, allowed_s)
         plan = smaller
+
+
+def _with_a_retuning_that_fits(config: RunConfig, pace: Pace, seconds: float) -> Plan:
+    """The later stages are skipped if there is no time. The retuning is only shortened."""
+    plan = config.plan
+    assert plan is not None
+    for rounds in range(Budget.of(config).retune_rounds - 1, 0, -1):
+        if stage_seconds(dataclasses.replace(config, plan=plan), pace, "retune") <= seconds:
+            break
+        plan = dataclasses.replace(plan, retune_rounds=rounds)
+    return plan
+
+
+def least_seconds(config: RunConfig, pace: Pace) -> float:
+    """Return the time of what is never skipped: any retuning, and the run's closing."""
+    retunes = "retune" in _early_stages(config, pace)
+    return retunes * stage_seconds(config, pace, "retune") + closing_seconds(config, pace)
 
 
 def is_shrunk(config: RunConfig, plan: Plan) -> bool:
@@ -79,15 +98,19 @@ def stage_seconds(config: RunConfig, pace: Pace, stage: str) -> float:
 
 def early_seconds(config: RunConfig, pace: Pace) -> float:
     """Return the longest that the stages before the residual should take together."""
+    return sum(stage_seconds(config, pace, name) for name in _early_stages(config, pace))
+
+
+def _early_stages(config: RunConfig, pace: Pace) -> list[str]:
     if config.why_no_stages() or not Budget.of(config).allows_search:
-        return 0.0
+        return []
     stages = config.settings.stages
     applies = {
         "retune": stages.retune and config.experiment.base.tunables,
         "predictor": stages.predictor and pace.has_errors,
         "trim": stages.trim,
     }
-    return sum(stage_seconds(config, pace, name) for name, runs in applies.items() if runs)
+    return [name for name, runs in applies.items() if runs]
 
 
 def closing_seconds(config: RunConfig, pace: Pace) -> float:

@@ -48,10 +48,10 @@ class Timekeeper:
         self._pace = pilot.pace
         self._run.config = config = dataclasses.replace(config, plan=plan)
         say("\n".join(planning.plan_lines(config, pilot.pace, self._left_s)))
-        least_s = self._elapsed() + planning.closing_seconds(config, pilot.pace)
+        least_s = self._elapsed() + planning.least_seconds(config, pilot.pace)
         if least_s > _TOLERANCE * self._limit_s:
             warn(
-                f"This run needs over {clock_time(least_s)} to start and to judge its result, "
+                f"Even at its smallest this run needs about {clock_time(least_s)}, "
                 "so it will be late and learn little. Give more minutes."
             )
         with one_bar(self._limit_s, self._elapsed):
