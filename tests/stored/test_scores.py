@@ -1,4 +1,4 @@
-"""Stored runs and bundles score as they did. The returns are those that version 0.2.0 gives."""
+"""Stored runs and bundles score as they did. Version 0.2.0 gave the returns of v1 and v2."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ RUNS = {
     "v2/reach_predictor": (-9.706366, 1e-3),
     "v2/reach_trim": (-13.49152, 1e-3),
     "v2/reach_finetuned": (-3.353382, 1e-3),
+    "v3/reach_servos": (-11.625775, 1e-2),
 }
 
 
@@ -26,7 +27,12 @@ def test_a_stored_run_scores_as_it_did(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("bundle", "expected"), [("v1/reach_bundle", -5.964574), ("v2/reach_bundle", -10.658113)]
+    ("bundle", "expected"),
+    [
+        ("v1/reach_bundle", -5.964574),
+        ("v2/reach_bundle", -10.658113),
+        ("v3/reach_bundle", -12.466577),
+    ],
 )
 def test_a_stored_bundle_scores_as_it_did(bundle, expected, tmp_path):
     robot = {"name": "sim", "real_time": False}
