@@ -126,52 +126,69 @@ class TrackingGuard:
 
     def check(self, positions: Array, measured_at: float) -> None:
         """Raise a `MotionFault` if a joint has had time to answer its target, and has not."""
-        history = self._history
-        response_s = self._guards.response_s
-        while (
-            len(history) > self._response_steps
-            and measured_at - history[1].sent_at >= 2 * response_s
-        ):
-            history.popleft()
-        due = sum(measured_at - sample.sent_at >= response_s for sample in history)
-        # If this loop was held up, the robot's side may have been too. So steps count as well.
-        due = min(due, len(history) + 1 - self._response_steps)
+        self._forget_old_samples(measured_at)
+        due = self._count_due(measured_at)
         if due < 1:
             return
-        if self._is_free_arm:
-            # A table explains no stall that began well before the hand came down to it.
-            on_table = [sample.on_table for sample in history][due - 1 :]
-            if np.mean(on_table) >= 0.5:
-                return
-        leads = np.array([sample.leads for sample in history])
-        path = np.array([*(sample.positions for sample in history), positions])[due - 1 :]
-        gap = steady_lead(leads[due - 1 :])
-        travel = np.ptp(path, axis=0)
-        # However far its target may lead, a joint that creeps towards it is only slow.
-        least_travel = STILL_SHARE * np.minimum(gap, self._usual_lead)
-        stalled = (gap > self._stall) & (travel < least_travel)
-        self._stalled_since = np.where(
-            stalled, np.minimum(self._stalled_since, measured_at), np.inf
-        )
-        is_brief = measured_at - self._stalled_since < _SQUEEZE_S
-        stalled &= ~(self._squeezes & is_brief & (travel > 0))
-        if self._is_arm:
-            stalled |= (gap > _FROZEN_ARM_STALL_RAD) & (travel == 0)
+        # From the latest target that the joints have had time to answer.
+        recent = list(self._history)[due - 1 :]
+        if self._table_explains(recent):
+            return
+        stalled = self._stalled(recent, positions, measured_at)
         for index in np.flatnonzero(self._active & stalled):
             raise MotionFault(
                 f"{self._name(index)} does not follow: it has stayed at {positions[index]:.4g}, "
-                f"{abs(leads[-1, index]):.2g} from its target, for {response_s:.2g} s. "
-                f"{NOT_FOLLOWING}. If it is sound, raise guards.tracking_rad or guards.latency_s"
+                f"{abs(recent[-1].leads[index]):.2g} from its target, for "
+                f"{self._guards.response_s:.2g} s. {NOT_FOLLOWING}. If it is sound, raise "
+                "guards.tracking_rad or guards.latency_s"
             )
+        retreating = self._retreating(recent, positions, measured_at)
+        for index in np.flatnonzero(self._active & retreating):
+            raise MotionFault(
+                f"{self._name(index)} moves away from its target. Something is pushing it, "
+                "its motor is off, or its sign is reversed"
+            )
+
+    def _forget_old_samples(self, now: float) -> None:
+        """Keep two response times of samples, and never fewer than the steps of one."""
+        history = self._history
+        span_s = 2 * self._guards.response_s
+        while len(history) > self._response_steps and now - history[1].sent_at >= span_s:
+            history.popleft()
+
+    def _count_due(self, now: float) -> int:
+        """Return how many of the oldest targets a healthy joint would have answered by now."""
+        by_time = sum(now - sample.sent_at >= self._guards.response_s for sample in self._history)
+        # If this loop was held up, the robot's side may have been too. So steps count as well.
+        by_steps = len(self._history) + 1 - self._response_steps
+        return min(by_time, by_steps)
+
+    def _table_explains(self, recent: list[_Sample]) -> bool:
+        """A table explains no stall that began well before the hand came down to it."""
+        return self._is_free_arm and bool(np.mean([sample.on_table for sample in recent]) >= 0.5)
+
+    def _stalled(self, recent: list[_Sample], positions: Array, now: float) -> Array:
+        """Return which joints have stood still while their targets were well ahead."""
+        gap = steady_lead(np.array([sample.leads for sample in recent]))
+        travel = np.ptp([*(sample.positions for sample in recent), positions], axis=0)
+        # However far its target may lead, a joint that creeps towards it is only slow.
+        least_travel = STILL_SHARE * np.minimum(gap, self._usual_lead)
+        stalled = (gap > self._stall) & (travel < least_travel)
+        self._stalled_since = np.where(stalled, np.minimum(self._stalled_since, now), np.inf)
+        is_brief = now - self._stalled_since < _SQUEEZE_S
+        is_squeezing = self._squeezes & is_brief & (travel > 0)
+        is_frozen = self._is_arm & (gap > _FROZEN_ARM_STALL_RAD) & (travel == 0)
+        return (stalled & ~is_squeezing) | is_frozen
+
+    def _retreating(self, recent: list[_Sample], positions: Array, now: float) -> Array:
+        """Return which joints have moved away from a target that stayed well ahead."""
+        has_waited = now - self._history[0].sent_at >= 2 * self._guards.response_s
         # The ground pushes a leg away from its target in every stride.
-        if measured_at - history[0].sent_at >= 2 * response_s and not self._wiring.rig.floating:
-            retreat = (path[0] - positions) * np.sign(leads[-1])
-            away = (steady_lead(leads) > self._stall) & (retreat > self._stall)
-            for index in np.flatnonzero(self._active & away):
-                raise MotionFault(
-                    f"{self._name(index)} moves away from its target. Something is pushing it, "
-                    "its motor is off, or its sign is reversed"
-                )
+        if not has_waited or self._wiring.rig.floating:
+            return np.zeros(len(positions), dtype=bool)
+        leads = np.array([sample.leads for sample in self._history])
+        retreat = (recent[0].positions - positions) * np.sign(leads[-1])
+        return (steady_lead(leads) > self._stall) & (retreat > self._stall)
 
     def holding(self, last: Array, positions: Array, most_lead: Array) -> Array:
         """Return position targets at the joints, give or take `most_lead`. A grip keeps its own."""
