@@ -23,8 +23,8 @@ def compose(command: str, settings: Mapping[str, Any], project: Project) -> Requ
 
     Args:
         command: its name, such as "train".
-        settings: nested or dotted, under today's names or older ones. A group is a name, or a
-            mapping whose "name" chooses it. A task, a controller or a driver may be an object.
+        settings: nested or dotted. A group is a name, or a mapping whose "name" chooses it.
+            A task, a controller or a driver may be an object.
         project: where the user's configs and code are. The request's also holds those objects.
     """
     given, task_defaults, objects = name_objects(_undotted(settings))

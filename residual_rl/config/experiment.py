@@ -30,7 +30,7 @@ from residual_rl.storage import kept_networks
 from residual_rl.storage.bundle import Bundle
 from residual_rl.storage.estimator import onnx_estimator
 from residual_rl.storage.manifest import MANIFEST, Manifest, unpacked
-from residual_rl.storage.migrations import with_current_vision, with_success_rule
+from residual_rl.storage.migrations import with_success_rule
 from residual_rl.storage.network_base import bundle_base, onnx_base, onnx_policy
 from residual_rl.task.randomization import Randomization, Term
 from residual_rl.task.task import Task
@@ -107,7 +107,8 @@ class Experiment:
         """`holder` is the run or bundle in which the config is stored."""
         if not isinstance(env, Mapping) or "task" not in env:
             raise UserError("the config names no task; choose one with +env=NAME")
-        env = with_current_vision(env if holder is None else with_success_rule(env))
+        if holder is not None:
+            env = with_success_rule(env)
         task_type = references.task_class(convert(str, env["task"], "env.task"))
         own = [f.name for f in dataclasses.fields(task_type)]  # type: ignore[arg-type]
         valid = dict.fromkeys([*(f.name for f in dataclasses.fields(EnvSettings)), *own])

@@ -322,11 +322,7 @@ def _completed(
     return dataclasses.replace(settings, steps=steps, cloning=cloning)
 
 
-def _parse_algo(learner: type[Learner], config: Any) -> CollectingSettings:
-    given = dict(config)
-    share = given.pop("final_learning_rate_share", None)
-    if share is not None:  # short for a schedule
-        given["schedules"] = {**given.get("schedules", {}), "learning_rate": {"end": share}}
+def _parse_algo(learner: type[Learner], given: Any) -> CollectingSettings:
     valid = [field.name for field in dataclasses.fields(learner.settings_type)]
     for name in given:
         if name not in valid:

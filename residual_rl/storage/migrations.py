@@ -25,6 +25,8 @@ def current_run(config: Mapping[str, Any], version: int) -> dict[str, Any]:
     current = _renamed(config, {"widening": "adr"})
     if version < 3 and isinstance(current.get("env"), Mapping):
         current["env"] = _env_of_format_2(current["env"])
+    if isinstance(current.get("algo"), Mapping):
+        current["algo"] = _with_schedule(current["algo"])
     return current
 
 
@@ -40,13 +42,6 @@ def current_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
     return current
 
 
-def with_current_vision(env: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the `env` of a run, a bundle or a project with today's names under `vision`."""
-    if not isinstance(env.get("vision"), Mapping):
-        return env
-    return {**env, "vision": _renamed(env["vision"], _VISION_KEYS)}
-
-
 def with_success_rule(env: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return a stored `env`. Before it was asked, a Gymnasium episode failed if it terminated."""
     return {"terminated_means": "failure", **env} if env.get("task") == "gym:Gym" else env
@@ -60,8 +55,19 @@ def swapped_checkpoint_key(key: Any) -> Any:
     return _SWAPPED_KEYS.get(first, first) + dot + rest
 
 
+def _with_schedule(algo: Mapping[str, Any]) -> dict[str, Any]:
+    """The learning rate's schedule used to be one number: its share at the end of the run."""
+    current = dict(algo)
+    share = current.pop("final_learning_rate_share", None)
+    if share is not None:
+        current["schedules"] = {**current.get("schedules", {}), "learning_rate": {"end": share}}
+    return current
+
+
 def _env_of_format_2(env: Mapping[str, Any]) -> dict[str, Any]:
     """These were trained on a welded hand, or on joints whose targets nothing limited."""
+    if isinstance(env.get("vision"), Mapping):
+        env = {**env, "vision": _renamed(env["vision"], _VISION_KEYS)}
     if str(env.get("task")).startswith(("fetch:", "door:")):
         return {"arm": "mocap", **env}
     return {"guards": {"simulated": False}, **env}
