@@ -20,6 +20,8 @@ from residual_rl.learn.algorithms import learner_type
 from residual_rl.sim import randomizer
 
 PINNED = Path(__file__).with_name("surface.txt")
+# Our own code sets these, and no user does.
+INTERNAL = {"found_numbers", "written_params"}
 
 
 def keys(tree, prefix=""):
@@ -50,9 +52,8 @@ def python_names():
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             yield path + (arguments(thing) if inspect.isfunction(thing) else "")
-            for member, value in (
-                inspect.getmembers(thing) if inspect.isclass(thing) and name != "UserError" else ()
-            ):
+            is_open = inspect.isclass(thing) and not issubclass(thing, Exception)
+            for member, value in inspect.getmembers(thing) if is_open else ():
                 if member == "__call__" or (member[0] != "_" and is_offered(module, path, member)):
                     yield f"{path}.{member}{arguments(value) if inspect.isfunction(value) else ''}"
             if dataclasses.is_dataclass(thing):
@@ -61,7 +62,8 @@ def python_names():
     yield from (
         f"gymnasium {name}" for name in gymnasium.registry if name.startswith("ResidualRL/")
     )
-    yield f"gymnasium.make{arguments(registration._simulate)}"
+    _, _, *options, _ = inspect.signature(registration._simulate).parameters
+    yield from (f"gymnasium.make {name}" for name in options)
 
 
 def surface():
@@ -81,19 +83,25 @@ def surface():
                 f"{group}={name} {key}" for key in (own if group == "randomization" else keys(own))
             }
             lines.add(f"{group}={name}")
-    lines |= {f"env.{field.name}" for field in dataclasses.fields(EnvSettings)}
+    shared = {field.name for field in dataclasses.fields(EnvSettings)} - INTERNAL
+    lines |= {f"env.{name}" for name in shared}
     for name in catalog.choices("env"):
         env = catalog.task_config(name)["env"]
         lines |= {
             f"env={name} {field.name}" for field in dataclasses.fields(task_class(env["task"]))
         }
-        lines |= {f"base {env['base']} {one}" for one in base_class(env["base"]).tunables}
     return sorted(lines)
+
+
+def shipped_parameters():
+    """Only those that the manual names are pinned, which is done by hand."""
+    bases = {catalog.task_config(name)["env"]["base"] for name in catalog.choices("env")}
+    return {f"base {base} {one}" for base in bases for one in base_class(base).tunables}
 
 
 def test_nothing_public_has_gone_or_come_unnoticed():
     pinned, present = set(PINNED.read_text().splitlines()), set(surface())
-    assert not pinned - present, "programs that use these would break"
+    assert not pinned - present - shipped_parameters(), "programs that use these would break"
     assert not present - pinned, "pin these, if they are meant to be public for good"
 
 
