@@ -54,9 +54,9 @@ class CompareSettings:
     search: dict[str, Any]
     episodes: int | None = within(1, MAX_EPISODES)
     sweep_episodes: int | None = within(0, 100_000)
-    margin_episodes: int | None = within(0, 100_000, default=None)
-    ceilings: bool = True
-    minutes: float | None = within(0.0, 1e6, default=None)
+    margin_episodes: int | None = within(0, 100_000)
+    ceilings: bool
+    minutes: float | None = within(0.0, 1e6)
     seed: int = within(0)
     engine: str | None
     threads: int = within(0, 4096)

@@ -34,7 +34,7 @@ class WorkspaceSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class GuardSettings:
-    """conf/rollout.yaml has the meanings."""
+    """conf/rollout.yaml has the meanings. `supervise` reads no config, and takes these values."""
 
     joint_limits: dict[str, tuple[float, ...]] = field(default_factory=dict)
     speed_share: float | None = within(0.01, 1.0, default=None)

@@ -46,7 +46,7 @@ class RolloutSettings:
     ramp_seconds: float = within(0.01)
     goal: tuple[float, ...] | None
     operator: bool | None
-    accept: tuple[str, ...] = ()
+    accept: tuple[str, ...]
     guards: GuardSettings
     out: str | None
 

@@ -12,12 +12,12 @@ class FitSettings:
 
     logs: str | None
     columns: dict[str, Any] | str | None
-    calibration: str | None = None
-    units: Literal["degrees", "percent"] | None = None
-    max_relative_target: float | None = within(0.0, default=None)
+    calibration: str | None
+    units: Literal["degrees", "percent"] | None
+    max_relative_target: float | None = within(0.0)
     fit: tuple[str, ...] | None
-    servos: bool | None = None
-    correction: bool = True
+    servos: bool | None
+    correction: bool
     margin: float = within(0.0, 10.0)
     window_steps: int = within(2, 1000)
     windows: int = within(8, 10_000)

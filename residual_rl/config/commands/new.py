@@ -23,10 +23,10 @@ class _Settings:
     out: str | None
     model: str | None
     tip: str | None
-    template: str | None = None
-    scene: str | None = None
-    grasp: str | None = None
-    xacro_args: dict[str, Any] | None = None
+    template: str | None
+    scene: str | None
+    grasp: str | None
+    xacro_args: dict[str, Any] | None
 
 
 def new(request: Request) -> Outcome:

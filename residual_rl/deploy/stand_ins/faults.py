@@ -20,28 +20,28 @@ class FaultSettings:
     late_s: float = within(0.0, 60.0)
     reorder: float = within(0.0, 1.0)
     nan: float = within(0.0, 1.0)
-    freeze: bool = False
-    lose_objects: bool = False
-    block: tuple[str, ...] = ()
-    shut_down: bool = False
-    force_n: float = within(0.0, default=0.0)
+    freeze: bool
+    lose_objects: bool
+    block: tuple[str, ...]
+    shut_down: bool
+    force_n: float = within(0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quirks:
-    """Ways in which sound robots differ. conf/stand_in.yaml has the meanings."""
+    """Ways in which sound robots differ. conf/stand_in.yaml has the values and meanings."""
 
-    servo_lag_s: float = within(0.0, 1.0, default=0.0)
-    inactive: tuple[str, ...] = ()
-    camera_frame: bool = False
-    open_loop: bool = False
-    fingers_apart: bool = False
-    clock_rate: float | None = within(0.01, 100.0, default=None)
-    turns: int = within(-100, 100, default=0)
-    operating_mode: int = within(0, 16, default=3)
-    homing_offset: int = within(-1024, 1024, default=0)
-    servo_mode: int = within(0, 3, default=0)
-    counts_turns: bool = False
+    servo_lag_s: float = within(0.0, 1.0)
+    inactive: tuple[str, ...]
+    camera_frame: bool
+    open_loop: bool
+    fingers_apart: bool
+    clock_rate: float | None = within(0.01, 100.0)
+    turns: int = within(-100, 100)
+    operating_mode: int = within(0, 16)
+    homing_offset: int = within(-1024, 1024)
+    servo_mode: int = within(0, 3)
+    counts_turns: bool
 
 
 class Faults:
