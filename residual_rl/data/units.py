@@ -25,8 +25,8 @@ def _parsed(unit: str, step_s: float) -> tuple[str, float] | None:
     parts = [known.get(_SPELLINGS.get(p, p)) for p in _SPELLINGS.get(text, text).split("/")]
     if len(parts) > 2 or parts[0] is None or parts[-1] is None:
         return None
-    (kind, size) = parts[0]
-    (per, duration) = parts[-1]
+    kind, size = parts[0]
+    per, duration = parts[-1]
     return (kind, size) if len(parts) == 1 else (f"{kind}/{per}", size / duration)
 
 

@@ -37,7 +37,7 @@ class OutOfDistributionGuard:
         strange = ((values < self._low) | (values > self._high)).nonzero()[0].tolist()
         for index in strange:
             name = self._spec.observation.entries[self._watched[index]]
-            (low, high) = self._usual.T[index]
+            low, high = self._usual.T[index]
             fired.append(f"unfamiliar: {name}")
             self.complaints.setdefault(
                 name,

@@ -97,7 +97,7 @@ class Wiring:
         limiter = self.limiter
         for name in own.keys() & self.outputs.keys():
             index = limiter.names.index(name)
-            (low, high) = own[name]
+            low, high = own[name]
             if not low <= self.start[index] <= high:
                 raise UserError(
                     f"pre-flight: the robot limits {name} to {low:.4g} to {high:.4g}, but the task "

@@ -69,7 +69,7 @@ class ChoiceLearner(Learner):
     @torch.no_grad()
     def follow_critic(self) -> None:
         """Copy the critic's weights to the actor, which then makes the best-valued choice."""
-        (body, last) = self.critics.members[0]
+        body, last = self.critics.members[0]
         choices = len(self.actor.action_set)
         for ours, theirs in zip(self.actor.body.parameters(), body.parameters(), strict=True):
             ours.copy_(theirs)

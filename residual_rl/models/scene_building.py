@@ -193,7 +193,7 @@ def _scene(model: mujoco.MjModel) -> Scene:
     low = data.xpos[1:].min(axis=0)
     high = data.xpos[1:].max(axis=0)
     size = max(float(np.linalg.norm(high - low)), 0.2)
-    (x, y, z) = ((low + high) / 2).tolist()
+    x, y, z = ((low + high) / 2).tolist()
     views = {"corner": 135.0, "side": 90.0, "front": 180.0}
     cameras = {name: Camera((x, y, z), 2 * size, turn, -20.0) for name, turn in views.items()}
     action = Camera((x, y, z), 2 * size, 135.0, -20.0, frames=TIP)

@@ -126,7 +126,7 @@ class Renderer:
         left_eye, right_eye = self._scene.camera
         offset = position - (left_eye.pos + right_eye.pos) / 2
         depth = offset @ left_eye.forward
-        (height, width, _) = image.shape
+        height, width, _ = image.shape
         picture = Image.fromarray(image)
         if depth > left_eye.frustum_near:
             pixels_per_m = height / 2 * left_eye.frustum_near / left_eye.frustum_top / depth

@@ -129,7 +129,7 @@ class ModelTask(Task):
     def spec(self) -> TaskSpec:
         """The task's layouts, limits, measures and causes of failure, from its parts."""
         built = self._assembly
-        (measures, causes) = declared(type(self))
+        measures, causes = declared(type(self))
         objectives = {"success": SUCCESS, **{one.name: one for one in measures}}
         objective = getattr(self, "objective", "success") if measures else "success"
         if objective not in objectives:

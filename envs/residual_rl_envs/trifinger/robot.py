@@ -91,7 +91,7 @@ class Fingers:
 
     def gravity_torques(self) -> Array:
         """Return the torques that hold the fingers still."""
-        (sideways, middle, lower) = _MOMENTS
+        sideways, middle, lower = _MOMENTS
         forward = self._forward
         down = self._down
         return GRAVITY * columns(

@@ -143,7 +143,7 @@ class Plant:
         driven = self._driven
         controls = self._filtered[self._driven]
         if self.gains.size:  # otherwise the model has servos of its own
-            (stiffness, damping) = self.gains
+            stiffness, damping = self.gains
             speeds = self._velocity[driven]
             servo = stiffness * (controls - self.position[driven]) - damping * speeds
             controls = self._torque[driven] + np.nan_to_num(servo) - self.damping * speeds

@@ -58,7 +58,7 @@ class TRPO(GaussianLearner):
         Return the loss and the divergence.
         """
         states, residuals, advantages, returns = self.with_transformed_samples(rollout)
-        (advantage, acted) = self.standardized(advantages, states)
+        advantage, acted = self.standardized(advantages, states)
         kl = 0.0
         if move_actor and acted.any():
             with torch.no_grad():

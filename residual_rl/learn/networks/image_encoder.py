@@ -92,7 +92,7 @@ class ActorImageEncoder(ImageEncoder):
 
 def shifted(flat: Tensor, shape: tuple[int, ...], moves: Array) -> Tensor:
     """Move each image by its (down, across) pixels, repeating the edge (Kostrikov et al., 2020)."""
-    (height, width, _) = shape
+    height, width, _ = shape
     away = torch.as_tensor(moves, device=flat.device)
     rows, columns = (
         (torch.arange(side, device=flat.device) - away[:, [axis]]).clamp(0, side - 1)

@@ -73,8 +73,8 @@ class World:
         for index, part in self._links.items():
             bullet.changeDynamics(*part, lateralFriction=frictions[index], physicsClientId=client)
         for one, other in bullet_model.filters(set(model.geom_bodyid[list(solid)]), pairs):
-            (body, link) = self._links[one]
-            (other_body, other_link) = self._links[other]
+            body, link = self._links[one]
+            other_body, other_link = self._links[other]
             bullet.setCollisionFilterPair(body, other_body, link, other_link, 0, client)
 
     def _adopt(self, body: int, root: int, free: bool, qpos: Array, qvel: Array) -> None:

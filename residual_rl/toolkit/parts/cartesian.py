@@ -129,7 +129,7 @@ class Impedance(_Spring):
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
         position = reading["joint_position"]
         tool = self._kinematics.tool(position)
-        (force, moment) = self._pull(command, reading)
+        force, moment = self._pull(command, reading)
         torque = (tool.linear @ force[..., None] + tool.angular @ moment[..., None])[..., 0]
         return clip(
             position[:, self._places] + torque[:, self._places] / self._gains, *self._limits
@@ -160,7 +160,7 @@ class Admittance(_Spring):
         self.commands = [*self.commands, Command(Field("damping", (), "N s/m"), *ends)]
 
     def drive(self, command: Fields, reading: Fields, memory: Values) -> Array:
-        (force, moment) = self._pull(command, reading)
+        force, moment = self._pull(command, reading)
         give = self._period_s / command["damping"]
         move = give * (force + reading["tip_force"])
         turn = give / self.lever_m**2 * (moment + reading["tip_moment"])
