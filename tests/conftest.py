@@ -1,3 +1,4 @@
+import compileall
 import gc
 import os
 import shutil
@@ -8,10 +9,17 @@ import pytest
 from hypothesis import settings
 
 from residual_rl.config import project
-from tests.support import QUICK, ROBOTS, command
+from tests.support import QUICK, ROBOTS, ROOT, command
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Where Python is told to write no bytecode, every process of a test would compile anew."""
+    if not hasattr(config, "workerinput"):
+        for folder in ("residual_rl", "envs", "conf"):
+            compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 def pytest_collection_finish():

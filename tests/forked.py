@@ -1,4 +1,4 @@
-"""Runs a command as `python -m` would, in a fork of a process that has torch loaded already.
+"""Runs a command as `python -m` would, in a fork of a process that has the imports done already.
 
 The imports take longer than most of the tests' commands do.
 """
@@ -17,8 +17,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # as a command sets it before it 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("filelock", "gymnasium", "hydra", "matplotlib.figure", "onnx", "pytest"),
-        *("scipy.stats", "tensorboardX", "torch", "trimesh"),
+        *("hydra", "matplotlib.figure", "onnx", "onnxruntime", "pytest", "scipy.stats"),
+        *("tensorboardX", "trimesh", "residual_rl.cli.launch", "residual_rl.toolkit.model_task"),
+        *("residual_rl.analysis.commands.compare", "residual_rl.training.commands.train"),
+        "residual_rl.deploy.commands.rollout",
     ]
 )
 

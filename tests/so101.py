@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,11 @@ from pyarrow import parquet
 
 from residual_rl.config.experiment import open_bundle
 from residual_rl.deploy.robots import feetech
-from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings, Quirks
+from residual_rl.deploy.stand_ins.faults import Quirks
 from residual_rl.deploy.stand_ins.feetech import FeetechServer
 from residual_rl.deploy.stand_ins.plant import Plant
-from tests.support import started
+from tests.deploy.bench import served
+from tests.support import stand_in_settings, started
 
 JOINTS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
 RANGES = [(745, 3294), (812, 3115), (903, 3108), (861, 3147), (0, 4095), (2031, 3515)]
@@ -99,22 +99,10 @@ def serving(bundle, folder, stuck_at=None, **quirks):
     calibration = str(write_calibration(folder / "arm.json"))
     robot = {"name": "feetech", "port": str(folder / "bus"), "calibration": calibration}
     plant = Plant(experiment, opened.manifest.rig, "mujoco")
-    server = FeetechServer(plant, feetech.Settings(**robot, baud=10**6), Quirks(**quirks))
-    sound = dict.fromkeys(("drop", "late_s", "reorder", "nan"), 0.0)
-    done, spoil = threading.Event(), Faults(FaultSettings(after_s=np.inf, **sound))
+    quirks = stand_in_settings(Quirks, "quirks", **quirks)
+    server = FeetechServer(plant, feetech.Settings(**robot, baud=10**6), quirks)
     if stuck_at is not None:
         plant.position[0] = stuck_at
         plant.block(["shoulder_pan"])
-
-    def serve():
-        while not done.is_set():
-            server.run(spoil, plant.seconds + 0.2, None)
-
-    server.publish(plant.tick())
-    (thread := threading.Thread(target=serve)).start()
-    try:
+    with served(server):
         yield robot, server
-    finally:
-        done.set()
-        thread.join()
-        server.close()

@@ -10,6 +10,7 @@ import pybullet_data
 from residual_rl.config import catalog
 from residual_rl.config.experiment import Experiment
 from residual_rl.core.seeds import episode_seeds
+from residual_rl.core.settings import parse
 from tests import forked
 
 ROOT = Path(__file__).parents[1]
@@ -47,6 +48,11 @@ def experiment(name="push", randomization="default", **options):
     config = catalog.task_config(name)
     terms = config["randomization"] if randomization == "default" else randomization
     return Experiment.from_config({**config["env"], **options}, terms)
+
+
+def stand_in_settings(kind, group, **changes):
+    """The stand-in's `faults` or `quirks`, as its config has them but for `changes`."""
+    return parse(kind, catalog.read(".", "stand_in")[group] | changes)
 
 
 def constant(parameter, value, target=()):

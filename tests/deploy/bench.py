@@ -6,6 +6,7 @@ import json
 import math
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -22,13 +23,15 @@ from residual_rl.deploy.exporting import build_bundle, write_bundle
 from residual_rl.deploy.guard_settings import GuardSettings
 from residual_rl.deploy.runtime import Runtime
 from residual_rl.deploy.session import supervised
+from residual_rl.deploy.stand_ins.faults import Faults, FaultSettings
+from residual_rl.deploy.timing import SimulatedClock
 from residual_rl.deploy.trials import RolloutSettings, Trials
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.robot.rig import pose_channels
 from residual_rl.storage import manifest
 from residual_rl.storage.checkpoint import save_checkpoint
-from tests.support import run_config
+from tests.support import run_config, stand_in_settings
 
 ROOT = Path(__file__).parents[2]
 ONCE = ["mode=full", "episodes=1", "out=out"]
@@ -101,7 +104,10 @@ class Obedient(Robot):
 def roll_out(
     folder, robot, out, mode="full", actor=None, steps=12, change=None, clock=None, **guards
 ):
-    """One episode in this process, as `rollout` plays it. Returns the log's steps of the run."""
+    """One episode in this process, as `rollout` plays it, by default on a simulated clock.
+
+    Returns the log's steps of the run.
+    """
     bundle, experiment = open_bundle(folder)
     task = dataclasses.replace(experiment.task, episode_steps=steps)
     bundle.actor = actor or bundle.actor
@@ -110,9 +116,9 @@ def roll_out(
     settings = RolloutSettings(
         **dict.fromkeys(("bundle", "goal", "out")),
         **{"robot": {"name": "custom"}, "mode": mode, "episodes": 1, "seed": 0},
-        **{"ramp_seconds": 0.2, "guards": limits, "operator": False},
+        **{"ramp_seconds": 0.2, "guards": limits, "operator": False, "accept": ()},
     )
-    with supervised(robot, bundle, task, limits, clock) as supervisor:
+    with supervised(robot, bundle, task, limits, clock or SimulatedClock()) as supervisor:
         Trials(settings, bundle, Runtime(supervisor, bundle)).run(out)
     return [s for s in read_log(out / "episode_0001.jsonl")["steps"] if s["stage"] == "run"]
 
@@ -148,15 +154,43 @@ def stand_in(*arguments, cwd, prefix=()):
             process.kill()
 
 
+@contextlib.contextmanager
+def served(server):
+    """Run a sound stand-in in a thread of this process."""
+    done = threading.Event()
+    sound = Faults(stand_in_settings(FaultSettings, "faults"))
+
+    def serve():
+        while not done.is_set():
+            server.run(sound, server.plant.seconds + 0.2, None)
+
+    server.publish(server.plant.tick())
+    thread = threading.Thread(target=serve)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        server.close()
+
+
 def received(folder):
     return [json.loads(line) for line in (folder / "received.jsonl").read_text().splitlines()]
 
 
-def wait_for_steps(out, count=5):
-    deadline, log = time.monotonic() + 60, out / "episode_0001.jsonl"
-    while not log.exists() or log.read_text().count('"stage": "run"') < count:
-        assert time.monotonic() < deadline
+def wait_until(is_so):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + 60
+    while not is_so():
+        if time.monotonic() > deadline:
+            raise TimeoutError
         time.sleep(0.02)
+
+
+def wait_for_steps(out, count=5):
+    log = out / "episode_0001.jsonl"
+    wait_until(lambda: log.exists() and log.read_text().count('"stage": "run"') >= count)
 
 
 def edit_manifest(folder, change, sign=True):

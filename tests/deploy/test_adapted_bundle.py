@@ -90,7 +90,7 @@ def test_the_predictor_fades_out_with_the_residual(guard, tmp_path):
     layout = experiment("reach").spec.observation
     velocity = layout.pack(1, grip_velocity=1.0)[0]
     trouble = {"actor": lambda features: 1 / 0} if guard == "failed actor" else {"change": distrust}
-    steps = roll_out(BUNDLE, Obedient(BUNDLE), tmp_path, clock=SimulatedClock(), **trouble)[5:]
+    steps = roll_out(BUNDLE, Obedient(BUNDLE), tmp_path, **trouble)[5:]
     assert np.abs([step["correction"] for step in steps]).max() > 0.01
     assert all(step["asked"] == pytest.approx(step["base_action"]) for step in steps)
 

@@ -1,17 +1,20 @@
 """Where the makers' software differs from the obvious, against stand-ins that behave as it does."""
 
 import struct
-import time
 
 import numpy as np
 import pytest
 
 from residual_rl import UserError, read_log
 from residual_rl.config import catalog
+from residual_rl.config.experiment import open_bundle
 from residual_rl.deploy.robots import robot_settings
 from residual_rl.deploy.robots import ros2_messages as ros
+from residual_rl.deploy.robots.dynamixel import DynamixelRobot
+from residual_rl.deploy.stand_ins.dynamixel import DynamixelServer
 from residual_rl.deploy.stand_ins.dynamixel_servo import Servo
 from residual_rl.deploy.stand_ins.faults import Quirks
+from residual_rl.deploy.stand_ins.plant import Plant
 from tests.deploy.bench import (
     ONCE,
     PATIENT,
@@ -19,11 +22,14 @@ from tests.deploy.bench import (
     result,
     rig_of,
     rollout,
+    served,
     servos,
     stand_in,
     start,
     wait_for_steps,
+    wait_until,
 )
+from tests.support import stand_in_settings
 
 FAR = ["goal=[1.25,0.85,0.65]", "env.episode_steps=50"]
 
@@ -102,20 +108,20 @@ def test_a_torque_policy_switches_to_efforts_and_back_to_hold(arm, tmp_path, iso
     robot += [f"robot.controllers.effort={{{efforts}}}"]
     with stand_in(*robot, cwd=tmp_path, prefix=prefix):
         status, text = rollout(*robot, *ONCE, "guards.speed_share=1", cwd=tmp_path, prefix=prefix)
-        time.sleep(0.2)
-    assert status == 0, text
-    *_, final, stop = read_log(tmp_path / "out/episode_0001.jsonl")["steps"]
+        assert status == 0, text
+        *_, final, stop = read_log(tmp_path / "out/episode_0001.jsonl")["steps"]
+        held = stop["sent"]["position.lift"]
+        wait_until(lambda: received(tmp_path)[-1].get("position.lift") == held)
     first = read_log(tmp_path / "out/episode_0001.jsonl")["steps"][0]["observation"]
     distances = [
         np.linalg.norm(np.subtract(o[-3:], o[-6:-3])) for o in (first, final["observation"])
     ]
     assert distances[1] < distances[0] / 2
-    assert received(tmp_path)[-1]["position.lift"] == stop["sent"]["position.lift"]
     assert sum("torque.lift" in command for command in received(tmp_path)) >= 40
 
 
 def test_a_servo_counts_turns_until_its_torque_comes_on_and_halts_on_silence():
-    servo = Servo(Quirks(turns=1, homing_offset=100))
+    servo = Servo(stand_in_settings(Quirks, "quirks", turns=1, homing_offset=100))
     servo.measure(150, 0)
     assert struct.unpack_from("<i", servo.table, 132) == (4246,)
     assert servo.write(116, struct.pack("<i", 4246)) == 0x06  # beyond its position limit
@@ -146,6 +152,28 @@ def test_a_servos_alert_stops_the_robot_and_refuses_the_next_run(reach, tmp_path
             assert status == expected and "hardware error (overload)" in text, text
 
 
+def test_the_driver_sets_each_servos_watchdog_to_the_stated_silence(reach, tmp_path):
+    bundle, experiment = open_bundle(reach)
+    rig = bundle.manifest.rig
+    ids = {joint.name: number for number, joint in enumerate(rig.driven, 1)}
+    bus = {"port": str(tmp_path / "bus"), "ids": ids}
+    settings = robot_settings(catalog.read("robot", "dynamixel") | bus)
+    quirks = stand_in_settings(Quirks, "quirks")
+    server = DynamixelServer(Plant(experiment, rig, "mujoco"), settings, quirks)
+    with served(server), DynamixelRobot(settings, 0.04) as robot:
+        values = robot.read().values
+        robot.write({name: values[name] for name in robot.outputs})
+        robot.read()  # the bus answers in order, so the write has arrived
+        registers = {servo.table[98] for servo in server._servos.values()}
+    assert registers == {15}  # 0.3 s, in the maker's units of 20 ms
+
+
+def has_halted(commands):
+    """Whether the servos took new goals after a silence, which is timed on the plant's clock."""
+    *_, last, halt = commands
+    return halt.pop("seconds") - last.pop("seconds") >= 0.29 and halt != last
+
+
 def test_the_servos_halt_by_themselves_when_the_process_is_killed(reach, tmp_path):
     robot = [*servos(reach), f"bundle={reach}"]
     with stand_in(*robot, "quirks.servo_lag_s=0.2", "randomization=none", cwd=tmp_path):
@@ -154,10 +182,7 @@ def test_the_servos_halt_by_themselves_when_the_process_is_killed(reach, tmp_pat
         ) as process:
             wait_for_steps(tmp_path / "out")
             process.kill()
-        time.sleep(1.0)
-        *_, last, halt = received(tmp_path)
-        assert halt.pop("seconds") - last.pop("seconds") == pytest.approx(0.3, abs=0.1)
-        assert halt != last
+        wait_until(lambda: has_halted(received(tmp_path)))
         status, text = rollout(*robot, *FAR, "episodes=1", "out=again", cwd=tmp_path)
     assert status == 0 and "base: success" in text, text  # it clears their error
 

@@ -11,7 +11,6 @@ from residual_rl.config.run import Run
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.controller import Controller
 from residual_rl.deploy.fallback import Fallback
-from residual_rl.deploy.timing import SimulatedClock
 from tests.deploy.bench import ROOT, Obedient, edit_manifest, roll_out
 from tests.support import experiment
 
@@ -34,7 +33,7 @@ def test_the_retuned_base_drives_or_in_an_older_bundle_the_users(guard, retuned,
 
     edit_manifest(bundle := shutil.copytree(STORED / "reach_bundle", tmp_path / "bundle"), change)
     actor = (lambda features: 1 / 0) if guard == "failed actor" else None
-    steps = roll_out(bundle, Obedient(bundle), tmp_path, actor=actor, clock=SimulatedClock())[5:]
+    steps = roll_out(bundle, Obedient(bundle), tmp_path, actor=actor)[5:]
     commands, shipped = [step["asked"] for step in steps], open_bundle(bundle)[0].controller_spec
     judged = alone(shipped, retuned or shipped.original_params, steps)
     np.testing.assert_allclose(commands, judged, atol=1e-9)

@@ -2,14 +2,17 @@
 
 import json
 import math
-import time
+import threading
 
 import numpy as np
 import pytest
 
 from residual_rl import UserError, read_log
+from residual_rl.config import catalog
 from residual_rl.core.errors import RobotFault
-from residual_rl.deploy.timing import Metronome
+from residual_rl.core.settings import parse
+from residual_rl.deploy.guard_settings import GuardSettings
+from residual_rl.deploy.timing import Clock, Metronome, SimulatedClock
 from tests.deploy.bench import Obedient, assert_within_limits, roll_out
 
 ELBOW = "position.elbow_flex_joint"
@@ -17,6 +20,11 @@ ELBOW = "position.elbow_flex_joint"
 
 def from_step(first, trouble):
     return lambda robot, values: trouble(values) if len(robot.sent) >= first else 0.0
+
+
+def test_supervise_has_the_defaults_of_rollout():
+    written = catalog.read(".", "rollout")["guards"]
+    assert parse(GuardSettings, written, "guards") == GuardSettings()
 
 
 def test_a_robot_far_from_its_start_goes_there_slowly(reach, tmp_path):
@@ -57,7 +65,6 @@ def test_narrower_limits_hold_against_a_residual_at_full_tilt(reach, tmp_path):
 @pytest.mark.parametrize(
     ("actor", "guard"),
     [
-        (lambda features: time.sleep(0.15) or np.ones((1, 3)), "late residual"),
         (lambda features: np.full((1, 3), np.nan), "non-finite residual"),
         (lambda features: 1 / 0, "failed residual"),
     ],
@@ -65,7 +72,35 @@ def test_narrower_limits_hold_against_a_residual_at_full_tilt(reach, tmp_path):
 def test_a_bad_residual_leaves_the_base_in_charge(reach, tmp_path, actor, guard):
     steps = roll_out(reach, Obedient(reach), tmp_path, actor=actor)
     assert all(step["asked"] == step["base_action"] for step in steps)
-    assert sum(guard in step["guards"] for step in steps) >= len(steps) - 2
+    assert all(guard in step["guards"] for step in steps[:-1])
+
+
+def test_a_late_residual_leaves_the_base_in_charge(reach, tmp_path):
+    clock = SimulatedClock()
+
+    def slow(features):
+        clock.sleep(0.039)  # of a period of 0.04 s
+        return np.ones((1, 3))
+
+    steps = roll_out(reach, Obedient(reach), tmp_path, actor=slow, clock=clock)
+    assert all(step["asked"] == step["base_action"] for step in steps)
+    assert all("late residual" in step["guards"] for step in steps[:-1])
+
+
+def test_on_the_real_clock_the_loop_goes_on_beside_a_residual_that_hangs(reach, tmp_path):
+    robot = Obedient(reach)
+    released = threading.Event()
+
+    def hanging(features):
+        if robot.sent:
+            released.wait()
+        return np.zeros((1, 3))
+
+    try:
+        steps = roll_out(reach, robot, tmp_path, actor=hanging, clock=Clock(), sensor_timeout_s=2)
+    finally:
+        released.set()
+    assert len(steps) == 12 and all("late residual" in step["guards"] for step in steps[1:-1])
 
 
 def test_shadow_logs_the_residual_and_ramp_fades_it_in(reach, tmp_path):
@@ -157,15 +192,18 @@ def test_the_pre_flight_check_refuses_a_mismatch_before_anything_moves(
 
 
 def test_a_slow_loop_is_reported_with_its_measured_times(reach, tmp_path):
-    steps = roll_out(reach, Obedient(reach, trouble=lambda *_: time.sleep(0.08)), tmp_path, steps=5)
-    assert np.diff([step["read_at"] for step in steps]).min() >= 0.08
+    clock = SimulatedClock()
+    robot = Obedient(reach, trouble=lambda *_: clock.sleep(0.08))
+    steps = roll_out(reach, robot, tmp_path, steps=5, clock=clock)
+    assert np.diff([step["read_at"] for step in steps]) == pytest.approx([0.08] * 4)
     assert json.loads((tmp_path / "result.json").read_text())["guards"]["overrun"] == 4
 
 
 def test_missed_beats_are_not_made_up_in_a_burst():
-    beat = Metronome(0.02)
-    time.sleep(0.1)
-    assert beat.wait() >= 0.1 and 0 < beat.remaining_s <= 0.02
+    clock = SimulatedClock()
+    beat = Metronome(0.02, clock)
+    clock.sleep(0.1)
+    assert (beat.wait(), beat.remaining_s) == pytest.approx((0.1, 0.02))
 
 
 def test_a_driver_that_fails_to_give_its_outcome_is_still_stopped(reach, tmp_path):

@@ -4,15 +4,17 @@ import json
 import signal
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_typestore
 
 from residual_rl import UserError, read_log
+from residual_rl.deploy.robots import ros2
 from residual_rl.deploy.robots import ros2_messages as ours
-from residual_rl.deploy.robots.ros2 import _Freshness
 from residual_rl.deploy.stand_ins.dynamixel import crc
+from residual_rl.deploy.timing import SimulatedClock
 from tests.deploy.bench import (
     ONCE,
     PATIENT,
@@ -191,14 +193,17 @@ def test_no_fault_on_the_wire_takes_a_command_out_of_its_limits(
     assert_within_limits(push, [step["sent"] for step in steps if "sent" in step])
 
 
-def test_a_message_that_is_overtaken_is_ignored_and_a_late_one_is_old():
+def test_a_message_that_is_overtaken_is_ignored_and_a_late_one_is_old(monkeypatch):
     def stamped(seconds):
         return ours.PoseStamped(ours.Header(ours.Time(seconds, 0), ""), None)
 
-    clock = _Freshness()
-    assert [clock.accepts(stamped(s)) for s in (5, 7, 6, 7)] == [True, True, False, False]
-    clock._offset -= 3.0  # as if three seconds had passed
-    assert clock.accepts(stamped(8)) and clock.age_s(False) == pytest.approx(2.0, abs=0.3)
+    clock = SimulatedClock()
+    monkeypatch.setattr(ros2, "time", types.SimpleNamespace(monotonic=clock.now))
+    freshness = ros2._Freshness()
+    assert [freshness.accepts(stamped(s)) for s in (5, 7, 6, 7)] == [True, True, False, False]
+    clock.sleep(3.0)
+    assert freshness.accepts(stamped(8))
+    assert freshness.age_s(False) == pytest.approx(2.0, abs=0.01)
 
 
 def test_trifinger_lifts_the_cube_and_holds_it_when_the_episode_ends(trifinger, tmp_path):

@@ -96,7 +96,7 @@ def test_an_episode_whose_goal_the_users_workspace_excludes_is_skipped(reach, tm
     for number, normal in enumerate((1, -1)):
         half = {"planes": {"a": {"point": [0, 0, 0.535 - 0.01 * normal], "normal": [0, 0, normal]}}}
         (out := tmp_path / str(number)).mkdir()
-        steps = roll_out(reach, Obedient(reach), out, clock=SimulatedClock(), workspace=half)
+        steps = roll_out(reach, Obedient(reach), out, workspace=half)
         assert normal * (steps[0]["observation"][5] - 0.535) > -0.01
     assert "An episode is skipped: desired_goal" in capsys.readouterr().out
 
@@ -105,9 +105,7 @@ def test_an_object_that_is_pushed_out_ends_its_episode_as_a_failure(push, tmp_pa
     def falls(robot, values):
         values["object.z"] -= 0.06 * len(robot.sent)
 
-    steps = roll_out(
-        push, Obedient(push, trouble=falls), tmp_path, steps=50, clock=SimulatedClock()
-    )
+    steps = roll_out(push, Obedient(push, trouble=falls), tmp_path, steps=50)
     end = read_log(tmp_path / "episode_0001.jsonl")["end"]
     assert len(steps) < 12 and "object_position" in end["cut_short"] and not end["success"]
     assert end["returns"] < -50  # at least -1 for each of the 50 steps

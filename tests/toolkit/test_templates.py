@@ -147,7 +147,7 @@ def insert(tmp_path_factory):
 def test_the_insertion_passes_the_guards_on_a_robot_that_speaks_in_joints(insert, monkeypatch):
     monkeypatch.setattr(healthy, "JOINT_NOISE_RAD", 1e-5)
     tally = healthy.play(insert, 4, longest_s=0.04)
-    assert tally.stops == [] and tally.successes >= 2
+    assert tally.stops == [] and tally.successes == 4
 
 
 def test_a_simulated_robots_insertion_ends_when_it_is_seated_and_not_when_it_seems_so(

@@ -247,6 +247,6 @@ def test_the_hand_does_not_go_after_a_block_that_has_fallen_as_in_simulation(pus
         values["object.z"] = max(values["object.z"] - 0.06 * len(robot.sent), 0.025)
 
     robot = Obedient(push, trouble=falls)
-    steps = roll_out(push, robot, tmp_path, steps=50, change=blocks_fell, clock=SimulatedClock())
+    steps = roll_out(push, robot, tmp_path, steps=50, change=blocks_fell)
     assert len(steps) == 2
     assert "has fallen" in read_log(tmp_path / "episode_0001.jsonl")["end"]["cut_short"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import time
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from residual_rl.deploy.robots import feetech
 from residual_rl.deploy.stand_ins import feetech as stand_in
 from tests import manual
 from tests.deploy.bench import stand_in as stand_in_process
+from tests.deploy.bench import wait_until
 from tests.so101 import CLOSED, TICK, serving, waved, write_calibration, write_recording
 from tests.support import experiment
 
@@ -49,11 +49,15 @@ def test_the_makers_sdk_reads_what_the_driver_wrote(bundle, tmp_path):
         assert sdk.read2ByteTxRx(6, 42)[0] == 2031 and sent["position.gripper"] == pytest.approx(
             CLOSED
         )
-        deadline, slowest = time.monotonic() + 60, 0.0
-        while (values := robot.read().values)["position.shoulder_pan"] > -0.25:
-            slowest = min(slowest, values["velocity.shoulder_pan"])
-            assert time.monotonic() < deadline
-        assert -5 < min(slowest, values["velocity.shoulder_pan"]) <= 0
+        speeds = []
+
+        def has_turned():
+            values = robot.read().values
+            speeds.append(values["velocity.shoulder_pan"])
+            return values["position.shoulder_pan"] <= -0.25
+
+        wait_until(has_turned)
+        assert -5 < min(speeds) <= 0
         assert server.plant.position[0] == pytest.approx(-0.3, abs=0.06)
 
         server._servos[6].overload()  # a gripper that holds something does this
