@@ -21,6 +21,8 @@ SHORTER = {
         "margin_episodes=0",
         "video.episodes=1",
         "video.width=200",
+        "video.height=160",
+        "video.seconds=0.4",
         *TINY_SEARCH,
     ],
     "replay": ["video.seconds=0.1"],

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,15 @@ def finished(process):
     output = process.communicate()[0]
     assert process.returncode == 0, output
     return output
+
+
+def wait_until(is_so):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + 60
+    while not is_so():
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(0.02)
 
 
 def run_config(algo="ppo", env="push", algo_settings=None, options=None, **changes):

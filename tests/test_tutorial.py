@@ -17,6 +17,7 @@ SHORTER = {
         "sweep_episodes=0",
         "margin_episodes=0",
         "video.episodes=1",
+        "video.seconds=0.4",
         *TINY_SEARCH,
     ],
     "residual_rl.export": ["episodes=8"],

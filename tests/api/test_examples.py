@@ -15,6 +15,7 @@ SHORTER = {
         "steps": 256,
         "algo": {"envs": 4},
         "normalization": "none",
+        "threads": 1,
         "evaluation": {"times": 1, "episodes": 2, "final_episodes": 2},
     },
     "evaluate": {"episodes": 2},
@@ -22,11 +23,13 @@ SHORTER = {
         "episodes": 2,
         "sweep_episodes": 0,
         "margin_episodes": 0,
+        "ceilings": False,
+        "threads": 1,
         "video": {"episodes": 0},
         "search": {"generations": 1, "population": 4, "episodes": 2},
     },
     "export": {"episodes": 8},
-    "identify": {"windows": 16},
+    "identify": {"windows": 16, "threads": 1},
     "rollout": {"episodes": 1, "guards": {"sensor_timeout_s": 2}},
 }
 PRINTS = {

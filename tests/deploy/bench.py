@@ -4,10 +4,10 @@ import contextlib
 import dataclasses
 import json
 import math
+import os
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,8 @@ from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.robot.rig import pose_channels
 from residual_rl.storage import manifest
 from residual_rl.storage.checkpoint import save_checkpoint
-from tests.support import run_config, stand_in_settings
+from tests import forked
+from tests.support import run_config, stand_in_settings, wait_until
 
 ROOT = Path(__file__).parents[2]
 ONCE = ["mode=full", "episodes=1", "out=out"]
@@ -145,13 +146,20 @@ def start(name, *arguments, cwd, prefix=()):
 
 
 @contextlib.contextmanager
-def stand_in(*arguments, cwd, prefix=()):
-    with start("stand_in", *arguments, "record=received.jsonl", cwd=cwd, prefix=prefix) as process:
-        try:
-            assert any("Ready" in line for line in process.stdout), process.stderr.read()
-            yield process
-        finally:
-            process.kill()
+def stand_in(*arguments, cwd, network=None, variables=()):
+    words = [*arguments, "record=received.jsonl"]
+    env = os.environ | dict(variables)
+    process = forked.Started("residual_rl.stand_in", words, cwd, env, network)
+    try:
+        said = ""
+        while "Ready" not in said:
+            line = process.stdout.readline()
+            assert line, said
+            said += line
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
 
 
 @contextlib.contextmanager
@@ -179,15 +187,6 @@ def received(folder):
     return [json.loads(line) for line in (folder / "received.jsonl").read_text().splitlines()]
 
 
-def wait_until(is_so):
-    """The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + 60
-    while not is_so():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(0.02)
-
-
 def wait_for_steps(out, count=5):
     log = out / "episode_0001.jsonl"
     wait_until(lambda: log.exists() and log.read_text().count('"stage": "run"') >= count)
@@ -201,11 +200,13 @@ def edit_manifest(folder, change, sign=True):
     (folder / "manifest.json").write_text(json.dumps(data))
 
 
-def rollout(*arguments, cwd, prefix=()):
-    with start("rollout", *PATIENT, *UNATTENDED, *arguments, cwd=cwd, prefix=prefix) as process:
-        out, error = process.communicate()
-    assert "Traceback" not in error, error
-    return process.returncode, out + error
+def rollout(*arguments, cwd, network=None, variables=()):
+    words = [*PATIENT, *UNATTENDED, *arguments]
+    env = os.environ | dict(variables)
+    process = forked.Started("residual_rl.rollout", words, cwd, env, network)
+    text = process.communicate()[0]
+    assert "Traceback" not in text, text
+    return process.returncode, text
 
 
 def result(folder):

@@ -27,9 +27,8 @@ from tests.deploy.bench import (
     stand_in,
     start,
     wait_for_steps,
-    wait_until,
 )
-from tests.support import stand_in_settings
+from tests.support import stand_in_settings, wait_until
 
 FAR = ["goal=[1.25,0.85,0.65]", "env.episode_steps=50"]
 
@@ -48,11 +47,12 @@ def test_the_shell_names_the_domain_and_the_middleware(monkeypatch):
         assert ros2_settings().middleware
 
 
-def test_cyclonedds_uri_applies_only_once_the_network_is_allowed(reach, tmp_path, isolated):
-    prefix = [*isolated, "env", f"CYCLONEDDS_URI=file://{tmp_path}/absent.xml"]
+def test_cyclonedds_uri_applies_only_once_the_network_is_allowed(reach, tmp_path, network):
+    variables = {"CYCLONEDDS_URI": f"file://{tmp_path}/absent.xml"}
+    place = {"cwd": tmp_path, "network": network, "variables": variables}
     words = ["robot=ros2", f"bundle={reach}", "robot.connect_s=0.1"]
-    assert "nothing answers" in rollout(*words, cwd=tmp_path, prefix=prefix)[1]
-    status, text = rollout(*words, "robot.network=all", cwd=tmp_path, prefix=prefix)
+    assert "nothing answers" in rollout(*words, **place)[1]
+    status, text = rollout(*words, "robot.network=all", **place)
     assert status == 2 and "check CYCLONEDDS_URI" in text
 
 
@@ -64,22 +64,22 @@ def test_a_gripper_goal_has_the_bytes_that_each_middleware_expects():
         assert request.serialize(use_version_2=False)[4:] == first + goal
 
 
-def test_an_inactive_controller_is_refused_and_the_active_one_named(reach, tmp_path, isolated):
+def test_an_inactive_controller_is_refused_and_the_active_one_named(reach, tmp_path, network):
     robot = ["robot=ros2", f"bundle={reach}"]
     with stand_in(
-        *robot, "quirks.inactive=[joint_trajectory_controller]", cwd=tmp_path, prefix=isolated
+        *robot, "quirks.inactive=[joint_trajectory_controller]", cwd=tmp_path, network=network
     ):
-        status, text = rollout(*robot, *ONCE, cwd=tmp_path, prefix=isolated)
+        status, text = rollout(*robot, *ONCE, cwd=tmp_path, network=network)
     assert status == 2 and "joint_trajectory_controller is not active" in text, text
     assert "Active: joint_state_broadcaster" in text and not (tmp_path / "out").exists()
 
 
-def test_a_simulators_slow_clock_is_not_stale(reach, tmp_path, isolated):
+def test_a_simulators_slow_clock_is_not_stale(reach, tmp_path, network):
     robot = ["robot=ros2", f"bundle={reach}"]
     with stand_in(
-        *robot, "quirks.clock_rate=0.2", "randomization=none", cwd=tmp_path, prefix=isolated
+        *robot, "quirks.clock_rate=0.2", "randomization=none", cwd=tmp_path, network=network
     ):
-        status, text = rollout(*robot, *ONCE, *FAR, cwd=tmp_path, prefix=isolated)
+        status, text = rollout(*robot, *ONCE, *FAR, cwd=tmp_path, network=network)
     assert status == 0 and result(tmp_path)["success_rate"] == 1, text
 
 
@@ -92,22 +92,22 @@ def test_a_simulators_slow_clock_is_not_stale(reach, tmp_path, isolated):
         ("force_n=150", "force reads 150 N"),
     ],
 )
-def test_a_ros2_robots_fault_stops_it(reach, tmp_path, isolated, fault, cause):
+def test_a_ros2_robots_fault_stops_it(reach, tmp_path, network, fault, cause):
     robot = ["robot=ros2", f"bundle={reach}", "robot.wrench=/wrench"]
     faults = [f"faults.{fault}", "faults.after_s=0.15", "randomization=none"]
-    with stand_in(*robot, *faults, cwd=tmp_path, prefix=isolated):
-        status, text = rollout(*robot, *ONCE, *FAR, cwd=tmp_path, prefix=isolated)
+    with stand_in(*robot, *faults, cwd=tmp_path, network=network):
+        status, text = rollout(*robot, *ONCE, *FAR, cwd=tmp_path, network=network)
     assert status == 3 and cause in text, text
 
 
 @pytest.mark.parametrize("rmw", ["fastrtps", "cyclonedds"])
-def test_a_torque_policy_switches_to_efforts_and_back_to_hold(arm, tmp_path, isolated, rmw):
-    prefix = [*isolated, "env", f"RESIDUAL_RL_PROJECT={arm}"]
+def test_a_torque_policy_switches_to_efforts_and_back_to_hold(arm, tmp_path, network, rmw):
+    place = {"cwd": tmp_path, "network": network, "variables": {"RESIDUAL_RL_PROJECT": str(arm)}}
     efforts = "topic:/effort_controller/commands,message:efforts,joints:[elbow,lift,turn]"
     robot = ["robot=ros2", f"bundle={arm / 'torque'}", f"robot.rmw={rmw}"]
     robot += [f"robot.controllers.effort={{{efforts}}}"]
-    with stand_in(*robot, cwd=tmp_path, prefix=prefix):
-        status, text = rollout(*robot, *ONCE, "guards.speed_share=1", cwd=tmp_path, prefix=prefix)
+    with stand_in(*robot, **place):
+        status, text = rollout(*robot, *ONCE, "guards.speed_share=1", **place)
         assert status == 0, text
         *_, final, stop = read_log(tmp_path / "out/episode_0001.jsonl")["steps"]
         held = stop["sent"]["position.lift"]

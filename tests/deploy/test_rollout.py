@@ -149,18 +149,18 @@ def test_our_ros_messages_have_the_bytes_of_the_real_definitions():
         assert same(message, store.deserialize_cdr(message.serialize(use_version_2=False), name))
 
 
-def test_ros2_matches_joints_by_name_whatever_their_order(reach, tmp_path, isolated):
+def test_ros2_matches_joints_by_name_whatever_their_order(reach, tmp_path, network):
     names = [joint["name"] for joint in rig_of(reach)["joints"]]
     wrist = "robot.controllers.wrist"
     robot = ["robot=ros2", f"bundle={reach}", "robot.joint_names.shoulder_pan_joint=z_pan"]
     robot += [f"{wrist}.topic=/wrist/commands", f"{wrist}.message=positions"]
     robot += [f"{wrist}.joints=[{names[6]},{names[5]}]"]
-    with stand_in(*robot, "randomization=none", cwd=tmp_path, prefix=isolated):
+    with stand_in(*robot, "randomization=none", cwd=tmp_path, network=network):
         misnamed = [word.replace("z_pan", "pan") for word in robot]
-        status, text = rollout(*misnamed, *ONCE, cwd=tmp_path, prefix=isolated)
+        status, text = rollout(*misnamed, *ONCE, cwd=tmp_path, network=network)
         assert status == 2 and "reads no position.shoulder_pan_joint" in text and "z_pan" in text
         assert received(tmp_path) == []
-        status, text = rollout(*robot, *ONCE, "env.episode_steps=50", cwd=tmp_path, prefix=isolated)
+        status, text = rollout(*robot, *ONCE, "env.episode_steps=50", cwd=tmp_path, network=network)
     assert status == 0 and result(tmp_path)["success_rate"] == 1, text
 
 
@@ -175,11 +175,11 @@ def test_ros2_matches_joints_by_name_whatever_their_order(reach, tmp_path, isola
     ],
 )
 def test_no_fault_on_the_wire_takes_a_command_out_of_its_limits(
-    push, tmp_path, isolated, faults, message
+    push, tmp_path, network, isolated, faults, message
 ):
     robot = ["robot=ros2", f"bundle={push}"]
     with (
-        stand_in(*robot, *faults, "faults.after_s=0.2", cwd=tmp_path, prefix=isolated) as plant,
+        stand_in(*robot, *faults, "faults.after_s=0.2", cwd=tmp_path, network=network) as plant,
         start("rollout", *robot, *ONCE, *PATIENT, cwd=tmp_path, prefix=isolated) as process,
     ):
         if not faults:

@@ -160,9 +160,9 @@ def test_a_simulated_robots_insertion_ends_when_it_is_seated_and_not_when_it_see
     assert len(seeming) >= 5 and all(seeming)
 
 
-def test_the_insertion_runs_over_ros2_and_the_force_guard_watches_it(insert, tmp_path, isolated):
+def test_the_insertion_runs_over_ros2_and_the_force_guard_watches_it(insert, tmp_path, network):
     robot = ["robot=ros2", f"bundle={insert}", "robot.wrench=/wrench"]
-    place = {"cwd": tmp_path, "prefix": isolated}
+    place = {"cwd": tmp_path, "network": network}
     status, text = rollout(*robot[:2], **place)
     assert status == 2 and "robot.wrench=/TOPIC" in text
     with stand_in(*robot, **place):
@@ -172,10 +172,10 @@ def test_the_insertion_runs_over_ros2_and_the_force_guard_watches_it(insert, tmp
     assert status == 0 and result(tmp_path)["peak_force"] > 1.5, text
 
 
-def test_the_quadruped_reads_an_imu_and_odometry_over_ros2(tmp_path, isolated):
+def test_the_quadruped_reads_an_imu_and_odometry_over_ros2(tmp_path, network):
     bundle = random_bundle(tmp_path, "quadruped", {"episode_seconds": 1}, 16)
     robot = ["robot=ros2", f"bundle={bundle}", "robot.imu=/imu", "robot.odometry=/odom"]
-    place = {"cwd": tmp_path, "prefix": isolated}
+    place = {"cwd": tmp_path, "network": network}
     with stand_in(*robot, "randomization=none", **place):
         status, text = rollout(*robot, *ONCE, "goal=[0.3,0,0]", "guards.speed_share=1", **place)
     assert status == 0 and result(tmp_path)["failures"]["fell"] == 0, text

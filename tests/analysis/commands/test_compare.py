@@ -6,9 +6,11 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 
-from tests.support import QUICK, TINY_SEARCH, command
+from tests.support import QUICK, TINY_SEARCH, command, wait_until
 
-SMALL = ["episodes=16", "sweep_episodes=2", "video.episodes=1", "video.lost=1", *TINY_SEARCH]
+SMALL = ["episodes=16", "sweep_episodes=2", "margin_episodes=2", "threads=1", *TINY_SEARCH]
+SMALL += ["video.episodes=1", "video.lost=1"]
+SMALL_VIDEO = ["video.seconds=0.4", "video.width=200", "video.height=160"]
 
 
 def verdict(folder):
@@ -18,7 +20,7 @@ def verdict(folder):
 def test_the_report_opens_offline_plays_its_video_and_keeps_names_as_text(
     push_run, tmp_path, opengl, page
 ):
-    renamed = ["randomization.mass=null", "video.gif=true", "require=better"]
+    renamed = ["randomization.mass=null", "video.gif=true", "require=better", *SMALL_VIDEO]
     done = command("compare", f"run={push_run}", *SMALL, *renamed, "out=out", cwd=tmp_path)
     assert done.returncode == 1 and "not met" in done.stderr
     figures = verdict(tmp_path / "out")
@@ -39,8 +41,7 @@ def test_the_report_opens_offline_plays_its_video_and_keeps_names_as_text(
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * plots
     assert {"friction", "target_delay"} <= set(figures["sweeps"])
     page.evaluate("document.querySelector('video').play()")
-    page.wait_for_timeout(1000)
-    assert page.evaluate("document.querySelector('video').currentTime") > 0
+    wait_until(lambda: page.evaluate("document.querySelector('video').currentTime") > 0)
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert trouble == []
@@ -70,7 +71,10 @@ def test_the_base_alone_is_filmed_without_a_run(tmp_path, opengl):
 
 def test_without_opengl_the_report_is_still_written_and_no_old_video_stays(tmp_path):
     (tmp_path / "comparison.mp4").write_text("from another comparison")
-    words, blind = ["+env=reach", *SMALL, "out=."], {**os.environ, "MUJOCO_GL": "disable"}
+    words, blind = (
+        ["+env=reach", *SMALL, "sweep_episodes=0", "margin_episodes=0", "out=."],
+        {**os.environ, "MUJOCO_GL": "disable"},
+    )
     assert "overwrite=true" in command("compare", *words, cwd=tmp_path).stderr
     done = command("compare", *words, "overwrite=true", cwd=tmp_path, env=blind)
     assert done.returncode == 0 and done.stderr.count("libosmesa6") == 1
@@ -85,7 +89,9 @@ def test_the_gate_opens_for_a_residual_that_beats_both_rivals(tmp_path):
         "steps=60000",
         "algo.envs=64",
         "algo.batch_size=400",
+        "threads=1",
         "evaluation.times=1",
+        "evaluation.episodes=32",
         "evaluation.final_episodes=8",
     ]
     command("train", "+env=reach", "base_params=idle.yaml", *learning, "out=run", cwd=tmp_path)
@@ -94,6 +100,8 @@ def test_the_gate_opens_for_a_residual_that_beats_both_rivals(tmp_path):
         "sweep_episodes=0",
         "margin_episodes=0",
         "video.episodes=0",
+        "ceilings=false",
+        "threads=1",
         "base_params=idle.yaml",
     ]
     done = command("compare", "run=run", *quick, "require=better", "out=out", cwd=tmp_path)
@@ -102,7 +110,7 @@ def test_the_gate_opens_for_a_residual_that_beats_both_rivals(tmp_path):
 
 
 def test_a_study_pools_seeds_and_keeps_learners_and_tasks_apart(tmp_path, page):
-    tiny = ["steps=1600", "normalization=none", *QUICK]
+    tiny = ["steps=1600", "normalization=none", "threads=1", *QUICK]
     done = command(
         "train", "-m", "+env=reach", "seed=0,1", "algo=ppo,td3", *tiny, "out==study", cwd=tmp_path
     )
@@ -132,7 +140,7 @@ def test_a_transfer_is_reported_beside_the_training_engine_and_judged_by_cost(
         "train", "+env=trifinger", *brief, "steps=640", *QUICK, "out=run", cwd=tmp_path
     )
     assert "Cost on 16 held-out episodes" in trained.stdout, trained.stderr
-    fewer = ["episodes=3", "sweep_episodes=0", "margin_episodes=0", "video.seconds=0.4"]
+    fewer = ["episodes=3", "sweep_episodes=0", "margin_episodes=0", *SMALL_VIDEO]
     done = command("compare", "run=run", "engine=bullet", *SMALL, *fewer, "out=out", cwd=tmp_path)
     assert done.returncode == 0 and "pybullet" not in done.stderr, done.stderr
     figures = verdict(tmp_path / "out")
@@ -152,7 +160,7 @@ def test_a_transfer_is_reported_beside_the_training_engine_and_judged_by_cost(
 
 
 def test_a_walkers_report_shows_its_gait(tmp_path, opengl, page):
-    brief = ["randomization=none", "env.episode_seconds=6", "episodes=2", "video.seconds=0.4"]
+    brief = ["randomization=none", "env.episode_seconds=6", "episodes=2", *SMALL_VIDEO]
     done = command("compare", "+env=walker", *SMALL, *brief, "out=out", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     gait = verdict(tmp_path / "out")["gait"]["base"]

@@ -13,9 +13,8 @@ from residual_rl.deploy.robots import feetech
 from residual_rl.deploy.stand_ins import feetech as stand_in
 from tests import manual
 from tests.deploy.bench import stand_in as stand_in_process
-from tests.deploy.bench import wait_until
 from tests.so101 import CLOSED, TICK, serving, waved, write_calibration, write_recording
-from tests.support import experiment
+from tests.support import experiment, wait_until
 
 PATIENT = {"sensor_timeout_s": 2.0, "residual_deadline": 0.9}
 

@@ -26,8 +26,8 @@ def insertion(tmp_path_factory):
 
 
 @pytest.fixture
-def place(tmp_path, isolated):
-    return {"cwd": tmp_path, "prefix": isolated}
+def place(tmp_path, network):
+    return {"cwd": tmp_path, "network": network}
 
 
 def readings(folder, *names):
@@ -54,8 +54,8 @@ def test_a_ur_has_its_poses_turned_and_its_currents_left_unwatched(push, tmp_pat
     assert 1.1 < x < 1.6 and 0.5 < y < 1.0  # on the table, and not mirrored through the origin
 
 
-def test_a_forward_controller_follows_small_steps_and_ignores_jumps(arm, tmp_path, isolated):
-    place = {"cwd": tmp_path, "prefix": [*isolated, "env", f"RESIDUAL_RL_PROJECT={arm}"]}
+def test_a_forward_controller_follows_small_steps_and_ignores_jumps(arm, tmp_path, network):
+    place = {"cwd": tmp_path, "network": network, "variables": {"RESIDUAL_RL_PROJECT": str(arm)}}
     forward = "topic:/forward/commands,message:positions,joints:[elbow,lift,turn]"
     robot = ["robot=ros2", f"bundle={arm / 'position'}", f"robot.controllers.arm={{{forward}}}"]
     words = [*robot, *ONCE, "guards.speed_share=1"]
@@ -71,13 +71,13 @@ def test_a_forward_controller_follows_small_steps_and_ignores_jumps(arm, tmp_pat
     assert status == 3 and "does not follow" in text, text
 
 
-def test_a_wrench_has_the_same_sign_and_zero_on_every_robot(insertion, tmp_path, isolated):
+def test_a_wrench_has_the_same_sign_and_zero_on_every_robot(insertion, tmp_path, network):
     names = [f"robot.joint_names.{name}=fr3_joint{n}" for n, name in enumerate(UR_JOINTS, 1)]
     six = ",".join(f"fr3_joint{number}" for number in range(1, 7))
     franka = ["robot=franka", *names, f"robot.controllers.arm.joints=[{six}]", "robot.prefix=fr3_"]
     franka += ["robot.controllers.hand.joints=[]", "robot.controllers.hand.message=trajectory"]
     for frame, robot in (("tool0_controller", ["robot=ur"]), ("fr3_hand_tcp", franka)):
-        place = {"cwd": tmp_path / frame, "prefix": isolated}
+        place = {"cwd": tmp_path / frame, "network": network}
         place["cwd"].mkdir()
         robot = [*robot, f"bundle={insertion}"]
         words = [*robot, *ONCE, "env.episode_seconds=0.6"]
