@@ -24,7 +24,7 @@ from user_commands import run_command
 SEEDS = (0, 1, 2)
 EPISODES = {
     **dict.fromkeys(("lander", "lander_delay"), 1000),
-    **dict.fromkeys(("peg", "soccer", "push_back", "sweep_into", "quadrotor"), 200),
+    **dict.fromkeys(("peg", "soccer", "shelf_place", "sweep_into", "quadrotor"), 200),
     **dict.fromkeys(("biped", "cartpole"), 100),
 }
 _Z = 1.96

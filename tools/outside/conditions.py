@@ -29,7 +29,7 @@ CONDITIONS = {
     "lander_delay_wide": [*_LANDER.split(), _DELAY, "+env.bounds.action=1.0"],
     "peg": _SAWYER.format("Peg").split(),
     "soccer": _SAWYER.format("Soccer").split(),
-    "push_back": _SAWYER.format("PushBack").split(),
+    "shelf_place": _SAWYER.format("ShelfPlace").split(),
     "sweep_into": _SAWYER.format("SweepInto").split(),
     "biped": ["+env=gym", "env.id=BipedalWalker-v3", "env.base=biped.py:Gait.step_heuristic"],
     "cartpole": [*_FROM_A_FILE, "env.id=cartpole.py:make", "env.base=cartpole.py:SwingUp"],

@@ -15,7 +15,7 @@ from metaworld import envs, policies
 
 PegPolicy = policies.SawyerPegInsertionSideV3Policy
 SoccerPolicy = policies.SawyerSoccerV3Policy
-PushBackPolicy = policies.SawyerPushBackV3Policy
+ShelfPlacePolicy = policies.SawyerShelfPlaceV3Policy
 SweepIntoPolicy = policies.SawyerSweepIntoV3Policy
 
 # The policies warn at every step in which they saturate, which they do by design.
@@ -85,8 +85,11 @@ class Soccer(_Seeded, envs.SawyerSoccerEnvV3):
         return _quaternion(self.data.body("soccer_ball").xmat)
 
 
-class PushBack(_Seeded, envs.SawyerPushBackEnvV3):
-    """push-back-v3."""
+class ShelfPlace(_Seeded, envs.SawyerShelfPlaceEnvV3):
+    """shelf-place-v3."""
+
+    def _get_quat_objects(self) -> Any:
+        return _quaternion(self.data.geom("objGeom").xmat)
 
 
 class SweepInto(_Seeded, envs.SawyerSweepIntoGoalEnvV3):
@@ -107,5 +110,5 @@ def _register(name: str, task: Any) -> None:
 
 _register("Peg-v3", Peg)
 _register("Soccer-v3", Soccer)
-_register("PushBack-v3", PushBack)
+_register("ShelfPlace-v3", ShelfPlace)
 _register("SweepInto-v3", SweepInto)
