@@ -47,7 +47,10 @@ QUICK = {
 def start(tmp_path_factory):
     """A base that is as fast as it can be, and so rings when its commands are late."""
     env = {"name": "reach", "episode_steps": 20, "default_search": SEARCH}
-    env |= {"base_params": {"gain": 20.0}}
+    env |= {
+        "base_params": {"gain": 20.0},
+        "default_steps": {"on_policy": 1600, "after_stages": 1600},
+    }
     folder = tmp_path_factory.mktemp("start")
     (terms := folder / "terms.yaml").write_text(json.dumps(ON_TIME))
     return api.train(env=env, randomization=terms, steps=0, out=folder / "run", **QUICK).path
