@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from residual_rl.core.errors import UserError
 from residual_rl.models.xacro_files import expanded
-from residual_rl.storage.files import read_bytes, read_text
+from residual_rl.storage.files import decoded, read_bytes
 
 MAX_MODEL_BYTES = 20_000_000
 MAX_NESTING = 100
@@ -21,9 +21,10 @@ def read_xml_text(path: Path) -> str:
     The XML parser is not left to decode it, because it refuses what editors often save:
     Windows-1252 that is undeclared, or UTF-16 that is declared as UTF-8.
     """
-    declared = [n.decode() for n in _DECLARED_ENCODING.findall(read_bytes(path, MAX_MODEL_BYTES))]
+    raw = read_bytes(path, MAX_MODEL_BYTES)
+    declared = [name.decode() for name in _DECLARED_ENCODING.findall(raw)]
     try:
-        text = read_text(path, MAX_MODEL_BYTES, declared)
+        text = decoded(raw, path, declared)
     except UserError:
         raise
     except ValueError:

@@ -59,13 +59,15 @@ def _check_file(path: Path, limit: int) -> None:
         raise UserError(f"{path} is larger than the limit of {limit:,} bytes; check the path")
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES, declared: Sequence[str] = ()) -> str:
-    """Return a file in UTF-8, UTF-16 or Windows-1252 as text, with \\n for its line ends.
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Return a file in UTF-8, UTF-16 or Windows-1252 as text, with \\n for its line ends."""
+    return decoded(read_bytes(path, limit), path)
 
-    `declared` holds any further encoding that the file itself names.
-    """
-    encoding = _encoding_of(read_bytes(path, limit), path, declared)
-    return path.read_text(encoding, errors="backslashreplace")
+
+def decoded(raw: bytes, path: Path, declared: Sequence[str] = ()) -> str:
+    """As `read_text`, given the file's bytes and any further encoding that it names itself."""
+    encoding = _encoding_of(raw, path, declared)
+    return io.TextIOWrapper(io.BytesIO(raw), encoding, errors="backslashreplace").read()
 
 
 def open_text(path: Path, limit: int) -> TextIO:
