@@ -11,7 +11,7 @@ import yaml
 from residual_rl.config import project, references
 from residual_rl.config.experiment import Experiment
 from residual_rl.config.tunables import numbers_of
-from residual_rl.source.files import Literal, is_number, last_name
+from residual_rl.source.files import Literal, is_number, is_read, last_name
 from residual_rl.source.origins import home_folder
 from residual_rl.source.patches import Edit, changed_lines, source_edits
 from residual_rl.source.reach import Reach
@@ -127,7 +127,7 @@ def _defaults_to_pin(
 
 def _depends_on(root: ast.AST, numbers: set[Any], names: set[str]) -> bool:
     nodes = list(ast.walk(root))
-    reads = (one for one in nodes if isinstance(getattr(one, "ctx", None), ast.Load))
+    reads = filter(is_read, nodes)
     return not (numbers.isdisjoint(nodes) and names.isdisjoint(map(last_name, reads)))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from residual_rl.source.files import FUNCTIONS, Literal, last_name
+from residual_rl.source.files import FUNCTIONS, Literal, is_read, last_name
 from residual_rl.source.flow import Flow, argument_of
 from residual_rl.source.origins import plain_callable
 from residual_rl.source.reach import Reach
@@ -69,7 +69,7 @@ def only_for_defaults(reach: Reach, arguments: Iterable[Argument]) -> set[ast.st
     replaced = {one.literal.node for one in arguments if one.literal}
     idle_nodes = {node for default in replaced for node in ast.walk(default)}
     nodes = [node for _, root in reach.code for node in ast.walk(root)]
-    reads = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
+    reads = list(filter(is_read, nodes))
     reached = (unit for units in reach.units.values() for unit in units)
     units = {unit for unit in reached if replaced.isdisjoint(ast.walk(unit))}
     idle: set[ast.stmt] = set()

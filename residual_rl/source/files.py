@@ -151,6 +151,11 @@ def last_name(node: ast.AST | None) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def is_read(node: ast.AST) -> bool:
+    """Whether a node reads a variable, an attribute or an entry, and does not assign it."""
+    return isinstance(getattr(node, "ctx", None), ast.Load)
+
+
 def defined_name(node: ast.AST) -> str | None:
     """Return the `__name__` of the function or class that a node defines."""
     if isinstance(node, ast.Lambda):

@@ -13,6 +13,7 @@ from residual_rl.source.files import (
     FUNCTIONS,
     SourceFile,
     is_number,
+    is_read,
     key_of,
     last_name,
 )
@@ -91,7 +92,7 @@ class Flow:
                 continue
             is_local = name in own and isinstance(node, ast.Name | ast.arg)
             variable = self._variables[node] = (root if is_local else None, name)
-            if isinstance(getattr(node, "ctx", None), ast.Load):
+            if is_read(node):
                 self._loads[variable].append(node)
             elif not isinstance(node, ast.arg):
                 self._stores[variable].append(node)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from residual_rl.source.files import DEFINITIONS, IMPORTS, Literal, SourceFile
+from residual_rl.source.files import DEFINITIONS, IMPORTS, Literal, SourceFile, is_read
 from residual_rl.source.reach import Reach
 from residual_rl.source.statements import bound_names
 
@@ -95,8 +95,7 @@ def _redirected(
     for unit in sorted(reach.units[file], key=lambda one: one.lineno) if modules else ():
         for node in ast.walk(unit):
             found = reach.resolved(file, node)
-            is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-            if not (is_read and (inspect.isfunction(found) or inspect.isclass(found))):
+            if not (is_read(node) and (inspect.isfunction(found) or inspect.isclass(found))):
                 continue
             home, definition = reach.definition(inspect.unwrap(found)) or (file, None)
             if home in modules and home is not file and definition in reach.units[home]:
