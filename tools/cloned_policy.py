@@ -70,7 +70,7 @@ def demonstrations(experiment: Experiment, seed: int) -> tuple[np.ndarray, np.nd
 
 def clone(folder: Path, experiment: Experiment, seed: int) -> None:
     """Write policy.py and its weights into a folder, which then serves as a project."""
-    (seen, meant) = demonstrations(experiment, seed)
+    seen, meant = demonstrations(experiment, seed)
     layout = experiment.spec.observation
     ahead = np.minimum(np.arange(len(meant))[:, None] + np.arange(ROWS), len(meant) - 1)
     moves = meant[ahead].swapaxes(1, 2) - seen[:, :, None, layout["joint_position"]]

@@ -104,7 +104,7 @@ class _Theirs:
 def mean_return(env: gymnasium.Env, act: residual_rl.Policy | _Theirs) -> float:
     total = 0.0
     for seed in range(EPISODES):
-        (observation, _) = env.reset(seed=10**6 + seed)
+        observation, _ = env.reset(seed=10**6 + seed)
         over = False
         act.reset()
         while not over:

@@ -28,8 +28,8 @@ def euler_from_quaternion(quaternion: Array) -> Array:
 
 def quaternion_from_euler(angles: Array) -> Array:
     """The inverse of `euler_from_quaternion`."""
-    (cx, cy, cz) = np.cos(angles.T / 2)
-    (sx, sy, sz) = np.sin(angles.T / 2)
+    cx, cy, cz = np.cos(angles.T / 2)
+    sx, sy, sz = np.sin(angles.T / 2)
     w = cx * cy * cz - sx * sy * sz
     x = sx * cy * cz + cx * sy * sz
     y = cx * sy * cz - sx * cy * sz
