@@ -86,12 +86,13 @@ def test_the_page_follows_its_cursor_offline_and_keeps_names_as_text(crane, tmp_
     page.select_option("#entry", "joint_position.up")
     read, true = map(float, re.findall(r"-?[\d.]+", page.inner_text("#readings")))
     assert 0 < abs(read - true) < 0.003 and -0.14 < true < -0.06
-    page.wait_for_function("Bokeh.documents.at(-1).is_idle")
+    # A bare expression is evaluated anew at each poll, which the page's security policy forbids.
+    page.wait_for_function("() => Bokeh.documents.at(-1).is_idle")
     plot = page.locator("#readings > div").bounding_box()
     page.mouse.click(plot["x"] + 62 + (plot["width"] - 76) / 2, plot["y"] + 40)
     page.locator("#clock", has_text="step 25").wait_for()
     page.set_viewport_size({"width": 375, "height": 700})
-    page.wait_for_function("document.documentElement.scrollWidth <= 375")
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 375")
     assert trouble == []
 
 
