@@ -75,7 +75,7 @@ class EnvSettings:
     rescale_actions: bool = False
     vision: Vision = field(default_factory=Vision)
     hidden: tuple[str, ...] = ()
-    residual_off_in: tuple[str | int, ...] = ()
+    residual_off_in: tuple[str | int, ...] | None = None  # by default the base's `resting`
     default_steps: dict[str, int] = within(1)
     default_episodes: DefaultEpisodes = field(default_factory=DefaultEpisodes)
     default_search: Search = field(default_factory=Search)
@@ -84,7 +84,7 @@ class EnvSettings:
     @property
     def phases_off(self) -> list[str]:
         """`residual_off_in` as text, since a wrapped controller may number its phases."""
-        return [str(phase) for phase in self.residual_off_in]
+        return [str(phase) for phase in self.residual_off_in or ()]
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,9 @@ class Experiment:
                     "env.base_options and env.base_ranges are for a wrapped controller; "
                     f"give {named.base} env.base_params instead"
                 )
-            return dataclasses.replace(self, base=batched)
+            if holder is None and named.residual_off_in is None:
+                named = dataclasses.replace(named, residual_off_in=batched.resting)
+            return dataclasses.replace(self, settings=named, base=batched)
         if holder is not None and named.found_numbers is None:  # an older run retuned arguments
             named = dataclasses.replace(named, found_numbers={})
         base, task = wrapped_base(named, self.task)

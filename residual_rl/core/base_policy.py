@@ -53,6 +53,8 @@ class BasePolicy:
     # Parameters that take effect through a copy of the controller's source.
     rewritten: ClassVar[tuple[str, ...]] = ()
     phases: ClassVar[type[IntEnum]] = SinglePhase
+    # Phases in which it has finished. By default no correction moves the robot in them.
+    resting: ClassVar[tuple[str, ...]] = ()
     memory: ClassVar[Mapping[str, tuple[int, ...]]] = {}
     # Whether `restore` undoes a step cheaply, so that the step can be taken on another reading.
     can_rewind: ClassVar[bool] = True

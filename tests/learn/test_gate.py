@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from residual_rl import UserError
+from residual_rl.config.experiment import Experiment
 from residual_rl.core.controller import Controller, ControllerSpec
 from residual_rl.core.layout import Layout
 from residual_rl.learn.inputs import Inputs
@@ -18,6 +19,18 @@ def test_the_residual_is_zero_in_a_gated_phase_and_acts_in_the_others():
     )
     np.testing.assert_allclose(decision.residual[:, 0], [0, 1])
     np.testing.assert_allclose(decision.command[:, 0], [0, 0.7])
+
+
+def test_nothing_corrects_a_resting_base_unless_the_caller_or_a_stored_run_says_so(tmp_path):
+    def is_open_at_rest(one):
+        return one.controller_spec(history=0).open_phases[-1]
+
+    assert not is_open_at_rest(experiment("push"))
+    assert is_open_at_rest(experiment("push", residual_off_in=[]))
+    assert experiment("push").to_config()["env"]["residual_off_in"] == ("rest",)
+    stored = experiment("push").to_config()
+    del stored["env"]["residual_off_in"]
+    assert is_open_at_rest(Experiment.from_config(**stored, holder=tmp_path))
 
 
 @pytest.mark.parametrize("algo", ["ppo", "ddpg", "td3"])

@@ -6,6 +6,7 @@ defaults:
 
 env:
   name: biased_push
+  residual_off_in: []  # the base rests where the tracker says, which may be short of the goal
   vision:
     cameras: [facing, head]  # the hand hides the block from either alone
     estimates: [object_from_grip.x, object_from_grip.y]

@@ -20,6 +20,7 @@ class SlideBase(PushBase):
     `launch_gain` is the command for a goal one metre away, and `deceleration` is in m/s^2.
     """
 
+    resting = ()  # it rests from the moment that it takes the puck to be fast enough
     tunables: ClassVar = {
         "travel_gain": Tunable(22.6, 3.0, 40.0),
         "launch_gain": Tunable(1.21, 0.8, 3.0),

@@ -1,7 +1,7 @@
 """Plays a policy and its base under errors, and for longer only where the policy is behind."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 from residual_rl.analysis.margins.errors import Error
@@ -20,6 +20,7 @@ LOOKS = 4
 _ERROR_RATE = 0.01
 _Z = 2.33
 _FEWEST_FOR_A_MEAN = 16
+_HURT = 0.1  # a share of the episodes
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,14 @@ class Margin:
     def is_in_doubt(self) -> bool:
         """Whether the policy is behind, but not yet clearly."""
         return self.gain < 0 and not self.falls_below
+
+    def loses_the_gain(self, usual_success: float) -> bool:
+        """Whether the error hurts the policy, and leaves it over half of the base's failures."""
+        if self.policy is None or self.base.objective != SUCCESS:
+            return False
+        success = self.policy.success.mean()
+        is_hurt = success < usual_success - _HURT
+        return bool(is_hurt and 1 - success > (1 - self.base.success.mean()) / 2)
 
     def sentence(self) -> str:
         """Return the two results in words, as in "with ..., success is 28% against 65%"."""
@@ -97,12 +106,19 @@ class Pairing:
         self._base_scores: dict[Error, Scores] = {}
 
     def margins(
-        self, policy: Contender | None, may_go_on: Callable[[], bool] = lambda: True
+        self,
+        policy: Contender | None,
+        may_go_on: Callable[[], bool] = lambda: True,
+        only: Container[str] | None = None,
+        is_in_doubt: Callable[[Margin], bool] = lambda margin: margin.is_in_doubt,
     ) -> list[Margin]:
-        """Return a margin for each error. `may_go_on` is asked before each look but the first."""
+        """Return a margin for each error, or for those that `only` names.
+
+        `may_go_on` is asked before each look but the first, which has the errors still in doubt.
+        """
         scores: dict[Error, Scores] = {}
         margins: dict[Error, Margin] = {}
-        in_doubt = list(self._errors)
+        in_doubt = [error for error in self._errors if only is None or error.name in only]
         with progress_bar("margins", len(in_doubt), "error") as bar:
             for episodes in self._looks:
                 self._extend(self._base_scores, self._base, in_doubt, episodes)
@@ -112,7 +128,7 @@ class Pairing:
                     base = self._base_scores[error].first(episodes)
                     played = [base] if policy is None else [base, scores[error]]
                     margins[error] = Margin(error, *with_diverged_last(*played))
-                in_doubt = [error for error in in_doubt if margins[error].is_in_doubt]
+                in_doubt = [error for error in in_doubt if is_in_doubt(margins[error])]
                 if not (in_doubt and may_go_on()):
                     break
                 bar.update(len(margins) - len(in_doubt) - bar.n)

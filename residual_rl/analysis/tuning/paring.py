@@ -7,6 +7,7 @@ All changes are measured at once, as in a factorial experiment. Each episode is 
 half of them, and again with the other half. The differences are regressed on which half had which.
 """
 
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
@@ -49,11 +50,16 @@ def most_episodes(searched: int) -> int:
     return (_BLOCKS + _FURTHER_BLOCKS) * _block(searched) + 4 * _block(searched, _LARGEST_CHECK)
 
 
-def pared(player: Player, tuner: Tuner, space: ParameterSpace) -> tuple[Adaptation, list[Change]]:
-    """Return the search's best controller with as few changes as will do, and those changes."""
+def pared(
+    player: Player, tuner: Tuner, space: ParameterSpace, may_search_on: Callable[[], bool]
+) -> tuple[Adaptation, list[Change]]:
+    """Return the search's best controller with as few changes as will do, and those changes.
+
+    `may_search_on` says whether the few changes that are left may move further.
+    """
     paring = _Paring(player, tuner, space)
     paring.put_back_the_useless()
-    few = paring.searched_further()
+    few = paring.searched_further() if may_search_on() else None
     if few is not None:
         few.put_back_the_useless()
         few.restore_while_worse()

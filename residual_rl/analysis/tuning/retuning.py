@@ -28,6 +28,8 @@ from residual_rl.core.settings import parse
 _FINAL_SHARE = 8  # the result is settled on an eighth as many episodes as were searched
 _PATIENCE = 12  # generations, between the looks at whether to stop
 _HARDLY_FAILS = 0.98
+# If putting numbers back runs on for this share of the search's time, no further search follows.
+_PUTTING_BACK = 0.4
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def tune(
         seconds: after these, no generation begins. What follows takes about as long again.
     """
     deadline = time.monotonic() + seconds
+    last_search = deadline + _PUTTING_BACK * seconds
     player = Player.of(env)
     given = controller_spec.adaptation.state()["base_params"]
     space = Sensitivity(player, controller_spec, seed).space(search.spread)
@@ -92,7 +95,7 @@ def tune(
     updates = -(-search.batch // LARGEST_GENERATION)
     tuner = Tuner(controller_spec, space, search.batch // updates, search.spread, "tune", seed)
     was_cut_short = _search(player, tuner, search, updates, deadline)
-    best, changes = pared(player, tuner, space)
+    best, changes = pared(player, tuner, space, lambda: time.monotonic() < last_search)
     count = max(tuner.episodes // _FINAL_SHARE, search.batch)
     if best.base_params == given or not _beats_the_start(player, tuner, best, count):
         return Retuned(given, (), tuner.episodes, was_cut_short)

@@ -73,6 +73,14 @@ class Tuner:
         )
         return other
 
+    def drawn_back(self, start: Adaptation, share: float) -> "Tuner":
+        """Return this search at a share of the way from another controller to its best one."""
+        other = copy.copy(self)
+        origin = self._space.point(start)
+        point = origin + share * (self.strategy.best - origin)
+        other.strategy = EvolutionStrategy(point, self._spread, self._space.limits, self.random)
+        return other
+
     def step(self, player: Player) -> float:
         """Play one generation. Return its candidates' mean objective on the new episodes."""
         spec = player.spec

@@ -24,9 +24,12 @@ _SMALLEST_GENERATION = 32
 _FEWEST_GENERATIONS = 3
 _PREDICTOR_UPDATES = 2500
 _FEWEST_UPDATES = 200
+# It takes about this many pairs to show that 5% of failures are fewer than 8%.
+_ENOUGH_FOR_A_CHOICE = 800
+_LONGEST_CHOICE = 4  # times the usual one
 _USUAL_ERRORS = 12
 _FEWEST_FOR_A_MARGIN = 16
-_MOST_FOR_A_MARGIN = 48
+_MOST_FOR_A_MARGIN = 32
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,11 @@ class Budget:
     def round_episodes(self) -> int:
         """The episodes in one round."""
         return self.generations * self.batch
+
+    @property
+    def longest_choice(self) -> int:
+        """The episodes to which a choice goes on while its challenger is ahead, but not clearly."""
+        return max(self.choice, min(_LONGEST_CHOICE * self.choice, _ENOUGH_FOR_A_CHOICE))
 
     def most_episodes(self, stage: str) -> int:
         """Return about how many episodes a stage plays if none of its parts ends early."""

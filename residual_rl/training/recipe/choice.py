@@ -43,9 +43,10 @@ class Choice:
     Args:
         env: the simulations.
         incumbent: the policy to beat.
-        episodes: the most that a challenge plays. No search or learner ever plays them.
+        episodes: how many a challenge plays if it is close. No search or learner ever plays them.
         seed: which episodes those are.
-        reliance: says what a winner relies on, if anything. It is then not kept.
+        reliance: given a winner and its objective, says what it relies on. It is then not kept.
+        most: if this is more than `episodes`, a challenge goes on to it while it is ahead.
     """
 
     def __init__(
@@ -54,14 +55,17 @@ class Choice:
         incumbent: Contender,
         episodes: int,
         seed: int,
-        reliance: Callable[[Contender], str | None] = lambda policy: None,
+        reliance: Callable[[Contender, float], str | None] = lambda policy, objective: None,
+        most: int = 0,
     ) -> None:
         self._reliance = reliance
         self._env = env
         self.incumbent = incumbent
         self._scores: Scores | None = None
-        self._seeds = episode_seeds("choose", seed, np.arange(episodes))
+        self._usual = episodes
+        self._seeds = episode_seeds("choose", seed, np.arange(max(episodes, most)))
         self._may_lose_some = True
+        self._may_tie = False
 
     def scores(self, episodes: int) -> Scores:
         """Return the incumbent's scores on the first `episodes`, or on all if they are fewer."""
@@ -80,7 +84,7 @@ class Choice:
         """
         trial, scores = self._contest(challenger)
         if trial.kept:
-            relied_on = self._reliance(challenger)
+            relied_on = self._reliance(challenger, trial.after)
             trial = replace(trial, kept=relied_on is None, relied_on=relied_on)
         if trial.kept and rival is not None:
             trial = replace(trial, kept=rival.challenge(challenger).kept)
@@ -91,16 +95,25 @@ class Choice:
 
     @classmethod
     def against_rival(
-        cls, env: Environment | Player, rival: Contender, episodes: int, seed: int, number: int
+        cls,
+        env: Environment | Player,
+        rival: Contender,
+        episodes: int,
+        seed: int,
+        number: int,
+        most: int = 0,
+        may_tie: bool = False,
     ) -> "Choice":
         """Return a choice on fresh episodes, in which speed makes up for no lost episode.
 
         The usual episodes judge one challenger after another, so some winner is merely lucky on
-        them. Each `number` has episodes of its own.
+        them. Each `number` has episodes of its own. With `may_tie`, it is enough not to be behind.
         """
-        choice = cls(env, rival, episodes, seed)
-        choice._seeds = episode_seeds("confirm", seed, number * MAX_EPISODES + np.arange(episodes))
+        choice = cls(env, rival, max(episodes, most) if may_tie else episodes, seed)
+        numbers = number * MAX_EPISODES + np.arange(max(episodes, most))
+        choice._seeds = episode_seeds("confirm", seed, numbers)
         choice._may_lose_some = False
+        choice._may_tie = may_tie
         return choice
 
     def _contest(self, challenger: Contender) -> tuple[Trial, Scores]:
@@ -113,8 +126,9 @@ class Choice:
             verdict = self._sequential_verdict(scores, held)
             wins = verdict == "better" or (episodes >= most and self._is_better(scores, held))
             gains = self._merit(scores) - self._merit(held)
-            is_behind = gains.mean() < 0 or not ((gains > 0).any() or _settles_sooner(scores, held))
-            is_plain = verdict != "undecided" or (2 * episodes >= most and is_behind)
+            may_win = self._may_tie or (gains > 0).any() or _settles_sooner(scores, held)
+            is_behind = gains.mean() < 0 or not may_win
+            is_plain = verdict != "undecided" or (2 * episodes >= self._usual and is_behind)
             # A few episodes can show that a challenger is worse, but not that it keeps to a limit.
             if is_plain and not (scores.limits and (wins or held.limit_excess)):
                 break
@@ -149,6 +163,8 @@ class Choice:
 
     def _is_better(self, scores: Scores, held: Scores) -> bool:
         """The last look comes once, so a test for a fixed size will do, and has more power."""
+        if self._may_tie:
+            return bool(self._merit(scores).mean() >= self._merit(held).mean())
         if not self._env.spec.by_success:
             return _is_positive(self._merit(scores) - self._merit(held))
         test = PairedTest.of(scores.success, held.success)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from residual_rl.analysis.margins.errors import standard_errors
-from residual_rl.analysis.margins.pairing import Pairing
+from residual_rl.analysis.margins.errors import Error, standard_errors
+from residual_rl.analysis.margins.pairing import Margin, Pairing
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender
 from residual_rl.config.experiment import Experiment
@@ -35,23 +35,45 @@ class Defence:
         self.findings = config.record.findings if config.record else ()
         self.is_news = False
 
-    def reliance(self, policy: Contender) -> str | None:
-        """Return what a policy relies on, as in "a gripper faster than 0.08 m/s", if anything."""
+    def reliance(self, policy: Contender, usual: float) -> str | None:
+        """Return what a policy relies on, as in "a gripper faster than 0.08 m/s", if anything.
+
+        An error under which it only loses most of its gain is no reason to refuse it. But that
+        error becomes a finding too. `usual` is the policy's objective where it was chosen.
+        """
         self.is_news = False
         if not self._config.settings.stages.margins:
             return None
-        margins = self._pairing.margins(policy)
-        below = sorted((one for one in margins if one.falls_below), key=lambda one: one.gain)
         known = [finding.error for finding in self.findings]
+
+        def is_newly_weak(margin: Margin) -> bool:
+            is_open = margin.error.name not in known and not margin.falls_below
+            return is_open and margin.loses_the_gain(usual)
+
+        margins = self._pairing.margins(
+            policy, is_in_doubt=lambda margin: margin.is_in_doubt or is_newly_weak(margin)
+        )
+        below = sorted((one for one in margins if one.falls_below), key=lambda one: one.gain)
         for margin in below:
-            error = margin.error
-            sentence = f"relied on {error.reliance}: {margin.sentence()}"
+            sentence = f"relied on {margin.error.reliance}: {margin.sentence()}"
             say(f"A candidate {sentence}.")
-            if error.name not in known:
-                finding = Finding(error.name, error.kind, sentence, error.term)
-                self.findings = (*self.findings, finding)
+            if margin.error.name not in known:
+                self._note(margin.error, sentence)
                 self.is_news = True
+        if not below:
+            for margin in filter(is_newly_weak, margins):
+                sentence = f"lost most of its gain: {margin.sentence()}"
+                say(f"A candidate {sentence}.")
+                self._note(margin.error, sentence)
         return below[0].error.reliance if below else None
+
+    def holds(self, policy: Contender) -> bool:
+        """Return whether a policy keeps up with the base under the errors found so far."""
+        known = [finding.error for finding in self.findings]
+        return not any(one.falls_below for one in self._pairing.margins(policy, only=known))
+
+    def _note(self, error: Error, sentence: str) -> None:
+        self.findings = (*self.findings, Finding(error.name, error.kind, sentence, error.term))
 
     @functools.cached_property
     def _pairing(self) -> Pairing:

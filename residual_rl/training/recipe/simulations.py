@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from residual_rl.analysis.playing import Noise, Played, Wave
+from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.tuning.paring import pared
 from residual_rl.analysis.tuning.sensitivity import Sensitivity
 from residual_rl.analysis.tuning.spaces import ParameterSpace, SearchSpace
@@ -22,13 +23,13 @@ from residual_rl.core.progress import progress_bar, say
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.training.placement import Placement
 from residual_rl.training.recipe.budget import FIRST_SPREAD, Budget
-from residual_rl.training.recipe.choice import Trial
 from residual_rl.training.recipe.defence import Defence
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.traces import Tracing
 
 _COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
-_CURING_ROUNDS = 2
+_CURING_ROUNDS = 1
+_DRAWN_BACK_TO = (0.7, 0.45, 0.25)
 
 
 class Simulations:
@@ -49,7 +50,6 @@ class Simulations:
         self.given = config.experiment.controller_spec(history=0)
         self.defence = Defence(config, self._beside)
         self._with_errors: tuple[int, Tracing] | None = None
-        self._cured: list[Tuner] = []
 
     @functools.cached_property
     def player(self) -> Tracing:
@@ -65,20 +65,21 @@ class Simulations:
         spread = FIRST_SPREAD * self._config.experiment.settings.default_search.spread
         return Sensitivity(self.player, self.given, self._seed).space(spread)
 
-    def pared(self, tuner: Tuner) -> tuple[Adaptation, list[Change]]:
-        """Return a retuning's result without the changes that earn nothing where it searched."""
-        return pared(self.searcher, tuner, self.space)
+    def pared(self, tuner: Tuner, is_cured: bool = False) -> tuple[Adaptation, list[Change]]:
+        """Return a retuning's result without the changes that earn nothing where it searched.
+
+        A cured one is not searched further, which would lead back to what it relied on.
+        """
+        return pared(self.searcher, tuner, self.space, lambda: not is_cured)
 
     @property
     def searcher(self) -> Tracing:
-        """The batch for searches: `player`, or one with the errors that the defence has found.
-
-        Choices stay with `player`, so that a stage is kept only if it helps as the user declared.
-        """
+        """The batch for searches and choices: `player`, or one with the defence's findings."""
         findings = self.defence.findings
         if not findings:
             return self.player
         if self._with_errors is None or self._with_errors[0] != len(findings):
+            say("From here on, about half of the episodes that search and judge have such errors.")
             declared = self._config.experiment
             terms = {**declared.randomization, **joined_terms(findings)}
             experiment = dataclasses.replace(declared, randomization=terms)
@@ -87,24 +88,37 @@ class Simulations:
         searcher.listener = self.player.listener
         return searcher
 
-    def cure(self, tuner: Tuner, trial: Trial) -> bool:
-        """Let a search go on, once, if its result fell to a new error. Return whether it did."""
-        if not (trial.relied_on and self.defence.is_news) or tuner in self._cured:
-            return False
-        say("The search goes on, with that in its randomization.")
-        self._cured.append(tuner)
-        self.search(tuner, "searching under the errors", _CURING_ROUNDS)
-        return True
+    def cured(self, tuner: Tuner, sound: Adaptation) -> Tuner | None:
+        """Return a search whose result fell to an error, moved to where it no longer does.
+
+        It first goes on under a new error. But a search follows the mean of its episodes, and may
+        still give up those with the error. So it is then drawn back towards a `sound` controller.
+        """
+        shares = _DRAWN_BACK_TO
+        if self.defence.is_news:
+            say("The search goes on, with that in its randomization.")
+            self.search(tuner, "searching under the errors", _CURING_ROUNDS)
+            shares = (1.0, *shares)
+        for share in shares:
+            cured = tuner.drawn_back(sound, share)
+            if self.defence.holds(Contender("", self.given.adapted(cured.best))):
+                if share < 1:
+                    say(f"It goes back to {share:.0%} of its changes, which holds under that.")
+                return cured
+        return None
 
     def _beside(self, experiment: Experiment, episodes: int) -> Tracing:
         player = self._placement.player(self._config, experiment, min(episodes, SCORED_TOGETHER))
         return Tracing(player, experiment, self.player)
 
     def probe(self, adaptation: Adaptation) -> Probe:
-        """Play one wave, and return a probe of the base on it."""
+        """Play one wave, and return a probe of the base on it.
+
+        It has none of the defence's errors, so it is the same before and after a run resumes.
+        """
         traces: list[Trace] = []
         self.player.listener = traces.append
-        self._play(adaptation, None, first_episode=0)
+        self._play(self.player, adaptation, None, first_episode=0)
         self.player.listener = None
         return Probe(self.given.adapted(adaptation), traces[0])
 
@@ -140,7 +154,7 @@ class Simulations:
                     point = space.point(adaptation)
                     points = random.normal(point, spread, (count, len(point)))
                     varied = space.applied(adaptation, np.clip(points, *space.limits))
-                played = self._play(varied, noise, first_episode + wave * count)
+                played = self._play(self.searcher, varied, noise, first_episode + wave * count)
                 for _ in range(played.lengths.max()):  # the wave drew from a copy
                     noise()
                 bar.update(count)
@@ -182,7 +196,9 @@ class Simulations:
         has_run = tuner.episodes >= rounds * self.budget.round_episodes
         return has_run and not tuner.strategy.is_drifting(rounds * self.budget.generations)
 
-    def _play(self, adaptation: Adaptation, actor: Actor | None, first_episode: int) -> Played:
+    def _play(
+        self, player: Tracing, adaptation: Adaptation, actor: Actor | None, first_episode: int
+    ) -> Played:
         seeds = episode_seeds("predict", self._seed, first_episode + np.arange(self.player.count))
-        (played,) = self.searcher.play([Wave(self.given.adapted(adaptation), actor, seeds)])
+        (played,) = player.play([Wave(self.given.adapted(adaptation), actor, seeds)])
         return played

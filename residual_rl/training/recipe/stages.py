@@ -13,6 +13,7 @@ from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.tuning.tuner import Tuner
 from residual_rl.config.recipe import EARLY_STAGES, Stage, StageRecord
 from residual_rl.config.run_config import RunConfig
+from residual_rl.config.search import Change
 from residual_rl.config.tunables import numbers_of
 from residual_rl.core.adaptation import Adaptation
 from residual_rl.core.arrays import Array
@@ -38,9 +39,11 @@ _EPISODES_TO_SEE_A_SLOW_DRIFT = 5000  # a trim has many entries, each of little 
 # The predictor is fitted again at these points of the second search, on that search's episodes.
 _REFITS = (0.25, 0.6)
 _HISTORY_PAST_DELAY = 3
+_MOST_CURES = 2
 _GLANCE = 0.25  # the share of the choice's episodes for a look that keeps nothing
 # These number the trials against the rival. A checkpoint's comes after the last, by its steps.
 _RETUNED_TRIAL, _PREDICTOR_TRIAL, _TRIM_TRIAL, _RESIDUAL_TRIALS = range(4)
+_RIVAL_TRIAL = _RESIDUAL_TRIALS  # no checkpoint is tried at step 0
 
 
 class Stages:
@@ -72,6 +75,7 @@ class Stages:
         self._spread = config.experiment.settings.default_search.spread
         self.record = config.record or StageRecord(config.controller_spec().adaptation)
         self._since = (0, time.monotonic())
+        self._latest_choice: tuple[Player, Choice] | None = None
 
     def run(self) -> StageRecord:
         """Run what is left, and return the complete record."""
@@ -138,10 +142,9 @@ class Stages:
 
     def _judge_rival(self, tuner: Tuner) -> Trial:
         """The winner is the retuned base, so every later stage must beat exactly that."""
-        best, changes = self._simulations.pared(tuner)
-        trial = self._challenge(best, None)
-        if self._simulations.cure(tuner, trial):
-            return self._judge_rival(tuner)
+        # A search under errors must not leave the rival weaker without them.
+        number = _RIVAL_TRIAL if self._simulations.defence.findings else None
+        trial, changes = self._judge_search(tuner, number)
         self.record = dataclasses.replace(
             self.record,
             rival=self.record.adaptation.state()["base_params"],
@@ -149,6 +152,25 @@ class Stages:
             rival_episodes=self.record.rival_episodes + tuner.episodes,
         )
         return trial
+
+    def _judge_search(
+        self, tuner: Tuner, number: int | None, is_retuning: bool = True
+    ) -> tuple[Trial, list[Change]]:
+        """Challenge with a search's result, and with its cure if it fell to an error.
+
+        With the `number` of a trial, it must also beat the retuned base.
+        """
+        simulations = self._simulations
+        for cures in range(_MOST_CURES + 1):
+            best, changes = simulations.pared(tuner, cures > 0) if is_retuning else (tuner.best, [])
+            trial = self._challenge(best, None if number is None else self._rival(number))
+            if not trial.relied_on or cures == _MOST_CURES:
+                break
+            cured = simulations.cured(tuner, self.record.adaptation)
+            if cured is None:
+                break
+            tuner = cured
+        return trial, changes
 
     def _predict_and_retune(self) -> None:
         """These two are judged together: gains that were lowered for a delay may need raising."""
@@ -173,11 +195,7 @@ class Stages:
             rounds = owed // self._budget.round_episodes
             self._simulations.search(unaided, "retuning the rival", rounds)
             rivals_trial = self._judge_rival(unaided)
-        best, _ = self._simulations.pared(tuner)
-        trial = self._challenge(best, self._rival(_RETUNED_TRIAL))
-        if self._simulations.cure(tuner, trial):
-            best, _ = self._simulations.pared(tuner)
-            trial = self._challenge(best, self._rival(_RETUNED_TRIAL))
+        trial, _ = self._judge_search(tuner, _RETUNED_TRIAL)
         refitted = dataclasses.replace(start, predictor=tuner.best.predictor)
         kept = trial.kept or self._challenge(refitted, self._rival(_PREDICTOR_TRIAL)).kept
         if not kept and rivals_trial is not None and rivals_trial.kept:
@@ -251,9 +269,7 @@ class Stages:
             return can_tell and simulations.is_still(tuner, rounds=2)
 
         simulations.search(tuner, "trimming", self._budget.trim_rounds, is_done)
-        trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
-        if simulations.cure(tuner, trial):
-            trial = self._challenge(tuner.best, self._rival(_TRIM_TRIAL))
+        trial, _ = self._judge_search(tuner, _TRIM_TRIAL, is_retuning=False)
         standing = self._standing()
         return self._finish([self._stage("trim", trial)], **standing)
 
@@ -318,11 +334,20 @@ class Stages:
         return self._choice.look_at(self._contender(adaptation), episodes)
 
     def _rival(self, trial: int) -> Choice:
-        """Return the retuned base, or else the base, on the fresh episodes of this trial."""
-        rival = self._contender(Adaptation(self.record.rival or self._given.base_params))
-        episodes = self._budget.confirmation
-        seed = self._config.settings.seed
-        return Choice.against_rival(self._simulations.player, rival, episodes, seed, trial)
+        """Return the retuned base, or else the base, on the fresh episodes of this trial.
+
+        They have none of the errors that have joined. A winner under those need only keep up here.
+        """
+        simulations = self._simulations
+        return Choice.against_rival(
+            simulations.player,
+            self._contender(Adaptation(self.record.rival or self._given.base_params)),
+            self._budget.confirmation,
+            self._config.settings.seed,
+            trial,
+            self._budget.longest_choice,
+            may_tie=bool(simulations.defence.findings),
+        )
 
     def _challenge(self, adaptation: Adaptation, rival: Choice | None) -> Trial:
         trial = self._choice.challenge(self._contender(adaptation), rival)
@@ -348,9 +373,18 @@ class Stages:
     def _probe(self) -> Probe:
         return self._simulations.probe(self._given.adaptation)
 
-    @functools.cached_property
+    @property
     def _choice(self) -> Choice:
-        incumbent = self._contender(self.record.adaptation)
-        seed = self._config.settings.seed
-        reliance = self._simulations.defence.reliance
-        return Choice(self._simulations.player, incumbent, self._budget.choice, seed, reliance)
+        """The choice begins anew whenever an error joins the randomization."""
+        simulations = self._simulations
+        player = simulations.searcher
+        if self._latest_choice is None or self._latest_choice[0] is not player:
+            incumbent = self._contender(self.record.adaptation)
+            if self._latest_choice is not None:
+                incumbent = self._latest_choice[1].incumbent
+            budget = self._budget
+            seed = self._config.settings.seed
+            reliance = simulations.defence.reliance
+            choice = Choice(player, incumbent, budget.choice, seed, reliance, budget.longest_choice)
+            self._latest_choice = player, choice
+        return self._latest_choice[1]

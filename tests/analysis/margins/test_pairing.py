@@ -32,6 +32,16 @@ def test_lost_episodes_are_judged_by_the_sign_test(lost, won, is_clear):
     assert not margin(policy, base).falls_below
 
 
+@pytest.mark.parametrize(
+    ("base_failures", "failures", "is_lost"), [(40, 25, True), (60, 25, False), (20, 12, False)]
+)
+def test_a_gain_is_lost_where_an_error_hurts_and_leaves_over_half_of_the_failures(
+    base_failures, failures, is_lost
+):
+    base, policy = (np.arange(100) >= count for count in (base_failures, failures))
+    assert margin(base, policy).loses_the_gain(usual_success=0.95) == is_lost
+
+
 def test_a_cost_falls_below_when_it_is_higher_and_seldom_by_chance():
     random = np.random.default_rng(0)
     base = random.normal(10, 1, (2000, 32))

@@ -11,6 +11,7 @@ import pytest
 from residual_rl import api
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.placement import Placement
+from residual_rl.training.recipe import simulations
 from tests.training.recipe.support import stopped_after_one_stage
 
 LATE = {"late": {"parameter": "action_delay", "distribution": "constant", "value": 1}}
@@ -81,6 +82,13 @@ def test_without_the_defence_the_gain_is_lost_and_compare_says_so(tmp_path, page
     page.goto((verdict.path / "report.html").as_uri())
     assert page.inner_text("#margins-sentence") == verdict.margins_sentence
     assert page.eval_on_selector("#margins", "image => image.naturalWidth") > 0
+
+
+def test_a_search_that_the_error_does_not_turn_is_drawn_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(simulations, "_CURING_ROUNDS", 0)
+    run = train(tmp_path / "run")
+    assert run.stages[0].kept and 0.25 < run.shipped_params["gain"] < 0.75
+    assert success_when_late(run, tmp_path / "late.json") > 0.85
 
 
 def test_a_stage_that_cannot_be_cured_is_not_kept(tmp_path):

@@ -67,6 +67,30 @@ def test_a_stage_is_kept_only_on_evidence():
     assert share_kept(0.05, 0.01, 50) == 1
 
 
+def test_a_choice_goes_on_only_while_its_challenger_is_ahead():
+    def trials(rate, most):
+        choices = (Choice(Dice(50), failing(0.1), 200, seed, most=most) for seed in range(60))
+        return [choice.challenge(failing(rate)) for choice in choices]
+
+    # By the normal approximation, 5% against 10% shows in 48% of 200 pairs, and in 97% of 800.
+    assert np.mean([trial.kept for trial in trials(0.05, 0)]) < 0.55
+    assert np.mean([trial.kept for trial in trials(0.05, 800)]) > 0.7
+    assert np.mean([trial.kept for trial in trials(0.1000001, 800)]) <= 0.05
+    assert np.median([trial.episodes for trial in trials(0.15, 800)]) == 100
+
+
+def test_a_winner_under_errors_must_keep_up_with_the_rival_without_them():
+    def share_kept(rate):
+        rivals = (
+            Choice.against_rival(Dice(200), failing(0.05), 200, 0, number, 800, may_tie=True)
+            for number in range(60)
+        )
+        return np.mean([rival.challenge(failing(rate)).kept for rival in rivals])
+
+    assert share_kept(0.035) > 0.75
+    assert share_kept(0.08) <= 0.05
+
+
 def test_where_idling_would_pass_for_success_the_return_decides():
     class Walk(Dice):
         """Speed earns reward, and only the highest speeds fall."""

@@ -13,7 +13,7 @@ env:
   hidden: [tip_jacobian, cube_orientation, cube_spin]
   default_steps: {on_policy: 600000, off_policy: 200000, after_stages: 600000}
   default_episodes: {scoring: 300, sweep: 40}
-  default_search: {generations: 10, population: 8, episodes: 24}
+  default_search: {generations: 24, population: 8, episodes: 24}
 
 algo_defaults:
   ppo: {envs: 128, initial_std: 0.2}
