@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("tasks", nargs="+", choices=FAULTS)
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
     parser.add_argument("--episodes", type=int, default=200, help="rounded up to 50s")
+    parser.add_argument("--defended-only", action="store_true", help="leaves the last column empty")
     parser.add_argument("--finetune", action="store_true", help="on each task's worst model")
     parser.add_argument("--out", type=Path, default=Path("runs/margins"))
     options = parser.parse_args()
@@ -149,7 +150,8 @@ def main() -> None:
     print("| Task | Second model | Base | Policy | Without the defences |\n" + "|---" * 5 + "|")
     for task in options.tasks:
         benchmark = Benchmark(task, options.out, episodes)
-        runs = {on: [benchmark.policy(seed, on) for seed in options.seeds] for on in cells}
+        seeds = {True: options.seeds, False: [] if options.defended_only else options.seeds}
+        runs = {on: [benchmark.policy(seed, on) for seed in seeds[on]] for on in cells}
         for model in FAULTS[task]:
             base = benchmark.failures(benchmark.base(), model)
             rates = {on: [benchmark.failures(run, model) for run in runs[on]] for on in cells}

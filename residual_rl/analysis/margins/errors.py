@@ -56,7 +56,7 @@ class Error:
     @property
     def is_held_out(self) -> bool:
         """Whether `train` leaves it alone."""
-        return self.is_large or self.kind in HELD_OUT
+        return self.kind in HELD_OUT
 
 
 def standard_errors(task: Task, engine: str) -> list[Error]:

@@ -20,7 +20,7 @@ LOOKS = 4
 _ERROR_RATE = 0.01
 _Z = 2.33
 _FEWEST_FOR_A_MEAN = 16
-_HURT = 0.1  # a share of the episodes
+HURT = 0.1  # an error hurts a controller if it fails this share of the episodes more
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Margin:
         if self.policy is None or self.base.objective != SUCCESS:
             return False
         success = self.policy.success.mean()
-        is_hurt = success < usual_success - _HURT
+        is_hurt = success < usual_success - HURT
         return bool(is_hurt and 1 - success > (1 - self.base.success.mean()) / 2)
 
     def sentence(self) -> str:

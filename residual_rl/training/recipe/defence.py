@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from residual_rl.analysis.margins.errors import Error, standard_errors
-from residual_rl.analysis.margins.pairing import Margin, Pairing
+from residual_rl.analysis.margins.pairing import HURT, Margin, Pairing
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender
 from residual_rl.config.experiment import Experiment
@@ -51,10 +51,13 @@ class Defence:
             return is_open and margin.loses_the_gain(usual)
 
         margins = self._pairing.margins(
-            policy, is_in_doubt=lambda margin: margin.is_in_doubt or is_newly_weak(margin)
+            policy,
+            only=self._tested,
+            is_in_doubt=lambda margin: margin.is_in_doubt or is_newly_weak(margin),
         )
         below = sorted((one for one in margins if one.falls_below), key=lambda one: one.gain)
-        for margin in below:
+        # Of two findings of one kind, the later joins the randomization.
+        for margin in sorted(below, key=lambda one: one.error.is_large):
             sentence = f"relied on {margin.error.reliance}: {margin.sentence()}"
             say(f"A candidate {sentence}.")
             if margin.error.name not in known:
@@ -74,6 +77,21 @@ class Defence:
 
     def _note(self, error: Error, sentence: str) -> None:
         self.findings = (*self.findings, Finding(error.name, error.kind, sentence, error.term))
+
+    @functools.cached_property
+    def _tested(self) -> list[str]:
+        """The names of the moderate errors, and of the large ones that the base shrugs off.
+
+        The base mostly works on the user's robot. That rules out a large error that would ruin it,
+        but says nothing against one that only a policy would notice.
+        """
+        margins = self._pairing.margins(None)
+        moderate = [one for one in margins if not one.error.is_large]
+        if not self._config.experiment.spec.by_success:
+            return [one.error.name for one in moderate]
+        least = np.median([one.base.success.mean() for one in moderate]) - HURT
+        shrugged_off = [one for one in margins if one.base.success.mean() >= least]
+        return [one.error.name for one in moderate + shrugged_off]
 
     @functools.cached_property
     def _pairing(self) -> Pairing:
