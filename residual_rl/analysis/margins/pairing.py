@@ -20,7 +20,7 @@ LOOKS = 4
 _ERROR_RATE = 0.01
 _Z = 2.33
 _FEWEST_FOR_A_MEAN = 16
-HURT = 0.1  # an error hurts a controller if it fails this share of the episodes more
+_HURT = 0.1  # an error hurts a controller if it fails this share of the episodes more
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,18 @@ class Margin:
         """Whether the policy is behind, but not yet clearly."""
         return self.gain < 0 and not self.falls_below
 
+    @property
+    def collapses(self) -> bool:
+        """Whether the policy has fewer than half of the base's successes."""
+        policy = self.base if self.policy is None else self.policy
+        return bool(policy.success.mean() < self.base.success.mean() / 2)
+
     def loses_the_gain(self, usual_success: float) -> bool:
         """Whether the error hurts the policy, and leaves it over half of the base's failures."""
         if self.policy is None or self.base.objective != SUCCESS:
             return False
         success = self.policy.success.mean()
-        is_hurt = success < usual_success - HURT
+        is_hurt = success < usual_success - _HURT
         return bool(is_hurt and 1 - success > (1 - self.base.success.mean()) / 2)
 
     def sentence(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from residual_rl.analysis.margins.errors import Error, standard_errors
-from residual_rl.analysis.margins.pairing import HURT, Margin, Pairing
+from residual_rl.analysis.margins.pairing import Margin, Pairing
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender
 from residual_rl.config.experiment import Experiment
@@ -47,15 +47,15 @@ class Defence:
         known = [finding.error for finding in self.findings]
 
         def is_newly_weak(margin: Margin) -> bool:
-            is_open = margin.error.name not in known and not margin.falls_below
-            return is_open and margin.loses_the_gain(usual)
+            is_open = not (margin.error.is_large or margin.error.name in known)
+            return is_open and not margin.falls_below and margin.loses_the_gain(usual)
 
         margins = self._pairing.margins(
             policy,
             only=self._tested,
-            is_in_doubt=lambda margin: margin.is_in_doubt or is_newly_weak(margin),
+            is_in_doubt=lambda margin: _is_in_doubt(margin) or is_newly_weak(margin),
         )
-        below = sorted((one for one in margins if one.falls_below), key=lambda one: one.gain)
+        below = sorted(filter(_fails, margins), key=lambda one: one.gain)
         # Of two findings of one kind, the later joins the randomization.
         for margin in sorted(below, key=lambda one: one.error.is_large):
             sentence = f"relied on {margin.error.reliance}: {margin.sentence()}"
@@ -73,14 +73,15 @@ class Defence:
     def holds(self, policy: Contender) -> bool:
         """Return whether a policy keeps up with the base under the errors found so far."""
         known = [finding.error for finding in self.findings]
-        return not any(one.falls_below for one in self._pairing.margins(policy, only=known))
+        margins = self._pairing.margins(policy, only=known, is_in_doubt=_is_in_doubt)
+        return not any(map(_fails, margins))
 
     def _note(self, error: Error, sentence: str) -> None:
         self.findings = (*self.findings, Finding(error.name, error.kind, sentence, error.term))
 
     @functools.cached_property
     def _tested(self) -> list[str]:
-        """The names of the moderate errors, and of the large ones that the base shrugs off.
+        """The names of the moderate errors, and of the large ones that do not ruin the base.
 
         The base mostly works on the user's robot. That rules out a large error that would ruin it,
         but says nothing against one that only a policy would notice.
@@ -89,9 +90,9 @@ class Defence:
         moderate = [one for one in margins if not one.error.is_large]
         if not self._config.experiment.spec.by_success:
             return [one.error.name for one in moderate]
-        least = np.median([one.base.success.mean() for one in moderate]) - HURT
-        shrugged_off = [one for one in margins if one.base.success.mean() >= least]
-        return [one.error.name for one in moderate + shrugged_off]
+        least = np.median([one.base.success.mean() for one in moderate]) / 2
+        survived = [one for one in margins if one.base.success.mean() >= least]
+        return [one.error.name for one in moderate + survived]
 
     @functools.cached_property
     def _pairing(self) -> Pairing:
@@ -102,3 +103,16 @@ class Defence:
         errors = [error for error in errors if not error.is_held_out]
         seeds = episode_seeds("defend", settings.seed, np.arange(budget.choice))
         return Pairing(experiment, errors, self._simulate, seeds, budget.margin)
+
+
+def _counts(margin: Margin) -> bool:
+    """A large error is unlikely, so only a collapse under it is worth giving up a gain for."""
+    return not margin.error.is_large or margin.collapses
+
+
+def _fails(margin: Margin) -> bool:
+    return margin.falls_below and _counts(margin)
+
+
+def _is_in_doubt(margin: Margin) -> bool:
+    return margin.is_in_doubt and _counts(margin)
