@@ -1,5 +1,6 @@
 """Workers that play whole rollouts, against one process that plays them all."""
 
+import gc
 import pickle
 
 import numpy as np
@@ -27,6 +28,12 @@ class Swing:
         self.total += observation[2]
         return [-observation[2] - 0.1 * self.total]
 """
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_earlier_garbage():
+    """Or a worker's thread may collect other tests' native objects, some of which then crash."""
+    gc.collect()
 
 
 class InThread:

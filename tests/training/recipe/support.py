@@ -32,7 +32,9 @@ HURRIED = {
 
 
 def train(out, **changes):
-    return api.train(**{**HURRIED, "out": out, **changes})
+    # test_defence.py has the defence. Here it would trade the predictor's gain for margin.
+    undefended = {} if "recipe" in changes else {"stages.margins": False}
+    return api.train(**{**HURRIED, **undefended, "out": out, **changes})
 
 
 @contextlib.contextmanager

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from residual_rl import api
+from residual_rl.analysis.margins.errors import standard_errors
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.placement import Placement
-from residual_rl.training.recipe import simulations
+from residual_rl.training.recipe import defence, simulations
 from tests.training.recipe.support import stopped_after_one_stage
 
 LATE = {"late": {"parameter": "action_delay", "distribution": "constant", "value": 1}}
@@ -33,6 +34,18 @@ class Cart(gym.Env):
 
 def homing(observation, gain=0.25):
     return -gain * observation
+
+
+@pytest.fixture(scope="module", autouse=True)
+def moderate_errors_alone():
+    """Two steps late, any gain much above the base's swings too, and so nothing could be cured."""
+
+    def moderate(*arguments):
+        return [error for error in standard_errors(*arguments) if not error.is_large]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(defence, "standard_errors", moderate)
+        yield
 
 
 def train(out, gains=(0.1, 1.0), **stages):
@@ -89,6 +102,14 @@ def test_a_search_that_the_error_does_not_turn_is_drawn_back(tmp_path, monkeypat
     run = train(tmp_path / "run")
     assert run.stages[0].kept and 0.25 < run.shipped_params["gain"] < 0.75
     assert success_when_late(run, tmp_path / "late.json") > 0.85
+
+
+def test_a_collapse_under_a_large_error_that_the_base_survives_counts(tmp_path, monkeypatch):
+    # By hand, two steps late: a gain of 0.25 ends at 6% of its start, and one of 0.4 at 44%.
+    monkeypatch.setattr(defence, "standard_errors", standard_errors)
+    run = train(tmp_path / "run")
+    assert "100 ms more latency" in run.joined_errors
+    assert run.shipped_params["gain"] < 0.35
 
 
 def test_a_stage_that_cannot_be_cured_is_not_kept(tmp_path):
