@@ -22,7 +22,7 @@ class PushBase(BasePolicy):
     """Gains are commands per metre of error, speeds are commands, and the rest are metres."""
 
     phases = Phase
-    resting = ("rest",)
+    resting: ClassVar[tuple[str, ...]] = ("rest",)
     tunables: ClassVar = {
         "travel_gain": Tunable(29.6, 3.0, 40.0),
         "push_gain": Tunable(10.3, 1.0, 30.0),

@@ -94,11 +94,11 @@ class Simulations:
         It first goes on under a new error. But a search follows the mean of its episodes, and may
         still give up those with the error. So it is then drawn back towards a `sound` controller.
         """
-        shares = _DRAWN_BACK_TO
+        shares = list(_DRAWN_BACK_TO)
         if self.defence.is_news:
             say("The search goes on, with that in its randomization.")
             self.search(tuner, "searching under the errors", _CURING_ROUNDS)
-            shares = (1.0, *shares)
+            shares.insert(0, 1.0)
         for share in shares:
             cured = tuner.drawn_back(sound, share)
             if self.defence.holds(Contender("", self.given.adapted(cured.best))):
