@@ -65,20 +65,19 @@ class Tuner:
 
     def moved_to(self, start: Adaptation, space: SearchSpace) -> "Tuner":
         """Return a search of another space, which goes on with this one's sequence of episodes."""
-        other = copy.copy(self)
+        other = self._restarted_at(space.point(start), space)
         other.controller_spec = self.controller_spec.adapted(start)
-        other._space = space
-        other.strategy = EvolutionStrategy(
-            space.point(start), self._spread, space.limits, self.random
-        )
         return other
 
     def drawn_back(self, start: Adaptation, share: float) -> "Tuner":
         """Return this search at a share of the way from another controller to its best one."""
-        other = copy.copy(self)
         origin = self._space.point(start)
-        point = origin + share * (self.strategy.best - origin)
-        other.strategy = EvolutionStrategy(point, self._spread, self._space.limits, self.random)
+        return self._restarted_at(origin + share * (self.strategy.best - origin), self._space)
+
+    def _restarted_at(self, point: Array, space: SearchSpace) -> "Tuner":
+        other = copy.copy(self)
+        other._space = space
+        other.strategy = EvolutionStrategy(point, self._spread, space.limits, self.random)
         return other
 
     def step(self, player: Player) -> float:

@@ -86,23 +86,24 @@ class Defence:
         The base mostly works on the user's robot. That rules out a large error that would ruin it,
         but says nothing against one that only a policy would notice.
         """
-        margins = self._pairing.margins(None)
-        moderate = [one for one in margins if not one.error.is_large]
+        moderate = [error.name for error in self._errors if not error.is_large]
         if not self._config.experiment.spec.by_success:
-            return [one.error.name for one in moderate]
-        least = np.median([one.base.success.mean() for one in moderate]) / 2
-        survived = [one for one in margins if one.base.success.mean() >= least]
-        return [one.error.name for one in moderate + survived]
+            return moderate
+        rates = {one.error.name: one.base.success.mean() for one in self._pairing.margins(None)}
+        least = np.median([rates[name] for name in moderate]) / 2
+        return [name for name, rate in rates.items() if name in moderate or rate >= least]
+
+    @functools.cached_property
+    def _errors(self) -> list[Error]:
+        errors = standard_errors(self._config.experiment.task, self._config.settings.engine)
+        return [error for error in errors if not error.is_held_out]
 
     @functools.cached_property
     def _pairing(self) -> Pairing:
-        experiment = self._config.experiment
-        settings = self._config.settings
-        budget = Budget.of(self._config)
-        errors = standard_errors(experiment.task, settings.engine)
-        errors = [error for error in errors if not error.is_held_out]
-        seeds = episode_seeds("defend", settings.seed, np.arange(budget.choice))
-        return Pairing(experiment, errors, self._simulate, seeds, budget.margin)
+        config = self._config
+        budget = Budget.of(config)
+        seeds = episode_seeds("defend", config.settings.seed, np.arange(budget.choice))
+        return Pairing(config.experiment, self._errors, self._simulate, seeds, budget.margin)
 
 
 def _counts(margin: Margin) -> bool:

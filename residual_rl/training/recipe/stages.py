@@ -380,8 +380,6 @@ class Stages:
         player = simulations.searcher
         if self._latest_choice is None or self._latest_choice[0] is not player:
             incumbent = self._contender(self.record.adaptation)
-            if self._latest_choice is not None:
-                incumbent = self._latest_choice[1].incumbent
             budget = self._budget
             seed = self._config.settings.seed
             reliance = simulations.defence.reliance
