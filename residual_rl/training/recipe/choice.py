@@ -64,8 +64,6 @@ class Choice:
         self._scores: Scores | None = None
         self._usual = episodes
         self._seeds = episode_seeds("choose", seed, np.arange(max(episodes, most)))
-        self._may_lose_some = True
-        self._may_tie = False
 
     def scores(self, episodes: int) -> Scores:
         """Return the incumbent's scores on the first `episodes`, or on all if they are fewer."""
@@ -93,29 +91,6 @@ class Choice:
             self._scores = scores
         return trial
 
-    @classmethod
-    def against_rival(
-        cls,
-        env: Environment | Player,
-        rival: Contender,
-        episodes: int,
-        seed: int,
-        number: int,
-        most: int = 0,
-        may_tie: bool = False,
-    ) -> "Choice":
-        """Return a choice on fresh episodes, in which speed makes up for no lost episode.
-
-        The usual episodes judge one challenger after another, so some winner is merely lucky on
-        them. Each `number` has episodes of its own. With `may_tie`, it is enough not to be behind.
-        """
-        choice = cls(env, rival, max(episodes, most) if may_tie else episodes, seed)
-        numbers = number * MAX_EPISODES + np.arange(max(episodes, most))
-        choice._seeds = episode_seeds("confirm", seed, numbers)
-        choice._may_lose_some = False
-        choice._may_tie = may_tie
-        return choice
-
     def _contest(self, challenger: Contender) -> tuple[Trial, Scores]:
         most = len(self._seeds)
         scores = None
@@ -125,10 +100,8 @@ class Choice:
             scores, held = with_diverged_last(scores, self.scores(episodes))
             verdict = self._sequential_verdict(scores, held)
             wins = verdict == "better" or (episodes >= most and self._is_better(scores, held))
-            gains = self._merit(scores) - self._merit(held)
-            may_win = self._may_tie or (gains > 0).any() or _settles_sooner(scores, held)
-            is_behind = gains.mean() < 0 or not may_win
-            is_plain = verdict != "undecided" or (2 * episodes >= self._usual and is_behind)
+            is_hopeless = 2 * episodes >= self._usual and self._is_behind(scores, held)
+            is_plain = verdict != "undecided" or is_hopeless
             # A few episodes can show that a challenger is worse, but not that it keeps to a limit.
             if is_plain and not (scores.limits and (wins or held.limit_excess)):
                 break
@@ -161,24 +134,65 @@ class Choice:
         """Where the objective alone would reward idling, the return decides."""
         return scores.returns if self._env.spec.tuned_for_return else scores.merit
 
+    def _gains(self, scores: Scores, held: Scores) -> Array:
+        return self._merit(scores) - self._merit(held)
+
+    def _is_behind(self, scores: Scores, held: Scores) -> bool:
+        gains = self._gains(scores, held)
+        return bool(gains.mean() < 0 or not ((gains > 0).any() or _settles_sooner(scores, held)))
+
     def _is_better(self, scores: Scores, held: Scores) -> bool:
         """The last look comes once, so a test for a fixed size will do, and has more power."""
-        if self._may_tie:
-            return bool(self._merit(scores).mean() >= self._merit(held).mean())
         if not self._env.spec.by_success:
-            return _is_positive(self._merit(scores) - self._merit(held))
+            return _is_positive(self._gains(scores, held))
         test = PairedTest.of(scores.success, held.success)
         if sign_test(test.wins, test.losses) <= _ERROR_RATE:
             return True
         worst_loss = test.losses - test.wins + _Z * math.sqrt(test.wins + test.losses + 1)
         is_as_good = test.wins >= test.losses and worst_loss <= _LARGEST_LOSS * len(scores.success)
-        if test.losses and not self._may_lose_some:
-            return False
-        return is_as_good and _settles_sooner(scores, held)
+        return is_as_good and self._is_quicker(scores, held)
+
+    def _is_quicker(self, scores: Scores, held: Scores) -> bool:
+        return _settles_sooner(scores, held)
 
     def _trial(self, kept: bool, scores: Scores, held: Scores) -> Trial:
         before, after = (float(one.of(self._env.spec.objective).mean()) for one in (held, scores))
         return Trial(kept, len(scores.success), before, after)
+
+
+class RivalTrial(Choice):
+    """A choice against the retuned base, in which speed makes up for no lost episode.
+
+    The usual episodes judge one challenger after another, so some winner is merely lucky on them.
+    Each `number` has fresh episodes of its own.
+    """
+
+    def __init__(
+        self,
+        env: Environment | Player,
+        rival: Contender,
+        episodes: int,
+        seed: int,
+        number: int,
+        most: int = 0,
+    ) -> None:
+        super().__init__(env, rival, episodes, seed, most=most)
+        numbers = number * MAX_EPISODES + np.arange(len(self._seeds))
+        self._seeds = episode_seeds("confirm", seed, numbers)
+
+    def _is_quicker(self, scores: Scores, held: Scores) -> bool:
+        loses_some = (held.success & ~scores.success).any()
+        return not loses_some and super()._is_quicker(scores, held)
+
+
+class KeepingUp(RivalTrial):
+    """A trial against the retuned base, in which it is enough not to be behind at the end."""
+
+    def _is_behind(self, scores: Scores, held: Scores) -> bool:
+        return bool(self._gains(scores, held).mean() < 0)
+
+    def _is_better(self, scores: Scores, held: Scores) -> bool:
+        return not self._is_behind(scores, held)
 
 
 def _settles_sooner(scores: Scores, held: Scores) -> bool:

@@ -30,7 +30,7 @@ from residual_rl.training.recipe.budget import (
     SECOND_ROUNDS,
     SECOND_SPREAD,
 )
-from residual_rl.training.recipe.choice import Choice, Trial
+from residual_rl.training.recipe.choice import Choice, KeepingUp, RivalTrial, Trial
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.simulations import Simulations
 from residual_rl.training.recipe.trim_space import TrimSpace
@@ -338,16 +338,14 @@ class Stages:
 
         They have none of the errors that have joined. A winner under those need only keep up here.
         """
-        simulations = self._simulations
-        return Choice.against_rival(
-            simulations.player,
-            self._contender(Adaptation(self.record.rival or self._given.base_params)),
-            self._budget.confirmation,
-            self._config.settings.seed,
-            trial,
-            self._budget.longest_choice,
-            may_tie=bool(simulations.defence.findings),
-        )
+        player = self._simulations.player
+        rival = self._contender(Adaptation(self.record.rival or self._given.base_params))
+        episodes = self._budget.confirmation
+        most = max(episodes, self._budget.longest_choice)
+        seed = self._config.settings.seed
+        if self._simulations.defence.findings:
+            return KeepingUp(player, rival, most, seed, trial)
+        return RivalTrial(player, rival, episodes, seed, trial, most)
 
     def _challenge(self, adaptation: Adaptation, rival: Choice | None) -> Trial:
         trial = self._choice.challenge(self._contender(adaptation), rival)

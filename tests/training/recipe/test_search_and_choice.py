@@ -18,7 +18,7 @@ from residual_rl.core.episode import Trace
 from residual_rl.core.hard_episodes import HardEpisodes
 from residual_rl.core.layout import Field, Layout
 from residual_rl.core.seeds import Draws
-from residual_rl.training.recipe.choice import Choice, sign_test
+from residual_rl.training.recipe.choice import Choice, KeepingUp, RivalTrial, sign_test
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.trim_space import TrimSpace
 from tests.learn.toy import SPEC, Halfway
@@ -81,10 +81,7 @@ def test_a_choice_goes_on_only_while_its_challenger_is_ahead():
 
 def test_a_winner_under_errors_must_keep_up_with_the_rival_without_them():
     def share_kept(rate):
-        rivals = (
-            Choice.against_rival(Dice(200), failing(0.05), 200, 0, number, 800, may_tie=True)
-            for number in range(60)
-        )
+        rivals = (KeepingUp(Dice(200), failing(0.05), 800, 0, number) for number in range(60))
         return np.mean([rival.challenge(failing(rate)).kept for rival in rivals])
 
     assert share_kept(0.035) > 0.75
@@ -212,7 +209,7 @@ def test_every_trim_of_a_mirrored_task_is_mirrored(seed):
 def test_a_winner_must_also_beat_the_rival_on_fresh_episodes():
     def is_kept(rate, seed):
         choice = Choice(Dice(250), failing(0.3), 1000, seed)
-        rival = Choice.against_rival(Dice(250), failing(0.05), 1000, seed, 0)
+        rival = RivalTrial(Dice(250), failing(0.05), 1000, seed, 0)
         trial = choice.challenge(failing(rate), rival)
         assert (choice.incumbent.controller_spec.base_params["level"] == rate) == trial.kept
         return trial.kept
@@ -238,5 +235,5 @@ def test_speed_makes_up_for_no_episode_that_the_rival_wins():
             success = outcome.success & (is_over | (command[:, 0] > 0.05))
             return dataclasses.replace(outcome, truncated=is_over, success=success)
 
-    rivals = (Choice.against_rival(Hurried(250), failing(0.05), 250, 0, n) for n in range(100))
+    rivals = (RivalTrial(Hurried(250), failing(0.05), 250, 0, n) for n in range(100))
     assert np.mean([rival.challenge(failing(0.0500001)).kept for rival in rivals]) <= 0.05
