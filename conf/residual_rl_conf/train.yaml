@@ -29,7 +29,8 @@ stages:                    # of recipe=full; false skips one
   trim: true
   margins: true            # keep no stage that falls below the base under errors of the simulator
   derive: true             # work out the residual's steps, history and learner settings from the task
-  enough: 0.98             # above this success, the trim is skipped; 1 if steps= is given
+  enough: 0.98             # above this success, the trim is skipped, and the residual trains under
+                           # the errors that still cause failures; 1 if steps= is given
   patience: 3              # the residual stops after this many evaluations with no gain; null with
                            # steps=, minutes= or derive: false
 deadline: null             # reward success at the time limit, and show the actor the clock.

@@ -58,13 +58,17 @@ class Margin:
         policy = self.base if self.policy is None else self.policy
         return bool(policy.success.mean() < self.base.success.mean() / 2)
 
-    def loses_the_gain(self, usual_success: float) -> bool:
-        """Whether the error hurts the policy, and leaves it over half of the base's failures."""
+    def hurts(self, usual_success: float) -> bool:
+        """Whether the policy fails much more often under the error than it usually does."""
         if self.policy is None or self.base.objective != SUCCESS:
             return False
-        success = self.policy.success.mean()
-        is_hurt = success < usual_success - _HURT
-        return bool(is_hurt and 1 - success > (1 - self.base.success.mean()) / 2)
+        return bool(self.policy.success.mean() < usual_success - _HURT)
+
+    def loses_the_gain(self, usual_success: float) -> bool:
+        """Whether the error hurts the policy, and leaves it over half of the base's failures."""
+        if self.policy is None or not self.hurts(usual_success):
+            return False
+        return bool(1 - self.policy.success.mean() > (1 - self.base.success.mean()) / 2)
 
     def sentence(self) -> str:
         """Return the two results in words, as in "with ..., success is 28% against 65%"."""

@@ -25,7 +25,7 @@ class Defence:
         simulate: returns a player of an experiment, given the most episodes that it gets at once.
 
     Attributes:
-        findings: each error under which a policy has fallen below the base, once.
+        findings: each error that has joined the randomization, once.
         is_news: whether the last test added to those.
     """
 
@@ -69,6 +69,21 @@ class Defence:
                 say(f"A candidate {sentence}.")
                 self._note(margin.error, sentence)
         return below[0].error.reliance if below else None
+
+    def find_failures(self, policy: Contender, usual: float) -> None:
+        """Make a finding of each moderate error that hurts a policy which seldom fails.
+
+        A learner gains little from episodes that all succeed. `usual` is the policy's success.
+        """
+        if not self._config.settings.stages.margins:
+            return
+        known = [finding.error for finding in self.findings]
+        unknown = [one.name for one in self._errors if not (one.is_large or one.name in known)]
+        for margin in self._pairing.margins(policy, only=unknown, is_in_doubt=lambda _: False):
+            if margin.hurts(usual):
+                sentence = f"left failures for the residual to learn from: {margin.sentence()}"
+                say(f"A candidate {sentence}.")
+                self._note(margin.error, sentence)
 
     def holds(self, policy: Contender) -> bool:
         """Return whether a policy keeps up with the base under the errors found so far."""

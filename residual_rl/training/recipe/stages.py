@@ -249,13 +249,12 @@ class Stages:
         return tuner
 
     def _trim(self) -> None:
-        standing = self._standing()
-        simulations = self._simulations
         if not self._settings.trim:
-            return self._finish([Stage("trim", skipped="stages.trim is false")], **standing)
-        reason = self._why_enough(standing["success_rate"]) or self._why_no_time("trim")
+            return self._finish_last(None, "stages.trim is false")
+        reason = self._why_enough(self._standing()["success_rate"]) or self._why_no_time("trim")
         if reason:
-            return self._finish([self._stage("trim", None, reason)], **standing)
+            return self._finish_last(None, reason)
+        simulations = self._simulations
         start = self.record.adaptation
         probe = simulations.probe(Adaptation(start.base_params))
         usual = [probe.usual] if start.usual is None else [probe.usual, start.usual]
@@ -270,8 +269,15 @@ class Stages:
 
         simulations.search(tuner, "trimming", self._budget.trim_rounds, is_done)
         trial, _ = self._judge_search(tuner, _TRIM_TRIAL, is_retuning=False)
+        return self._finish_last(trial)
+
+    def _finish_last(self, trim: Trial | None, skipped: str | None = None) -> None:
+        """Record the trim, and make ready for the residual."""
+        success_rate = self._standing()["success_rate"]
+        if self._why_enough(success_rate):
+            self._simulations.defence.find_failures(self._choice.incumbent, success_rate)
         standing = self._standing()
-        return self._finish([self._stage("trim", trial)], **standing)
+        self._finish([self._stage("trim", trim, skipped)], **standing)
 
     def _standing(self) -> dict[str, float]:
         """Return what the residual stage needs to know of the best policy so far."""

@@ -48,13 +48,13 @@ def moderate_errors_alone():
         yield
 
 
-def train(out, gains=(0.1, 1.0), **stages):
+def train(out, gains=(0.1, 1.0), base=homing, **stages):
     env = {"id": Cart, "episode_steps": 6, "objective": "success", "base_ranges": {"gain": gains}}
     env |= {"default_search": {"generations": 9, "population": 16, "episodes": 12}}
     env |= {"default_steps": {"on_policy": 96}}
     return api.train(
         env=env,
-        base=homing,
+        base=base,
         steps=96,
         stages={"trim": False, **stages},
         algo={"name": "ppo", "envs": 16, "hidden": [8], "epochs": 1},
@@ -110,6 +110,19 @@ def test_a_collapse_under_a_large_error_that_the_base_survives_counts(tmp_path, 
     run = train(tmp_path / "run")
     assert "100 ms more latency" in run.joined_errors
     assert run.shipped_params["gain"] < 0.35
+
+
+def test_a_policy_that_never_fails_gets_the_errors_that_hurt_it_for_its_residual(tmp_path):
+    # By hand, a gain of 0.7 ends at 9.7% of its start with late commands, and at 33% with late
+    # readings. The goal is 10%.
+    def quick(observation, gain=0.7):
+        return -gain * observation
+
+    stages = {"retune": False, "predictor": False}
+    run = train(tmp_path / "rare", base=quick, enough=0.98, **stages)
+    assert run.base.success_rate == 1
+    assert run.joined_errors == ["readings 50 ms late"]
+    assert "joined_errors" not in train(tmp_path / "usual", base=quick, enough=1.0, **stages)
 
 
 def test_a_stage_that_cannot_be_cured_is_not_kept(tmp_path):
