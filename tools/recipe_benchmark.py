@@ -48,6 +48,10 @@ ROWS = {
     "door_pull": Row("+env=door env.handle=pull", 3000),
     "slide": Row("+env=slide", 1000, {"reference": "episodes=1000"}),
     "insert": Row("+env=insert", 1000),
+    "insert_far": Row(
+        "+env=insert randomization.hole_offset.low=-0.006 randomization.hole_offset.high=0.006",
+        1000,
+    ),
     "quadruped": Row("+env=quadruped", 1000),
     **{
         f"trifinger_{level}": Row(

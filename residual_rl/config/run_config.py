@@ -167,7 +167,9 @@ class RunConfig:
             is_short = spec.episode_steps <= LONGEST_DEADLINE_STEPS
             deadline = spec.by_success and is_short and self.why_no_stages() is None
         elif deadline and (cause := self.why_no_stages()):
-            raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
+            if "deadline" in typed:
+                raise UserError(f"deadline=true does not apply, as {cause}; leave it out")
+            deadline = False
         replays = settings.replay_failures
         if replays is None:
             replays = derives and spec.by_success and "replay_failures" not in self.refused()

@@ -108,9 +108,9 @@ class BasePolicy:
         return {name: value.copy() for name, value in self.state.items()}
 
     def restore(self, snapshot: State) -> None:
-        """Go back to what `snapshot` returned."""
+        """Go back to what `snapshot` returned. Memory that a stored one lacks becomes zero."""
         for name, value in self.state.items():
-            value[...] = snapshot[name]
+            value[...] = snapshot.get(name, 0)
 
     def follow(self, driving: "BasePolicy") -> None:
         """Take over the phase of the base whose twin this is, after a step of both."""

@@ -10,6 +10,9 @@ from residual_rl.core.base_policy import BasePolicy, Tunable
 _SURELY_IN_M = 0.002
 _SURFACE_SHARE = 0.3  # how quickly the surface's height follows the peg's while it slides
 _VERTICAL_STIFFNESS = 1500.0
+_SLOWEST_SHARE = 0.25  # of the search's speed, at the spiral's middle
+# From 1 on, feedback of the speed would shake an arm whose servos are quicker than its delay.
+_MOST_FEEDBACK = 0.9
 
 
 class Phase(IntEnum):
@@ -26,6 +29,10 @@ class SpiralSearch(BasePolicy):
     It pushes down with a set force, which also sets its speed. On the surface it follows an
     Archimedean spiral at a steady speed, out and in again. When the peg drops it goes limp sideways
     and lets the chamfer guide it. If the peg then gets no deeper, the search goes on.
+
+    Three parameters help an arm whose joints lag or stick. `search_feedback` and `sink_feedback`
+    add that share of the speed by which the tip falls short, sideways and downwards. Within
+    `slow_within` of the spiral's middle, the search slows down for the tight turns.
     """
 
     phases = Phase
@@ -47,8 +54,19 @@ class SpiralSearch(BasePolicy):
         "insert_force": Tunable(14.8, 3.0, 40.0),
         "slow_from": Tunable(0.0147, 0.008, 0.03),
         "seat_force": Tunable(4.17, 1.5, 16.0),
+        "search_feedback": Tunable(0.0, 0.0, _MOST_FEEDBACK),
+        "sink_feedback": Tunable(0.0, 0.0, _MOST_FEEDBACK),
+        "slow_within": Tunable(0.0, 0.0, 0.004),
     }
-    memory = {"started": (), "taught": (), "path": (), "surface": (), "anchor": (2,), "stuck_s": ()}  # noqa: RUF012
+    memory = {  # noqa: RUF012
+        "started": (),
+        "taught": (),
+        "path": (),
+        "surface": (),
+        "anchor": (2,),
+        "stuck_s": (),
+        "last_tip": (3,),
+    }
 
     def act(self, observation: Array) -> Array:
         """Return the spring's target, rotation, stiffness and damping, (batch, action entries)."""
@@ -57,25 +75,53 @@ class SpiralSearch(BasePolicy):
         state = self.state
         tip = observation[:, layout["tip_position"]]
         offset = observation[:, layout["peg_from_hole"]]
+        force = observation[:, layout["tip_force"]][:, 2]
         is_new = state["started"] == 0
         state["taught"][is_new] = (tip - offset)[is_new, 2]
+        state["last_tip"][is_new] = tip[is_new]
         state["started"][...] = 1.0
+        velocity = (tip - state["last_tip"]) / self.spec.control_period_s
+        state["last_tip"][...] = tip
         height = tip[:, 2] - state["taught"]
-        self._change_phase(height, observation[:, layout["tip_force"]][:, 2], tip[:, :2])
-        searching = self.during(Phase.SEARCH)
-        inserting = self.during(Phase.INSERT)
-        state["path"] += searching * params["speed"] * self.spec.control_period_s
+        self._change_phase(height, force, tip[:, :2])
 
-        stiffness = np.where(inserting, params["guide_stiffness"], params["search_stiffness"])
-        place = self._spiral(state["path"])
-        ahead = self._spiral(state["path"] + params["speed"] * self.spec.control_period_s)
-        # The spring must also pull the damper along, or the peg would lag and cut the corners.
-        lead = searching * params["damping"] / stiffness / self.spec.control_period_s
+        inserting = self.during(Phase.INSERT)
         is_in = height < state["surface"] - _SURELY_IN_M
         state["anchor"][inserting & is_in] = tip[inserting & is_in, :2]
-        on_spiral = place + lead[:, None] * (ahead - place) - offset[:, :2]
+        stiffness = np.where(inserting, params["guide_stiffness"], params["search_stiffness"])
+        on_spiral = self._search_target(velocity[:, :2]) - offset[:, :2]
         sideways = np.where(inserting[:, None], state["anchor"] - tip[:, :2], on_spiral)
-        push = self.by_phase(
+        push = self._push(height, is_in)
+        is_sinking = self.during(Phase.APPROACH) | (inserting & is_in)
+        shortfall = push - force + params["damping"] * velocity[:, 2]
+        push = push + is_sinking * params["sink_feedback"] * shortfall
+        return self.spec.action.pack(
+            self.count,
+            target=tip + np.column_stack([sideways, -push / _VERTICAL_STIFFNESS]),
+            stiffness=columns(stiffness, stiffness, np.full(self.count, _VERTICAL_STIFFNESS)),
+            damping=params["damping"],
+        )
+
+    def _search_target(self, velocity: Array) -> Array:
+        """Move on along the spiral, and return the (batch, 2) target from the hole's middle."""
+        params = self.params
+        path = self.state["path"]
+        period_s = self.spec.control_period_s
+        radius = np.sqrt(path * params["pitch"] / np.pi)
+        is_tight = radius < params["slow_within"]
+        share = np.divide(radius, params["slow_within"], out=np.ones(self.count), where=is_tight)
+        share = np.maximum(share, _SLOWEST_SHARE)
+        stride = self.during(Phase.SEARCH) * share * params["speed"] * period_s
+        path += stride
+        place = self._spiral(path)
+        wanted = (self._spiral(path + stride) - place) / period_s
+        wanted += params["search_feedback"][:, None] * (wanted - velocity)
+        # The spring must also pull the damper along, or the peg would lag and cut the corners.
+        return place + (params["damping"] / params["search_stiffness"])[:, None] * wanted
+
+    def _push(self, height: Array, is_in: Array) -> Array:
+        params = self.params
+        return self.by_phase(
             lambda: np.where(
                 height > params["touch_from"], params["travel_force"], params["touch_force"]
             ),
@@ -85,12 +131,6 @@ class SpiralSearch(BasePolicy):
                 [params["seat_force"], params["insert_force"]],
                 params["press_force"],
             ),
-        )
-        return self.spec.action.pack(
-            self.count,
-            target=tip + np.column_stack([sideways, -push / _VERTICAL_STIFFNESS]),
-            stiffness=columns(stiffness, stiffness, np.full(self.count, _VERTICAL_STIFFNESS)),
-            damping=params["damping"],
         )
 
     def _change_phase(self, height: Array, force: Array, place: Array) -> None:

@@ -22,7 +22,8 @@ _DAMPING_SHARE = 0.03
 _PAYLOAD_SHARE, _CARRIED_SHARE = 0.05, 0.4  # of the moving mass, at a tip and on a trunk
 # An admittance is steady under two steps of delay if a step takes up this share of a force.
 _ADMITTANCE_GAIN = 0.3
-_DAMPING_RANGE = (300.0, 2000.0)
+# With less damping, the search's springs and forces would move a soft arm faster than it follows.
+_DAMPING_RANGE = (760.0, 2000.0)
 # The default bound on a correction of a joint's target, and the most for a finger's, of its travel.
 _BOUND = 0.1
 _BOUND_SHARE = 0.1
