@@ -14,7 +14,15 @@ env:
   hidden: [finger_position, finger_velocity, object_rotation, object_spin]
   default_steps: {on_policy: 3500000, off_policy: 800000}
 
+# The derived exploration lasts for several steps. It spoils a strike, and the policy learns to shake.
+stages: {derive: false}
 algo:
   discount: 0.98  # the reward comes long after the moves that earn it
 algo_defaults:
-  ppo: {gae_lambda: 0.75, actor_learning_rate: 6.0e-4, initial_std: 0.25}
+  ppo:
+    envs: 128
+    rollout_steps: 50
+    discount: 0.99
+    critic_warmup_steps: 19200
+    actor_learning_rate: 5.0e-4
+    initial_std: 0.25
