@@ -107,6 +107,7 @@ class Budget:
         choices += bool(self.margin)  # a winner's margins take about as long as a choice
         searched = rounds * self.round_episodes
         judged = choices * self.choice + confirmations * self.confirmation
+        judged += 2 * (self.longest_choice - self.choice)  # one close choice, for both sides
         return searched + parings * paring.most_episodes(searched) + judged
 
     @property
