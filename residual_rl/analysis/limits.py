@@ -1,8 +1,9 @@
-"""Holds a search to a task's limits, by a price on each that rises while it is broken."""
+"""Holds searches and choices to a task's limits."""
 
 import numpy as np
 
 from residual_rl.analysis.scoring import Scores
+from residual_rl.analysis.statistics import is_clearly_positive
 from residual_rl.core.arrays import Array
 from residual_rl.core.measures import Limit
 
@@ -13,6 +14,22 @@ _GAIN = 3.0
 # Candidates fail more often than the controller in their middle, so a rare cause's price would rise
 # without end, until a search saw nothing else. This is in failures of any other kind.
 _DEAREST_CAUSE = 3.0
+
+
+def wins_within_limits(scores: Scores, held: Scores, wins: bool) -> bool:
+    """Return whether a challenger wins on shared episodes, given whether its objective does.
+
+    Limits come before any objective. But two like policies seldom break one by just as much, so
+    breaking it less is a win only if that is no chance.
+    """
+    if scores.limit_excess >= held.limit_excess:
+        return wins and scores.limit_excess == held.limit_excess
+    relief = np.zeros(len(held.success))
+    for limit in held.limits:
+        before = held.of(limit.measure).astype(float)
+        if limit.excess(float(before.mean())) > 0:
+            relief += limit.measure.sign * (scores.of(limit.measure) - before) / limit.scale
+    return wins or is_clearly_positive(relief)
 
 
 class LimitPrices:

@@ -22,6 +22,7 @@ FEWEST_GRADED_PAIRS = 20
 # A graded test allows for an unseen difference of this many times their root mean square. The
 # pairs that a plain difference needs grow in proportion; tools/error_rates.py measures both sides.
 _UNSEEN_FACTOR = 12.0
+_FEWEST_FOR_A_MEAN = 30
 _NORMAL_QUANTILE = NormalDist().inv_cdf(1 - ERROR_RATE / 2)
 
 
@@ -177,6 +178,14 @@ class GradedTest:
 
     def _bets(self, unit: float) -> _Bets:
         return _Bets(self.differences / (unit or 1.0), np.ones(len(self.differences)))
+
+
+def is_clearly_positive(differences: Array) -> bool:
+    """Return whether the mean of paired differences is above zero, by a z-test for one look."""
+    count = len(differences)
+    if count < _FEWEST_FOR_A_MEAN:
+        return False
+    return bool(differences.mean() > _NORMAL_QUANTILE * differences.std(ddof=1) / count**0.5)
 
 
 def sign_test(wins: int, losses: int) -> float:

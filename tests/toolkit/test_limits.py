@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 from residual_rl import UserError
 from residual_rl.analysis import verdict
+from residual_rl.analysis.limits import wins_within_limits
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.analysis.tuning.retuning import tune
+from residual_rl.config.recipe import Stage
 from residual_rl.config.search import Search
 from residual_rl.core.controller import ControllerSpec
 from residual_rl.core.environment import Outcome, joined
@@ -22,6 +24,7 @@ from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.toolkit import BasePolicy, ModelTask, Tunable, failure, measure
 from residual_rl.training.history import best_of
 from residual_rl.training.recipe.choice import Choice
+from residual_rl.training.recipe.summary import stage_lines
 from tests.support import seeds
 from tests.toolkit.support import GANTRY
 
@@ -102,7 +105,10 @@ def test_neither_the_choice_nor_the_verdict_prefers_a_policy_that_breaks_a_limit
     for limits, kept, word in (({}, True, "better"), ({"top_speed": 0.4}, False, "worse")):
         env = dash(**limits)
         slow, fast = (Contender("", at(env, speed)) for speed in (0.2, 0.7))
-        assert Choice(env, slow, 64, 0).challenge(fast).kept == kept
+        trial = Choice(env, slow, 64, 0).challenge(fast)
+        assert trial.kept == kept and trial.broke_limits != kept
+        (line,) = stage_lines([Stage("retune", **vars(trial))], SUCCESS)
+        assert ("not kept, as it broke env.limits more;" in line) != kept
         assert Choice(env, fast, 64, 0).challenge(slow).kept != kept
         pair = (score(env, one.controller_spec, None, seeds(64)) for one in (slow, fast))
         figures = verdict.judge(dict(zip(("base", "residual"), pair, strict=True)), SUCCESS)
@@ -117,6 +123,28 @@ def test_neither_the_choice_nor_the_verdict_prefers_a_policy_that_breaks_a_limit
     assert "Top speed" in page.inner_text("#scores") and "left the table" in page.inner_text(
         "#failures"
     )
+
+
+@pytest.mark.parametrize(
+    ("overruns", "by_objective", "wins"),
+    [
+        (slice(100, 118), False, False),  # by hand: 2 fewer among 38 that differ, so z is 0.3
+        (slice(100, 118), True, True),
+        (slice(100, 105), False, True),  # 15 fewer among 25, so z is 3.0
+        (slice(100, 121), True, False),
+    ],
+)
+def test_breaking_a_limit_less_by_chance_is_no_win(dash, overruns, by_objective, wins):
+    env = dash(overran=0.01)
+    scores = score(env, at(env, 0.2), None, seeds(400))
+
+    def overrunning(rows):
+        cause = np.full(400, -1)
+        cause[rows] = scores.causes.index("overran")
+        return dataclasses.replace(scores, cause=cause)
+
+    held = overrunning(slice(0, 20))
+    assert wins_within_limits(overrunning(overruns), held, by_objective) == wins
 
 
 def test_a_checkpoint_within_the_limits_is_chosen_over_a_more_successful_one():

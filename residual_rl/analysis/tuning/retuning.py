@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from residual_rl.analysis.limits import wins_within_limits
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import score
 from residual_rl.analysis.tuning.costs import paired_costs
@@ -128,7 +129,5 @@ def _beats_the_start(player: Player, tuner: Tuner, best: Adaptation, episodes: i
     before, after = (score(player, one, None, seeds) for one in (start, start.adapted(best)))
     if after.excess_divergence(before):
         return False
-    if after.limit_excess != before.limit_excess:
-        return after.limit_excess < before.limit_excess
     old, new = paired_costs(before, after, player.spec).mean(axis=1)
-    return bool(new < old)
+    return wins_within_limits(after, before, bool(new < old))

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from residual_rl.analysis.limits import wins_within_limits
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender, Scores, score, with_diverged_last
-from residual_rl.analysis.statistics import GradedTest, PairedTest, sign_test
+from residual_rl.analysis.statistics import GradedTest, PairedTest, is_clearly_positive, sign_test
 from residual_rl.core.arrays import Array
 from residual_rl.core.environment import Environment
 from residual_rl.core.seeds import MAX_EPISODES, episode_seeds
@@ -20,7 +21,6 @@ _Z = 1.96
 _CLEARLY_SOONER = 0.05
 # It must then be shown to fail at most this share of episodes more.
 _LARGEST_LOSS = 0.01
-_FEWEST_FOR_A_MEAN = 30
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Trial:
     """A challenger against the incumbent: the objective of each, on `episodes` shared ones.
 
     relied_on: what the simulator may get wrong, if that is why a winner was not kept.
+    broke_limits: whether it lost by breaking the task's limits more, despite a better objective.
     """
 
     kept: bool
@@ -35,6 +36,7 @@ class Trial:
     before: float
     after: float
     relied_on: str | None = None
+    broke_limits: bool = False
 
 
 class Choice:
@@ -108,11 +110,11 @@ class Choice:
         assert scores is not None
         if self._env.spec.tuned_for_return and scores.merit.mean() < held.merit.mean():
             wins = False  # a higher return does not excuse a worse objective
-        if scores.limit_excess != held.limit_excess:  # limits come before any objective
-            wins = scores.limit_excess < held.limit_excess
+        broke_limits = wins and scores.limit_excess > held.limit_excess
+        wins = wins_within_limits(scores, held, wins)
         if scores.excess_divergence(held):
             wins = False
-        return self._trial(wins, scores, held), scores
+        return replace(self._trial(wins, scores, held), broke_limits=broke_limits), scores
 
     def _extended(self, policy: Contender, scores: Scores | None, episodes: int) -> Scores:
         """Play whole waves, so that an episode always has the same place in its batch."""
@@ -144,7 +146,7 @@ class Choice:
     def _is_better(self, scores: Scores, held: Scores) -> bool:
         """The last look comes once, so a test for a fixed size will do, and has more power."""
         if not self._env.spec.by_success:
-            return _is_positive(self._gains(scores, held))
+            return is_clearly_positive(self._gains(scores, held))
         test = PairedTest.of(scores.success, held.success)
         if sign_test(test.wins, test.losses) <= _ERROR_RATE:
             return True
@@ -196,11 +198,4 @@ class KeepingUp(RivalTrial):
 
 
 def _settles_sooner(scores: Scores, held: Scores) -> bool:
-    return _is_positive((1 - _CLEARLY_SOONER) * held.settle_steps - scores.settle_steps)
-
-
-def _is_positive(differences: Array) -> bool:
-    count = len(differences)
-    if count < _FEWEST_FOR_A_MEAN:
-        return False
-    return bool(differences.mean() > _Z * differences.std(ddof=1) / math.sqrt(count))
+    return is_clearly_positive((1 - _CLEARLY_SOONER) * held.settle_steps - scores.settle_steps)
