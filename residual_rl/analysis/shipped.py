@@ -26,8 +26,9 @@ def shipped_sentence(stages: Sequence[Mapping[str, object]]) -> str:
     reliances = [stage["relied_on"] for stage in stages if stage.get("relied_on")]
     if not parts and reliances:
         return f"What helped relied on {reliances[0]}, so the run ships the base as it was given."
-    if not parts and any(stage.get("broke_limits") for stage in stages):
-        return "What helped broke env.limits more, so the run ships the base as it was given."
+    refusals = [stage["refused"] for stage in stages if stage.get("refused")]
+    if not parts and refusals:
+        return f"A stage helped, but {refusals[0]}. So the run ships the base as it was given."
     if not parts:
         return "Nothing was shown to help, so the run ships the base as it was given."
     if parts == [_PARTS["retune"]]:

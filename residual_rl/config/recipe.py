@@ -45,7 +45,7 @@ class Stage:
         episodes: how many paired episodes judged it.
         before, after: the objective on those, for the best policy so far and for this stage's.
         relied_on: what the simulator may get wrong, if that is why it was not kept.
-        broke_limits: whether it was not kept for breaking the task's limits more.
+        refused: any other reason why it was not kept although it won, as a clause.
     """
 
     name: str
@@ -57,7 +57,7 @@ class Stage:
     before: float | None = None
     after: float | None = None
     relied_on: str | None = None
-    broke_limits: bool = False
+    refused: str | None = None
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ def test_neither_the_choice_nor_the_verdict_prefers_a_policy_that_breaks_a_limit
         env = dash(**limits)
         slow, fast = (Contender("", at(env, speed)) for speed in (0.2, 0.7))
         trial = Choice(env, slow, 64, 0).challenge(fast)
-        assert trial.kept == kept and trial.broke_limits != kept
+        assert trial.kept == kept
         (line,) = stage_lines([Stage("retune", **vars(trial))], SUCCESS)
         assert ("not kept, as it broke env.limits more;" in line) != kept
         assert Choice(env, fast, 64, 0).challenge(slow).kept != kept

@@ -14,6 +14,7 @@ SECOND_ROUNDS = 3
 # A trim stands in for numbers that cannot be reached. With source, it gets a short trial.
 _MOST_TRIM_ROUNDS = 8
 _TRIM_ROUNDS_WITH_SOURCE = 3
+CURING_ROUNDS = 1
 FURTHER_ROUNDS = 2  # of the second retuning, if it is ahead
 # The searches start narrower than `tune`, and the second narrower again, as shares of its spread.
 FIRST_SPREAD = 0.8
@@ -27,7 +28,7 @@ _FEWEST_UPDATES = 200
 # It takes about this many pairs to show that 5% of failures are fewer than 8%.
 _ENOUGH_FOR_A_CHOICE = 800
 _LONGEST_CHOICE = 4  # times the usual one
-_USUAL_ERRORS = 12
+_USUAL_ERRORS = 12  # kinds, each with two sizes
 _FEWEST_FOR_A_MARGIN = 16
 _MOST_FOR_A_MARGIN = 32
 
@@ -43,6 +44,7 @@ class Budget:
         updates: gradient steps each time that the predictor is fitted.
         trim_rounds: the most that the trim gets.
         retune_rounds: the most that the first retuning gets, with the rival's further search.
+        time_share: the share of its size that a time limit leaves to the search.
     """
 
     generations: int
@@ -53,6 +55,7 @@ class Budget:
     trim_rounds: int
     retune_rounds: int
     margin: int = 0
+    time_share: float = 1.0
 
     @classmethod
     def of(cls, config: RunConfig) -> "Budget":
@@ -76,6 +79,7 @@ class Budget:
             margin=margin * config.settings.stages.margins,
             trim_rounds=_TRIM_ROUNDS_WITH_SOURCE if has_source else _MOST_TRIM_ROUNDS,
             retune_rounds=planned_rounds or MOST_FIRST_ROUNDS + SECOND_ROUNDS,
+            time_share=min(share / max(cls.share_by_steps(config), 1e-9), 1.0),
         )
 
     @staticmethod
@@ -93,7 +97,8 @@ class Budget:
     @property
     def longest_choice(self) -> int:
         """The episodes to which a choice goes on while its challenger is ahead, but not clearly."""
-        return max(self.choice, min(_LONGEST_CHOICE * self.choice, _ENOUGH_FOR_A_CHOICE))
+        enough = int(self.time_share * _ENOUGH_FOR_A_CHOICE)
+        return max(self.choice, min(_LONGEST_CHOICE * self.choice, enough))
 
     def most_episodes(self, stage: str) -> int:
         """Return about how many episodes a stage plays if none of its parts ends early."""
@@ -102,12 +107,14 @@ class Budget:
             # With the second retuning and its rival.
             "predictor": (SECOND_ROUNDS + 2 * FURTHER_ROUNDS + 1, 1, 3, 2),
             "trim": (self.trim_rounds, 0, 2, 2),
+            "cure": (CURING_ROUNDS, 1, 2, 1),
             "residual": (0, 0, 3, 4),  # its judging alone
         }[stage]
-        choices += bool(self.margin)  # a winner's margins take about as long as a choice
         searched = rounds * self.round_episodes
         judged = choices * self.choice + confirmations * self.confirmation
         judged += 2 * (self.longest_choice - self.choice)  # one close choice, for both sides
+        # The base's margins are played once, beside those of the first winner.
+        judged += (2 if stage == "retune" else 1) * 2 * _USUAL_ERRORS * self.margin
         return searched + parings * paring.most_episodes(searched) + judged
 
     @property

@@ -28,7 +28,7 @@ class Trial:
     """A challenger against the incumbent: the objective of each, on `episodes` shared ones.
 
     relied_on: what the simulator may get wrong, if that is why a winner was not kept.
-    broke_limits: whether it lost by breaking the task's limits more, despite a better objective.
+    refused: any other reason for that, as a clause.
     """
 
     kept: bool
@@ -36,7 +36,7 @@ class Trial:
     before: float
     after: float
     relied_on: str | None = None
-    broke_limits: bool = False
+    refused: str | None = None
 
 
 class Choice:
@@ -86,8 +86,9 @@ class Choice:
         if trial.kept:
             relied_on = self._reliance(challenger, trial.after)
             trial = replace(trial, kept=relied_on is None, relied_on=relied_on)
-        if trial.kept and rival is not None:
-            trial = replace(trial, kept=rival.challenge(challenger).kept)
+        if trial.kept and rival is not None and not rival.challenge(challenger).kept:
+            refused = "it did not beat the retuned base on fresh episodes"
+            trial = replace(trial, kept=False, refused=refused)
         if trial.kept:
             self.incumbent = challenger
             self._scores = scores
@@ -110,11 +111,12 @@ class Choice:
         assert scores is not None
         if self._env.spec.tuned_for_return and scores.merit.mean() < held.merit.mean():
             wins = False  # a higher return does not excuse a worse objective
-        broke_limits = wins and scores.limit_excess > held.limit_excess
+        breaks_more = scores.limit_excess > held.limit_excess
+        refused = "it broke env.limits more" if wins and breaks_more else None
         wins = wins_within_limits(scores, held, wins)
         if scores.excess_divergence(held):
             wins = False
-        return replace(self._trial(wins, scores, held), broke_limits=broke_limits), scores
+        return replace(self._trial(wins, scores, held), refused=refused), scores
 
     def _extended(self, policy: Contender, scores: Scores | None, episodes: int) -> Scores:
         """Play whole waves, so that an episode always has the same place in its batch."""

@@ -22,13 +22,12 @@ from residual_rl.core.episode import Trace
 from residual_rl.core.progress import progress_bar, say
 from residual_rl.core.seeds import Purpose, episode_seeds
 from residual_rl.training.placement import Placement
-from residual_rl.training.recipe.budget import FIRST_SPREAD, Budget
+from residual_rl.training.recipe.budget import CURING_ROUNDS, FIRST_SPREAD, Budget
 from residual_rl.training.recipe.defence import Defence
 from residual_rl.training.recipe.probing import Probe
 from residual_rl.training.recipe.traces import Tracing
 
 _COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
-_CURING_ROUNDS = 1
 _DRAWN_BACK_TO = (0.7, 0.45, 0.25)
 
 
@@ -97,7 +96,7 @@ class Simulations:
         shares = list(_DRAWN_BACK_TO)
         if self.defence.is_news:
             say("The search goes on, with that in its randomization.")
-            self.search(tuner, "searching under the errors", _CURING_ROUNDS)
+            self.search(tuner, "searching under the errors", CURING_ROUNDS)
             shares.insert(0, 1.0)
         for share in shares:
             cured = tuner.drawn_back(sound, share)

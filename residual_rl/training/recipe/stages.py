@@ -166,6 +166,10 @@ class Stages:
             trial = self._challenge(best, None if number is None else self._rival(number))
             if not trial.relied_on or cures == _MOST_CURES:
                 break
+            # A plan notes what had no time by its name, so each cure has one of its own.
+            if self._why_no_time(f"cure {len(self.record.stages)}.{number}.{cures}"):
+                say("No time is left to cure that. Give more minutes= to try.")
+                break
             cured = simulations.cured(tuner, self.record.adaptation)
             if cured is None:
                 break

@@ -29,8 +29,8 @@ def _outcome(stage: Stage, objective: Measure) -> str:
     before = objective.show(stage.before)
     after = objective.show(stage.after)
     why = f", as it relied on {stage.relied_on}" if stage.relied_on else ""
-    if stage.broke_limits:
-        why = ", as it broke env.limits more"
+    if stage.refused:
+        why = f", as {stage.refused}"
     return (
         f"{'kept' if stage.kept else 'not kept'}{why}; {alone}{objective.label} "
         f"{before} to {after} on {stage.episodes:,} episodes, in {stage.seconds:.0f} s"

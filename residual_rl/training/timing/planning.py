@@ -87,7 +87,7 @@ def is_shrunk(config: RunConfig, plan: Plan) -> bool:
 
 
 def stage_seconds(config: RunConfig, pace: Pace, stage: str) -> float:
-    """Return the longest that "retune", "predictor" or "trim" should take, with its judging."""
+    """Return the longest that "retune", "predictor", "trim" or "cure" takes, with its judging."""
     budget = Budget.of(config)
     seconds = pace.seconds(budget.most_episodes(stage), budget.batch)
     if stage == "retune":

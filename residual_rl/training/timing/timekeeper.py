@@ -68,7 +68,10 @@ class Timekeeper:
             self._last_slowness = slowness
 
     def has_time(self, stage: str, player: Player) -> bool:
-        """Return whether an early stage may begin. `player` has played those before it."""
+        """Return whether an early stage may begin. `player` has played those before it.
+
+        The first word of `stage` is its kind, and any more tell it from others of that kind.
+        """
         config = self._run.config
         if config.plan is None:
             return True
@@ -76,7 +79,7 @@ class Timekeeper:
             if player.episodes:
                 self._slowness = player.seconds / self._pace.seconds(player.episodes, player.count)
                 self._last_slowness = self._slowness
-            needed_s = planning.stage_seconds(config, self._pace, stage)
+            needed_s = planning.stage_seconds(config, self._pace, stage.split()[0])
             needed_s += planning.closing_seconds(config, self._pace)
             ends_s = self._elapsed() + self._slowness * needed_s
             if ends_s <= _LATEST_FOR_EARLY_STAGES * self._limit_s:

@@ -13,6 +13,7 @@ from residual_rl.analysis.margins.errors import standard_errors
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.placement import Placement
 from residual_rl.training.recipe import defence, simulations
+from residual_rl.training.timing.timekeeper import Timekeeper
 from tests.training.recipe.support import stopped_after_one_stage
 
 LATE = {"late": {"parameter": "action_delay", "distribution": "constant", "value": 1}}
@@ -98,10 +99,16 @@ def test_without_the_defence_the_gain_is_lost_and_compare_says_so(tmp_path, page
 
 
 def test_a_search_that_the_error_does_not_turn_is_drawn_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(simulations, "_CURING_ROUNDS", 0)
+    monkeypatch.setattr(simulations, "CURING_ROUNDS", 0)
     run = train(tmp_path / "run")
     assert run.stages[0].kept and 0.25 < run.shipped_params["gain"] < 0.75
     assert success_when_late(run, tmp_path / "late.json") > 0.85
+
+
+def test_a_run_that_is_short_of_time_keeps_nothing_that_it_could_not_cure(tmp_path, monkeypatch):
+    monkeypatch.setattr(Timekeeper, "has_time", lambda self, stage, player: False)
+    run = train(tmp_path / "run")
+    assert run.stages[0].relied_on and run.shipped_params["gain"] == 0.25
 
 
 def test_a_collapse_under_a_large_error_that_the_base_survives_counts(tmp_path, monkeypatch):

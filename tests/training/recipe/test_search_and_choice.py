@@ -212,6 +212,7 @@ def test_a_winner_must_also_beat_the_rival_on_fresh_episodes():
         rival = RivalTrial(Dice(250), failing(0.05), 1000, seed, 0)
         trial = choice.challenge(failing(rate), rival)
         assert (choice.incumbent.controller_spec.base_params["level"] == rate) == trial.kept
+        assert trial.kept or "retuned base" in trial.refused
         return trial.kept
 
     assert not any(is_kept(0.08, seed) for seed in range(20))
