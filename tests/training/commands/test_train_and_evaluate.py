@@ -57,7 +57,7 @@ def test_resume_goes_on_to_more_steps(push_run, tmp_path):
 def test_a_tasks_learner_settings_apply_unless_the_caller_gives_others(tmp_path):
     command("train", "+env=slide", "algo.initial_std=0.5", "steps=0", *QUICK, "out=r", cwd=tmp_path)
     algo = yaml.safe_load((tmp_path / "r" / "config.yaml").read_text())["algo"]
-    assert (algo["gae_lambda"], algo["initial_std"]) == (0.75, 0.5)
+    assert (algo["rollout_steps"], algo["initial_std"]) == (50, 0.5)
 
 
 def test_tuned_parameters_serve_evaluate_and_train(tmp_path):
