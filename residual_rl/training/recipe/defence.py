@@ -44,10 +44,9 @@ class Defence:
         self.is_news = False
         if not self._config.settings.stages.margins:
             return None
-        known = [finding.error for finding in self.findings]
 
         def is_newly_weak(margin: Margin) -> bool:
-            is_open = not (margin.error.is_large or margin.error.name in known)
+            is_open = self._may_join(margin.error)
             return is_open and not margin.falls_below and margin.loses_the_gain(usual)
 
         margins = self._pairing.margins(
@@ -60,7 +59,7 @@ class Defence:
         for margin in sorted(below, key=lambda one: one.error.is_large):
             sentence = f"relied on {margin.error.reliance}: {margin.sentence()}"
             say(f"A candidate {sentence}.")
-            if margin.error.name not in known:
+            if margin.error.name not in self._known:
                 self._note(margin.error, sentence)
                 self.is_news = True
         if not below:
@@ -77,8 +76,7 @@ class Defence:
         """
         if not self._config.settings.stages.margins:
             return
-        known = [finding.error for finding in self.findings]
-        unknown = [one.name for one in self._errors if not (one.is_large or one.name in known)]
+        unknown = [error.name for error in self._errors if self._may_join(error)]
         for margin in self._pairing.margins(policy, only=unknown, is_in_doubt=lambda _: False):
             if margin.hurts(usual):
                 sentence = f"left failures for the residual to learn from: {margin.sentence()}"
@@ -87,9 +85,16 @@ class Defence:
 
     def holds(self, policy: Contender) -> bool:
         """Return whether a policy keeps up with the base under the errors found so far."""
-        known = [finding.error for finding in self.findings]
-        margins = self._pairing.margins(policy, only=known, is_in_doubt=_is_in_doubt)
+        margins = self._pairing.margins(policy, only=self._known, is_in_doubt=_is_in_doubt)
         return not any(map(_fails, margins))
+
+    @property
+    def _known(self) -> list[str]:
+        return [finding.error for finding in self.findings]
+
+    def _may_join(self, error: Error) -> bool:
+        """Whether an error may become a finding although no policy fell below the base under it."""
+        return not (error.is_large or error.name in self._known)
 
     def _note(self, error: Error, sentence: str) -> None:
         self.findings = (*self.findings, Finding(error.name, error.kind, sentence, error.term))
