@@ -108,9 +108,9 @@ class BasePolicy:
         return {name: value.copy() for name, value in self.state.items()}
 
     def restore(self, snapshot: State) -> None:
-        """Go back to what `snapshot` returned. Memory that a stored one lacks becomes zero."""
+        """Go back to what `snapshot` returned."""
         for name, value in self.state.items():
-            value[...] = snapshot.get(name, 0)
+            value[...] = snapshot[name]
 
     def follow(self, driving: "BasePolicy") -> None:
         """Take over the phase of the base whose twin this is, after a step of both."""

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from residual_rl.core.arrays import Array, columns
+from residual_rl.core.arrays import Array, State, columns
 from residual_rl.core.base_policy import BasePolicy, Tunable
 
 _SURELY_IN_M = 0.002
@@ -101,6 +101,10 @@ class SpiralSearch(BasePolicy):
             stiffness=columns(stiffness, stiffness, np.full(self.count, _VERTICAL_STIFFNESS)),
             damping=params["damping"],
         )
+
+    def restore(self, snapshot: State) -> None:
+        """Go back to a snapshot. One of version 0.2 lacks `last_tip`, and has no use for it."""
+        super().restore({"last_tip": 0.0, **snapshot})
 
     def _search_target(self, velocity: Array) -> Array:
         """Move on along the spiral, and return the (batch, 2) target from the hole's middle."""
