@@ -21,7 +21,12 @@ from residual_rl.learn.automatic_randomization import AdrSettings
 from residual_rl.learn.cloning import USUAL_UPDATES, CloningSettings
 from residual_rl.learn.collector import Penalties
 from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
-from residual_rl.learn.derived_settings import over_a_good_base, steps_over_a_good_base
+from residual_rl.learn.derived_settings import (
+    for_more_steps,
+    over_a_good_base,
+    steps_over_a_good_base,
+    takes_more_steps,
+)
 from residual_rl.learn.learner import CollectingSettings, Learner
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
 from residual_rl.learn.on_policy import OnPolicySettings
@@ -187,14 +192,15 @@ class RunConfig:
         if "history" not in typed and not settings.pixels and not is_wide(self.experiment.spec):
             history = max(settings.history, _LEAST_HISTORY, self.longest_delay() + 1)
             changes["history"] = min(history, _LONGEST_HISTORY)
-        is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)
-        is_usual = self.steps == self.experiment.settings.default_steps.get("on_policy")
-        may_grow = isinstance(self.algo, OnPolicySettings) and not settings.pixels
-        if may_grow and is_usual and not is_given:
-            stated = self.experiment.settings.default_steps.get("after_stages")
-            changes["steps"] = stated or steps_over_a_good_base(self.steps)
         deadline = bool(settings.deadline)
         algo = over_a_good_base(self.algo, self.experiment.spec, deadline, settings.pixels, typed)
+        defaults = self.experiment.settings.default_steps
+        is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)
+        is_usual = self.steps == defaults.get(learner_type(algo.name).family) and not is_given
+        if is_usual and takes_more_steps(algo, deadline) and not settings.pixels:
+            usual = defaults.get("on_policy", self.steps)
+            changes["steps"] = defaults.get("after_stages") or steps_over_a_good_base(usual)
+            algo = for_more_steps(algo, typed)
         settings = dataclasses.replace(settings, **changes)  # type: ignore[arg-type]
         return dataclasses.replace(self, settings=settings, algo=algo)
 

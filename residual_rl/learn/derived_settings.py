@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from residual_rl.core.spec import TaskSpec
+from residual_rl.learn.algorithms.td3 import TD3Settings
 from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
 from residual_rl.learn.learner import CollectingSettings
+from residual_rl.learn.on_policy import OnPolicySettings
 
 _HIGHEST_DISCOUNT = 0.995  # a longer horizon adds more noise than it removes bias
 _HORIZON_WITH_DEADLINE, _HORIZON_WITHOUT = 2.0, 0.2  # in episodes
@@ -31,6 +33,14 @@ _MOST_EPOCHS = 4
 # The last few failures take more steps to learn from than the first many.
 _STEPS_FOR_RARE_FAILURES = 3_000_000
 _MOST_STEPS_FACTOR = 5
+# Where nearly every episode succeeds, a critic's slope is mostly noise. An actor that climbs it
+# drifts to its bound, unless it is held near the base. This suits the size of a deadline's rewards.
+_PULL_TO_THE_BASE = 0.5
+_LEAST_N_STEP = 5
+_SLOW_REVERSION = 0.2
+# Such a critic needs many failures, and gains little from seeing each of them often.
+_FEW_UPDATES_A_STEP = 0.015
+_WARM_UP_STEPS = 60_000
 
 
 def over_a_good_base(
@@ -62,13 +72,40 @@ def over_a_good_base(
             derived["initial_std"] = min(given["initial_std"], _WIDE_NOISE)
             derived["noise_correlation"] = _SLOW_CORRELATION
             derived["gae_lambda"] = max(given["gae_lambda"], _WIDE_LAMBDA)
-    untyped = {k: v for k, v in derived.items() if k in given and f"algo.{k}" not in typed}
-    return dataclasses.replace(algo, **untyped)
+    if isinstance(algo, TD3Settings) and deadline:
+        derived["actor_l2"] = max(algo.actor_l2, _PULL_TO_THE_BASE)
+        derived["n_step"] = max(algo.n_step, _LEAST_N_STEP)
+        derived["noise_reversion"] = min(algo.noise_reversion, _SLOW_REVERSION)
+    return _unless_typed(algo, derived, typed)
+
+
+def takes_more_steps(algo: CollectingSettings, deadline: bool) -> bool:
+    """Return whether a learner gets more steps over a good base than over the base as given."""
+    return isinstance(algo, OnPolicySettings) or (isinstance(algo, TD3Settings) and deadline)
 
 
 def steps_over_a_good_base(usual: int) -> int:
-    """Return an on-policy learner's steps, given those that it takes over the base as given."""
+    """Return those steps, given an on-policy learner's over the base as given."""
     return max(usual, min(_STEPS_FOR_RARE_FAILURES, _MOST_STEPS_FACTOR * usual))
+
+
+def for_more_steps(algo: CollectingSettings, typed: Sequence[str]) -> CollectingSettings:
+    """Return settings with which an off-policy learner gets through those steps in minutes."""
+    if not isinstance(algo, TD3Settings):
+        return algo
+    derived = {
+        "envs": max(algo.envs, _MOST_SIMULATIONS),
+        "updates_per_step": min(algo.updates_per_step, _FEW_UPDATES_A_STEP),
+        "critic_warmup_steps": max(algo.critic_warmup_steps, _WARM_UP_STEPS),
+    }
+    return _unless_typed(algo, derived, typed)
+
+
+def _unless_typed(
+    algo: CollectingSettings, derived: Mapping[str, Any], typed: Sequence[str]
+) -> CollectingSettings:
+    untyped = {k: v for k, v in derived.items() if hasattr(algo, k) and f"algo.{k}" not in typed}
+    return dataclasses.replace(algo, **untyped)
 
 
 def _for_ppo(

@@ -11,7 +11,7 @@ env:
   reward: shaped  # or sparse, dense
   bounds: {hand: 0.5, gripper: 0.0}  # the largest correction; commands run from -1 to 1
   hidden: [finger_position, finger_velocity]  # from the actor; the fingers stay closed
-  # after_stages: those of an on-policy residual over the retuned base and its predictor.
+  # after_stages: those of a residual over the retuned base and its predictor.
   default_steps: {on_policy: 600000, off_policy: 300000, after_stages: 1500000}
 
 # Small, noisy entries such as velocities then stay small, and the commands stand out.

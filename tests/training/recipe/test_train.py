@@ -171,6 +171,22 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     )
 
 
+@pytest.mark.parametrize("algo", ["ddpg", "td3"])
+def test_an_actor_that_climbs_a_critic_is_held_near_a_good_base(algo):
+    derived = run_config(algo, recipe="full", steps=None)
+    assert (derived.algo.actor_l2, derived.algo.n_step) == (0.5, 5)
+    assert (derived.steps, derived.algo.critic_warmup_steps) == (1_500_000, 60_000)
+    assert (derived.algo.envs, derived.algo.updates_per_step) == (128, 0.015)
+    usual = run_config(algo, steps=None)
+    assert (usual.steps, usual.algo.actor_l2 < 0.1) == (300_000, True)
+    # Few steps would leave too few updates at the lower rate.
+    short = run_config(algo, recipe="full", steps=50_000)
+    assert (short.algo.actor_l2, short.algo.updates_per_step) == (0.5, usual.algo.updates_per_step)
+    # Without a deadline, the size of the rewards is unknown.
+    unscaled = run_config(algo, recipe="full", steps=None, deadline=False)
+    assert (unscaled.steps, unscaled.algo.actor_l2) == (300_000, usual.algo.actor_l2)
+
+
 @pytest.mark.parametrize("adr", [False, True])
 def test_a_tasks_replays_give_way_to_adr(adr):
     config = run_config(env="trifinger", adr={"enabled": adr})
