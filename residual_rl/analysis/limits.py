@@ -37,6 +37,7 @@ class LimitPrices:
 
     def __init__(self) -> None:
         self._prices: dict[Limit, float] = {}
+        self._recent: dict[Limit, Array] = {}
 
     def costs(self, scores: Scores, is_new: Array) -> Array:
         """Update the prices, and return what each episode's figures add to its cost.
@@ -48,13 +49,24 @@ class LimitPrices:
         costs = np.zeros(len(is_new))
         for limit in scores.limits:
             values = scores.of(limit.measure)
-            excess = np.clip(limit.excess(float(values[is_new].mean())) + _MARGIN, -1.0, 1.0)
+            is_cause = limit.measure.name in scores.causes
+            typical = self._with_recent(limit, values[is_new]) if is_cause else values[is_new]
+            excess = np.clip(limit.excess(float(typical.mean())) + _MARGIN, -1.0, 1.0)
             held = self._prices.get(limit, 0.0)  # a high price moves by ratio, to find any scale
             self._prices[limit] = max(held + _RATE * excess * (1.0 + 2.0 * held), 0.0)
             price = max(self._prices[limit] + _GAIN * excess, 0.0)
-            if limit.measure.name in scores.causes:
+            if is_cause:
                 self._prices[limit] = min(self._prices[limit], _DEAREST_CAUSE)
                 costs += min(price, _DEAREST_CAUSE) * values
             else:
                 costs -= price * limit.measure.sign * values / limit.scale
         return costs
+
+    def _with_recent(self, limit: Limit, failed: Array) -> Array:
+        """Add earlier episodes, until the limit allows one failure among them.
+
+        A smaller sample mostly has none even well above the limit, and the price would then fall.
+        """
+        enough = max(round(1.0 / limit.scale), len(failed))
+        self._recent[limit] = np.append(self._recent.get(limit, ()), failed)[-enough:]
+        return self._recent[limit]

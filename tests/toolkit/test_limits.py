@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from residual_rl import UserError
 from residual_rl.analysis import verdict
-from residual_rl.analysis.limits import wins_within_limits
+from residual_rl.analysis.limits import LimitPrices, wins_within_limits
 from residual_rl.analysis.report import comparison_page
 from residual_rl.analysis.scoring import Contender, score
 from residual_rl.analysis.tuning.retuning import tune
@@ -145,6 +145,24 @@ def test_breaking_a_limit_less_by_chance_is_no_win(dash, overruns, by_objective,
 
     held = overrunning(slice(0, 20))
     assert wins_within_limits(overrunning(overruns), held, by_objective) == wins
+
+
+@pytest.mark.parametrize("episodes", [16, 64, 128])
+@pytest.mark.parametrize(("share", "is_dear"), [(0.03, True), (0.002, False)])
+def test_a_rare_cause_is_priced_by_its_limit_in_a_generation_of_any_size(
+    dash, episodes, share, is_dear
+):
+    env = dash(overran=0.01)
+    scores = score(env, at(env, 0.2), None, seeds(episodes))
+    random = np.random.default_rng(0)
+    prices = LimitPrices()
+    is_new = np.arange(episodes) > 0  # the first is a replayed failure, whose cost shows the price
+    charged = []
+    for _ in range(400):
+        overran = ~is_new | (random.random(episodes) < share)
+        cause = np.where(overran, scores.causes.index("overran"), -1)
+        charged.append(prices.costs(dataclasses.replace(scores, cause=cause), is_new)[0])
+    assert (np.median(charged) > 1.0) == is_dear
 
 
 def test_a_checkpoint_within_the_limits_is_chosen_over_a_more_successful_one():
