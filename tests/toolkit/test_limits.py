@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from residual_rl import UserError
+from residual_rl import UserError, api
 from residual_rl.analysis import verdict
 from residual_rl.analysis.limits import LimitPrices, wins_within_limits
 from residual_rl.analysis.report import comparison_page
@@ -99,6 +99,27 @@ def test_a_search_stops_at_the_limit(dash):
         tune(e, at(e, 0.2), search, 0).params["speed"] for e in (dash(), dash(top_speed=0.4))
     )
     assert 0.3 < held < 0.42 and free > 0.6
+
+
+def test_a_retuning_that_breaks_a_limit_is_drawn_back_within_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(LimitPrices, "costs", lambda self, scores, is_new: 0.0)
+    (model := tmp_path / "gantry.xml").write_text(GANTRY)
+    env = {"model": str(model), "physics_step_s": 0.01, "guards": {"simulated": False}}
+    env |= {"limits": {"top_speed": 0.47}, "default_steps": {"on_policy": 96}}
+    env |= {"default_search": {"generations": 15, "population": 16, "episodes": 12}}
+    run = api.train(
+        env={"task": Dash, **env},
+        base=Steady,
+        steps=96,
+        stages={"trim": False, "margins": False},
+        algo={"name": "ppo", "envs": 16, "hidden": [8], "epochs": 1},
+        evaluation={"times": 1, "episodes": 32, "final_episodes": 64},
+        threads=1,
+        out=tmp_path / "run",
+    )
+    # The search, which is blind to the limit here, goes from a speed of 0.2 to above 0.5.
+    assert run.stages[0].kept and 0.3 < run.tuned_params["speed"] < 0.5
+    assert run.tuned_base.top_speed < 0.47
 
 
 def test_neither_the_choice_nor_the_verdict_prefers_a_policy_that_breaks_a_limit(dash, page):

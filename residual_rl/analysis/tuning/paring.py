@@ -69,6 +69,16 @@ def pared(
     return paring.adaptation(paring.kept), paring.changes()
 
 
+def unpared(player: Player, tuner: Tuner, space: ParameterSpace) -> tuple[Adaptation, list[Change]]:
+    """Return the search's best controller with every change, and those changes.
+
+    This is for a pared one that breaks a limit. What keeps to a limit often earns nothing else.
+    """
+    paring = _Paring(player, tuner, space)
+    paring.measure()
+    return paring.adaptation(paring.kept), paring.changes()
+
+
 def _block(searched: int, largest: int = _LARGEST_BLOCK) -> int:
     return int(np.clip(searched // _BLOCKS_IN_A_SEARCH, _SMALLEST_BLOCK, largest))
 
@@ -105,7 +115,7 @@ class _Paring:
                 if (self._evidence()[self.kept] >= _PLAIN_EVIDENCE).all():
                     bar.total = done
                     break
-                self._measure()
+                self.measure()
                 self._put_back_below(least)
                 bar.update()
 
@@ -125,7 +135,7 @@ class _Paring:
                 bar.update(tuner.episodes - before)
         return _Paring(self._player, tuner, space)
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
         tuner = self._tuner
         spec = self._player.spec
         pairs = self._block // 2

@@ -13,7 +13,7 @@ from residual_rl.analysis.limits import wins_within_limits
 from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import score
 from residual_rl.analysis.tuning.costs import paired_costs
-from residual_rl.analysis.tuning.paring import pared
+from residual_rl.analysis.tuning.paring import pared, unpared
 from residual_rl.analysis.tuning.sensitivity import Sensitivity
 from residual_rl.analysis.tuning.tuner import LARGEST_GENERATION, Tuner
 from residual_rl.analysis.workers.pool import Pool
@@ -98,7 +98,11 @@ def tune(
     was_cut_short = _search(player, tuner, search, updates, deadline)
     best, changes = pared(player, tuner, space, lambda: time.monotonic() < last_search)
     count = max(tuner.episodes // _FINAL_SHARE, search.batch)
-    if best.base_params == given or not _beats_the_start(player, tuner, best, count):
+    wins = best.base_params != given and _beats_the_start(player, tuner, best, count)
+    if not wins and best.base_params != given and player.spec.limits:
+        best, changes = unpared(player, tuner, space)
+        wins = _beats_the_start(player, tuner, best, count)
+    if not wins:
         return Retuned(given, (), tuner.episodes, was_cut_short)
     return Retuned(best.state()["base_params"], changes, tuner.episodes, was_cut_short)
 

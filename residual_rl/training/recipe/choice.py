@@ -21,6 +21,7 @@ _Z = 1.96
 _CLEARLY_SOONER = 0.05
 # It must then be shown to fail at most this share of episodes more.
 _LARGEST_LOSS = 0.01
+BROKE_LIMITS = "it broke env.limits more"
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Choice:
         if self._env.spec.tuned_for_return and scores.merit.mean() < held.merit.mean():
             wins = False  # a higher return does not excuse a worse objective
         breaks_more = scores.limit_excess > held.limit_excess
-        refused = "it broke env.limits more" if wins and breaks_more else None
+        refused = BROKE_LIMITS if wins and breaks_more else None
         wins = wins_within_limits(scores, held, wins)
         if scores.excess_divergence(held):
             wins = False

@@ -8,7 +8,7 @@ import numpy as np
 
 from residual_rl.analysis.playing import Noise, Played, Wave
 from residual_rl.analysis.scoring import Contender
-from residual_rl.analysis.tuning.paring import pared
+from residual_rl.analysis.tuning.paring import pared, unpared
 from residual_rl.analysis.tuning.sensitivity import Sensitivity
 from residual_rl.analysis.tuning.spaces import ParameterSpace, SearchSpace
 from residual_rl.analysis.tuning.tuner import LARGEST_GENERATION, Tuner
@@ -70,6 +70,10 @@ class Simulations:
         A cured one is not searched further, which would lead back to what it relied on.
         """
         return pared(self.searcher, tuner, self.space, lambda: not is_cured)
+
+    def unpared(self, tuner: Tuner) -> tuple[Adaptation, list[Change]]:
+        """Return a retuning's result with all of its changes."""
+        return unpared(self.searcher, tuner, self.space)
 
     @property
     def searcher(self) -> Tracing:
