@@ -2,9 +2,8 @@
 
 Example: python tools/recipe_benchmark.py push hook --out runs/recipe
 
-A row gives no training setting. Finished steps are kept, so a stopped benchmark goes on where it
-was. The outside rows need what
-tools/outside/requirements.txt lists.
+Only the DDPG row gives a training setting. Finished steps are kept, so a stopped benchmark goes on
+where it was. The outside rows need what tools/outside/requirements.txt lists.
 """
 
 import argparse
@@ -13,12 +12,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pybullet_data
 from outside.conditions import CONDITIONS, PROJECT
 from user_commands import run_once
 
 SEEDS = (0, 1, 2)
 # `train` reports on the test episodes of seed 0, so these are new even to its printed figures.
-_JUDGING = ("seed=1", "sweep_episodes=0", "margin_episodes=0", "video.episodes=0")
+_JUDGING_SEED = "seed=1"
+_JUDGING = (
+    _JUDGING_SEED,
+    "ceilings=false",
+    "sweep_episodes=0",
+    "margin_episodes=0",
+    "video.episodes=0",
+)
+_BEFORE = "before_the_residual.json"
 
 
 @dataclass(frozen=True)
@@ -27,31 +35,40 @@ class Row:
 
     transfers: for each further engine that judges it, the arguments of that `compare`.
     figures: with these, each policy's are printed in place of its failures.
+    arm: the file of PyBullet's from which `new template=insert` makes the task.
     """
 
     task: str
     episodes: int
     transfers: dict[str, str] = field(default_factory=dict)
     figures: tuple[str, ...] = ()
+    arm: str | None = None
 
 
 _IN_BULLET = {"bullet": "episodes=300"}
+_ARMS = {
+    "xarm": "xarm/xarm6_robot.urdf",
+    "iiwa": "kuka_iiwa/model.urdf",
+    "panda": "franka_panda/panda.urdf",
+}
 ROWS = {
-    "push": Row("+env=push", 10_000, _IN_BULLET),
+    "push": Row("+env=push", 5000, _IN_BULLET),
+    "push_ddpg": Row("+env=push algo=ddpg", 5000),
     "hard_push": Row(
         "+env=push randomization.friction.low=0.04 randomization.action_delay.high=4", 2000
     ),
     "pick_and_place": Row("+env=pick_and_place", 4000, _IN_BULLET),
     "hook": Row("+env=hook", 1500),
     "noisy_hook": Row("+env=noisy_hook", 1000),
-    "door_round": Row("+env=door env.handle=round", 3000),
-    "door_pull": Row("+env=door env.handle=pull", 3000),
+    "door_round": Row("+env=door env.handle=round", 1000),
+    "door_pull": Row("+env=door env.handle=pull", 1000),
     "slide": Row("+env=slide", 1000, {"reference": "episodes=1000"}),
     "insert": Row("+env=insert", 1000),
     "insert_far": Row(
         "+env=insert randomization.hole_offset.low=-0.006 randomization.hole_offset.high=0.006",
         1000,
     ),
+    **{name: Row(f"+env={name}", 500, arm=file) for name, file in _ARMS.items()},
     "quadruped": Row("+env=quadruped", 1000),
     **{
         f"trifinger_{level}": Row(
@@ -71,13 +88,23 @@ ROWS = {
 }
 
 
-def measure(name: str, seed: int, out: Path, threads: int) -> None:
+def _project(name: str, out: Path) -> Path | None:
+    arm = ROWS[name].arm
+    if arm is None:
+        return PROJECT if name in CONDITIONS else None
+    model = Path(pybullet_data.getDataPath(), arm)
+    return run_once("new", out / "projects" / name, f"model={model}", "template=insert")
+
+
+def measure(name: str, seed: int, out: Path, threads: int, minutes: str | None) -> None:
     """Train and judge one seed of a row, leaving out what `out` already holds."""
     row = ROWS[name]
     folder = out / name / str(seed)
     run = folder / "run"
-    project = PROJECT if name in CONDITIONS else None
+    project = _project(name, out)
     training = [*row.task.split(), f"seed={seed}", f"threads={threads}"]
+    if minutes:
+        training.append(f"minutes={minutes}")
     run_once("train", run, *training, project=project)
     # Named, because `compare` would search afresh for episodes of another length.
     rival = f"base_params={folder / 'verdict' / 'tuned_base.yaml'}"
@@ -88,6 +115,10 @@ def measure(name: str, seed: int, out: Path, threads: int) -> None:
     for judging, arguments in {"verdict": [f"episodes={row.episodes}"], **judgings}.items():
         words = [f"run={run}", *arguments, *_JUDGING, f"threads={threads}"]
         run_once("compare", folder / judging, *words, project=project)
+    if json.loads((run / "result.json").read_text())["best_steps"]:
+        # The first checkpoint has every earlier stage, and a residual of zero.
+        words = [f"run={run}", "checkpoint=0", f"episodes={row.episodes}", _JUDGING_SEED]
+        run_once("evaluate", folder / _BEFORE, *words, f"threads={threads}", project=project)
 
 
 def _read(out: Path, name: str, file: str) -> list[dict[str, Any]]:
@@ -113,6 +144,18 @@ def verdict_line(label: str, verdicts: list[dict[str, Any]], minutes: str) -> st
         minutes,
     ]
     return f"| {' | '.join(cells)} |"
+
+
+def residual_line(name: str, out: Path) -> str:
+    """Return a row with each seed's failures without its residual, and with it if it was kept."""
+    befores = []
+    afters = []
+    for verdict in sorted((out / name).glob("*/verdict/verdict.json")):
+        shipped = json.loads(verdict.read_text())["residual"]
+        before = verdict.parents[1] / _BEFORE
+        befores.append(_failures(json.loads(before.read_text()) if before.exists() else shipped))
+        afters.append(_failures(shipped) if before.exists() else "not kept")
+    return f"| {name} | {', '.join(befores)} | {', '.join(afters)} |"
 
 
 def figure_lines(label: str, verdicts: list[dict[str, Any]], figures: tuple[str, ...]) -> str:
@@ -157,6 +200,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/recipe"))
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--minutes", help="a time limit, or null, in place of the task's own")
     arguments = parser.parse_args()
     unknown = set(arguments.rows) - set(ROWS)
     if unknown:
@@ -164,7 +208,7 @@ def main() -> None:
     out = arguments.out.resolve()
     for seed in arguments.seeds:
         for name in arguments.rows:
-            measure(name, seed, out, arguments.threads)
+            measure(name, seed, out, arguments.threads, arguments.minutes)
     results = {name: _read(out, name, "run/result.json") for name in ROWS}
     for name, runs in results.items():
         row = ROWS[name]
@@ -178,6 +222,8 @@ def main() -> None:
                 print(figure_lines(f"{label}, {minutes} minutes", verdicts, row.figures))
             else:
                 print(verdict_line(label, verdicts, minutes))
+    judged = (name for name in ROWS if _read(out, name, "verdict/verdict.json"))
+    print("", *(residual_line(name, out) for name in judged), sep="\n")
     print("", *(stage_line(name, runs) for name, runs in results.items() if runs), sep="\n")
 
 
