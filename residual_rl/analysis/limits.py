@@ -14,6 +14,7 @@ _GAIN = 3.0
 # Candidates fail more often than the controller in their middle, so a rare cause's price would rise
 # without end, until a search saw nothing else. This is in failures of any other kind.
 _DEAREST_CAUSE = 3.0
+_DEAREST_WHEN_INSISTING = 9.0
 
 
 def wins_within_limits(scores: Scores, held: Scores, wins: bool) -> bool:
@@ -38,6 +39,11 @@ class LimitPrices:
     def __init__(self) -> None:
         self._prices: dict[Limit, float] = {}
         self._recent: dict[Limit, Array] = {}
+        self._dearest = _DEAREST_CAUSE
+
+    def insist(self) -> None:
+        """Let a cause's price rise further, since the usual one left the search past its limit."""
+        self._dearest = _DEAREST_WHEN_INSISTING
 
     def costs(self, scores: Scores, is_new: Array) -> Array:
         """Update the prices, and return what each episode's figures add to its cost.
@@ -56,8 +62,8 @@ class LimitPrices:
             self._prices[limit] = max(held + _RATE * excess * (1.0 + 2.0 * held), 0.0)
             price = max(self._prices[limit] + _GAIN * excess, 0.0)
             if is_cause:
-                self._prices[limit] = min(self._prices[limit], _DEAREST_CAUSE)
-                costs += min(price, _DEAREST_CAUSE) * values
+                self._prices[limit] = min(self._prices[limit], self._dearest)
+                costs += min(price, self._dearest) * values
             else:
                 costs -= price * limit.measure.sign * values / limit.scale
         return costs

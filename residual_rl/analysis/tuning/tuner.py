@@ -35,6 +35,7 @@ class Tuner:
     Attributes:
         episodes: how many it has played.
         random: the source of its candidates.
+        prices: what it charges for the task's limits.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class Tuner:
         self._spread = spread
         self._groups = max(batch // GROUP, 1)
         self._hard = HardEpisodes(self.random)
-        self._prices = LimitPrices()
+        self.prices = LimitPrices()
         self._seeds = functools.partial(episode_seeds, purpose, seed)
 
     @property
@@ -91,7 +92,7 @@ class Tuner:
         scores = play_candidates(player, self.controller_spec, adapt, candidates, seeds)
         costs = episode_costs(scores, spec)
         scale = 1.0 if spec.by_success else costs.std()  # a failure costs 1
-        self.strategy.tell(costs + scale * self._prices.costs(scores, is_new))
+        self.strategy.tell(costs + scale * self.prices.costs(scores, is_new))
         self._hard.record(numbers, ~scores.success.reshape(-1, GROUP))
         self.episodes += len(seeds)
         return float(scores.of(spec.objective)[is_new].mean())

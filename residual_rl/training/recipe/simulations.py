@@ -29,6 +29,8 @@ from residual_rl.training.recipe.traces import Tracing
 
 _COMMAND_NOISE = 0.2  # of the bound, in half of the predictor's first episodes
 _DRAWN_BACK_TO = (0.7, 0.45, 0.25)
+_ROUNDS_FOR_LIMITS = 2
+_SHARE_FOR_LIMITS = 0.6
 
 
 class Simulations:
@@ -71,8 +73,20 @@ class Simulations:
         """
         return pared(self.searcher, tuner, self.space, lambda: not is_cured)
 
-    def unpared(self, tuner: Tuner) -> tuple[Adaptation, list[Change]]:
-        """Return a retuning's result with all of its changes."""
+    def within_limits(
+        self, tuner: Tuner, sound: Adaptation, attempt: int
+    ) -> tuple[Adaptation, list[Change]]:
+        """Return another result of a retuning that broke a limit, with all of its changes.
+
+        The first attempt searches on at a higher price. The next goes back towards a `sound` one.
+        """
+        if attempt == 0:
+            say("The retuning broke env.limits, so it goes on at a higher price for that.")
+            tuner.prices.insist()
+            self.search(tuner, "retuning within the limits", _ROUNDS_FOR_LIMITS)
+        else:
+            say(f"It still did, so it goes back to {_SHARE_FOR_LIMITS:.0%} of its changes.")
+            tuner = tuner.drawn_back(sound, _SHARE_FOR_LIMITS)
         return unpared(self.searcher, tuner, self.space)
 
     @property

@@ -40,7 +40,6 @@ _EPISODES_TO_SEE_A_SLOW_DRIFT = 5000  # a trim has many entries, each of little 
 _REFITS = (0.25, 0.6)
 _HISTORY_PAST_DELAY = 3
 _MOST_CURES = 2
-_SHARES_WITHIN_LIMITS = (1.0, 0.6)  # of a search's changes, tried in turn if it broke a limit
 _GLANCE = 0.25  # the share of the choice's episodes for a look that keeps nothing
 # These number the trials against the rival. A checkpoint's comes after the last, by its steps.
 _RETUNED_TRIAL, _PREDICTOR_TRIAL, _TRIM_TRIAL, _RESIDUAL_TRIALS = range(4)
@@ -167,11 +166,10 @@ class Stages:
             trial = self._challenge(best, None if number is None else self._rival(number))
             # A plan notes what had no time by its name, so each cure has one of its own.
             cure = f"cure {len(self.record.stages)}.{number}.{cures}"
-            for share in _SHARES_WITHIN_LIMITS if is_retuning else ():
-                if trial.refused != BROKE_LIMITS or self._why_no_time(f"{cure} at {share}"):
+            for attempt in range(_MOST_CURES if is_retuning else 0):
+                if trial.refused != BROKE_LIMITS or self._why_no_time(f"{cure} limits {attempt}"):
                     break
-                say(f"That broke env.limits. Every change of the search is tried, at {share:.0%}.")
-                best, changes = simulations.unpared(tuner.drawn_back(self.record.adaptation, share))
+                best, changes = simulations.within_limits(tuner, self.record.adaptation, attempt)
                 trial = self._challenge(best, None if number is None else self._rival(number))
             if not trial.relied_on or cures == _MOST_CURES:
                 break
