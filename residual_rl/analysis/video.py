@@ -53,7 +53,9 @@ def choose_episodes(
     scores: Mapping[str, Scores], typical: int, lost: int, objective: Measure = SUCCESS
 ) -> list[tuple[int, str]]:
     """Return (index, title) pairs: typical episodes, then some in which the policy did badly."""
-    shown = _typical(np.column_stack([one.success for one in scores.values()]), typical)
+    outcomes = np.column_stack([one.success for one in scores.values()])
+    is_idle = np.all([one.settle_steps == 0 for one in scores.values()], axis=0)
+    shown = _typical(outcomes, is_idle, typical)
     chosen = [(index, "Typical episode") for index in shown]
     if "residual" not in scores:
         return chosen
@@ -79,15 +81,17 @@ def ending(scores: Scores, index: int, spec: TaskSpec) -> tuple[str, str]:
     return word, colour
 
 
-def _typical(outcomes: Array, count: int) -> list[int]:
+def _typical(outcomes: Array, is_idle: Array, count: int) -> list[int]:
     """Return the first episodes of each pattern of outcomes, in proportion to how common it is.
 
-    Places are shared out as seats are under Sainte-Lague's rule.
+    Places are shared out as seats are under Sainte-Lague's rule. An episode that begins at its goal
+    shows nothing, and comes last in its pattern.
     """
     _, pattern = np.unique(outcomes, axis=0, return_inverse=True)
     claim = np.zeros(len(outcomes))
     for kind in np.unique(pattern):
         (members,) = np.nonzero(pattern.ravel() == kind)
+        members = members[np.argsort(is_idle[members], kind="stable")]
         claim[members] = len(members) / (2 * np.arange(len(members)) + 1)
     return np.argsort(-claim, kind="stable")[:count].tolist()
 

@@ -13,8 +13,9 @@ from residual_rl.task.randomization import Term
 from tests.support import TASKS, constant, experiment, seeds
 
 
-def outcomes_only(success):
-    return SimpleNamespace(success=success, of=lambda measure: success)
+def outcomes_only(success, settle_steps=1):
+    settle_steps = np.broadcast_to(settle_steps, success.shape)
+    return SimpleNamespace(success=success, settle_steps=settle_steps, of=lambda measure: success)
 
 
 def test_tuning_lowers_a_gain_that_delay_makes_unstable():
@@ -86,6 +87,12 @@ def test_typical_episodes_are_in_proportion_and_a_rare_outcome_is_not_among_them
     scores = {"base": outcomes_only(base), "residual": outcomes_only(residual)}
     chosen = video.choose_episodes(scores, typical=5, lost=1)
     assert [index for index, _ in chosen] == [1, 61, 2, 62, 3, 0]
+
+
+def test_an_episode_that_begins_at_its_goal_is_not_shown_as_typical():
+    scores = outcomes_only(np.ones(4, bool), settle_steps=[0, 0, 7, 5])
+    chosen = video.choose_episodes({"base": scores}, typical=3, lost=0)
+    assert [index for index, _ in chosen] == [2, 3, 0]
 
 
 def test_a_filmed_episode_ends_as_it_was_scored():
