@@ -24,6 +24,7 @@ from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
 from residual_rl.learn.derived_settings import (
     for_more_steps,
     over_a_good_base,
+    size_penalty,
     steps_over_a_good_base,
     takes_more_steps,
 )
@@ -194,6 +195,11 @@ class RunConfig:
             changes["history"] = min(history, _LONGEST_HISTORY)
         deadline = bool(settings.deadline)
         algo = over_a_good_base(self.algo, self.experiment.spec, deadline, settings.pixels, typed)
+        if "penalties.size" not in typed:
+            size = size_penalty(algo, deadline, settings.penalties.size)
+            settings = dataclasses.replace(
+                settings, penalties=dataclasses.replace(settings.penalties, size=size)
+            )
         defaults = self.experiment.settings.default_steps
         is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)
         is_usual = self.steps == defaults.get(learner_type(algo.name).family) and not is_given

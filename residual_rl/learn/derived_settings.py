@@ -22,6 +22,8 @@ _AT_A_DEADLINE = 0.7  # of that exploration, since correlated noise costs more t
 _WIDE_NOISE = 0.35
 _SLOW_CORRELATION = 0.85
 _WIDE_LAMBDA = 0.9
+# That noise also leaves large corrections which earn nothing in simulation, and do harm elsewhere.
+_SIZE_PENALTY = 2.0
 _MOST_SIMULATIONS = 128
 _WARM_UP_ROLLOUTS = 3
 _SHORT_LAMBDA = 0.8
@@ -77,6 +79,12 @@ def over_a_good_base(
         derived["n_step"] = max(algo.n_step, _LEAST_N_STEP)
         derived["noise_reversion"] = min(algo.noise_reversion, _SLOW_REVERSION)
     return _unless_typed(algo, derived, typed)
+
+
+def size_penalty(algo: CollectingSettings, deadline: bool, given: float) -> float:
+    """Return the charge for a residual's size. A task that charges nothing needs large ones."""
+    explores_widely = deadline and getattr(algo, "noise_correlation", 0.0) >= _SLOW_CORRELATION
+    return max(given, _SIZE_PENALTY) if explores_widely and given else given
 
 
 def takes_more_steps(algo: CollectingSettings, deadline: bool) -> bool:

@@ -171,6 +171,19 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     )
 
 
+@pytest.mark.parametrize(
+    ("env", "changes", "size"),
+    [
+        ("push", {}, 2.0),
+        ("push", {"penalties": {"size": 0.1}}, 0.1),
+        ("push", {"deadline": False}, 0.02),
+        ("noisy_hook", {}, 0.0),
+    ],
+)
+def test_wide_exploration_pays_for_the_residuals_size(env, changes, size):
+    assert run_config("ppo", env, recipe="full", **changes).settings.penalties.size == size
+
+
 @pytest.mark.parametrize("algo", ["ddpg", "td3"])
 def test_an_actor_that_climbs_a_critic_is_held_near_a_good_base(algo):
     derived = run_config(algo, recipe="full", steps=None)
