@@ -195,7 +195,7 @@ class RunConfig:
             changes["history"] = min(history, _LONGEST_HISTORY)
         deadline = bool(settings.deadline)
         algo = over_a_good_base(self.algo, self.experiment.spec, deadline, settings.pixels, typed)
-        if "penalties.size" not in typed:
+        if not {"penalties", "penalties.size"} & set(typed):
             size = size_penalty(algo, deadline, settings.penalties.size)
             settings = dataclasses.replace(
                 settings, penalties=dataclasses.replace(settings.penalties, size=size)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from residual_rl.core.spec import TaskSpec
-from residual_rl.learn.algorithms.td3 import TD3Settings
 from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS
 from residual_rl.learn.learner import CollectingSettings
 from residual_rl.learn.on_policy import OnPolicySettings
@@ -74,10 +73,10 @@ def over_a_good_base(
             derived["initial_std"] = min(given["initial_std"], _WIDE_NOISE)
             derived["noise_correlation"] = _SLOW_CORRELATION
             derived["gae_lambda"] = max(given["gae_lambda"], _WIDE_LAMBDA)
-    if isinstance(algo, TD3Settings) and deadline:
-        derived["actor_l2"] = max(algo.actor_l2, _PULL_TO_THE_BASE)
-        derived["n_step"] = max(algo.n_step, _LEAST_N_STEP)
-        derived["noise_reversion"] = min(algo.noise_reversion, _SLOW_REVERSION)
+    if _is_deterministic(algo) and deadline:
+        derived["actor_l2"] = max(given["actor_l2"], _PULL_TO_THE_BASE)
+        derived["n_step"] = max(given["n_step"], _LEAST_N_STEP)
+        derived["noise_reversion"] = min(given["noise_reversion"], _SLOW_REVERSION)
     return _unless_typed(algo, derived, typed)
 
 
@@ -89,7 +88,7 @@ def size_penalty(algo: CollectingSettings, deadline: bool, given: float) -> floa
 
 def takes_more_steps(algo: CollectingSettings, deadline: bool) -> bool:
     """Return whether a learner gets more steps over a good base than over the base as given."""
-    return isinstance(algo, OnPolicySettings) or (isinstance(algo, TD3Settings) and deadline)
+    return isinstance(algo, OnPolicySettings) or (_is_deterministic(algo) and deadline)
 
 
 def steps_over_a_good_base(usual: int) -> int:
@@ -99,14 +98,20 @@ def steps_over_a_good_base(usual: int) -> int:
 
 def for_more_steps(algo: CollectingSettings, typed: Sequence[str]) -> CollectingSettings:
     """Return settings with which an off-policy learner gets through those steps in minutes."""
-    if not isinstance(algo, TD3Settings):
+    if not _is_deterministic(algo):
         return algo
+    given = dataclasses.asdict(algo)
     derived = {
         "envs": max(algo.envs, _MOST_SIMULATIONS),
-        "updates_per_step": min(algo.updates_per_step, _FEW_UPDATES_A_STEP),
-        "critic_warmup_steps": max(algo.critic_warmup_steps, _WARM_UP_STEPS),
+        "updates_per_step": min(given["updates_per_step"], _FEW_UPDATES_A_STEP),
+        "critic_warmup_steps": max(given["critic_warmup_steps"], _WARM_UP_STEPS),
     }
     return _unless_typed(algo, derived, typed)
+
+
+def _is_deterministic(algo: CollectingSettings) -> bool:
+    """Return whether the actor climbs a critic and explores by added noise, as DDPG's does."""
+    return hasattr(algo, "noise_reversion")
 
 
 def _unless_typed(
