@@ -189,7 +189,7 @@ class RunConfig:
 
     def _over_a_good_base(self, typed: Sequence[str]) -> "RunConfig":
         settings = self.settings
-        changes = {}
+        changes: dict[str, Any] = {}
         if "history" not in typed and not settings.pixels and not is_wide(self.experiment.spec):
             history = max(settings.history, _LEAST_HISTORY, self.longest_delay() + 1)
             changes["history"] = min(history, _LONGEST_HISTORY)
@@ -197,9 +197,7 @@ class RunConfig:
         algo = over_a_good_base(self.algo, self.experiment.spec, deadline, settings.pixels, typed)
         if not {"penalties", "penalties.size"} & set(typed):
             size = size_penalty(algo, deadline, settings.penalties.size)
-            settings = dataclasses.replace(
-                settings, penalties=dataclasses.replace(settings.penalties, size=size)
-            )
+            changes["penalties"] = dataclasses.replace(settings.penalties, size=size)
         defaults = self.experiment.settings.default_steps
         is_given = any(key == "steps" or key.startswith("env.default_steps") for key in typed)
         is_usual = self.steps == defaults.get(learner_type(algo.name).family) and not is_given
@@ -207,7 +205,7 @@ class RunConfig:
             usual = defaults.get("on_policy", self.steps)
             changes["steps"] = defaults.get("after_stages") or steps_over_a_good_base(usual)
             algo = for_more_steps(algo, typed)
-        settings = dataclasses.replace(settings, **changes)  # type: ignore[arg-type]
+        settings = dataclasses.replace(settings, **changes)
         return dataclasses.replace(self, settings=settings, algo=algo)
 
     def why_no_stages(self) -> str | None:

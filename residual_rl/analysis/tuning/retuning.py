@@ -97,9 +97,11 @@ def tune(
     tuner = Tuner(controller_spec, space, search.batch // updates, search.spread, "tune", seed)
     was_cut_short = _search(player, tuner, search, updates, deadline)
     best, changes = pared(player, tuner, space, lambda: time.monotonic() < last_search)
+    if best.base_params == given:
+        return Retuned(given, (), tuner.episodes, was_cut_short)
     count = max(tuner.episodes // _FINAL_SHARE, search.batch)
-    wins = best.base_params != given and _beats_the_start(player, tuner, best, count)
-    if not wins and best.base_params != given and player.spec.limits:
+    wins = _beats_the_start(player, tuner, best, count)
+    if not wins and player.spec.limits:
         best, changes = unpared(player, tuner, space)
         wins = _beats_the_start(player, tuner, best, count)
     if not wins:
