@@ -14,6 +14,7 @@ from residual_rl.models.lookup import at_start
 from residual_rl.models.scene_building import ModelScene
 from residual_rl.models.sensors import wrench_site
 from residual_rl.models.tool import point_tool_down
+from residual_rl.toolkit.tilt_and_slide import TiltAndSlide
 
 PERIOD_S = 0.04
 # Of how far the tip moves for a radian.
@@ -22,8 +23,8 @@ _DAMPING_SHARE = 0.03
 _PAYLOAD_SHARE, _CARRIED_SHARE = 0.05, 0.4  # of the moving mass, at a tip and on a trunk
 # An admittance is steady under two steps of delay if a step takes up this share of a force.
 _ADMITTANCE_GAIN = 0.3
-# With less damping, the search's springs and forces would move a soft arm faster than it follows.
-_DAMPING_RANGE = (760.0, 2000.0)
+_MOST_DAMPING = 2000.0
+_DAMPINGS = ("damping", "slide_damping", "straighten_damping")
 # The default bound on a correction of a joint's target, and the most for a finger's, of its travel.
 _BOUND = 0.1
 _BOUND_SHARE = 0.1
@@ -116,7 +117,10 @@ def _insertion_facts(built: ModelScene) -> dict[str, Any]:
     jacobian = built.kinematics(built.kinematics.start[None])[1][0, built.places(driven)]
     gains = np.array([model.actuator(name).gainprm[0] for name in driven])
     stiffness = 1.0 / (jacobian[:, 2] ** 2 / gains).sum()
-    return {"damping": _rounded(np.clip(stiffness * PERIOD_S / _ADMITTANCE_GAIN, *_DAMPING_RANGE))}
+    steady = min(stiffness * PERIOD_S / _ADMITTANCE_GAIN, _MOST_DAMPING)
+    # With less than its own damping, the controller would move a soft arm faster than it follows.
+    least = {name: TiltAndSlide.tunables[name].default for name in _DAMPINGS}
+    return {"dampings": {name: _rounded(max(steady, own)) for name, own in least.items()}}
 
 
 def _floating_facts(built: ModelScene) -> dict[str, Any]:

@@ -11,6 +11,13 @@ from residual_rl.source.roles import Role
 _NO_EFFECT = "it changed no command in the episodes that were tried"
 
 
+def _why_left(role: Role, value: float) -> str:
+    if not role.tunable:
+        return role.what
+    low, high = role.tunable.range_around(value)
+    return _NO_EFFECT if low < high else "its range has no other value"
+
+
 def listed_numbers(experiment: Experiment, live: Sequence[str]) -> str:
     """Return the text for `check`. `live` are the parameters that have an effect."""
     base = experiment.base
@@ -28,8 +35,7 @@ def listed_numbers(experiment: Experiment, live: Sequence[str]) -> str:
             said = f"{number.role.what}, from {low:.3g} to {high:.3g}"
             searched.append(f"{number.name} = {value:g}{where}: {said}")
         elif number.name:
-            reason = _NO_EFFECT if number.role.tunable else number.role.what
-            left.append(f"{number.name} = {value:g}{where}: {reason}")
+            left.append(f"{number.name} = {value:g}{where}: {_why_left(number.role, value)}")
         elif number.literal:
             unnamed[number.role.what, number.literal.file.path.name].append(
                 number.literal.node.lineno
