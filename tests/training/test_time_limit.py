@@ -109,6 +109,15 @@ def test_a_slower_task_gets_smaller_counts_but_for_those_that_were_given():
     assert planning.plan_for(config, slow, 600, ["evaluation.episodes"]).episodes == 256
 
 
+def test_short_of_time_the_retuning_keeps_its_size_and_the_later_stages_give_way():
+    config = run_config(recipe="full", steps=600_000)
+    pace = Pace((8,), (8 * 0.04,), has_errors=True)
+    planned = dataclasses.replace(config, plan=planning.plan_for(config, pace, 600, ()))
+    assert Budget.of(planned).round_episodes > 190
+    assert planning.stage_seconds(planned, pace, "retune") < 0.7 * 600
+    assert planning.early_seconds(planned, pace) > 600
+
+
 def test_a_run_uses_its_minutes_and_its_plan_repeats_it_on_a_slower_machine(clock, capsys):
     first = api.train(**SLIDER, minutes=1, out="first", progress=True)
     assert 54 < clock.now < 66

@@ -16,6 +16,7 @@ _EARLY_STAGES_AT_MOST = 0.7
 _FEWEST_EPISODES = 16
 _FEWEST_FINAL_EPISODES = 32
 _SHRINKING = 0.8
+_SMALL_ROUND = 256  # episodes. In rounds of a hundred, no stage can show a gain.
 _WITH_A_CORRECTION = 1.3  # as long as the base alone, which then runs twice in each step
 _PREDICTOR_FITS, _UPDATE_S = 3, 0.003  # a fit cannot be timed before there are episodes for it
 # The residual's judging may end at once, or run to its longest. Half of that is kept free for it,
@@ -52,7 +53,7 @@ def plan_for(config: RunConfig, pace: Pace, seconds: float, typed: Sequence[str]
         allowed_s = _EARLY_STAGES_AT_MOST * (seconds - closing_seconds(planned, pace))
         smaller = dataclasses.replace(plan, search_share=_SHRINKING * plan.search_share)
         can_shrink = Budget.of(dataclasses.replace(config, plan=smaller)).allows_search
-        fits = early_seconds(planned, pace) <= max(allowed_s, 0.0)
+        fits = _reserved_seconds(planned, pace) <= max(allowed_s, 0.0)
         if plan.open_ended:
             fits &= _judging_seconds(planned, pace) <= _JUDGING_AT_MOST * seconds
         if fits:
@@ -60,6 +61,18 @@ def plan_for(config: RunConfig, pace: Pace, seconds: float, typed: Sequence[str]
         if not can_shrink:
             return _with_a_retuning_that_fits(planned, pace, allowed_s)
         plan = smaller
+
+
+def _reserved_seconds(config: RunConfig, pace: Pace) -> float:
+    """Return the time that the early stages must have for their searches to keep this size.
+
+    Once those are small, they shrink for the retuning alone. One stage that can show its gain is
+    worth more than three that cannot, and the others still run if time is left.
+    """
+    is_small = Budget.of(config).round_episodes <= _SMALL_ROUND
+    if is_small and "retune" in _early_stages(config, pace):
+        return stage_seconds(config, pace, "retune")
+    return early_seconds(config, pace)
 
 
 def _with_a_retuning_that_fits(config: RunConfig, pace: Pace, seconds: float) -> Plan:
