@@ -306,7 +306,7 @@ class TiltAndSlide(BasePolicy):
         fastest = ease * self._full_tilt / seconds
         fastest[approaching & (peg.offset[:, 2] < 0.0)] = 0.0  # another try first lifts the peg
 
-        to_go = leans * self._full_tilt - state["planned_tilt"]
+        to_go = np.where(leans, self._full_tilt, 0.0) - state["planned_tilt"]
         gathered = np.abs(state["turn_speed"]) + fastest * period_s / _TURN_START_S
         most = np.minimum(gathered, fastest)
         state["turn_speed"][...] = np.clip(to_go / max(_TURN_END_S, period_s), -most, most)
