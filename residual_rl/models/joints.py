@@ -86,7 +86,11 @@ def coupling(model: mujoco.MjModel) -> Array:
 
 
 class TipKinematics:
-    """The tip's position from the joints alone, for a batch, as a real robot must work it out."""
+    """The tip's position from the joints alone, for a batch, as a real robot must work it out.
+
+    Attributes:
+        start, start_axes: the joints' positions and the tip's axes at `qpos`.
+    """
 
     def __init__(self, model: mujoco.MjModel, qpos: Array) -> None:
         data = mujoco.MjData(model)
@@ -100,7 +104,9 @@ class TipKinematics:
         self.start = qpos[model.jnt_qposadr[own_joints(model)]]
         self._coupling = coupling(model)[:, chain]
         points = np.vstack([data.xanchor[chain], data.site(TIP).xpos])
-        self._chain = SerialChain(data.xaxis[chain], points, model.jnt_type[chain] == HINGE)
+        self.start_axes = data.site(TIP).xmat.reshape(3, 3).copy()
+        hinges = model.jnt_type[chain] == HINGE
+        self._chain = SerialChain(data.xaxis[chain], points, hinges, self.start_axes)
 
     def __call__(self, positions: Array) -> tuple[Array, Array]:
         """Return the tip's position, (batch, 3), and its Jacobian, (batch, joints, 3).
@@ -108,4 +114,4 @@ class TipKinematics:
         `positions` are those of `own_joints`, shape (batch, joints), in radians or metres.
         """
         pose = self._chain((positions - self.start) @ self._coupling)
-        return pose.tip, self._coupling @ pose.linear
+        return pose.position, self._coupling @ pose.linear

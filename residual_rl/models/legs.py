@@ -56,7 +56,7 @@ class LegKinematics:
         """
         moved = (positions - self.start).reshape(-1, 4, 3)
         poses = [chain(moved[:, leg]) for leg, chain in enumerate(self._chains)]
-        return np.stack([p.tip for p in poses], 1), np.stack([p.linear for p in poses], 1)
+        return np.stack([p.position for p in poses], 1), np.stack([p.linear for p in poses], 1)
 
     def towards(self, positions: Array, wanted: Array) -> Array:
         """Return (batch, 12) positions one Newton step nearer to feet at `wanted`."""

@@ -18,22 +18,14 @@ _ARRIVED = 1e-4
 
 
 class ToolKinematics(TipKinematics):
-    """The tip's kinematics with its orientation. `start_axes` are its axes at `qpos`."""
-
-    def __init__(self, model: mujoco.MjModel, qpos: Array) -> None:
-        super().__init__(model, qpos)
-        data = mujoco.MjData(model)
-        data.qpos[:] = qpos
-        mujoco.mj_kinematics(model, data)
-        self.start_axes = data.site(TIP).xmat.reshape(3, 3).copy()
+    """The tip's kinematics with its orientation."""
 
     def tool(self, positions: Array) -> ToolPose:
         """Return the tool's pose for (batch, joints) positions, in radians or metres."""
         pose = self._chain((positions - self.start) @ self._coupling)
-        axes = np.broadcast_to(self.start_axes, (len(positions), 3, 3))
-        if pose.turns.shape[1]:
-            axes = pose.turns[:, -1] @ axes
-        return ToolPose(pose.tip, axes, self._coupling @ pose.linear, self._coupling @ pose.angular)
+        linear = self._coupling @ pose.linear
+        angular = self._coupling @ pose.angular
+        return ToolPose(pose.position, pose.axes, linear, angular)
 
 
 def point_tool_down(spec: mujoco.MjSpec, at: Array | None = None) -> None:

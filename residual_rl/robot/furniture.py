@@ -6,7 +6,7 @@ import numpy as np
 
 from residual_rl.core.arrays import Array, direction
 from residual_rl.core.rotations import matrix_from_quaternion, small_turn
-from residual_rl.robot.kinematics import SerialChain, Solver, ToolPose
+from residual_rl.robot.kinematics import SerialChain, Solver
 from residual_rl.robot.rig import Handle, Rig
 
 # A handle's position decides wherever it can. Its orientation shows a knob's turn, or a latch's.
@@ -64,8 +64,7 @@ class _Chain:
             start = matrix_from_quaternion(np.array(self.handle.quaternion))
             turned = matrix_from_quaternion(direction(poses[:, 3:])) @ start.T
         for _ in range(self._iterations):
-            now = self._chain(moved)
-            tool = ToolPose(now.tip, now.turns[:, -1], now.linear, now.angular)
+            tool = self._chain(moved)
             turn = small_turn(turned @ tool.axes.mT)
             moved += tool.joint_step(poses[:, :3] - tool.position, turn, movable, solver)
         return moved

@@ -1,16 +1,22 @@
 """Forward and differential inverse kinematics for a batch of arms, with NumPy alone."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from residual_rl.core.arrays import Array
-from residual_rl.core.rotations import cross, matrix_from_quaternion, skew
+from residual_rl.core.rotations import matrix_from_quaternion, skew
 from residual_rl.robot.rig import Arm, Rig
 
+_IDENTITY = np.eye(3)
 _IDENTITY_6 = np.eye(6)
+_LINK = 3
+_AXIS = 4
+_NEXT = np.array([1, 2, 0])  # of x, y and z, in a cross product
+_PREVIOUS = np.array([2, 0, 1])
 
 
 class Solver(NamedTuple):
@@ -29,22 +35,6 @@ class Solver(NamedTuple):
 PRECISE = Solver(turn_weight_m=0.1, damping=1e-5)
 # For steps of centimetres that may stretch the arm. The tool then tilts rather than fall short.
 REACHING = Solver(turn_weight_m=0.04, damping=5e-4)
-
-
-class ChainPose(NamedTuple):
-    """A chain in the world. Leading axes are those of the joint positions.
-
-    Attributes:
-        tip: its position in metres, shape (..., 3).
-        turns: each link's rotation from the reference pose, shape (..., joints, 3, 3).
-        linear: the tip's velocity for a unit speed of each joint, shape (..., joints, 3).
-        angular: its angular velocity, likewise.
-    """
-
-    tip: Array
-    turns: Array
-    linear: Array
-    angular: Array
 
 
 class ToolPose(NamedTuple):
@@ -90,37 +80,70 @@ class Kinematics(Protocol):
 class SerialChain:
     """Forward kinematics of hinges and slides in series, as a product of exponentials.
 
+    Inside, the batch is the last axis and all arithmetic is by element. NumPy would multiply a
+    stack of 3 x 3 matrices one at a time, which takes three times as long.
+
     Args:
         axes: each joint's unit axis in the world at the reference pose, shape (joints, 3).
         points: each joint's anchor and then the tip at that pose, in metres, shape (joints + 1, 3).
         hinges: true for a hinge and false for a slide, shape (joints,). By default all are hinges.
+        tip_axes: the tip's at that pose, as the columns of a matrix. By default the world's.
     """
 
-    def __init__(self, axes: Array, points: Array, hinges: Array | None = None) -> None:
+    def __init__(
+        self, axes: Array, points: Array, hinges: Array | None = None, tip_axes: Array = _IDENTITY
+    ) -> None:
         count = len(axes)
-        self._hinges = np.ones((count, 1), bool) if hinges is None else hinges[:, None]
+        hinges = np.ones(count, dtype=bool) if hinges is None else hinges
+        self._slides = np.flatnonzero(~hinges)
         self._origin = points[0]
-        self._links_and_axes = np.stack([np.diff(points, axis=0), axes], axis=-1)
-        self._unmoved = np.eye(3)
-        self._onwards = np.triu(np.ones((count, count)))
-        self._skew = skew(axes * self._hinges)
-        self._skew_twice = self._skew @ self._skew
+        self._tip_axes = tip_axes
+        # A joint's frame has five columns: three axes, the link to the next anchor, and its axis.
+        frames = np.tile(np.eye(3, 5), (count, 1, 1))
+        frames[-1:, :, :3] = tip_axes
+        frames[:, :, _LINK] = np.diff(points, axis=0)
+        frames[:, :, _AXIS] = axes
+        # By Rodrigues' formula, a turned frame is linear in the sine and in 1 - cosine.
+        across = skew(axes * hinges[:, None])
+        by_sine = across @ frames
+        by_versine = across @ by_sine
+        by_sine[self._slides, :, _LINK] = axes[self._slides]  # here the travel stands for the sine
+        self._terms = np.stack([frames, by_sine, by_versine])[..., None]
 
-    def __call__(self, moved: Array) -> ChainPose:
-        """Return the pose with each joint `moved` from the reference: (..., joints), rad or m."""
-        angles = moved[..., None, None]
-        turns = (
-            self._unmoved + np.sin(angles) * self._skew + (1 - np.cos(angles)) * self._skew_twice
-        )
-        for joint in range(1, len(self._skew)):
-            turns[..., joint, :, :] = turns[..., joint - 1, :, :] @ turns[..., joint, :, :]
-        turned = turns @ self._links_and_axes
-        links = turned[..., 0]
-        axes = turned[..., 1]
-        to_tip = self._onwards @ (links + moved[..., None] * axes * ~self._hinges)
-        linear = np.where(self._hinges, cross(axes, to_tip), axes)
-        tip = self._origin + to_tip[..., :1, :].sum(axis=-2)  # a chain may have no joint
-        return ChainPose(tip, turns, linear, axes * self._hinges)
+    def __call__(self, moved: Array) -> ToolPose:
+        """Return the tip's pose with the joints `moved` from the reference: (batch, joints)."""
+        count, joints = moved.shape
+        if not joints:
+            none = np.zeros((count, 0, 3))
+            tip_axes = np.tile(self._tip_axes, (count, 1, 1))
+            return ToolPose(np.tile(self._origin, (count, 1)), tip_axes, none, none)
+        frames = self._frames(np.ascontiguousarray(moved.T))
+        axes = frames[:, :, _AXIS]
+        to_tip = np.add.accumulate(frames[::-1, :, _LINK])[::-1]
+        linear = axes[:, _NEXT] * to_tip[:, _PREVIOUS] - axes[:, _PREVIOUS] * to_tip[:, _NEXT]
+        if len(self._slides):
+            linear[self._slides] = axes[self._slides]
+            axes[self._slides] = 0.0
+        tip = _batch_first(to_tip[:1])[:, 0] + self._origin
+        return ToolPose(tip, *map(_batch_first, (frames[-1, :, :3], linear, axes)))
+
+    def _frames(self, moved: Array) -> Array:
+        """Return each joint's frame in the world, (joints, 3, 5, batch), for (joints, batch)."""
+        sines = np.sin(moved)
+        if len(self._slides):
+            sines[self._slides] = moved[self._slides]
+        unmoved, by_sine, by_versine = self._terms
+        frames = by_sine * sines[:, None, None]
+        frames += by_versine * (1.0 - np.cos(moved))[:, None, None]
+        frames += unmoved
+        for earlier, own in itertools.pairwise(frames):
+            np.add.reduce(earlier[:, :3, None] * own, axis=1, out=own)
+        return frames
+
+
+def _batch_first(values: Array) -> Array:
+    # With other strides, later products would round differently in a batch than for one robot.
+    return values.transpose(2, 0, 1).copy()
 
 
 class ArmKinematics:
@@ -133,20 +156,20 @@ class ArmKinematics:
     def __init__(self, arm: Arm, start: Sequence[float]) -> None:
         self.size = len(arm.axes)
         points = np.array([*arm.anchors, arm.hand_position])
-        self._chain = SerialChain(np.array(arm.axes), points)
-        self._start_axes = matrix_from_quaternion(np.array(arm.hand_quaternion))
+        hand_axes = matrix_from_quaternion(np.array(arm.hand_quaternion))
+        self._chain = SerialChain(np.array(arm.axes), points, tip_axes=hand_axes)
         self._start = np.array(start)
-        self._latest: tuple[tuple[Array, ToolPose], ...] = ()
+        self._latest: tuple[tuple[bytes, ToolPose], ...] = ()
 
     def tool(self, positions: Array) -> ToolPose:
         """Return the hand's pose in the world for (batch, size) angles, in radians."""
         # One control step asks several times about the measured angles and the last targets.
+        question = positions.tobytes()
         for asked, answer in self._latest:
-            if np.array_equal(asked, positions):
+            if asked == question:
                 return answer
-        pose = self._chain(positions - self._start)
-        tool = ToolPose(pose.tip, pose.turns[:, -1] @ self._start_axes, pose.linear, pose.angular)
-        self._latest = ((positions.copy(), tool), *self._latest[:1])
+        tool = self._chain(positions - self._start)
+        self._latest = ((question, tool), *self._latest[:1])
         return tool
 
 
