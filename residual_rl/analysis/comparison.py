@@ -36,7 +36,6 @@ from residual_rl.sim.batch_env import BatchEnv
 from residual_rl.sim.canvas import NoRenderer
 from residual_rl.sim.rendering import choose_camera, open_renderer
 from residual_rl.storage.files import replacing, write_json, write_text
-from residual_rl.task.randomization import Randomization
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -257,8 +256,7 @@ class Comparison:
             (k for k, one in rivals.items() if one.controller_spec.base_params == params), ""
         )
 
-    def _simulate(self, randomization: Randomization, episodes: int) -> SharedPlayer:
-        experiment = dataclasses.replace(self._experiment, randomization=randomization)
+    def _simulate(self, experiment: Experiment, episodes: int) -> SharedPlayer:
         threads = self._settings.threads
         return SharedPlayer.for_scoring(experiment, episodes, self._engine, threads, self._pool)
 
@@ -280,7 +278,7 @@ class Comparison:
         return margin_figures(
             self._experiment,
             self._engine,
-            lambda one, episodes: self._simulate(one.randomization, episodes),
+            self._simulate,
             self._contenders.get("residual"),
             self._run.config.record if self._run else None,
             self._seeds,
@@ -313,9 +311,7 @@ class Comparison:
                 began = time.monotonic()
                 if began + points[name] * point_s > deadline:
                     continue
-                sweeps[name] = sweep(
-                    name, terms, lambda held: self._simulate(held, episodes), self._shown, seeds
-                )
+                sweeps[name] = sweep(name, self._experiment, self._simulate, self._shown, seeds)
                 sweeps[name]["trained_range"] = trained[name].support if name in trained else None
                 point_s = (time.monotonic() - began) / points[name]
                 bar.update()

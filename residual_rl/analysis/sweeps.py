@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from residual_rl.analysis.playing import Player
-from residual_rl.analysis.scoring import Contender, Scores, score_each
+from residual_rl.analysis.scoring import Contender, once_each, with_diverged_last
+from residual_rl.analysis.variations import Variations
+from residual_rl.config.experiment import Experiment
 from residual_rl.core.arrays import Array
-from residual_rl.core.environment import Environment
 from residual_rl.task.randomization import (
     DELAYS_IN_STEPS,
     MAX_DELAY_STEPS,
@@ -56,27 +57,35 @@ def sweep_values(term: Term) -> list[float]:
 
 def sweep(
     name: str,
-    randomization: Randomization,
-    simulate: Callable[[Randomization], Environment | Player],
+    experiment: Experiment,
+    simulate: Callable[[Experiment, int], Player],
     contenders: Mapping[str, Contender],
     seeds: Array,
 ) -> dict[str, Any]:
-    """Hold one term at each value in turn. The others are drawn as ever."""
-    term = randomization[name]
-    values = sweep_values(randomization[name])
-    scores: dict[str, list[Scores]] = {key: [] for key in contenders}
-    for value in values:
-        player = Player.of(simulate({**randomization, name: term.fixed_at(value)}))
-        for key, one in score_each(player, contenders, seeds).items():
-            scores[key].append(one)
-    env = player.env
+    """Hold one term at each of its values, all in one batch. The others are drawn as ever.
+
+    `simulate` returns a player of an experiment, given the most episodes that it gets at once.
+    """
+    term = experiment.randomization[name]
+    values = sweep_values(term)
+    changes = [{name: term.fixed_at(value)} for value in values]
+    variations = Variations(experiment, changes)
+    player = simulate(variations.experiment, len(values) * len(seeds))
+    cases = [(change, seeds) for change in changes]
+    curves = once_each(contenders, lambda one: variations.score(player, one, cases))
+    points = [with_diverged_last(*point) for point in zip(*curves.values(), strict=True)]
+    means = {
+        measure.name: {
+            key: [float(point[column].of(measure).mean()) for point in points]
+            for column, key in enumerate(contenders)
+        }
+        for measure in player.spec.reported
+    }
+    fields = player.env.parameter_layout.fields
     return {
-        "unit": next(field.unit for field in env.parameter_layout.fields if field.name == name),
+        "unit": next(field.unit for field in fields if field.name == name),
         "logarithmic": term.distribution == "log_uniform",
         "episodes": len(seeds),
         "values": values,
-        **{
-            m.name: {key: [float(one.of(m).mean()) for one in row] for key, row in scores.items()}
-            for m in env.spec.reported
-        },
+        **means,
     }

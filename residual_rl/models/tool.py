@@ -7,7 +7,7 @@ from residual_rl.core.arrays import Array, direction, length
 from residual_rl.core.errors import UserError
 from residual_rl.core.rotations import cross
 from residual_rl.models import joints
-from residual_rl.models.joints import TIP, TipKinematics
+from residual_rl.models.joints import TipKinematics
 from residual_rl.models.lookup import at_start, set_start
 from residual_rl.robot.kinematics import ToolPose
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from residual_rl.analysis import verdict, video
+from residual_rl.analysis.playing import Player
 from residual_rl.analysis.scoring import Contender, score, score_each
 from residual_rl.analysis.sweeps import sweep, sweep_values
 from residual_rl.analysis.tuning.retuning import tune
@@ -51,17 +52,33 @@ def test_a_delay_in_seconds_is_not_swept_in_whole_steps():
     assert values == pytest.approx([-0.1, -0.04, 0.02, 0.08, 0.2])
 
 
+def one_batch(one, episodes):
+    return Player(one.simulate(episodes, "mujoco", 1))
+
+
 def test_a_sweep_shows_where_the_base_breaks():
     delay = Term("action_delay", "integer", (), 0, 2)
     one = experiment("reach", {"action_delay": delay.to_config()}, arm="mocap")
-
-    def simulate(terms):
-        return dataclasses.replace(one, randomization=terms).simulate(32, "mujoco", 1)
-
     contenders = {"base": Contender("base", one.base_controller_spec())}
-    figures = sweep("action_delay", one.randomization, simulate, contenders, seeds(32))
+    figures = sweep("action_delay", one, one_batch, contenders, seeds(32))
     assert figures["values"] == [0, 1, 2, 3, 4]
     assert figures["success_rate"]["base"][0] == 1 and figures["success_rate"]["base"][-1] < 0.3
+
+
+@pytest.mark.parametrize("name", experiment().randomization)
+def test_a_sweeps_ends_equal_simulations_that_are_built_with_those_values(name):
+    one = experiment(episode_steps=15)
+    slow = one.with_base_params({"travel_gain": 10.0})
+    specs = {"base": one.base_controller_spec(), "slow": slow.base_controller_spec()}
+    contenders = {key: Contender(key, spec) for key, spec in specs.items()}
+    figures = sweep(name, one, one_batch, contenders, seeds(2))
+    for end in (0, -1):
+        held = one.randomization[name].fixed_at(figures["values"][end])
+        built = dataclasses.replace(one, randomization={**one.randomization, name: held})
+        scores = score_each(one_batch(built, 2), contenders, seeds(2))
+        for measure in one.spec.reported:
+            swept = [figures[measure.name][key][end] for key in scores]
+            assert swept == pytest.approx([own.of(measure).mean() for own in scores.values()])
 
 
 def test_a_controller_with_two_names_plays_once_and_counts_twice():

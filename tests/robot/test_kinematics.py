@@ -4,8 +4,10 @@ import mujoco
 import numpy as np
 import pytest
 
+from residual_rl.core.arrays import direction
+from residual_rl.core.rotations import matrix_from_quaternion
 from residual_rl.robot.actions import HandSteps
-from residual_rl.robot.kinematics import REACHING, arm_kinematics
+from residual_rl.robot.kinematics import REACHING, SerialChain, arm_kinematics
 from tests.support import experiment, read, started
 
 STILL = np.zeros((1, 3))
@@ -54,3 +56,36 @@ def test_a_blocked_hands_target_stops_at_its_lead(lead, expected):
     for _ in range(20):
         targets = targets + steps.joint_step(targets, hand, np.array([[0, 0.005, 0]]), STILL)
     np.testing.assert_allclose(arm.tool(targets).position - hand, [[0, expected, 0]], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_chain_of_hinges_and_slides_agrees_with_mujoco_and_with_itself_alone(seed):
+    random = np.random.default_rng(seed)
+    count = seed % 9
+    hinges = random.random(count) < 0.7
+    axes = direction(random.normal(size=(count, 3)))
+    points = random.normal(size=(count + 1, 3))
+    tip_turn = direction(random.normal(size=4))
+    spec = mujoco.MjSpec()
+    body = spec.worldbody
+    for hinge, axis, anchor in zip(hinges, axes, points[:-1], strict=True):
+        body = body.add_body()
+        body.add_geom(size=[0.1, 0, 0])
+        kind = mujoco.mjtJoint.mjJNT_HINGE if hinge else mujoco.mjtJoint.mjJNT_SLIDE
+        body.add_joint(type=kind, axis=axis, pos=anchor)
+    body.add_site(pos=points[-1], quat=tip_turn)
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    chain = SerialChain(axes, points, hinges, matrix_from_quaternion(tip_turn))
+    moved = random.uniform(-4, 4, (11, count))
+    together = chain(moved)
+    for row, positions in enumerate(moved):
+        data.qpos[:] = positions
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        jacobians = np.zeros((2, 3, count))
+        mujoco.mj_jacSite(model, data, *jacobians, 0)
+        expected = [data.site_xpos[0], data.site_xmat.reshape(3, 3), *jacobians.mT]
+        for ours, alone, theirs in zip(together, chain(positions[None]), expected, strict=True):
+            np.testing.assert_allclose(ours[row], theirs, atol=1e-9)
+            np.testing.assert_array_equal(ours[row], alone[0])

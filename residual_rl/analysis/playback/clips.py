@@ -1,11 +1,15 @@
 """An episode as shapes and their poses, which a 3D viewer can show without MuJoCo."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
 import trimesh
 
+from residual_rl.analysis.playback.simulated import record
+from residual_rl.analysis.playback.track import Track
+from residual_rl.analysis.scoring import Contender
 from residual_rl.core.arrays import Array
 from residual_rl.core.rotations import matrix_from_quaternion
 from residual_rl.sim.batch_env import BatchEnv
@@ -70,6 +74,21 @@ class Clip:
             if not shape.is_ground
         ]
         return float(np.ptp(np.concatenate(reaches))) if reaches else 1.0
+
+
+def record_clips(
+    env: BatchEnv, contenders: Sequence[Contender], seeds: Array, index: int, camera: str | None
+) -> list[Clip]:
+    """Return a clip of one episode for each contender."""
+    clips = [Clip(one.label, env, index % env.count, camera) for one in contenders]
+    for contender, clip in zip(contenders, clips, strict=True):
+        clip.captions = captions(record(env, contender, seeds, [index], clip.capture)[0])
+    return clips
+
+
+def captions(track: Track) -> list[str]:
+    """Return a line for each of a track's states: its phase, and at last its ending."""
+    return [*(f"phase: {phase}" for phase in track.phases), track.ending]
 
 
 def _shapes(model: mujoco.MjModel) -> list[Shape]:

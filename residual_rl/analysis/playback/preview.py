@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.playback.clips import Clip
-from residual_rl.analysis.playback.simulated import record_clips
+from residual_rl.analysis.playback.clips import Clip, record_clips
 from residual_rl.analysis.playback.viewer import Show
 from residual_rl.analysis.scoring import Contender
 from residual_rl.config.experiment import Experiment

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from residual_rl.analysis.playback.clips import Clip
 from residual_rl.analysis.playback.track import Track, at_bound, bounds_of, predictions
 from residual_rl.analysis.playing import tally
 from residual_rl.analysis.scoring import Contender
@@ -42,21 +41,6 @@ def record(
         recorder = _Recorder(env, contender, rows, on_state)
         tracks |= dict(zip(own, recorder.tracks(seeds[own]), strict=True))
     return [tracks[index] for index in indices]
-
-
-def record_clips(
-    env: BatchEnv, contenders: Sequence[Contender], seeds: Array, index: int, camera: str | None
-) -> list[Clip]:
-    """Return a clip of one episode for each contender."""
-    clips = [Clip(one.label, env, index % env.count, camera) for one in contenders]
-    for contender, clip in zip(contenders, clips, strict=True):
-        clip.captions = captions(record(env, contender, seeds, [index], clip.capture)[0])
-    return clips
-
-
-def captions(track: Track) -> list[str]:
-    """Return a line for each of a track's states: its phase, and at last its ending."""
-    return [*(f"phase: {phase}" for phase in track.phases), track.ending]
 
 
 class _Recorder:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from residual_rl.analysis.judging import FrameSettings
-from residual_rl.analysis.playback.clips import Clip
+from residual_rl.analysis.playback.clips import Clip, captions, record_clips
 from residual_rl.analysis.playback.filming import Film
 from residual_rl.analysis.playback.logged import LoggedEpisode, Overlay
 from residual_rl.analysis.playback.page import Episode, Page, drawn_rows
-from residual_rl.analysis.playback.simulated import captions, record, record_clips
+from residual_rl.analysis.playback.simulated import record
 from residual_rl.analysis.playback.viewer import Show, ViewerSettings
 from residual_rl.analysis.scoring import Contender
 from residual_rl.config import catalog
