@@ -1,19 +1,19 @@
 """Compares one run, or a task's base alone, and writes the video, the report and the verdict."""
 
-import contextlib
 import dataclasses
+import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from PIL import Image
 
-from residual_rl.analysis import gait, verdict, video
+from residual_rl.analysis import gait, verdict
 from residual_rl.analysis.ceilings.diagnosis import diagnose
 from residual_rl.analysis.ceilings.search import find_ceilings
+from residual_rl.analysis.comparison_video import VIDEO_FILE, ComparisonVideo
 from residual_rl.analysis.failure_conditions import failure_conditions
 from residual_rl.analysis.judging import CompareSettings, rival_contenders
 from residual_rl.analysis.kept_scores import Scored, recall_scores
@@ -29,13 +29,11 @@ from residual_rl.analysis.workers.pool import Pool
 from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.config.base_params import write_base_params
 from residual_rl.config.experiment import Experiment
-from residual_rl.core.arrays import Array
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.progress import progress_bar, say, warn
 from residual_rl.sim.batch_env import BatchEnv
-from residual_rl.sim.canvas import NoRenderer
-from residual_rl.sim.rendering import choose_camera, open_renderer
-from residual_rl.storage.files import replacing, write_json, write_text
+from residual_rl.sim.rendering import choose_camera
+from residual_rl.storage.files import write_json, write_text
 
 if TYPE_CHECKING:
     from residual_rl.config.run import Run
@@ -48,6 +46,8 @@ _SWEEPS_SHARE = 0.7
 _SWEPT_SHARE = 0.3
 _USUAL_SWEEP_EPISODES = 20
 _FEWEST_SWEEP_EPISODES = 10
+# If the verdict's episodes take this long, the rest of the work outlasts a worker's start.
+_WORTH_FILMING_APART_S = 2.0
 
 
 def headline(figures: Mapping[str, Any]) -> str:
@@ -150,6 +150,7 @@ class Comparison:
 
         began = time.monotonic()
         extras_s = self._settings.extras_seconds(self._experiment)
+        finish_video = self._begin_video(out, scores, began + extras_s)
         last = list(scores.values())[-1]
         figures |= self._ceilings(last, _CEILINGS_SHARE * extras_s)
         replays = []
@@ -169,9 +170,8 @@ class Comparison:
             write_base_params(
                 out / "tuned_base.yaml", self._tuned, "The retuned base of report.html"
             )
-        shown = {key: scores[key] for key in self._shown}
-        no_video = self._write_video(out, shown, began + extras_s)
-        movie = None if no_video else out / "comparison.mp4"
+        no_video = finish_video()
+        movie = None if no_video else out / VIDEO_FILE
         labels = {key: one.label for key, one in self._shown.items()}
         page = comparison_page(figures, self._spec, labels, movie, no_video, replays)
         write_text(out / "report.html", page)
@@ -320,62 +320,15 @@ class Comparison:
             warn(f"No time was left to sweep {', '.join(left_out)}; give more minutes=.")
         return sweeps
 
-    def _write_video(self, out: Path, scores: Mapping[str, Scores], deadline: float) -> str:
-        """Return why there is no video, or nothing if there is one."""
-        settings = self._settings.video
-        if not settings.episodes:
-            return "No video was asked for."
-        if time.monotonic() >= deadline:
-            reason = "No time was left for a video; give more minutes=."
-            warn(reason)
-            return reason
-        try:
-            renderer = open_renderer(
-                self._env, settings.width, settings.height, self._settings.camera
-            )
-        except NoRenderer as error:
-            warn(f"No video: {error}")
-            return f"No video: {error}"
-        with contextlib.closing(renderer), replacing(out / "comparison.mp4") as partial:
-            video.write_mp4(
-                partial,
-                self._frames(renderer.frame, scores, deadline),
-                video.frame_period_s(self._spec),
-            )
-        if settings.gif:
-            with replacing(out / "comparison.gif") as partial:
-                video.write_gif(partial, out / "comparison.mp4")
-        return ""
-
-    def _takes(self, index: int, draw: Callable[[int], Array]) -> list[video.Take]:
-        contenders = self._shown
-        seconds = self._settings.video.seconds
-        takes = once_each(
-            contenders, lambda one: video.film(self._env, one, self._seeds, index, draw, seconds)
-        )
-        return [dataclasses.replace(takes[key], label=one.label) for key, one in contenders.items()]
-
-    def _frames(
-        self, draw: Callable[[int], Array], scores: Mapping[str, Scores], deadline: float
-    ) -> Iterator[Image.Image]:
-        env = self._env
-        settings = self._settings.video
-        episodes = video.choose_episodes(
-            scores, settings.episodes, settings.lost, self._spec.objective
-        )
-        drawn = scores["base"].parameters
-        captions = [
-            f"{title} (number {index + 1}): {video.describe(env.parameter_layout, drawn[index])}"
-            for index, title in episodes
-        ]
-        with progress_bar("filming", len(episodes), "episode") as bar:
-            began = time.monotonic()
-            for filmed, ((index, _), caption) in enumerate(zip(episodes, captions, strict=True)):
-                now = time.monotonic()
-                if filmed and now + (now - began) / filmed > deadline:
-                    warn(f"No time was left after filming episode {filmed}; give more minutes=.")
-                    return
-                takes = self._takes(index, draw)
-                endings = [video.ending(one, index, env.spec) for one in scores.values()]
-                yield from video.side_by_side(takes, endings, caption, captions, env.spec)
-                bar.update()
+    def _begin_video(
+        self, out: Path, scores: Mapping[str, Scores], deadline: float
+    ) -> Callable[[], str]:
+        """Return what finishes the video, and then says why there is none, if there is none."""
+        settings = self._settings
+        shown = {key: scores[key] for key in self._shown}
+        video = ComparisonVideo(settings.video, settings.camera, self._seeds, shown, out, deadline)
+        is_long = self._episode_s * len(self._seeds) > _WORTH_FILMING_APART_S
+        # Under a time limit, the margins and the sweeps are sized for the speed of all the workers.
+        if settings.video.episodes and is_long and deadline == math.inf:
+            return self._players[self._engine].begin_errand(video.write, self._shown)
+        return functools.partial(video.write, self._env, self._shown)

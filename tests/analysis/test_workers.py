@@ -2,18 +2,23 @@
 
 import dataclasses
 import os
+import threading
+import time
 
 import numpy as np
 import pytest
 
 from residual_rl import api
+from residual_rl.analysis import comparison, comparison_video
 from residual_rl.analysis.playing import Noise, Played, Player, Wave, play_rows
+from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.workers import shared_player
-from residual_rl.analysis.workers.host import Host
+from residual_rl.analysis.workers.host import Host, without_base
 from residual_rl.analysis.workers.pool import Pool
 from residual_rl.analysis.workers.process import LocalWorker
 from residual_rl.analysis.workers.shared_player import SharedPlayer
 from residual_rl.core.adaptation import Adaptation
+from residual_rl.core.progress import reporting, warn
 from tests.support import experiment, run_config, seeds
 
 CONTROLLER = """
@@ -161,3 +166,45 @@ def test_an_error_in_a_worker_is_raised_here(at_once):
     with Pool(1, lambda batch: InThread(plays)) as pool, pytest.raises(np.linalg.LinAlgError):
         list(SharedPlayer(one, 4, "gymnasium", 1, pool).play(waves))
     assert len(plays) > 1
+
+
+def describe(env, contenders):
+    warn("a warning")
+    specs = [one.controller_spec for one in contenders.values()]
+    bases = [spec.base.__name__ for spec in specs]
+    return env.count, bases, specs[0] is specs[1], threading.current_thread().name
+
+
+@pytest.mark.parametrize("fate", ["is done", "kills its worker", "finds no worker"])
+def test_an_errand_gives_one_result_and_one_warning_wherever_it_is_done(at_once, fate):
+    class Mortal(InThread):
+        def call(self, method, *arguments):
+            if (method, fate) in [("run_errand", "kills its worker"), ("hold", "finds no worker")]:
+                raise EOFError
+            return super().call(method, *arguments)
+
+    one = experiment("reach", episode_steps=3)
+    base = one.base_controller_spec()
+    specs = {"base": base, "same": base, "none": without_base(base)}
+    contenders = {key: Contender(key, spec) for key, spec in specs.items()}
+    with reporting(shown=False) as warnings, Pool(1, lambda batch: Mortal([])) as pool:
+        SharedPlayer(one, 2, "mujoco", 1, pool).start_workers()  # with another batch
+        finish = SharedPlayer(one, 5, "mujoco", 1, pool).begin_errand(describe, contenders)
+        while pool._errands and pool.ready:
+            time.sleep(0.01)
+        *result, thread = finish()
+    assert result == [5, [one.base.__name__] * 2 + ["NoBase"], True]
+    assert (thread != threading.current_thread().name) == (fate == "is done")
+    assert warnings == ["a warning"]
+
+
+def test_a_workers_video_equals_that_of_this_process(opengl, at_once, monkeypatch, tmp_path):
+    settings = {"env": "reach", "episodes": 8, "sweep_episodes": 2, "margin_episodes": 0}
+    settings["video"] = {"episodes": 1, "seconds": 0.3}
+    api.compare(**settings, threads=1, out=tmp_path / "alone")
+    monkeypatch.setattr(comparison, "_WORTH_FILMING_APART_S", 0.0)
+    monkeypatch.setattr(comparison_video, "open_renderer", None)  # so this process cannot film
+    monkeypatch.setattr(Pool, "take_back_errand", lambda pool, call: False)
+    api.compare(**settings, threads=2, out=tmp_path / "apart")
+    for name in ("comparison.mp4", "verdict.json"):
+        assert (tmp_path / "apart" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()

@@ -52,8 +52,8 @@ _SLOPES = np.array([[1.0, 0.0, 0.0], [0.0, 1.0, 1.0], [0.0, 0.0, 1.0]])
 class Fingers:
     """The three fingers at given joint angles, shape (..., finger, joint), in closed form.
 
-    `robot.kinematics.SerialChain` gives the same tips and Jacobians. For 64 robots it takes 0.31 ms
-    against 0.11 ms here, in every step of training, and it has no gravity torques.
+    `robot.kinematics.SerialChain` gives the same tips and Jacobians. For 64 robots it takes twice
+    as long, in every step of training, and it has no gravity torques.
     """
 
     def __init__(self, angles: Array) -> None:

@@ -3,14 +3,21 @@
 import copy
 import dataclasses
 import pickle
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from residual_rl.analysis.playing import Played, Wave, play_rows
+from residual_rl.analysis.scoring import Contender, once_each
 from residual_rl.analysis.workers.payload import WorkerPayload
 from residual_rl.config.tunables import numbers_of
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.controller import ControllerSpec
+from residual_rl.core.progress import reporting
+
+Result = TypeVar("Result")
+# Work other than a wave, which needs a batch of simulations and some controllers by name.
+Errand: TypeAlias = Callable[[Any, Mapping[str, Contender]], Result]
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,14 @@ def packed(wave: Wave) -> bytes:
     return pickle.dumps((dataclasses.replace(wave, controller_spec=controller_spec), has_base))
 
 
+def packed_errand(errand: Errand[Any], contenders: Mapping[str, Contender]) -> bytes:
+    """Return an errand as a message. Contenders that share a controller still do so in it."""
+    specs = once_each(contenders, lambda one: without_base(one.controller_spec))
+    sent = {key: dataclasses.replace(contenders[key], controller_spec=specs[key]) for key in specs}
+    with_base = [key for key, one in contenders.items() if one.controller_spec.base is not NoBase]
+    return pickle.dumps((errand, sent, with_base))
+
+
 class Host:
     """The simulations and the base in a worker's process, and one more object that it keeps."""
 
@@ -56,6 +71,14 @@ class Host:
         if has_base:
             wave.controller_spec.base = self._base
         return play_rows(self._env, wave, rows)
+
+    def run_errand(self, message: bytes) -> tuple[Any, list[str]]:
+        """Return the result of a `packed_errand` in the batch, and the warnings that it gave."""
+        errand, contenders, with_base = pickle.loads(message)
+        for key in with_base:
+            contenders[key].controller_spec.base = self._base
+        with reporting(shown=False) as warnings:
+            return errand(self._env, contenders), warnings
 
     def keep(self, message: bytes) -> bool:
         """Keep what a pickled object's `build` returns, such as a learner's simulations."""

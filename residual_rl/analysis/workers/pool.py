@@ -45,10 +45,11 @@ class Share:
 
 @dataclass
 class Call:
-    """A call of a method of one worker's `Host`."""
+    """A call of a method of one worker's `Host`, which first builds any `batch` that it needs."""
 
     method: str
     arguments: tuple[Any, ...]
+    batch: Batch | None = None
     result: Any = None
     done: threading.Event = field(default_factory=threading.Event)
 
@@ -78,6 +79,7 @@ class Pool:
         self.serial_s = 0.0
         self._hire = hire
         self._shares: collections.deque[Share] = collections.deque()
+        self._errands: collections.deque[Call] = collections.deque()
         self._changed = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._hired: set[Worker] = set()
@@ -155,6 +157,22 @@ class Pool:
         with self._changed:
             return self._shares.popleft() if self._shares else None
 
+    def put_errand(self, call: Call) -> None:
+        """Offer a long call to the first worker that is free, ahead of all shares."""
+        with self._changed:
+            if self._idle:
+                self._inboxes[self._idle.pop()].put(call)
+            else:
+                self._errands.append(call)
+
+    def take_back_errand(self, call: Call) -> bool:
+        """Withdraw an errand if no worker has got it, and return whether that was so."""
+        with self._changed:
+            is_waiting = call in self._errands
+            if is_waiting:
+                self._errands.remove(call)
+            return is_waiting
+
     def call(self, worker: Worker, method: str, *arguments: Any) -> Call:
         """Begin a call on one worker, after its earlier ones, and return at once."""
         call = Call(method, arguments)
@@ -202,13 +220,13 @@ class Pool:
         """Work until the pool closes, and return true, or until the worker fails."""
         for job in iter(lambda: self._next_job(worker), None):
             try:
-                if isinstance(job, Call):
-                    job.result = worker.call(job.method, *job.arguments)
-                    continue
-                if job.batch is not held:
+                if job.batch is not None and job.batch is not held:
                     held = job.batch
                     worker.call("hold", held)
-                job.played = worker.call("play", job.message, job.rows)
+                if isinstance(job, Call):
+                    job.result = worker.call(job.method, *job.arguments)
+                else:
+                    job.played = worker.call("play", job.message, job.rows)
             except Exception:
                 self._dismiss(worker)
                 return False
@@ -222,6 +240,8 @@ class Pool:
             if inbox.empty():
                 if self._is_closed:
                     return None
+                if self._errands:
+                    return self._errands.popleft()
                 if self._shares:
                     return self._shares.popleft()
                 self._idle.add(worker)

@@ -5,16 +5,18 @@ import functools
 import itertools
 import pickle
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from residual_rl.analysis.playing import Played, Player, Wave, play_rows
+from residual_rl.analysis.scoring import Contender
 from residual_rl.analysis.workers.division import is_divisible, stays_here
-from residual_rl.analysis.workers.host import Batch, packed
+from residual_rl.analysis.workers.host import Batch, Errand, Result, packed, packed_errand
 from residual_rl.analysis.workers.payload import WorkerPayload
-from residual_rl.analysis.workers.pool import Pool, Share
+from residual_rl.analysis.workers.pool import Call, Pool, Share
 from residual_rl.config.experiment import SCORED_TOGETHER, Experiment
+from residual_rl.core.progress import warn
 from residual_rl.core.seeds import episode_seeds
 
 _WORTH_WORKERS_S = 5.0  # of work done here or in sight; a worker takes seconds to start
@@ -65,11 +67,38 @@ class SharedPlayer(Player):
 
     def start_workers(self) -> None:
         """Start the workers for other work than waves, and return at once."""
-        if self._pool.is_local:  # they must first repeat a wave that was played here
-            seeds = episode_seeds("pace", 0, np.arange(self.count))
+        if self._pool.has_started:
+            return
+        if self._pool.is_local and self._last is None:  # they must first repeat a wave of ours
+            seeds = episode_seeds("pace", 0, np.arange(min(self.count, TRIAL_ROWS)))
             wave = Wave(self._experiment.base_controller_spec(), None, seeds)
             self._last = wave, play_rows(self.env, wave, wave.rows)
         self._start_workers()
+
+    def begin_errand(
+        self, errand: Errand[Result], contenders: Mapping[str, Contender]
+    ) -> Callable[[], Result]:
+        """Offer an errand to the workers, and return at once with what waits for its result.
+
+        That does the errand here, if no worker has begun it or if its worker failed.
+        """
+        here = functools.partial(errand, self.env, contenders)
+        message = _message(packed_errand, errand, contenders) if self._pool.size else None
+        if message is None:
+            return here
+        call = Call("run_errand", (message,), self._batch)
+        self._pool.put_errand(call)
+        self.start_workers()
+
+        def finish() -> Result:
+            if self._pool.take_back_errand(call) or call.answer() is None:
+                return here()
+            result, warnings = call.result
+            for warning in warnings:
+                warn(warning)
+            return result
+
+        return finish
 
     def _played(self, waves: Sequence[Wave]) -> Iterator[Played]:
         pool = self._pool
@@ -114,7 +143,7 @@ class SharedPlayer(Player):
         if pool.is_local:
             assert self._last is not None
             wave, played = self._last
-            message = _message(wave)
+            message = _message(packed, wave)
             if message is None:
                 return
             few = slice(0, min(TRIAL_ROWS, len(wave.seeds)))
@@ -130,7 +159,7 @@ class SharedPlayer(Player):
 
     def _offer(self, wave: Wave, parts: int) -> list[Share]:
         episodes = len(wave.seeds)
-        message = _message(wave)
+        message = _message(packed, wave)
         if message is None:
             return []
         parts = max(min(parts, episodes // _FEWEST_ROWS), 1) if self._is_divisible(wave) else 1
@@ -164,9 +193,9 @@ class SharedPlayer(Player):
         return Batch(payload, self.count, self._engine)
 
 
-def _message(wave: Wave) -> bytes | None:
-    """Return None for a wave that cannot leave this process, as its task holds a local function."""
+def _message(pack: Callable[..., bytes], *work: object) -> bytes | None:
+    """Return None for work that cannot leave this process, as its task holds a local function."""
     try:
-        return packed(wave)
+        return pack(*work)
     except (pickle.PicklingError, AttributeError, TypeError):
         return None
