@@ -174,6 +174,25 @@ def test_a_slow_task_is_retuned_briefly_before_anything_else_is_tried(clock):
     assert clock.now < 66
 
 
+def deadbeat(observation, gain=10.0):
+    return -gain * observation
+
+
+def test_a_shortened_retuning_that_shows_no_gain_goes_on_once_if_there_is_time(clock):
+    def searched(folder):
+        return json.loads(Path(folder, "result.json").read_text())["search_episodes"]
+
+    best_already = {**SLIDER, "base": deadbeat, "minutes": 2}
+    result = api.train(**best_already, out="run")
+    assert not result.stages[0].kept
+    assert clock.now < 132
+
+    dataclasses.replace(Plan.load(Path("run")), skipped=("retune further",)).save(Path("run"))
+    api.train(**best_already, plan="run", out="short")
+    assert searched("run")["tuned_base"] >= 2 * searched("short")["tuned_base"] > 0
+    assert searched("run")["recipe"] == searched("run")["tuned_base"]
+
+
 def test_a_shipped_task_has_no_limit():
     assert not run_config().experiment.is_users_own
 

@@ -137,8 +137,26 @@ class Stages:
         episodes = tuner.episodes
         if rounds > most:  # the rival gets as many episodes as both of the recipe's searches
             simulations.search(tuner, "retuning the rival further", rounds - most)
-        stage = self._stage("retune", self._judge_rival(tuner))
+        trial = self._judge_rival(tuner)
+        if self._was_too_short(trial) and not self._why_no_time("retune further"):
+            trial = self._retune_further(tuner)
+            midpoint = tuner.best.state()["base_params"]
+            episodes = tuner.episodes
+        stage = self._stage("retune", trial)
         return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes)
+
+    def _was_too_short(self, trial: Trial) -> bool:
+        """Whether a search that a time limit shrank has shown no gain."""
+        showed_a_gain = trial.kept or trial.relied_on or trial.refused
+        return self._budget.time_share < 1 and not showed_a_gain
+
+    def _retune_further(self, tuner: Tuner) -> Trial:
+        """A plan allows for each stage's longest, so there is often time to search on."""
+        say("The shortened retuning showed no gain, and there is time for it to go on.")
+        self._simulations.search(tuner, "retuning further", self._budget.retune_rounds)
+        # The judging counts all of this tuner's episodes again.
+        self.record = dataclasses.replace(self.record, rival_episodes=0)
+        return self._judge_rival(tuner)
 
     def _judge_rival(self, tuner: Tuner) -> Trial:
         """The winner is the retuned base, so every later stage must beat exactly that."""
