@@ -143,7 +143,9 @@ class Stages:
             midpoint = tuner.best.state()["base_params"]
             episodes = tuner.episodes
         stage = self._stage("retune", trial)
-        return self._finish([stage], midpoint=midpoint, tuning_episodes=episodes)
+        return self._finish(
+            [stage], midpoint=midpoint, tuning_episodes=episodes, rival_episodes=tuner.episodes
+        )
 
     def _was_too_short(self, trial: Trial) -> bool:
         """Whether a search that a time limit shrank has shown no gain."""
@@ -154,8 +156,6 @@ class Stages:
         """A plan allows for each stage's longest, so there is often time to search on."""
         say("The shortened retuning showed no gain, and there is time for it to go on.")
         self._simulations.search(tuner, "retuning further", self._budget.retune_rounds)
-        # The judging counts all of this tuner's episodes again.
-        self.record = dataclasses.replace(self.record, rival_episodes=0)
         return self._judge_rival(tuner)
 
     def _judge_rival(self, tuner: Tuner) -> Trial:
@@ -167,7 +167,6 @@ class Stages:
             self.record,
             rival=self.record.adaptation.state()["base_params"],
             changes=tuple(changes) if trial.kept else self.record.changes,
-            rival_episodes=self.record.rival_episodes + tuner.episodes,
         )
         return trial
 
@@ -217,19 +216,21 @@ class Stages:
         tuner = self._second_search(start, fitting)
         rivals_trial = None
         episodes = self.record.tuning_episodes + tuner.episodes
-        owed = episodes - self.record.rival_episodes
+        rival_episodes = self.record.rival_episodes
+        owed = episodes - rival_episodes
         if owed > 0:
             unaided = self._base_tuner("rival")
             rounds = owed // self._budget.round_episodes
             self._simulations.search(unaided, "retuning the rival", rounds)
             rivals_trial = self._judge_rival(unaided)
+            rival_episodes += unaided.episodes
         trial, _ = self._judge_search(tuner, _RETUNED_TRIAL)
         refitted = dataclasses.replace(start, predictor=tuner.best.predictor)
         kept = trial.kept or self._challenge(refitted, self._rival(_PREDICTOR_TRIAL)).kept
         if not kept and rivals_trial is not None and rivals_trial.kept:
             trial = rivals_trial  # the further search helped, but without the predictor
         stages = [dataclasses.replace(predictor, kept=kept), self._stage("retune_again", trial)]
-        return self._finish(stages, tuning_episodes=episodes)
+        return self._finish(stages, tuning_episodes=episodes, rival_episodes=rival_episodes)
 
     def _predict_alone(self, reason: str) -> None:
         fitting, start = self._first_predictor(self.record.adaptation)
