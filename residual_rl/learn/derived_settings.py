@@ -23,7 +23,14 @@ _SLOW_CORRELATION = 0.85
 _WIDE_LAMBDA = 0.9
 # That noise also leaves large corrections which earn nothing in simulation, and do harm elsewhere.
 _SIZE_PENALTY = 2.0
-_MOST_SIMULATIONS = 128
+_OFF_POLICY_SIMULATIONS = 128
+# An update that rests on a handful of failures is mostly noise, and PPO's actor then wanders.
+_DEADLINE_ROLLOUT = 16384
+_BATCHES_IN_A_ROLLOUT = 8
+_SIMULATIONS_TOGETHER = 64
+# A discount that made a late failure cheaper than an early one would trade the two.
+_PPO_HORIZON_WITH_DEADLINE = 10.0  # in episodes
+_HIGHEST_DISCOUNT_WITH_DEADLINE = 0.999
 _WARM_UP_ROLLOUTS = 3
 _SHORT_LAMBDA = 0.8
 _LONG_LAMBDA = 0.95
@@ -64,15 +71,9 @@ def over_a_good_base(
         "initial_std": _ON_A_GOOD_BASE * given.get("initial_std", 0.0),
     }
     if "clip_range" in given and not pixels:
+        derived |= _for_ppo(given, episode_steps if deadline else None, "algo.envs" in typed)
         if deadline:
-            derived["initial_std"] *= _AT_A_DEADLINE
-        is_short = deadline and episode_steps <= LONGEST_DEADLINE_STEPS
-        derived |= _for_ppo(given, episode_steps if is_short else None, "algo.envs" in typed)
-        commands_targets = len(spec.action.indices(spec.kept_on_stop)) == spec.action.size
-        if is_short and not commands_targets:
-            derived["initial_std"] = min(given["initial_std"], _WIDE_NOISE)
-            derived["noise_correlation"] = _SLOW_CORRELATION
-            derived["gae_lambda"] = max(given["gae_lambda"], _WIDE_LAMBDA)
+            derived |= _for_ppo_at_a_deadline(given, spec)
     if _is_deterministic(algo) and deadline:
         derived["actor_l2"] = max(given["actor_l2"], _PULL_TO_THE_BASE)
         derived["n_step"] = max(given["n_step"], _LEAST_N_STEP)
@@ -102,7 +103,7 @@ def for_more_steps(algo: CollectingSettings, typed: Sequence[str]) -> Collecting
         return algo
     given = dataclasses.asdict(algo)
     derived = {
-        "envs": max(algo.envs, _MOST_SIMULATIONS),
+        "envs": max(algo.envs, _OFF_POLICY_SIMULATIONS),
         "updates_per_step": min(given["updates_per_step"], _FEW_UPDATES_A_STEP),
         "critic_warmup_steps": max(given["critic_warmup_steps"], _WARM_UP_STEPS),
     }
@@ -121,26 +122,48 @@ def _unless_typed(
     return dataclasses.replace(algo, **untyped)
 
 
-def _for_ppo(
-    given: Mapping[str, Any], whole_episode: int | None, keeps_envs: bool
-) -> dict[str, Any]:
-    if whole_episode:
+def _for_ppo(given: Mapping[str, Any], deadline: int | None, keeps_envs: bool) -> dict[str, Any]:
+    """`deadline` is the episode's steps, if failing at its end has a cost."""
+    envs = given["envs"]
+    if deadline and deadline <= LONGEST_DEADLINE_STEPS:
         # Episodes run in step. Fitted to one slice of them at a time, PPO's critic forgets the
         # rest, and its errors drive the actor away from a good base.
-        envs = given["envs"] if keeps_envs else min(given["envs"], _MOST_SIMULATIONS)
-        sizes = {"envs": envs, "rollout_steps": whole_episode, "gae_lambda": _SHORT_LAMBDA}
+        enough = _DEADLINE_ROLLOUT // deadline // _SIMULATIONS_TOGETHER * _SIMULATIONS_TOGETHER
+        envs = envs if keeps_envs else min(envs, enough)
+        sizes = {"envs": envs, "rollout_steps": deadline, "gae_lambda": _SHORT_LAMBDA}
     else:
-        envs = given["envs"]
+        rollout = _DEADLINE_ROLLOUT if deadline else _LEAST_ROLLOUT
         sizes = {
-            "rollout_steps": max(given["rollout_steps"], _LEAST_ROLLOUT // envs),
+            "rollout_steps": max(given["rollout_steps"], rollout // envs),
             "gae_lambda": _LONG_LAMBDA,
             "batch_size": max(given["batch_size"], _LEAST_BATCH),
             "epochs": min(given["epochs"], _MOST_EPOCHS),
             "popart": True,  # the size of the task's reward is unknown
         }
+    rollout = envs * sizes["rollout_steps"]
+    if deadline:
+        sizes["batch_size"] = max(given["batch_size"], rollout // _BATCHES_IN_A_ROLLOUT)
     return sizes | {
         "gae_lambda": max(given["gae_lambda"], sizes["gae_lambda"]),
-        "critic_warmup_steps": _WARM_UP_ROLLOUTS * envs * sizes["rollout_steps"],
+        "critic_warmup_steps": _WARM_UP_ROLLOUTS * rollout,
         "actor_learning_rate": min(given["actor_learning_rate"], _HIGHEST_ACTOR_RATE),
         "noise_correlation": _NOISE_CORRELATION,
+    }
+
+
+def _for_ppo_at_a_deadline(given: Mapping[str, Any], spec: TaskSpec) -> dict[str, Any]:
+    """Return the discount and the exploration."""
+    horizon = _PPO_HORIZON_WITH_DEADLINE * spec.episode_steps
+    discount = max(given["discount"], min(1.0 - 1.0 / horizon, _HIGHEST_DISCOUNT_WITH_DEADLINE))
+    std = given["initial_std"]
+    if spec.episode_steps > LONGEST_DEADLINE_STEPS:
+        # So much happens by chance in a long episode that narrower noise would not show.
+        return {"discount": discount, "initial_std": _AT_A_DEADLINE * std}
+    if len(spec.action.indices(spec.kept_on_stop)) == spec.action.size:  # it commands targets
+        return {"discount": discount, "initial_std": _ON_A_GOOD_BASE * std * _AT_A_DEADLINE}
+    return {
+        "discount": discount,
+        "initial_std": min(std, _WIDE_NOISE),
+        "noise_correlation": _SLOW_CORRELATION,
+        "gae_lambda": max(given["gae_lambda"], _WIDE_LAMBDA),
     }

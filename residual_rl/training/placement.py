@@ -11,9 +11,11 @@ from residual_rl.analysis.workers.payload import WorkerPayload
 from residual_rl.analysis.workers.pool import Pool
 from residual_rl.analysis.workers.shared_player import TRIAL_ROWS, SharedPlayer
 from residual_rl.config.experiment import Experiment
+from residual_rl.config.recipe import StageRecord
 from residual_rl.config.run_config import RunConfig
 from residual_rl.core.base_policy import NoBase
 from residual_rl.core.environment import Environment
+from residual_rl.learn.deadline import worth_of_success
 from residual_rl.learn.learner import Learner
 from residual_rl.learn.samplers import Samplers
 from residual_rl.training.checkpoint_selector import CheckpointSelector, Evaluator, LocalEvaluator
@@ -56,10 +58,11 @@ class Placement:
         pool = self.pool
         experiment = batch.experiment
         controller_spec = learner.inputs.controller_spec
-        scale = None
+        worth = None
         if settings.deadline:
-            scale = config.record.return_scale if config.record else 1.0
-        envs = [with_deadline(env, scale) for env in batch.blocks]
+            record = config.record or StageRecord(controller_spec.adaptation)
+            worth = worth_of_success(record.return_scale, record.success_rate)
+        envs = [with_deadline(env, worth) for env in batch.blocks]
         divides = is_divisible(experiment, settings.engine, controller_spec, pool.is_local)
         # On this machine, MuJoCo's threads share a single block as well, and a GPU's actor stays.
         pays = not pool.is_local or (settings.device == "cpu" and (divides or len(envs) > 1))
@@ -76,7 +79,7 @@ class Placement:
                 parameters=envs[0].parameter_layout,
                 privileged=learner.inputs.privileged,
                 floor=learner.floor,
-                return_scale=scale,
+                worth=worth,
             )
 
         def start_workers() -> None:

@@ -1,5 +1,7 @@
 """The predictor and the trim inside the one controller."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,10 +9,11 @@ from hypothesis import strategies as st
 
 from residual_rl.core.adaptation import Adaptation, Trim
 from residual_rl.core.controller import Controller, ControllerSpec
+from residual_rl.core.environment import Outcome
 from residual_rl.core.episode import Trace
 from residual_rl.core.predictor import Predictor, PredictorInputs
 from residual_rl.core.wrapped_base import WrappedBase
-from residual_rl.learn.deadline import Deadline
+from residual_rl.learn.deadline import Deadline, worth_of_success
 from residual_rl.learn.predictor_fitting import PredictorFitting
 from tests.learn.toy import SPEC, Halfway, Line, loop
 
@@ -132,11 +135,43 @@ def test_the_replay_rebuilds_the_clock_and_the_corrected_base_action():
 
 
 def test_a_deadline_is_a_true_end_that_charges_for_a_failure():
-    env = Deadline(Line(1, goal=1.0), return_scale=100 / 6 / 2)  # doubles the task's reward
+    env = Deadline(Line(1, goal=1.0), worth=50.0)  # doubles the task's reward
     env.reset(np.array([True]), np.zeros(1, dtype=np.uint64))
     outcomes = [env.step(np.array([[0.25]])) for _ in range(3)]
     assert [one.reward[0] for one in outcomes] == pytest.approx([-1.5, -1.0, -100.5])
     assert outcomes[-1].terminated[0] and not outcomes[-1].truncated[0]
+
+
+@pytest.mark.parametrize(("success_rate", "worth"), [(0.99, 40), (0.775, 26), (0.3, 12)])
+def test_the_tasks_reward_counts_for_less_as_failures_get_rare(success_rate, worth):
+    assert worth_of_success(2.0, success_rate) == pytest.approx(worth)
+
+
+class Breaking(Line):
+    """Four episodes end at once: by each of two causes, by neither, and in success."""
+
+    spec = dataclasses.replace(SPEC, causes={"too_hard": "", "dropped": ""})
+
+    def step(self, command):
+        too_hard, dropped, _, success = np.eye(4, dtype=bool)
+        ended = np.ones(4, dtype=bool)
+        failures = {"too_hard": too_hard, "dropped": dropped}
+        return Outcome(np.zeros(4), ended, ~ended, success, ~ended, failures=failures)
+
+
+@pytest.mark.parametrize(
+    ("limits", "rewards"),
+    [
+        ({}, [-100, -100, -100, 0]),
+        ({"too_hard": 0.01, "settle_seconds": 2.0}, [-300, -100, -100, 0]),
+        ({"too_hard": 0.01, "dropped": 0.0}, [-300, -300, -100, 0]),
+    ],
+)
+def test_a_failure_costs_more_if_its_cause_has_a_limit(limits, rewards):
+    env = Breaking(4)
+    env.spec = env.spec.limited(limits)
+    outcome = Deadline(env, worth=1.0).step(np.zeros((4, 1)))
+    assert outcome.reward.tolist() == rewards
 
 
 def test_the_fit_finds_smiths_predictor_and_its_mirror_image():

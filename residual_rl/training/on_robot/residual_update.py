@@ -29,7 +29,12 @@ from residual_rl.learn.algorithms import learner_type
 from residual_rl.learn.buffers.recorded import as_episode
 from residual_rl.learn.buffers.recorder import Recorder
 from residual_rl.learn.collector import Collector
-from residual_rl.learn.deadline import LONGEST_DEADLINE_STEPS, Deadline, return_scale
+from residual_rl.learn.deadline import (
+    LONGEST_DEADLINE_STEPS,
+    Deadline,
+    return_scale,
+    worth_of_success,
+)
 from residual_rl.learn.inputs import Inputs
 from residual_rl.learn.learner import to_arrays
 from residual_rl.learn.networks.actors_and_critics import ActorNetwork
@@ -104,8 +109,9 @@ class ResidualUpdate:
         learner.start_from(self._plain_actor(incumbent, env, seeds, simulated // _STEPS_AN_UPDATE))
         self._deadline = None
         if env.spec.by_success:
-            returns = score(env, self._controller_spec, learner.actor.act, seeds).returns
-            self._deadline = Deadline(env, return_scale(returns))
+            scores = score(env, self._controller_spec, learner.actor.act, seeds)
+            worth = worth_of_success(return_scale(scores.returns), float(scores.success.mean()))
+            self._deadline = Deadline(env, worth)
         self._simulated = learner.new_replay(settings.penalties)
         self._fit_critics(cast(Environment, self._deadline or env), simulated, seed)
         learner.demonstrations = self._real = learner.new_replay(settings.penalties)

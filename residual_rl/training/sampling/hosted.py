@@ -26,7 +26,7 @@ class Blueprint:
     Attributes:
         controller_spec: without its base, which is the user's code. `has_base` says if it had one.
         algo, parameters, privileged, floor: those of the learner.
-        return_scale: of the `Deadline`, if there is one.
+        worth: of success, for the `Deadline`, if there is one.
     """
 
     payload: WorkerPayload
@@ -37,16 +37,16 @@ class Blueprint:
     parameters: Layout
     privileged: bool
     floor: float
-    return_scale: float | None
+    worth: float | None
 
     def build(self) -> "HostedSamplers":
         """Return what `Host.keep` keeps."""
         return HostedSamplers(self)
 
 
-def with_deadline(env: Environment, return_scale: float | None) -> Environment:
-    """Return the simulations behind a `Deadline` of that scale, or as they are for None."""
-    return env if return_scale is None else cast(Environment, Deadline(env, return_scale))
+def with_deadline(env: Environment, worth: float | None) -> Environment:
+    """Return the simulations behind a `Deadline` of that worth, or as they are for None."""
+    return env if worth is None else cast(Environment, Deadline(env, worth))
 
 
 class HostedSamplers:
@@ -69,7 +69,7 @@ class HostedSamplers:
         if block not in self._blocks:
             with self._blueprint.payload.opened() as experiment:
                 env = experiment.simulate(count, self._blueprint.engine, threads=1)
-            judged = with_deadline(env, self._blueprint.return_scale)
+            judged = with_deadline(env, self._blueprint.worth)
             self._blocks[block] = Sampler(judged, self._controller_spec, self._learner)
         self._blocks[block].load_state(state, rows)
         return True

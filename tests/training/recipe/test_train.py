@@ -11,6 +11,7 @@ from residual_rl.analysis import judging
 from residual_rl.analysis.tuning.retuning import Retuned
 from residual_rl.config.recipe import RECORD_FILE
 from residual_rl.config.run import Run
+from residual_rl.learn.derived_settings import over_a_good_base
 from residual_rl.storage.checkpoint import load_checkpoint
 from residual_rl.training.recipe.budget import Budget
 from residual_rl.training.recipe.summary import bound_advice
@@ -153,7 +154,7 @@ def test_budgets_shrink_with_steps():
 def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
     late = {"action_delay": {"high": 6}}
     derived = run_config(recipe="full", randomization=late, steps=None)
-    assert (derived.settings.history, derived.algo.discount) == (6 + 2 + 3 + 1, 0.99)  # and servos
+    assert (derived.settings.history, derived.algo.discount) == (6 + 2 + 3 + 1, 0.998)  # and servos
     assert (derived.algo.rollout_steps, derived.algo.noise_correlation) == (50, 0.85)
     assert derived.settings.replay_failures and derived.steps == 1_500_000
     assert run_config("ppo", "hook", recipe="full", steps=None).steps == 3_000_000
@@ -169,6 +170,24 @@ def test_the_learners_settings_follow_from_the_task_unless_they_are_typed():
         0.98,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("env", "deadline", "sizes", "discount", "noise"),
+    [
+        ("push", True, (256, 50, 1600), 1 - 1 / 500, 0.35),
+        ("door", True, (192, 80, 1920), 1 - 1 / 800, 0.35),
+        ("insert", True, (256, 64, 2048), 0.999, 0.175),
+        ("insert", False, (256, 32, 800), 1 - 1 / 40, 0.125),
+    ],
+)
+def test_a_deadline_gives_ppo_large_updates_and_a_long_horizon(
+    env, deadline, sizes, discount, noise
+):
+    given = run_config("ppo", env, algo_settings={"envs": 256, "batch_size": 800})
+    algo = over_a_good_base(given.algo, given.experiment.spec, deadline, pixels=False, typed=())
+    assert (algo.envs, algo.rollout_steps, algo.batch_size) == sizes
+    assert (algo.discount, algo.initial_std) == pytest.approx((discount, noise))
 
 
 @pytest.mark.parametrize(
