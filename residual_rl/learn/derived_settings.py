@@ -67,11 +67,11 @@ def over_a_good_base(
     episode_steps = spec.episode_steps
     horizon = episode_steps * (_HORIZON_WITH_DEADLINE if deadline else _HORIZON_WITHOUT)
     derived: dict[str, Any] = {
-        "discount": max(given.get("discount", 0.0), min(1.0 - 1.0 / horizon, _HIGHEST_DISCOUNT)),
+        "discount": _discount(given, horizon, _HIGHEST_DISCOUNT),
         "initial_std": _ON_A_GOOD_BASE * given.get("initial_std", 0.0),
     }
     if "clip_range" in given and not pixels:
-        derived |= _for_ppo(given, episode_steps if deadline else None, "algo.envs" in typed)
+        derived |= _for_ppo(given, episode_steps, deadline, "algo.envs" in typed)
         if deadline:
             derived |= _for_ppo_at_a_deadline(given, spec)
     if _is_deterministic(algo) and deadline:
@@ -122,19 +122,26 @@ def _unless_typed(
     return dataclasses.replace(algo, **untyped)
 
 
-def _for_ppo(given: Mapping[str, Any], deadline: int | None, keeps_envs: bool) -> dict[str, Any]:
-    """`deadline` is the episode's steps, if failing at its end has a cost."""
+def _discount(given: Mapping[str, Any], horizon: float, highest: float) -> float:
+    """Return the discount that looks `horizon` steps ahead, or the given one if that is higher."""
+    return max(given.get("discount", 0.0), min(1.0 - 1.0 / horizon, highest))
+
+
+def _for_ppo(
+    given: Mapping[str, Any], episode_steps: int, deadline: bool, keeps_envs: bool
+) -> dict[str, Any]:
     envs = given["envs"]
-    if deadline and deadline <= LONGEST_DEADLINE_STEPS:
+    if deadline and episode_steps <= LONGEST_DEADLINE_STEPS:
         # Episodes run in step. Fitted to one slice of them at a time, PPO's critic forgets the
         # rest, and its errors drive the actor away from a good base.
-        enough = _DEADLINE_ROLLOUT // deadline // _SIMULATIONS_TOGETHER * _SIMULATIONS_TOGETHER
+        episodes = _DEADLINE_ROLLOUT // episode_steps
+        enough = episodes // _SIMULATIONS_TOGETHER * _SIMULATIONS_TOGETHER
         envs = envs if keeps_envs else min(envs, enough)
-        sizes = {"envs": envs, "rollout_steps": deadline, "gae_lambda": _SHORT_LAMBDA}
+        sizes = {"envs": envs, "rollout_steps": episode_steps, "gae_lambda": _SHORT_LAMBDA}
     else:
-        rollout = _DEADLINE_ROLLOUT if deadline else _LEAST_ROLLOUT
+        wanted = _DEADLINE_ROLLOUT if deadline else _LEAST_ROLLOUT
         sizes = {
-            "rollout_steps": max(given["rollout_steps"], rollout // envs),
+            "rollout_steps": max(given["rollout_steps"], wanted // envs),
             "gae_lambda": _LONG_LAMBDA,
             "batch_size": max(given["batch_size"], _LEAST_BATCH),
             "epochs": min(given["epochs"], _MOST_EPOCHS),
@@ -154,7 +161,7 @@ def _for_ppo(given: Mapping[str, Any], deadline: int | None, keeps_envs: bool) -
 def _for_ppo_at_a_deadline(given: Mapping[str, Any], spec: TaskSpec) -> dict[str, Any]:
     """Return the discount and the exploration."""
     horizon = _PPO_HORIZON_WITH_DEADLINE * spec.episode_steps
-    discount = max(given["discount"], min(1.0 - 1.0 / horizon, _HIGHEST_DISCOUNT_WITH_DEADLINE))
+    discount = _discount(given, horizon, _HIGHEST_DISCOUNT_WITH_DEADLINE)
     std = given["initial_std"]
     if spec.episode_steps > LONGEST_DEADLINE_STEPS:
         # So much happens by chance in a long episode that narrower noise would not show.
